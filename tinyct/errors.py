@@ -1,0 +1,25 @@
+"""How tinyct tells a user that something is wrong: one error, one warning."""
+
+import importlib
+import warnings
+from types import ModuleType
+
+
+class TinyctError(ValueError):
+    """A mistake that the user can put right. The message is one line and names the cause."""
+
+
+class TinyctWarning(UserWarning):
+    """The work goes on, but the user should know: a text was cut, a row skipped, a kernel not loaded."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, TinyctWarning, stacklevel=3)
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise TinyctError(f'{purpose} needs {module}: pip install ".[{extra}]" in the tinyct folder') from error
