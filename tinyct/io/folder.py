@@ -1,0 +1,95 @@
+"""A model's files, wherever they are: in a folder on this disk or under a name on the hub."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from tinyct.errors import TinyctError
+from tinyct.io.atomic import COMMITTED, is_vacant, write_file, write_folder, write_json
+from tinyct.io.hub import Repository
+from tinyct.io.jsontext import MAX_BYTES, parse_json
+
+__all__ = ["REQUIRED", "Folder", "is_vacant", "write_file", "write_folder", "write_json"]
+
+REQUIRED: Any = object()
+HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str  # as the user gave it, for messages
+    root: Path | Repository
+    prefix: PurePosixPath = PurePosixPath()
+
+    @classmethod
+    def open(
+        cls,
+        name_or_path: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        local_files_only: bool = False,
+        progress: bool = False,
+    ) -> "Folder":
+        """Open a folder or, failing that, a name on the hub. `progress` shows a bar for each download."""
+        name = os.fspath(name_or_path)
+        path = os.path.expanduser(name)
+        if os.path.isdir(path):
+            return cls(name, Path(path).absolute())
+        if os.path.exists(path):
+            raise TinyctError(f"{name} is a file: give the folder that holds the model")
+        if not isinstance(name_or_path, str) or not HUB_NAME.fullmatch(name):
+            raise TinyctError(f"{name or repr(name)}: no such folder")
+        return cls(name, Repository(name, revision, local_files_only, progress))
+
+    def find(self, relative: str) -> Path | None:
+        """The file's path on this disk, downloaded if need be, or None if the folder has no such file."""
+        inside = self._inside(relative)
+        if isinstance(self.root, Repository):
+            return self.root.find(str(inside))
+        try:
+            places = self.root / COMMITTED / inside, self.root / inside
+            for place in places:
+                if place.is_file():
+                    return place
+                if place.is_symlink() and not place.exists():
+                    raise TinyctError(f"{self.name}: {relative} is a link to a file that is gone")
+        except OSError as error:
+            raise TinyctError(f"{self.name}: cannot read {relative}: {error.strerror}") from error
+        return None
+
+    def has(self, relative: str) -> bool:
+        """Is there such a file? Downloads nothing."""
+        if isinstance(self.root, Repository):
+            return self.root.has(str(self._inside(relative)))
+        return self.find(relative) is not None
+
+    def json(self, relative: str, default: Any = REQUIRED) -> Any:
+        """The value in a JSON file, or `default` if there is no such file."""
+        path, where = self.find(relative), f"{self.name.rstrip('/')}/{relative}"
+        if path is None:
+            if default is REQUIRED:
+                raise TinyctError(f"{self.name} has no {relative}")
+            return default
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise TinyctError(f"{where}: over the limit of {MAX_BYTES // 10**6} MB for a JSON file")
+            return parse_json(path.read_bytes(), where)
+        except OSError as error:
+            raise TinyctError(f"cannot read {where}: {error.strerror}") from error
+
+    def sub(self, relative: str) -> "Folder":
+        """A folder within this one; "" is this one."""
+        prefix = self._inside(relative)
+        name = f"{self.name.rstrip('/')}/{relative}" if relative else self.name
+        return replace(self, name=name, prefix=prefix)
+
+    def _inside(self, relative: str) -> PurePosixPath:
+        # These names come from a model's own files. Windows' rules catch both kinds of slash, and drives.
+        if not isinstance(relative, str) or not relative.isprintable():
+            raise TinyctError(f"{self.name}: {relative!r} is not a file name")
+        path = PureWindowsPath(relative)
+        if path.anchor or ".." in path.parts:
+            raise TinyctError(f"{self.name}: the path {relative!r} leads out of the folder")
+        return self.prefix.joinpath(*path.parts)

@@ -1,0 +1,27 @@
+"""JSON from a file that anyone may have written: within stated limits, or a one-line refusal."""
+
+import json
+from typing import Any
+
+from tinyct.errors import TinyctError
+
+MAX_BYTES = 100_000_000
+MAX_DEPTH = 100
+
+
+def parse_json(text: str | bytes, where: str) -> Any:
+    """Parse `text`; bytes may be UTF-8 or UTF-16 and start with a BOM. `where` opens any error."""
+    too_deep = f"{where}: JSON is nested more than {MAX_DEPTH} deep"
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise TinyctError(too_deep) from None
+    except ValueError as error:
+        raise TinyctError(f"{where}: not valid JSON ({error})") from None
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [item for item in level if isinstance(item, (dict, list))]
+        if not nested:
+            return value
+        level = [child for item in nested for child in (item.values() if isinstance(item, dict) else item)]
+    raise TinyctError(too_deep)
