@@ -15,7 +15,9 @@ class Repository:
     """A file is absent only if the hub has said so, now or on an earlier visit that the cache recalls."""
 
     def __init__(self, name: str, revision: str | None, local_files_only: bool, progress: bool) -> None:
-        self.client = require("huggingface_hub", "hub", f"{name} is not a folder, and fetching it by name")
+        purpose = f"{name} is not a folder, and fetching it by name"
+        self.client = require("huggingface_hub", "hub", purpose)
+        self.utils = require("huggingface_hub.utils", "hub", purpose)
         self.name, self.revision = name, revision
         self.local_files_only, self.progress = local_files_only, progress
         self.snapshot: Path | None = None
@@ -56,12 +58,12 @@ class Repository:
         return None if entry is None else isinstance(entry, str)
 
     def _is_absent(self, error: Exception) -> bool:
-        errors = self.client.utils  # a failed connection is reported as a *local* entry not found
-        unreached = isinstance(error, errors.LocalEntryNotFoundError)
-        return isinstance(error, errors.EntryNotFoundError) and not unreached
+        # The client reports a failed connection as a kind of "entry not found".
+        unreached = isinstance(error, self.utils.LocalEntryNotFoundError)
+        return isinstance(error, self.utils.EntryNotFoundError) and not unreached
 
     def _explain(self, error: Exception, file: str) -> TinyctError:
-        errors = self.client.utils
+        errors = self.utils
         if isinstance(error, errors.GatedRepoError):
             cause = "the model is gated: ask for access on its page, then set HF_TOKEN"
         elif isinstance(error, (errors.RepositoryNotFoundError, errors.HFValidationError)):
@@ -80,7 +82,7 @@ class Repository:
 
     @contextmanager
     def _quiet(self) -> Iterator[None]:
-        utils, logger = self.client.utils, logging.getLogger("huggingface_hub")
+        utils, logger = self.utils, logging.getLogger("huggingface_hub")
         with _QUIET:
             level, hide = logger.level, not (self.progress or utils.are_progress_bars_disabled())
             logger.setLevel(logging.CRITICAL)
