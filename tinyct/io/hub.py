@@ -60,6 +60,9 @@ class Repository:
     def _is_absent(self, error: Exception) -> bool:
         # The client reports a failed connection as a kind of "entry not found".
         unreached = isinstance(error, self.utils.LocalEntryNotFoundError)
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if self.snapshot and status == 404:  # a mirror gives no more reason than that
+            return True
         return isinstance(error, self.utils.EntryNotFoundError) and not unreached
 
     def _explain(self, error: Exception, file: str) -> TinyctError:
