@@ -1,0 +1,100 @@
+"""Where a table starts, and whether with a header. A wrong guess loses or adds a row: doubt is an error."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from tinyct.errors import warn
+from tinyct.io.columns import KNOWN, key, number
+from tinyct.io.rows import Row
+from tinyct.io.source import Source, excerpt
+
+MAX_TITLE_ROWS = 10
+
+
+def find_header(source: Source, rows: Sequence[Row]) -> tuple[int, bool]:
+    """From a table's first rows: how many of them are a title, and whether the next is a header."""
+    if source.header is False:
+        return 0, False
+    top, names = named_row(source, rows)
+    if names:
+        if source.header or _is_title(rows, top):
+            return top, True
+        raise _doubt(source, rows[top])
+    top = next((i for i, row in enumerate(rows[:MAX_TITLE_ROWS]) if _filled(row) > 1), 0)
+    first, below = rows[top], rows[top + 1 :]
+    if source.header:
+        return top, True
+    if _could_be_header(first, below):
+        columns = (_column(below, i) for i, cell in enumerate(first.cells) if cell.strip())
+        if not any(column and None not in map(number, column) for column in columns):
+            raise _doubt(source, first)
+        warn(f"{source.where(first.line)}: taken for a header; if it is data, pass --no-header")
+        return top, True  # words stand above a column of numbers
+    return (top if top and _follows_blank(rows, top) else 0), False
+
+
+def named_row(source: Source, rows: Sequence[Row]) -> tuple[int, int]:
+    """Which of the first rows holds the most names that we know or --column gives, and how many."""
+    asked = {key(flag) for flag in source.column if not flag.isdecimal()} - {""}
+    counts = [_count_names(row, rows[i + 1 :], asked) for i, row in enumerate(rows[:MAX_TITLE_ROWS])]
+    most = max(counts, default=0)
+    return counts.index(most) if most else 0, most
+
+
+def is_name(cell: str) -> bool:
+    """Short, and neither a number nor a sentence."""
+    cell = cell.strip()
+    return (
+        len(cell) <= 40
+        and len(cell.split()) <= 4
+        and number(cell) is None
+        and not cell.endswith(tuple(".?!。？！"))
+    )
+
+
+def _count_names(row: Row, below: Sequence[Row], asked: set[str]) -> int:
+    """A class may be called "question", so a name counts only in a row that is unlike those below it."""
+    keys = [key(cell) for cell in row.cells]
+    known = sum(name in KNOWN or name in asked for name in keys)
+    if known != 1 or asked.intersection(keys):
+        return known
+    if _recurs(row, below) or any(number(cell) is not None for cell in row.cells):
+        return 0
+    return int(keys[0] in KNOWN or all(map(is_name, row.cells)))
+
+
+def _could_be_header(row: Row, below: Sequence[Row]) -> bool:
+    if not _filled(row) or not all(map(is_name, row.cells)) or _recurs(row, below):
+        return False
+    for i, cell in enumerate(row.cells):  # three or four words are a name only above much longer texts
+        words, column = len(cell.split()), _column(below, i)
+        if words > 2 and not (column and median(len(value.split()) for value in column) >= 2 * words):
+            return False
+    return True
+
+
+def _is_title(rows: Sequence[Row], top: int) -> bool:
+    return all(_filled(row) < _filled(rows[top]) for row in rows[:top]) or _follows_blank(rows, top)
+
+
+def _follows_blank(rows: Sequence[Row], top: int) -> bool:
+    return rows[top].line > rows[top - 1].line + rows[top - 1].text.count("\n")
+
+
+def _recurs(row: Row, below: Sequence[Row]) -> bool:
+    others = [other for other in below if other.cells != row.cells]  # joined files repeat their header
+    return any(cell.strip() in _column(others, i) for i, cell in enumerate(row.cells))
+
+
+def _column(rows: Sequence[Row], index: int) -> list[str]:
+    return [value for row in rows if index < len(row.cells) and (value := row.cells[index][:200].strip())]
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _doubt(source: Source, row: Row) -> Exception:
+    return source.error(
+        f"is {excerpt(row.text.strip())} a header or data? Pass --header or --no-header", row.line
+    )
