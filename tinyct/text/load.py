@@ -198,7 +198,6 @@ def read_added(
     if not modern:
         settings |= read_file(folder, "special_tokens_map.json").values
     roles, specials = read_specials(Section(settings, f"{folder.name}, special tokens"))
-    names = {token.content for token in specials}
 
     if modern:
         table = config.section("added_tokens_decoder", {})
@@ -209,6 +208,7 @@ def read_added(
         listed = stated if default_roles else listed + stated
     else:
         old = read_file(folder, "added_tokens.json")
+        names = {*roles.values(), *(token.content for token in read_specials(config)[1])}
         listed = [AddedToken(old.get(t, int), t, t in names, t not in names) for t in old.values] + listed
 
     tokens = {token.content: token for token in sorted(listed, key=lambda token: token.id)}

@@ -65,7 +65,12 @@ def write_recipe(recipe: Recipe, directory: Path) -> None:
         "tokenize_chinese_chars": recipe.normalizer.handle_chinese_chars,
         "truncation_side": recipe.truncation_side,
         **({"model_max_length": recipe.model_max_length} if recipe.model_max_length else {}),
-        **recipe.roles,
+        **dict.fromkeys(BERT_ROLES) | recipe.roles,  # null, or a missing role would get BERT's token
+        "additional_special_tokens": [
+            token.content
+            for token in recipe.added
+            if token.special and token.content not in recipe.roles.values()
+        ],
         # With this key, no reader consults a special_tokens_map.json or added_tokens.json left in the folder.
         "added_tokens_decoder": {str(token.pop("id")): token for token in added},
     }

@@ -1,0 +1,268 @@
+"""The tokenizer against Hugging Face's `tokenizers`, and against transformers for how files are read."""
+
+import gzip
+import json
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+import tokenizers
+from huggingface_hub import snapshot_download
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sentence_transformers.base.modules import Transformer
+from tokenizers import normalizers, pre_tokenizers, processors
+from transformers import AutoTokenizer
+
+from tinyct.text.characters import ACCENT, KEPT_MARK
+from tinyct.text.normalize import Normalizer, split_words
+from tinyct.text.tokenizer import Tokenizer
+
+UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
+MULTILINGUAL = "google-bert/bert-base-multilingual-cased"
+MODELS = [
+    UNCASED,
+    CASED,
+    MULTILINGUAL,
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-uncased",
+    "intfloat/e5-small-v2",
+]
+EVERY_CHARACTER = "".join(chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
+MANY = settings(max_examples=max(settings().max_examples, 300))
+
+AWKWARD = [
+    *"aAbΣςİéÉ中文한 \t\n\x0b\x85\xa0\x00\u0301\u200d_.[]#",
+    "[MASK]",
+    "[mask]",
+    "[SEP]",
+    "##",
+    "a" * 99,
+]
+TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=20).map("".join)
+SAMPLES = [
+    "",
+    "Crème BRÛLÉE, 中文 and ΟΔΟΣ",
+    "a[MASK]b [mask] [CLS] <m> <M> <s> <x>",
+    "newword NewWord xnewwordx <e1> <E1> cats",
+    "cats and dogs, " * 20,
+]
+
+
+@cache
+def downloaded(name):
+    patterns = ["token*.json", "vocab.txt", "special_tokens_map.json", "config.json"]
+    return Path(snapshot_download(name, allow_patterns=patterns))
+
+
+@cache
+def pair(name):
+    oracle = tokenizers.Tokenizer.from_file(str(downloaded(name) / "tokenizer.json"))
+    oracle.no_padding()
+    oracle.no_truncation()
+    return Tokenizer.load(name), oracle
+
+
+def without_tokenizer_json(name, tmp_path):
+    for file in ("vocab.txt", "tokenizer_config.json", "config.json"):
+        shutil.copy(downloaded(name) / file, tmp_path)
+    return Tokenizer.load(tmp_path)
+
+
+def disagreements(ours, oracle, texts):
+    expected = oracle.encode_batch_fast(texts)
+    return [text for text, encoding in zip(texts, expected) if ours.encode(text) != encoding.ids][:3]
+
+
+def sentences(data, *sets):
+    files = [file for name in sets for file in sorted((data / name).glob("*.tsv.gz"))]
+    rows = [row for file in files for row in gzip.decompress(file.read_bytes()).decode().split("\n")[1:]]
+    return [cell for row in rows for cell in row.split("\t")[:2]]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_sts_benchmark_in_english_and_chinese(name, data, tmp_path):
+    ours, oracle = pair(name)
+    texts = sentences(data, "stsb-en", "stsb-zh")
+    assert len(texts) > 30_000
+    assert not disagreements(ours, oracle, texts)
+    assert not disagreements(without_tokenizer_json(name, tmp_path), oracle, texts)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@MANY
+@given(text=TEXTS)
+def test_generated_text(name, text):
+    ours, oracle = pair(name)
+    ids = oracle.encode(text).ids
+    assert ours.encode(text) == ids
+    assert ours.decode(ids) == oracle.decode(ids, skip_special_tokens=False)
+
+
+def blocks(characters):
+    return [characters[start : start + 512] for start in range(0, len(characters), 512)]
+
+
+@pytest.mark.parametrize("name", [UNCASED, MULTILINGUAL])
+def test_every_code_point_alone_and_inside_a_word(name):
+    texts = [" ".join(f"{char} a{char}b" for char in block) for block in blocks(EVERY_CHARACTER)]
+    assert not disagreements(*pair(name), texts)
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+@pytest.mark.parametrize("strip_accents", [False, True])
+def test_every_code_point_is_normalised_alike(lowercase, strip_accents):
+    """Ids can't tell one unknown character from another, so the text itself is compared."""
+    ours = Normalizer(lowercase, strip_accents)
+    oracle = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=strip_accents)
+    lowered_first = normalizers.Sequence([normalizers.Lowercase(), oracle])
+    for block in blocks(EVERY_CHARACTER):
+        assert ours(block) == oracle.normalize_str(block)
+        assert ours.lowercased()(block) == lowered_first.normalize_str(block)
+
+
+def test_every_code_point_splits_alike():
+    for block in blocks(EVERY_CHARACTER):
+        text = "a".join(block)
+        expected = pre_tokenizers.BertPreTokenizer().pre_tokenize_str(text)
+        assert list(split_words(text)) == [word for word, _ in expected]
+
+
+def test_marks_are_ordered_alike_across_every_code_point():
+    for block in blocks(EVERY_CHARACTER):
+        text = " ".join(f"\U0001d16d{char}\U0001d165" for char in block)
+        assert Normalizer()(text) == normalizers.BertNormalizer().normalize_str(text)
+
+
+@MANY
+@given(
+    st.text(
+        st.sampled_from(
+            KEPT_MARK.findall(EVERY_CHARACTER) + ACCENT.findall(EVERY_CHARACTER)[::30] + ["é", "\0"]
+        )
+    ),
+    st.tuples(*[st.booleans()] * 4),
+)
+def test_runs_of_marks_under_every_setting(text, flags):
+    ours = Normalizer(*flags)
+    assert ours(text) == normalizers.BertNormalizer(**vars(ours)).normalize_str(text)
+
+
+SPELLINGS = st.text("abAÉ中.< ", min_size=1, max_size=3).filter(str.strip)
+FLAGS = st.fixed_dictionaries(dict.fromkeys(["normalized", "single_word", "lstrip", "rstrip"], st.booleans()))
+
+
+@MANY
+@given(
+    added=st.lists(st.tuples(SPELLINGS, FLAGS), max_size=4, unique_by=lambda item: Normalizer()(item[0])),
+    text=st.text("abAÉé中.< _1\t", max_size=20),
+    repeats=st.sampled_from([1, 1, 500]),
+    side=st.sampled_from(["left", "right"]),
+)
+def test_added_tokens_and_truncation(tmp_path_factory, added, text, repeats, side):
+    pieces = ["[UNK]", "<s>", *"abe中.<_1", "##a", "##b", "##e", "ab", "##ba"]
+    oracle = tokenizers.Tokenizer(tokenizers.models.WordPiece({p: i for i, p in enumerate(pieces)}))
+    oracle.normalizer, oracle.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    oracle.post_processor = processors.TemplateProcessing("<s> <s> $A", special_tokens=[("<s>", 1)])
+    # The oracle fails on a token that starts in whitespace that another has swallowed.
+    swallows = any(flags["rstrip"] for _, flags in added)
+    oracle.add_tokens(
+        [tokenizers.AddedToken(s, **flags) for s, flags in added if not (swallows and s[0] in " 中")]
+    )
+    oracle.enable_truncation(30, direction=side)
+    folder = tmp_path_factory.mktemp("added")
+    oracle.save(str(folder / "tokenizer.json"))
+    assert Tokenizer.load(folder).encode(text * repeats, 30) == oracle.encode(text * repeats).ids
+
+
+def assert_same_as_transformers(ours, folder):
+    oracle = AutoTokenizer.from_pretrained(folder)
+    for text in SAMPLES:
+        assert ours.encode(text) == oracle(text)["input_ids"]
+        assert ours.encode(text, 9) == oracle(text, truncation=True, max_length=9)["input_ids"]
+    assert (ours.mask_id, ours.pad_id) == (oracle.mask_token_id, oracle.pad_token_id)
+    assert ours.vocab_size == len(oracle)
+    assert ours.special_ids >= set(oracle.all_special_ids)
+    assert (ours.model_max_length or int(1e30)) == oracle.model_max_length
+
+
+def assert_saved_files_agree(ours, folder, model_type="bert"):
+    folder.mkdir()
+    stale = {
+        "config.json": {"model_type": model_type},
+        "added_tokens.json": {"dogs,": ours.vocab_size},
+        "special_tokens_map.json": {"cls_token": "<x>", "additional_special_tokens": ["cats"]},
+    }
+    for file, value in stale.items():
+        (folder / file).write_text(json.dumps(value))
+    ours.write(folder)
+    assert_same_as_transformers(ours, folder)
+    assert_same_as_transformers(Tokenizer.load(folder), folder)
+    assert not disagreements(ours, tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")), SAMPLES)
+
+
+GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast"}
+NEW_WORD = {"28996": {"content": "NewWord", "normalized": True, "single_word": True, "special": False}}
+FOLDERS = {
+    "no settings": {"tokenizer_config.json": {}},
+    "lower case": {"tokenizer_config.json": {"do_lower_case": True}},
+    "accents kept": {"tokenizer_config.json": {"do_lower_case": True, "strip_accents": False}},
+    "accents stripped": {"tokenizer_config.json": {"do_lower_case": False, "strip_accents": True}},
+    "chinese joined": {"tokenizer_config.json": {"tokenize_chinese_chars": False}},
+    "left": {"tokenizer_config.json": {"truncation_side": "left", "max_len": 77}},
+    "new roles": {"tokenizer_config.json": {"mask_token": "<m>", "cls_token": "<s>", "bos_token": "<x>"}},
+    "no mask": {"tokenizer_config.json": {"mask_token": None}},
+    "extra": {"tokenizer_config.json": {"additional_special_tokens": ["<e1>", "<m>"]}},
+    "table": {"tokenizer_config.json": {"added_tokens_decoder": NEW_WORD}},
+    "old added": {"tokenizer_config.json": {}, "added_tokens.json": {"<e1>": 28997, "NewWord": 28996}},
+    "old specials": {
+        "tokenizer_config.json": {"mask_token": "<x>"},
+        "special_tokens_map.json": {"mask_token": {"content": "<m>", "normalized": True, "lstrip": True}},
+    },
+    "old extra": {
+        "tokenizer_config.json": {},
+        "special_tokens_map.json": {"additional_special_tokens": ["<e1>"]},
+        "added_tokens.json": {"<e1>": 28996},
+    },
+    "generic": {"tokenizer_config.json": {**GENERIC, "do_lower_case": True, "pad_token": "[PAD]"}},
+    "generic table": {"tokenizer_config.json": {**GENERIC, "added_tokens_decoder": NEW_WORD}},
+}
+
+
+@pytest.mark.parametrize(
+    "case, source",
+    [(c, s) for c in FOLDERS for s in ("tokenizer.json", "vocab.txt") if "generic" not in c or "json" in s],
+)
+def test_folders_are_read_and_written_as_transformers_reads_them(case, source, tmp_path):
+    for file in (source, "config.json"):
+        shutil.copy(downloaded(CASED) / file, tmp_path)
+    for file, value in FOLDERS[case].items():
+        (tmp_path / file).write_text(json.dumps(value))
+    ours = Tokenizer.load(tmp_path)
+    assert_same_as_transformers(ours, tmp_path)
+    assert_saved_files_agree(ours, tmp_path / "saved")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_checkpoints_as_published_and_as_transformers_saves_them(name, tmp_path):
+    assert_same_as_transformers(pair(name)[0], downloaded(name))
+    extended = AutoTokenizer.from_pretrained(downloaded(name))
+    extended.add_tokens(["NewWord"])
+    extended.add_special_tokens({"additional_special_tokens": ["<e1>"]})
+    extended.save_pretrained(tmp_path)
+    assert_same_as_transformers(Tokenizer.load(tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize("model_type", ["bert", "distilbert"])
+@pytest.mark.parametrize("lowercase", [True, False])
+def test_a_learned_tokenizer_opens_elsewhere(model_type, lowercase, tmp_path):
+    ours = Tokenizer.learn(SAMPLES, 90, lowercase=lowercase)
+    assert_saved_files_agree(ours, tmp_path / "saved", model_type)
+
+
+def test_lowercased_is_what_sentence_transformers_does(tmp_path):
+    oracle = Transformer(CASED, do_lower_case=True).tokenizer
+    ours = pair(CASED)[0].lowercased()
+    assert [ours.encode(text) for text in SAMPLES] == oracle(SAMPLES)["input_ids"]
+    assert_saved_files_agree(ours, tmp_path / "saved")
