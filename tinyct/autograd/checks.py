@@ -1,0 +1,119 @@
+"""What each op with a kernel asks of its arguments.
+
+A kernel trusts shapes and indices, and a GPU wraps a bad index in silence. So they are checked here,
+on the host, before the op or its kernel runs.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tinyct.errors import TinyctError
+
+
+def linear(x: Any, weight: Any, bias: Any = None) -> None:
+    _shape("the weight", weight, (weight.shape[0], x.shape[-1]))
+    _shape("the bias", bias, weight.shape[:1])
+
+
+def gelu(x: Any, bias: Any = None, approximate: str = "none") -> None:
+    _shape("the bias", bias, x.shape[-1:])
+    if approximate not in ("none", "tanh"):
+        raise TinyctError(f"approximate is 'none' or 'tanh', not {approximate!r}")
+
+
+def dropout(x: Any, noise: Any) -> None:
+    if noise:
+        _shape("an input to dropout, with a key for each row,", x, (len(noise.keys), x.shape[-1]))
+
+
+def layer_norm(
+    x: Any, weight: Any, bias: Any, residual: Any = None, eps: float = 0, noise: Any = None
+) -> None:
+    _shape("the weight", weight, x.shape[-1:])
+    _shape("the bias", bias, x.shape[-1:])
+    _shape("the residual", residual, x.shape)
+    dropout(x, noise)
+
+
+def embedding(table: Any, ids: np.ndarray) -> None:
+    _matrix("the table", table)
+    _within("id", ids, len(table))
+
+
+def pool(x: Any, offsets: np.ndarray, weights: np.ndarray) -> None:
+    _matrix("x", x)
+    _offsets(offsets, len(x))
+    _shape("weights", weights, x.shape[:1])
+
+
+def cross_entropy(logits: Any, targets: np.ndarray) -> None:
+    _matrix("logits", logits)
+    _shape("targets", targets, logits.shape[:1])
+    _within("target", targets, logits.shape[1])
+
+
+def similarity_logsumexp(a: Any, b: Any, scale: float, groups: tuple[np.ndarray, np.ndarray]) -> None:
+    _matrix("a", a)
+    _shape("b", b, (len(b), a.shape[1]))
+    _shape("the groups of a", groups[0], a.shape[:1])
+    _shape("the groups of b", groups[1], b.shape[:1])
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    table: Any = None,
+    bias: Any = None,
+    *,
+    heads: int,
+    offsets: np.ndarray,
+    key_offsets: np.ndarray | None = None,
+    ranks: tuple[np.ndarray, np.ndarray] | None = None,
+    scale: float | None = None,
+    noise: Any = None,
+) -> None:
+    _matrix("q", q)
+    _shape("k", k, (len(k), q.shape[1]))
+    _shape("v", v, (len(k), v.shape[-1]))
+    if heads < 1 or q.shape[1] % heads or v.shape[1] % heads:
+        raise TinyctError(f"widths {q.shape[1]} and {v.shape[1]} do not divide into {heads} heads")
+    _offsets(offsets, len(q))
+    if key_offsets is None:
+        key_offsets = offsets
+        _shape("k, without key_offsets,", k, q.shape)
+    else:
+        _shape("key_offsets", key_offsets, offsets.shape)
+        _offsets(key_offsets, len(k))
+    if ranks is not None:
+        _shape("the query ranks", ranks[0], q.shape[:1])
+        _shape("the key ranks", ranks[1], k.shape[:1])
+    if table is not None:
+        _shape("the table", table, (heads, table.shape[-1] // 2 * 2 + 1))
+    if bias is not None:
+        _shape("the bias", bias, (heads, int(np.diff(offsets) @ np.diff(key_offsets))))
+    dropout(q, noise)
+
+
+def _shape(what: str, x: Any, shape: tuple[int, ...]) -> None:
+    if x is not None and x.shape != shape:
+        raise TinyctError(f"{what} should have shape {shape}, and has {x.shape}")
+
+
+def _matrix(what: str, x: Any) -> None:
+    if len(x.shape) != 2:
+        raise TinyctError(f"{what} should have two axes, and has shape {x.shape}")
+
+
+def _within(what: str, ids: np.ndarray, size: int) -> None:
+    if ids.dtype.kind not in "iu":
+        raise TinyctError(f"each {what} is an integer, not {ids.dtype}")
+    wrong = ids[(ids < 0) | (ids >= size)]
+    if wrong.size:
+        raise TinyctError(f"{what} {wrong[0]} is outside the range 0 to {size - 1}")
+
+
+def _offsets(offsets: np.ndarray, rows: int) -> None:
+    if offsets[0] != 0 or offsets[-1] != rows or (offsets[1:] < offsets[:-1]).any():
+        raise TinyctError(f"offsets should rise from 0 to the number of rows, {rows}")

@@ -1,0 +1,54 @@
+"""Randomness as a pure function of where it is used.
+
+A key is 32 random bits, and `fold(key, n)` is its n-th child. A dropout decision is the leaf at
+
+    seed -> step -> example in the global batch -> view -> token -> site -> feature
+                                                                         -> head -> key position
+
+So no generator has state and no mask is stored: a batch can be split over threads, chunks or
+machines, run again, or resumed, on any device, and each element meets the same decision.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct.backend import Array, array_module
+from tinyct.errors import TinyctError
+
+
+def fold(key: Array | int, n: Array | int) -> Array:
+    """The n-th child of each key, broadcast, as a uint32 array. All arithmetic wraps."""
+    xp = array_module(key)
+    key, n = (xp.atleast_1d(xp.asarray(x)).astype(np.uint32) for x in (key, n))
+    h = key + (n + np.uint32(1)) * np.uint32(0x9E3779B9)  # 2**32 / the golden ratio spreads the children
+    h = (h ^ (h >> np.uint32(16))) * np.uint32(0x7FEB352D)  # Wellons's lowbias32 mixer
+    h = (h ^ (h >> np.uint32(15))) * np.uint32(0x846CA68B)
+    return h ^ (h >> np.uint32(16))
+
+
+class Noise(NamedTuple):
+    """Dropout at one site of a model."""
+
+    keys: np.ndarray  # (T,) uint32 on the host, one for each token
+    site: int
+    rate: float
+
+    @staticmethod
+    def at(keys: np.ndarray | None, site: int, rate: float) -> "Noise | None":
+        """None, which ops take as no dropout, when there are no keys (evaluation) or the rate is 0."""
+        if not 0 <= rate < 1:
+            raise TinyctError(f"a dropout rate is at least 0 and below 1, not {rate}")
+        return Noise(keys, site, rate) if keys is not None and rate else None
+
+    @property
+    def threshold(self) -> int:
+        """An element is dropped when its key is below this."""
+        return int(self.rate * 2**32)
+
+    def mask(self, xp: Any, dtype: Any, *sizes: int, rows: slice = slice(None)) -> Array:
+        """(T, *sizes): 0 where an element is dropped, and elsewhere 1 / (1 - rate), which keeps the mean."""
+        keys = xp.asarray(fold(self.keys[rows], self.site))
+        for size in sizes:
+            keys = fold(keys[..., None], xp.arange(size))
+        return (keys >= np.uint32(self.threshold)).astype(dtype) * (1 / (1 - self.rate))

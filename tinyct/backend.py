@@ -1,0 +1,137 @@
+"""Which array module, and which kernels. No other file names cupy or tinyct_kernels.
+
+Array code asks `array_module(x)` for NumPy or CuPy and is otherwise the same for both. Every op is
+defined by such code, its *twin*; `kernel` offers a faster stand-in when one is installed.
+"""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct.errors import TinyctError, require, warn
+
+Array = Any  # a NumPy or a CuPy array
+
+
+def device_of(x: Array) -> str:
+    cupy = sys.modules.get("cupy")
+    return "cuda" if cupy and isinstance(x, cupy.ndarray) else "cpu"
+
+
+def array_module(x: Array) -> Any:
+    return np if device_of(x) == "cpu" else sys.modules["cupy"]
+
+
+def device_module(device: str) -> Any:
+    """The array module of a device, once it is known to work."""
+    if device == "cpu":
+        return np
+    if device != "cuda":
+        raise TinyctError(f"device is 'cpu' or 'cuda', not {device!r} (CUDA_VISIBLE_DEVICES picks the GPU)")
+    cupy = require("cupy", "cuda13", "device 'cuda' (with CUDA 12, take the extra cuda12)")
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise TinyctError(f"device 'cuda' needs an NVIDIA GPU and its driver: {first_line(error)}") from error
+    return cupy
+
+
+def to_host(x: Array) -> np.ndarray:
+    return np.asarray(x) if device_of(x) == "cpu" else x.get()
+
+
+def to_device(x: Array, device: str) -> Array:
+    return to_host(x) if device == "cpu" else device_module(device).asarray(x)
+
+
+def erf(x: Array) -> Array:
+    """The error function, which NumPy lacks, to the precision of x."""
+    if device_of(x) == "cuda":
+        return importlib.import_module("cupyx.scipy.special").erf(x)
+    if x.dtype == np.float64:
+        return np.vectorize(math.erf, otypes=[np.float64])(x)
+    t = 1 / (1 + 0.3275911 * np.abs(x))  # Abramowitz and Stegun 7.1.26, within 1.5e-7
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    return np.copysign(1 - series * np.exp(-x * x), x)
+
+
+def kernel(name: str, x: Array) -> Callable[..., Any] | None:
+    """The kernel that stands in for the twin `name` on the device of x, if there is one.
+
+    It takes the twin's arguments, with arrays for tensors, and returns None for a call it can't serve.
+    """
+    return None if kernels_off() else _load(name, device_of(x))
+
+
+def kernels_off() -> bool:
+    return os.environ.get("TINYCT_KERNELS", "").lower() == "off"
+
+
+_failures: dict[str, str] = {}  # by device, why a kernel did not load
+
+
+@functools.cache
+def _load(name: str, device: str) -> Callable[..., Any] | None:
+    if device == "cpu" and not importlib.util.find_spec("numba"):
+        return None
+    try:
+        package = importlib.import_module(f"tinyct_kernels.{device}")
+        if name not in package.KERNELS:
+            return None
+        return getattr(importlib.import_module(f"{package.__name__}.{package.KERNELS[name]}"), name)
+    except Exception as error:  # importing compiles, and a compiler can fail in any way
+        if device not in _failures:
+            _failures[device] = first_line(error)
+            warn(f"the {device} kernel for {name} did not load, so its slower twin runs: {_failures[device]}")
+        return None
+
+
+def kernel_path(device: str) -> str:
+    """'active' if every kernel of the device loads; otherwise 'off', and why."""
+    if kernels_off():
+        return "off (TINYCT_KERNELS=off)"
+    if device == "cpu" and not importlib.util.find_spec("numba"):
+        return "off (the extra 'fast' is not installed)"
+    _load("linear", device)
+    if device not in _failures:
+        for name in importlib.import_module(f"tinyct_kernels.{device}").KERNELS:
+            _load(name, device)
+    return f"off ({_failures[device]})" if device in _failures else "active"
+
+
+def _pool() -> Any:
+    return importlib.import_module("tinyct_kernels.pool")
+
+
+def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
+    """Within this block, compute on `count` threads; None changes nothing."""
+    if count is None:
+        return contextlib.nullcontext()
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise TinyctError(f"threads must be a whole number of at least 1, not {count!r}")
+    if not _pool().can_limit_blas():
+        warn("NumPy picks its own thread count: threads= needs the extra 'fast', or set OMP_NUM_THREADS")
+    return _pool().threads(int(count))
+
+
+def thread_count() -> int:
+    return _pool().size()
+
+
+def share_out(function: Callable[[Any], Any], items: Sequence[Any], device: str) -> list[Any]:
+    """`function` of each item, in order. On the CPU, each thread of the pool takes whole items."""
+    if device == "cpu" and len(items) > 1 and _pool().can_limit_blas():
+        return _pool().run(function, items)
+    return [function(item) for item in items]
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]
