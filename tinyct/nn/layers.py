@@ -1,0 +1,67 @@
+"""Layers: an op and the weights that it needs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor, basic, layers
+from tinyct.autograd.noise import Noise
+from tinyct.backend import to_host
+from tinyct.nn.module import Module
+
+Init = Callable[..., np.ndarray]  # a shape -> float32 starting values
+
+
+def normal(seed: int | None = None, std: float = 0.02) -> Init:
+    """BERT's starting weights: normal, redrawn where beyond two standard deviations."""
+    rng = np.random.default_rng(seed)
+
+    def init(*shape: int) -> np.ndarray:
+        values = rng.standard_normal(shape, np.float32)
+        while count := (far := np.abs(values) > 2).sum():
+            values[far] = rng.standard_normal(count, np.float32)
+        return values * np.float32(std)
+
+    return init
+
+
+def blank(*shape: int) -> np.ndarray:
+    """A shape that takes no memory, for weights that a checkpoint is about to replace."""
+    return np.broadcast_to(np.float32(0), shape)
+
+
+class Linear(Module):
+    def __init__(self, in_features: int, out_features: int, bias: bool = True, init: Init | None = None):
+        self.weight = Tensor((init or normal())(out_features, in_features), requires_grad=True)
+        self.bias = Tensor(np.zeros(out_features, np.float32), requires_grad=True) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return layers.linear(x, self.weight, self.bias)
+
+
+class Embedding(Module):
+    def __init__(self, num_embeddings: int, embedding_dim: int, init: Init | None = None):
+        self.weight = Tensor((init or normal())(num_embeddings, embedding_dim), requires_grad=True)
+
+    def forward(self, ids: Any) -> Tensor:
+        return layers.embedding(self.weight, ids=to_host(ids))
+
+
+class LayerNorm(Module):
+    def __init__(self, width: int, eps: float = 1e-5):
+        self.weight = Tensor(np.ones(width, np.float32), requires_grad=True)
+        self.bias = Tensor(np.zeros(width, np.float32), requires_grad=True)
+        self.eps = eps
+
+    def forward(self, x: Tensor, residual: Tensor | None = None, noise: Noise | None = None) -> Tensor:
+        return layers.layer_norm(x, self.weight, self.bias, residual, eps=self.eps, noise=noise)
+
+
+# Each takes a product and its bias apart, so that GELU's kernel can add one while it reads the other.
+ACTIVATIONS: dict[str, Callable[[Tensor, Any], Tensor]] = {
+    "gelu": layers.gelu,
+    "gelu_tanh": functools.partial(layers.gelu, approximate="tanh"),
+    "relu": lambda x, bias: basic.relu(basic.cast(x + bias, dtype=x.dtype)),
+}

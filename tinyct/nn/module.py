@@ -1,0 +1,77 @@
+"""A module is a tree of named tensors with a `forward`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from tinyct import backend
+from tinyct.autograd import Tensor
+from tinyct.backend import Array
+from tinyct.errors import TinyctError
+
+M = TypeVar("M", bound="Module")
+
+
+class Module:
+    """Tensors and modules kept as attributes, or in lists and dicts there, belong to the module.
+
+    A call stores nothing on it, and there is no training mode: dropout happens when a batch brings keys.
+    """
+
+    forward: Callable[..., Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def named_tensors(self) -> dict[str, Tensor]:
+        """Every tensor, trained or not. A tied one appears once, under its first name."""
+        first: dict[Tensor, str] = {}
+        for name, tensor in _walk("", self):
+            first.setdefault(tensor, name[1:])
+        return {name: tensor for tensor, name in first.items()}
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        return [(name, tensor) for name, tensor in self.named_tensors().items() if tensor.requires_grad]
+
+    def parameters(self) -> list[Tensor]:
+        return [tensor for _, tensor in self.named_parameters()]
+
+    def state_dict(self) -> dict[str, Array]:
+        return {name: tensor.data for name, tensor in self.named_tensors().items()}
+
+    def load_state_dict(self, state: Mapping[str, Array]) -> None:
+        """Copy in the given values: all of them, or on a wrong name or shape, none."""
+        tensors = self.named_tensors()
+        check_state({name: tensor.shape for name, tensor in tensors.items()}, state)
+        for name, tensor in tensors.items():
+            values = backend.to_device(state[name], backend.device_of(tensor.data))
+            tensor.data = values.astype(tensor.dtype, order="C")
+
+    def to(self: M, device: str) -> M:
+        """Move every tensor to 'cpu' or 'cuda', in place."""
+        moved = {t: backend.to_device(t.data, device) for t in self.named_tensors().values()}
+        for tensor, data in moved.items():
+            tensor.data, tensor.grad = data, None
+        return self
+
+
+def check_state(shapes: Mapping[str, tuple[int, ...]], state: Mapping[str, Array], source: str = "") -> None:
+    """Raise unless `state` has exactly these names, with these shapes."""
+    for name, shape in shapes.items():
+        if name not in state:
+            raise TinyctError(f"{source}the weight {name} is missing")
+        if state[name].shape != shape:
+            raise TinyctError(
+                f"{source}the weight {name} has shape {state[name].shape}, and should be {shape}"
+            )
+    for name in state:
+        if name not in shapes:
+            raise TinyctError(f"{source}the weight {name} has no place in this model")
+
+
+def _walk(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor):
+        yield name, value
+    elif isinstance(value, Module | dict | list | tuple):
+        value = vars(value) if isinstance(value, Module) else value
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _walk(f"{name}.{key}", child)
