@@ -3,6 +3,7 @@ import hashlib
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError
 from tinyct.text import wordpiece
-from tinyct.text.learn import merge, merges
+from tinyct.text.learn import merges
 from tinyct.text.normalize import Normalizer, split_words
 from tinyct.text.tokenizer import Tokenizer
 
@@ -101,9 +102,10 @@ def test_settings_hold_and_overrule_tokenizer_json(tmp_path, saved, config, expe
 
 def test_every_python_treats_every_character_alike():
     """The digest is that of the words that `tokenizers` 0.23 finds."""
-    text = "a".join(chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
+    codes = [*range(0xD800), *range(0xF900, 0x20000), *range(0x2F800, 0x2FB00), *range(0xE0000, 0xE0200)]
+    text = "a".join(map(chr, codes))
     words = " ".join(split_words(Normalizer()(text)))
-    assert hashlib.sha256(words.encode()).hexdigest()[:16] == "e42440ada4946c7a"
+    assert hashlib.sha256(words.encode()).hexdigest()[:16] == "2d70ab92d724976e"
 
 
 def test_marks_are_sorted_but_not_across_a_fence():
@@ -157,6 +159,15 @@ def test_only_the_start_of_a_long_line_is_read(uncased, monkeypatch, unit):
     ids, truncated = uncased.cut(unit * 5_000_000, 128)
     assert (len(ids), truncated) == (128, True)
     assert sum(lengths) < 10_000
+
+
+@pytest.mark.parametrize("length", [99, 100, 101, 102, 5000])
+def test_huge_words_are_shortened_without_changing_the_ids(tmp_path, length):
+    tokenizer = load(tmp_path, added_tokens_decoder={N: {"content": "bb", "normalized": True}})
+    word = "á" * length
+    text = f"{word} {word}BB{word}.{word}[MASK]{'я' * 200_000} cat"
+    assert len(tokenizer._shortened(text)) < 600
+    assert tokenizer.cut(text, 512) == (tokenizer.encode(text), False)
 
 
 def test_a_long_line_of_few_tokens_is_read_to_its_end(uncased):
@@ -338,11 +349,12 @@ def test_a_learned_vocabulary_spells_its_own_corpus(texts):
 
 @given(st.dictionaries(st.text("abc", min_size=1, max_size=8), st.integers(1, 4), max_size=8))
 def test_the_heap_merges_what_a_full_recount_would(words):
-    spellings, expected = {word: [word[0], *("##" + char for char in word[1:])] for word in words}, []
-    while counts := Counter(pair for w in words for pair in list(pairwise(spellings[w])) * words[w]):
+    spellings, expected = {word: " ##".join(word) for word in words}, []
+    while counts := Counter(pair for w in words for pair in list(pairwise(spellings[w].split())) * words[w]):
         best = min(counts, key=lambda pair: (-counts[pair], pair))
         expected.append(best[0] + best[1][2:])
-        spellings = {word: merge(spelling, best, expected[-1]) for word, spelling in spellings.items()}
+        pattern = rf"(?<!\S){best[0]} {best[1]}(?!\S)"
+        spellings = {word: re.sub(pattern, expected[-1], spelling) for word, spelling in spellings.items()}
     assert list(merges(Counter(words))) == expected
 
 

@@ -24,7 +24,8 @@ def learn_pieces(words: Counter[str], size: int) -> list[str]:
         if len(pieces) + len(forms) <= size:
             pieces.update(dict.fromkeys(forms))
 
-    joined = merges(Counter({word: count for word, count in words.items() if pieces.keys() >= set(word)}))
+    known = set(pieces)
+    joined = merges(Counter({word: count for word, count in words.items() if known.issuperset(word)}))
     while len(pieces) < size and (piece := next(joined, None)):
         pieces[piece] = None
     return list(pieces)
@@ -33,7 +34,7 @@ def learn_pieces(words: Counter[str], size: int) -> list[str]:
 def merges(words: Counter[str]) -> Iterator[str]:
     """Yield the piece that each merge makes. A merge touches only the words that hold its pair."""
     spellings = {word: [word[0], *("##" + char for char in word[1:])] for word in words}
-    counts: Counter[Pair] = Counter()
+    counts: defaultdict[Pair, int] = defaultdict(int)
     holders: defaultdict[Pair, set[str]] = defaultdict(set)
     for word, spelling in spellings.items():
         for pair in pairwise(spelling):
@@ -46,27 +47,26 @@ def merges(words: Counter[str]) -> Iterator[str]:
         negative_count, best = heapq.heappop(heap)
         if -negative_count != counts[best]:  # out of date: the pair was pushed again with its new count
             continue
-        piece = best[0] + best[1].removeprefix("##")
+        left, right = best
+        piece = left + right.removeprefix("##")
         changes: defaultdict[Pair, int] = defaultdict(int)
         for word in holders.pop(best):
-            for pair in pairwise(spellings[word]):
-                changes[pair] -= words[word]
-            spellings[word] = merge(spellings[word], best, piece)
-            for pair in pairwise(spellings[word]):
-                changes[pair] += words[word]
-                holders[pair].add(word)
+            spelling, count = spellings[word], words[word]
+            for i, symbol in enumerate(spelling):  # the list shrinks only ahead of i
+                if symbol != left or spelling[i + 1 : i + 2] != [right]:
+                    continue
+                spelling[i : i + 2] = [piece]
+                changes[best] -= count
+                if i > 0:
+                    changes[spelling[i - 1], left] -= count
+                    changes[spelling[i - 1], piece] += count
+                    holders[spelling[i - 1], piece].add(word)
+                if i + 1 < len(spelling):
+                    changes[right, spelling[i + 1]] -= count
+                    changes[piece, spelling[i + 1]] += count
+                    holders[piece, spelling[i + 1]].add(word)
         for pair, change in changes.items():
             counts[pair] += change
             if change and counts[pair]:
                 heapq.heappush(heap, (-counts[pair], pair))
         yield piece
-
-
-def merge(spelling: list[str], pair: Pair, piece: str) -> list[str]:
-    merged = spelling[:1]
-    for symbol in spelling[1:]:
-        if (merged[-1], symbol) == pair:
-            merged[-1] = piece
-        else:
-            merged.append(symbol)
-    return merged

@@ -1,5 +1,6 @@
 """Text to ids: find the added tokens, normalise, split into words, spell each word, add [CLS] and [SEP]."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -96,11 +97,22 @@ class Tokenizer:
         size = 8 * needed
         sliceable = not (keep_end and (self._raw.overlapping or self._normalized.overlapping))
         while sliceable and 2 * size < len(text):
-            ids = self._ids(text[-size:] if keep_end else text[:size])
+            ids = self._ids(self._shortened(text[-size:] if keep_end else text[:size]))
             if len(ids) > needed:
                 return ids
             size *= 4
-        return self._ids(text)
+        return self._ids(self._shortened(text))
+
+    def _shortened(self, text: str) -> str:
+        """Drop the middle of each huge word. It is unknown either way, and slow to normalise."""
+        if len(text) < 100_000 or text.isascii():
+            return text
+        reserved = set("".join([*self._raw.tokens, *self._normalized.tokens]))
+        forms = {char: self._recipe.normalizer(char) for char in text[:: len(text) // 10_000]}
+        plain = [char for char, form in forms.items() if form.isalnum() and reserved.isdisjoint(char + form)]
+        letter, limit = f"[{re.escape(''.join(plain))}]", self._recipe.model.max_chars
+        huge_word = f"(?<!{letter})({letter}{{{limit}}}){letter}+({letter})"
+        return re.sub(huge_word, r"\1\2", text) if plain else text
 
     def _ids(self, text: str) -> list[int]:
         return self._raw.encode(text, self._ids_of_plain)
