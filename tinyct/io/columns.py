@@ -51,8 +51,11 @@ class Column:
     def is_numbers(self) -> bool:
         return not self.is_id() and self.mostly(lambda value: number(value) is not None)
 
+    def is_label(self) -> bool:
+        return self.key in LABELS | SCORE.names or self.key.endswith(("label", "score"))
+
     def is_words(self) -> bool:
-        if self.is_id() or self.key in LABELS | SCORE.names or self.is_numbers():
+        if self.is_id() or self.is_label() or self.is_numbers():
             return False
         return self.mostly(lambda value: any(map(str.isalpha, value)))
 
@@ -81,17 +84,18 @@ LABELS = _names(
 _PLAIN = _names("text texts sentence sentences content body")
 _FIRST = _names("sentence1 sentencea sent1 s1 text1 texta question1 word1 anchor query question premise")
 _SECOND = _names(
-    "sentence2 sentenceb sent2 s2 text2 textb question2 word2 document doc passage answer hypothesis"
+    "sentence2 sentenceb sent2 s2 text2 textb question2 word2 positive document doc passage answer hypothesis"
 )
 _PROSE = (Column.is_sentences, Column.is_words)
 
 TEXT = Role(_PLAIN | _FIRST | _SECOND, _PROSE)
 FIRST = Role(_FIRST, _PROSE)
-SECOND = Role(_SECOND | _PLAIN | {"positive"}, _PROSE)
+SECOND = Role(_SECOND | _PLAIN, _PROSE)
 SCORE = Role(
     _names("score similarity similarityscore relatedness relatednessscore gold sim"), (Column.is_numbers,)
 )
-KNOWN = TEXT.names | SCORE.names | LABELS | IDS - {"no"}  # in a cell, "no" is more often an answer
+# The names that mark a row as a header. Two are left out, being more often a row's class.
+KNOWN = (TEXT.names | SCORE.names | LABELS | IDS) - {"no", "positive"}
 
 
 def choose(source: Source, columns: Sequence[Column], roles: Sequence[Role], need: str) -> list[Column]:
@@ -101,8 +105,10 @@ def choose(source: Source, columns: Sequence[Column], roles: Sequence[Role], nee
     chosen = guess(columns, roles, [_flagged(source, columns, flag) for flag in source.column])
     if chosen is None:
         raise unclear(source, columns, f"cannot tell where to find {need}")
-    by_content = [column for column in chosen[len(source.column) :] if column.key not in KNOWN | SECOND.names]
-    if any(map(Column.is_words, by_content)) and any(c.is_words() for c in columns if c not in chosen):
+    guessed = list(zip(chosen, roles))[len(source.column) :]
+    sure = _PLAIN if len(roles) == 1 else TEXT.names  # a lone "question" may well be half of a pair
+    unsure = any(role.tests == _PROSE and column.key not in sure for column, role in guessed)
+    if unsure and any(column.is_words() for column in columns if column not in chosen):
         warn(f"{source.name}: reading column {' and '.join(map(str, chosen))}; --column chooses another")
     return chosen
 

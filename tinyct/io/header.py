@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 
-from tinyct.errors import warn
+from tinyct.errors import TinyctError, warn
 from tinyct.io.columns import KNOWN, key, number
 from tinyct.io.rows import Row
 from tinyct.io.source import Source, excerpt
@@ -17,7 +17,7 @@ def find_header(source: Source, rows: Sequence[Row]) -> tuple[int, bool]:
         return 0, False
     top, names = named_row(source, rows)
     if names:
-        if source.header or _is_title(rows, top):
+        if source.header or names > 1 or _is_title(rows, top):
             return top, True
         raise _doubt(source, rows[top])
     top = next((i for i, row in enumerate(rows[:MAX_TITLE_ROWS]) if _filled(row) > 1), 0)
@@ -36,7 +36,7 @@ def find_header(source: Source, rows: Sequence[Row]) -> tuple[int, bool]:
 def named_row(source: Source, rows: Sequence[Row]) -> tuple[int, int]:
     """Which of the first rows holds the most names that we know or --column gives, and how many."""
     asked = {key(flag) for flag in source.column if not flag.isdecimal()} - {""}
-    counts = [_count_names(row, rows[i + 1 :], asked) for i, row in enumerate(rows[:MAX_TITLE_ROWS])]
+    counts = [_count_names(row, rows, asked) for row in rows[:MAX_TITLE_ROWS]]
     most = max(counts, default=0)
     return counts.index(most) if most else 0, most
 
@@ -52,13 +52,13 @@ def is_name(cell: str) -> bool:
     )
 
 
-def _count_names(row: Row, below: Sequence[Row], asked: set[str]) -> int:
-    """A class may be called "question", so a name counts only in a row that is unlike those below it."""
+def _count_names(row: Row, rows: Sequence[Row], asked: set[str]) -> int:
+    """A class may be called "question", so a name counts only in a row that is unlike the others."""
     keys = [key(cell) for cell in row.cells]
     known = sum(name in KNOWN or name in asked for name in keys)
     if known != 1 or asked.intersection(keys):
         return known
-    if _recurs(row, below) or any(number(cell) is not None for cell in row.cells):
+    if _recurs(row, rows) or any(number(cell) is not None for cell in row.cells):
         return 0
     return int(keys[0] in KNOWN or all(map(is_name, row.cells)))
 
@@ -78,11 +78,12 @@ def _is_title(rows: Sequence[Row], top: int) -> bool:
 
 
 def _follows_blank(rows: Sequence[Row], top: int) -> bool:
-    return rows[top].line > rows[top - 1].line + rows[top - 1].text.count("\n")
+    above = rows[top - 1]
+    return not _filled(above) or rows[top].line > above.line + above.text.count("\n")
 
 
-def _recurs(row: Row, below: Sequence[Row]) -> bool:
-    others = [other for other in below if other.cells != row.cells]  # joined files repeat their header
+def _recurs(row: Row, rows: Sequence[Row]) -> bool:
+    others = [other for other in rows if other.cells != row.cells]  # joined files repeat their header
     return any(cell.strip() in _column(others, i) for i, cell in enumerate(row.cells))
 
 
@@ -94,7 +95,7 @@ def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row.cells)
 
 
-def _doubt(source: Source, row: Row) -> Exception:
+def _doubt(source: Source, row: Row) -> TinyctError:
     return source.error(
         f"is {excerpt(row.text.strip())} a header or data? Pass --header or --no-header", row.line
     )

@@ -16,7 +16,10 @@ def parse_json(text: str | bytes, where: str) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise TinyctError(too_deep) from None
-    except ValueError as error:
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, " * ("\n" in error.doc) + f"character {error.colno}"
+        raise TinyctError(f"{where}: not valid JSON ({error.msg}: {place})") from None
+    except ValueError as error:  # bytes that are not text, or an integer of thousands of digits
         raise TinyctError(f"{where}: not valid JSON ({error})") from None
     level = [value]
     for _ in range(MAX_DEPTH + 1):

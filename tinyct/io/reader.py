@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from tinyct.errors import warn
-from tinyct.io.columns import FIRST, LABELS, SCORE, SECOND, TEXT, Column, choose, guess, number, unclear
+from tinyct.io.columns import FIRST, SCORE, SECOND, TEXT, Column, choose, guess, number, unclear
 from tinyct.io.source import Source, excerpt
 from tinyct.io.table import Table, open_table
 
@@ -45,8 +45,8 @@ def read_scored_pairs(source: Source) -> Iterator[tuple[str, str, float]]:
 
 def _text_column(table: Table, need: str) -> list[Column]:
     used = [column for column in table.columns if column.name or column.values] or table.columns
-    if len(used) == 1 and not table.source.column:
-        return used  # whatever it is called, and whatever it holds
+    if len(used) == 1 and not (table.source.column or used[0].is_id() or used[0].is_label()):
+        return used  # whatever it holds
     return choose(table.source, table.columns, (TEXT,), need)
 
 
@@ -61,15 +61,9 @@ def _example_columns(table: Table) -> list[Column]:
         return _text_column(table, need)
     others = [column for column in columns if column not in pair and column.values and not column.is_id()]
     for column in others:
-        if (
-            not has_header
-            or any(name in column.key for name in LABELS | {"score"})
-            or column.key in SCORE.names
-        ):
-            problem = (
-                f"column {column} may grade these pairs; to train on all as positives, give their two columns"
-            )
-            raise unclear(source, columns, problem)
+        if column.is_label() or not has_header:
+            advice = "to train on them all as positives, give their two columns"
+            raise unclear(source, columns, f"column {column} may grade these pairs; {advice}")
     if others:
         warn(f"{source.name}: every pair is taken as a positive; column {others[0]} is not used")
     return pair

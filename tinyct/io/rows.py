@@ -11,6 +11,7 @@ from tinyct.errors import TinyctError, warn
 from tinyct.io.source import Source
 
 MAX_CELL = 100_000_000  # characters; also bounds what a quote that never closes can swallow
+MAX_COLUMNS = 10_000
 _CSV_LIMIT = threading.RLock()  # csv.field_size_limit is process-wide
 
 
@@ -18,6 +19,10 @@ class Row(NamedTuple):
     line: int  # where it starts, from 1
     cells: Any  # a list of strings; from JSON Lines, a list or a dict of any values
     text: str  # as it stands in the file
+
+
+class BadQuotes(TinyctError):
+    """A quote that never closes, or that closes before its cell ends."""
 
 
 def split_plain(lines: Iterable[str], delimiter: str | None, first: int = 1) -> Iterator[Row]:
@@ -52,10 +57,6 @@ def split_quoted(source: Source, lines: Iterable[str], delimiter: str, first: in
         text = "".join(taken)
         taken.clear()
         yield Row(number, cells, text)
-
-
-class BadQuotes(TinyctError):
-    pass
 
 
 def split_tabs(source: Source, lines: Iterator[str]) -> Iterator[Row]:

@@ -1,31 +1,28 @@
 """Any supported file as a table: its columns, known from the first rows, and a stream of all its rows."""
 
 import json
-import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeVar
 
 from tinyct.errors import TinyctError, warn
 from tinyct.io.columns import Column
-from tinyct.io.header import find_header, is_name, named_row
+from tinyct.io.formats import find_delimiter, find_format
+from tinyct.io.header import find_header
 from tinyct.io.jsontext import parse_json
 from tinyct.io.lines import SURROGATE, read_lines
-from tinyct.io.rows import BadQuotes, Row, is_blank, skip_blank, split_plain, split_quoted, split_tabs
+from tinyct.io.rows import (
+    MAX_COLUMNS,
+    Row,
+    skip_blank,
+    split_plain,
+    split_quoted,
+    split_tabs,
+)
 from tinyct.io.source import Source, excerpt
 
-EXTENSIONS = {
-    ".txt": "txt",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-}
-MAX_COLUMNS = 10_000
 T = TypeVar("T")
 
 
@@ -56,69 +53,17 @@ def open_table(source: Source, min_columns: int = 1) -> Iterator[Table]:
         # Joining files leaves byte-order marks at the starts of later lines too.
         head, lines = _look_ahead((line.removeprefix("\ufeff") for line in stream), len)
         head = [line for line in head if len(line) < 100_000] or [line[:100_000] for line in head]
-        format = source.format or _format(source, head, min_columns)
+        format = source.format or find_format(source, head, min_columns)
         if format == "txt":
             yield _text_table(source, lines)
         elif format == "jsonl":
             yield _json_table(source, lines)
         else:
-            delimiter = source.delimiter or _delimiter(source, head, format)
+            delimiter = source.delimiter or find_delimiter(source, head, format)
             if delimiter == "\t" and not (source.format == "csv" and source.delimiter):
                 yield _delimited_table(source, split_tabs(source, lines))
             else:
                 yield _delimited_table(source, split_quoted(source, lines, delimiter))
-
-
-def _format(source: Source, head: list[str], min_columns: int) -> str:
-    """By the extension, or for a pipe or an unknown extension by the first lines."""
-    format = EXTENSIONS.get(os.path.splitext(source.name.lower().removesuffix(".gz"))[1])
-    if format and format != "txt":
-        return format
-    filled = [line.strip(" \n") for line in head if line.strip()] or [""]
-    if format is None and (
-        filled[0].replace(" ", "").startswith('{"') or source.name.lower().endswith(".json")
-    ):
-        return "jsonl"
-    tabs = {line.count("\t") for line in filled}
-    if source.delimiter or min_columns > 1 or any(flag != "1" for flag in source.column):
-        return "tsv" if 0 not in tabs else "csv"
-    rows = _try_split(source, head, _delimiter(source, head, "tsv"))
-    top, names = named_row(source, rows)
-    if names and len(rows[top].cells) > 1 and all(map(is_name, rows[top].cells)):
-        if format is None:
-            return "csv"
-        warn(f"{source.where(rows[top].line)} looks like a header; to read a table, pass --column")
-    elif format is None and len(tabs) == 1 and 0 not in tabs:
-        if source.column:
-            return "tsv"
-        raise source.error("every line holds a tab: pass --format tsv for a table, or --format txt for texts")
-    return "txt"
-
-
-def _delimiter(source: Source, head: list[str], format: str) -> str:
-    """The one that shows the most known names in a header, and then the most rows of one width."""
-    usual = "," if format == "csv" else "\t"
-
-    def merit(delimiter: str) -> tuple[int, float, bool]:
-        rows = _try_split(source, head, delimiter)
-        top, names = named_row(source, rows)
-        widths = Counter(len(row.cells) for row in rows[top:])
-        if names:
-            width = len(rows[top].cells)
-            return names, widths[width] / widths.total(), width > 1 or delimiter == usual
-        width = max(widths, key=widths.__getitem__, default=0)
-        if format == "csv" and width > 1 and 2 * widths[width] > widths.total():
-            return 0, widths[width] / widths.total(), True
-        return 0, 0, delimiter == usual
-
-    return max("\t;,|", key=merit)  # a comma loses a tie: sentences and decimals are full of them
-
-
-def _try_split(source: Source, head: list[str], delimiter: str) -> list[Row]:
-    rows: list[Row] = []
-    with suppress(BadQuotes):  # a wrong delimiter, or `head` ends within a cell
-        rows.extend(split_plain(head, "\t") if delimiter == "\t" else split_quoted(source, head, delimiter))
-    return [row for row in rows if not is_blank(row) and len(row.cells) <= MAX_COLUMNS]
 
 
 def _text_table(source: Source, lines: Iterator[str]) -> Table:
