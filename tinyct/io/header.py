@@ -20,17 +20,19 @@ def find_header(source: Source, rows: Sequence[Row]) -> tuple[int, bool]:
         if source.header or names > 1 or _is_title(rows, top):
             return top, True
         raise _doubt(source, rows[top])
-    top = next((i for i, row in enumerate(rows[:MAX_TITLE_ROWS]) if _filled(row) > 1), 0)
+    # With no names to go by, a title is what fills only the first cell, and is set off from the table.
+    top = next((i for i, row in enumerate(rows[:MAX_TITLE_ROWS]) if any(map(str.strip, row.cells[1:]))), 0)
     first, below = rows[top], rows[top + 1 :]
-    if source.header:
-        return top, True
-    if _could_be_header(first, below):
-        columns = (_column(below, i) for i, cell in enumerate(first.cells) if cell.strip())
+    set_off = top > 0 and _follows_blank(rows, top)
+    if not _could_be_header(first, below):
+        narrower = len(rows[0].cells) < len(first.cells)
+        return (top if set_off or (source.header and narrower) else 0), bool(source.header)
+    if not source.header:
+        columns = (_column(below, i) for i in range(len(first.cells)))
         if not any(column and None not in map(number, column) for column in columns):
             raise _doubt(source, first)
         warn(f"{source.where(first.line)}: taken for a header; if it is data, pass --no-header")
-        return top, True  # words stand above a column of numbers
-    return (top if top and _follows_blank(rows, top) else 0), False
+    return top, True  # it stands above a column of numbers, or the user has said so
 
 
 def named_row(source: Source, rows: Sequence[Row]) -> tuple[int, int]:
