@@ -1,0 +1,89 @@
+"""Compile a `.cu` file, launch its kernels, and send small arrays to the GPU. Nothing here waits for it.
+
+A step of a small model is bound by the time Python takes to launch, so arguments go as they are: an array
+as a pointer to its first element, None as a null pointer, an int as `i64` and a float as `double`.
+"""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import cupy
+import ml_dtypes
+import numpy as np
+
+Array = Any  # a CuPy array
+
+FLOAT32, BFLOAT16 = np.dtype(np.float32), np.dtype(ml_dtypes.bfloat16)
+
+
+class Kernel:
+    """Call it with the blocks (a count, or up to three), the threads of each, and the kernel's arguments."""
+
+    def __init__(self, raw: cupy.RawKernel) -> None:
+        self.raw, self.launch = raw, raw.kernel
+        self.allowed = 0  # bytes of dynamic shared memory; more than 48 KB must be asked for
+
+    def __call__(self, blocks: int | tuple[int, ...], threads: int, *arguments: Any, shared: int = 0) -> None:
+        grid = blocks if isinstance(blocks, tuple) else (blocks,)
+        if shared > self.allowed:
+            self.raw.max_dynamic_shared_size_bytes = self.allowed = shared
+        if 0 not in grid:
+            self.launch(grid, (threads,), arguments, shared)
+
+
+class Program:
+    """A `.cu` file of this folder, compiled with some macros defined. Its kernels are attributes."""
+
+    def __init__(self, file: str, **defines: object) -> None:
+        options = ("--std=c++17", *(f"-D{name}={value}" for name, value in defines.items()))
+        self.module = cupy.RawModule(code=source(file, set()), options=options)
+        self.module.compile()  # CuPy keeps the result on disk
+
+    def __getattr__(self, name: str) -> Kernel:
+        kernel = vars(self)[name] = Kernel(self.module.get_function(name))
+        return kernel
+
+
+def by_dtype(file: str, **defines: object) -> dict[np.dtype, Program]:
+    """The file compiled for each precision that kernels serve, which it knows as the type `real`."""
+    return {FLOAT32: Program(file, real="float", **defines), BFLOAT16: Program(file, real="bf16", **defines)}
+
+
+def source(file: str, seen: set[str]) -> str:
+    """A file's text with each header pasted in once, so that CuPy's cache notices a change to any of them."""
+    if file in seen:
+        return ""
+    seen.add(file)
+    text = (Path(__file__).parent / file).read_text(encoding="utf-8")
+    return re.sub(r'^#include "(\w+\.cuh)".*', lambda line: source(line[1], seen), text, flags=re.MULTILINE)
+
+
+def upload(host: np.ndarray, dtype: Any = None) -> Array:
+    """A copy on the GPU, to be read only. The same offsets and keys come to every layer, and travel once."""
+    if host.nbytes > 1 << 20:
+        return cupy.asarray(host, dtype, order="C")
+    return _upload(host.tobytes(), host.dtype, host.shape, dtype)
+
+
+@functools.lru_cache(maxsize=32)
+def _upload(content: bytes, given: np.dtype, shape: tuple[int, ...], dtype: Any) -> Array:
+    return cupy.asarray(np.frombuffer(content, given).reshape(shape), dtype)
+
+
+def dense(x: Array) -> Array:
+    """x, or None, as a kernel reads it: row after row, from an address that allows 16-byte loads."""
+    return x if x is None or (x.flags.c_contiguous and not x.data.ptr % 16) else x.copy()
+
+
+def dropout_arguments(noise: Any) -> tuple[Array, int, int, float]:
+    """What DROPOUT in common.cuh declares."""
+    if noise is None:
+        return None, 0, 0, 1.0
+    return upload(noise.keys, np.uint32), int(noise.site), noise.threshold, 1 / (1 - float(noise.rate))
+
+
+def blocks(count: int, each: int) -> int:
+    """How many blocks cover `count` things, at `each` to a block."""
+    return -(-count // each)
