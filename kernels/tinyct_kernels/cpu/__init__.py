@@ -1,1 +1,12 @@
-KERNELS: dict[str, str] = {}
+"""Numba kernels, for float32. They release the GIL, and run on the pool of ../pool.py."""
+
+KERNELS = {
+    "linear": "linear",
+    "gelu": "gelu",
+    "dropout": "dropout",
+    "layer_norm": "layer_norm",
+    "embedding": "embedding",
+    "attention": "attention",
+    "similarity_logsumexp": "similarity",
+    "adamw": "adamw",
+}

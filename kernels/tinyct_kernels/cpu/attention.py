@@ -1,0 +1,172 @@
+"""Attention over packed sequences, one head of one sequence at a time, BLOCK queries at a time.
+
+Reads q (queries, H*D), k and v (keys, H*D), and the table (H, 2R + 1). Saves nothing: the backward
+pass computes each block of weights again. A head is first copied into buffers padded with zeros to
+whole tiles, so that every product is product.py's. Absent ranks, and an absent table, have no rows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tinyct_kernels import pool
+from tinyct_kernels.cpu import jit
+from tinyct_kernels.cpu.jit import F, Float, Int, Integers, Keys, Matrix, OutMatrix, fold, helper
+from tinyct_kernels.cpu.product import LANES, ROWS, add_product, round_up
+
+BLOCK = 32
+
+
+@helper
+def _load(source: Any, first: Any, count: Any, head: Any, size: Any, scale: Any, buffer: Any) -> None:
+    for t in range(count):
+        row = source[first + t, head * size :]
+        for d in range(size):
+            buffer[t, d] = row[d] * scale
+
+
+@helper
+def _store(buffer: Any, first: Any, count: Any, head: Any, size: Any, scale: Any, target: Any) -> None:
+    for t in range(count):
+        row = target[first + t, head * size :]
+        for d in range(size):
+            row[d] = buffer[t, d] * scale
+
+
+@helper
+def _clear(buffer: Any) -> Any:
+    flat = buffer.reshape(-1)
+    for n in range(len(flat)):
+        flat[n] = 0
+    return buffer
+
+
+@helper
+def _softmax(p: Any, count: Any, K: Any, query_rank: Any, key_rank: Any, table: Any, level: Any) -> None:
+    """Scores to weights, for `count` queries and K keys. The first query is level with key `level`."""
+    reach = len(table) // 2
+    for i in range(count):
+        row = p[i]
+        if len(table):
+            for j in range(K):
+                row[j] += table[min(max(j - level - i, -reach), reach) + reach]
+        if len(key_rank):
+            for j in range(K):
+                row[j] = row[j] if key_rank[j] <= query_rank[i] else F(-np.inf)
+        for j in range(K, len(row)):
+            row[j] = -np.inf
+        peak = jit.largest(row)
+        for j in range(len(row)):
+            row[j] -= peak
+    flat = p[:count].reshape(-1)  # one long loop vectorises where short rows would not
+    for n in range(len(flat)):
+        flat[n] = jit.exp(flat[n])
+    for i in range(count):
+        row = p[i]
+        total = jit.total(row)
+        share = F(0) if total == 0 else F(1) / total
+        for j in range(len(row)):
+            row[j] *= share
+
+
+@jit.kernel
+def _attend(
+    first_task: Int, last_task: Int, q: Matrix, k: Matrix, v: Matrix, table: Matrix, heads: Int, scale: Float,
+    offsets: Integers, key_offsets: Integers, query_rank: Integers, key_rank: Integers,
+    keys: Keys, site: Int, threshold: Int, keep_scale: Float,
+    dy: Matrix, out: OutMatrix, dk: OutMatrix, dv: OutMatrix, dtable: OutMatrix,
+) -> None:  # fmt: skip
+    """Task n * heads + h is head h of sequence n. With no rows in dy, `out` gets y; otherwise it gets dq."""
+    size, back, reach = q.shape[1] // heads, len(dy) > 0, table.shape[1] // 2
+    for n in range(first_task // heads, round_up(last_task, heads) // heads):
+        q0, k0 = offsets[n], key_offsets[n]
+        Q, K = offsets[n + 1] - q0, key_offsets[n + 1] - k0
+        D, padded, block = round_up(size, LANES), round_up(K, LANES), min(round_up(Q, ROWS), BLOCK)
+        by_key, by_feature = np.zeros((4, padded, D), F), np.zeros((2, D, padded), F)
+        by_query, by_pair = np.zeros((3, block, D), F), np.zeros((3, block, padded), F)
+        kh, vh, dkh, dvh, kt, vt = by_key[0], by_key[1], by_key[2], by_key[3], by_feature[0], by_feature[1]
+
+        for head in range(max(first_task - n * heads, 0), min(last_task - n * heads, heads)):
+            _load(k, k0, K, head, size, F(1), kt.T)
+            if back:
+                _load(k, k0, K, head, size, F(1), kh)
+                _load(v, k0, K, head, size, F(1), vt.T)
+                _clear(dkh), _clear(dvh)
+            else:
+                _load(v, k0, K, head, size, F(1), vh)
+
+            for start in range(0, Q, BLOCK):
+                first, count, level = q0 + start, min(Q - start, BLOCK), start + K - Q
+                rows = round_up(count, ROWS)
+                qh, result, p = (
+                    _clear(by_query[0, :rows]),
+                    _clear(by_query[1, :rows]),
+                    _clear(by_pair[0, :rows]),
+                )
+                _load(q, first, count, head, size, scale, qh)
+                add_product(qh, kt, p)
+                _softmax(p, count, K, query_rank[first:], key_rank[k0 : k0 + K], table[head], level)
+                kept = _clear(by_pair[1, :rows]) if threshold else p
+                for i in range(count if threshold else 0):
+                    jit.drop(p[i], fold(fold(keys[first + i], site), head), threshold, keep_scale, kept[i])
+                if not back:
+                    add_product(kept, vh, result)
+                    _store(result, first, count, head, size, F(1), out)
+                    continue
+
+                dout, ds = _clear(by_query[2, :rows]), _clear(by_pair[2, :rows])
+                _load(dy, first, count, head, size, F(1), dout)
+                add_product(kept.T, dout, dvh)
+                add_product(dout, vt, ds)
+                for i in range(count):  # the softmax's gradient; p times the mask is `kept`
+                    mean = jit.dot(ds[i], kept[i])
+                    for j in range(padded):
+                        ds[i, j] = ds[i, j] * kept[i, j] - mean * p[i, j]
+                    for j in range(K if table.size else 0):
+                        dtable[head, min(max(j - level - i, -reach), reach) + reach] += ds[i, j]
+                add_product(ds.T, qh, dkh)
+                add_product(ds, kh, result)
+                _store(result, first, count, head, size, scale, out)
+            if back:
+                _store(dkh, k0, K, head, size, F(1), dk)
+                _store(dvh, k0, K, head, size, F(1), dv)
+
+
+def attention(
+    q: np.ndarray,
+    k: np.ndarray,
+    v: np.ndarray,
+    table: np.ndarray | None = None,
+    bias: np.ndarray | None = None,
+    *,
+    heads: int,
+    offsets: np.ndarray,
+    key_offsets: np.ndarray | None = None,
+    ranks: tuple[np.ndarray, np.ndarray] | None = None,
+    scale: float | None = None,
+    noise: Any = None,
+) -> Any:
+    if not jit.serves(q, k, v, table) or bias is not None or v.shape != k.shape:
+        return None
+    q, k, v, size = jit.rows_of(q), jit.rows_of(k), jit.rows_of(v), q.shape[1] // heads
+    relative = np.empty((heads, 0), F) if table is None else jit.rows_of(table)
+    ends = jit.integers(offsets), jit.integers(offsets if key_offsets is None else key_offsets)
+    rule = (*ends, *map(jit.integers, ranks or (offsets[:0], offsets[:0])))
+    inputs = q, k, v, relative, heads, size**-0.5 if scale is None else scale, *rule, *jit.unpack(noise)
+
+    # Give each thread an equal share of the work, not of the tasks.
+    work = np.cumsum(np.repeat((np.diff(ends[0]) + LANES) * (np.diff(ends[1]) + LANES), heads))
+    shares = pool.parts(int(work[-1]), work[-1] * size / 16)
+    cuts = [0, *np.searchsorted(work, [share.stop for share in shares], side="right").tolist()]
+
+    def run(dy: np.ndarray, dk: np.ndarray, dv: np.ndarray) -> tuple[np.ndarray, ...]:
+        out, dtables = np.empty_like(q), np.zeros((len(shares), *relative.shape), F)
+        pool.run(
+            lambda n: _attend(cuts[n], cuts[n + 1], *inputs, dy, out, dk, dv, dtables[n]), range(len(shares))
+        )
+        return out, dk, dv, dtables.sum(axis=0)
+
+    nothing = np.empty((0, 0), F)
+    return run(nothing, nothing, nothing)[0], lambda dy: run(
+        jit.rows_of(dy), np.empty_like(k), np.empty_like(v)
+    )

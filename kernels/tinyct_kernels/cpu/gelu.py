@@ -1,0 +1,75 @@
+"""Bias + GELU. Reads x (T, C) and bias (C,), and saves nothing but them."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from tinyct_kernels import pool
+from tinyct_kernels.cpu.jit import (
+    OPTIONS,
+    F,
+    Int,
+    Matrix,
+    OutMatrix,
+    OutVector,
+    Vector,
+    exp,
+    kernel,
+    rows_of,
+    serves,
+)
+
+
+@numba.njit(inline="always", **OPTIONS)
+def _gate(z: Any, tanh: Any) -> Any:
+    """P(normal < z), or what stands for it, and its slope. Both forms need a single exp."""
+    if tanh:  # (1 + tanh(u)) / 2 is the sigmoid of 2u
+        e = exp(-abs(F(1.5957691216) * z * (F(1) + F(0.044715) * z * z)))
+        tail = e / (F(1) + e)
+        slope = tail * (F(1) - tail) * F(1.5957691216) * (F(1) + F(3 * 0.044715) * z * z)
+    else:  # Abramowitz and Stegun 7.1.26
+        e = exp(F(-0.5) * z * z)
+        t = F(1) / (F(1) + F(0.3275911 * 0.5**0.5) * abs(z))
+        series = F(1.421413741) + t * (F(-1.453152027) + t * F(1.061405429))
+        tail = F(0.5) * e * t * (F(0.254829592) + t * (F(-0.284496736) + t * series))
+        slope = F(0.3989422804) * e
+    return F(1) - tail if z > 0 else tail, slope
+
+
+@kernel
+def _forward(x: Matrix, bias: Vector, tanh: Int, y: OutMatrix) -> None:
+    for t in range(len(x)):
+        for c in range(len(bias)):
+            z = x[t, c] + bias[c]
+            y[t, c] = z * _gate(z, tanh)[0]
+
+
+@kernel
+def _backward(x: Matrix, bias: Vector, tanh: Int, dy: Matrix, dx: OutMatrix, dbias: OutVector) -> None:
+    for t in range(len(x)):
+        for c in range(len(bias)):
+            z = x[t, c] + bias[c]
+            gate, slope = _gate(z, tanh)
+            dx[t, c] = dy[t, c] * (gate + z * slope)
+        for c in range(len(bias)):
+            dbias[c] += dx[t, c]
+
+
+def gelu(x: np.ndarray, bias: np.ndarray | None = None, *, approximate: str = "none") -> Any:
+    if not serves(x, bias) or not x.ndim:
+        return None
+    rows, tanh = rows_of(x), int(approximate == "tanh")
+    shift = np.zeros(x.shape[-1], F) if bias is None else np.ascontiguousarray(bias)
+    y, parts = np.empty_like(rows), pool.parts(len(rows), x.size)
+    pool.run(lambda part: _forward(rows[part], shift, tanh, y[part]), parts)
+
+    def backward(dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        dy, dx, dbias = rows_of(dy), np.empty_like(rows), np.zeros((len(parts), len(shift)), F)
+        pool.run(
+            lambda n: _backward(rows[parts[n]], shift, tanh, dy[parts[n]], dx[parts[n]], dbias[n]),
+            range(len(parts)),
+        )
+        return dx.reshape(x.shape), dbias.sum(axis=0)
+
+    return y.reshape(x.shape), backward

@@ -1,0 +1,109 @@
+"""Residual + dropout + layer norm, a row at a time while it is in the cache.
+
+Reads x and residual (T, C), weight and bias (C,). Saves z (T, C), the normalised rows, and
+inverse (T,), one over their spread. An absent residual has no rows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tinyct_kernels import pool
+from tinyct_kernels.cpu import jit
+from tinyct_kernels.cpu.jit import (
+    F,
+    Float,
+    Int,
+    Keys,
+    Matrix,
+    OutMatrix,
+    OutVector,
+    Vector,
+    dot,
+    drop,
+    fold,
+    total,
+)
+
+
+@jit.kernel
+def _forward(
+    x: Matrix, residual: Matrix, weight: Vector, bias: Vector, eps: Float,
+    keys: Keys, site: Int, threshold: Int, scale: Float,
+    y: OutMatrix, z: OutMatrix, inverse: OutVector,
+) -> None:  # fmt: skip
+    width = len(weight)
+    for t in range(len(x)):
+        row = z[t]
+        if threshold:
+            drop(x[t], fold(keys[t], site), threshold, scale, row)
+        else:
+            for c in range(width):
+                row[c] = x[t, c]
+        if len(residual):
+            for c in range(width):
+                row[c] += residual[t, c]
+        mean = total(row) / F(width)
+        for c in range(width):
+            row[c] -= mean
+        inverse[t] = shrink = F(1) / np.sqrt(dot(row, row) / F(width) + eps)
+        for c in range(width):
+            row[c] *= shrink
+            y[t, c] = row[c] * weight[c] + bias[c]
+
+
+@jit.kernel
+def _backward(
+    dy: Matrix, z: Matrix, inverse: Vector, weight: Vector,
+    keys: Keys, site: Int, threshold: Int, scale: Float,
+    dsum: OutMatrix, dx: OutMatrix, dweight: OutVector, dbias: OutVector,
+) -> None:  # fmt: skip
+    width = len(weight)
+    for t in range(len(dy)):
+        row = dsum[t]
+        for c in range(width):
+            row[c] = dy[t, c] * weight[c]
+            dweight[c] += dy[t, c] * z[t, c]
+            dbias[c] += dy[t, c]
+        shift, stretch, shrink = total(row) / F(width), dot(row, z[t]) / F(width), inverse[t]
+        for c in range(width):
+            row[c] = (row[c] - shift - z[t, c] * stretch) * shrink
+        if threshold:
+            drop(row, fold(keys[t], site), threshold, scale, dx[t])
+
+
+def layer_norm(
+    x: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    residual: np.ndarray | None = None,
+    *,
+    eps: float = 1e-12,
+    noise: Any = None,
+) -> Any:
+    if not jit.serves(x, weight, bias, residual):
+        return None
+    rows, weight, bias = jit.rows_of(x), np.ascontiguousarray(weight), np.ascontiguousarray(bias)
+    added = rows[:0] if residual is None else jit.rows_of(residual)
+    y, z, inverse = np.empty_like(rows), np.empty_like(rows), np.empty(len(rows), F)
+    parts = pool.parts(len(rows), x.size)
+    pool.run(
+        lambda p: _forward(
+            rows[p], added[p], weight, bias, eps, *jit.unpack(noise, p), y[p], z[p], inverse[p]
+        ),
+        parts,
+    )
+
+    def backward(dy: np.ndarray) -> tuple[np.ndarray, ...]:
+        dy, dsum = jit.rows_of(dy), np.empty_like(z)
+        dx = np.empty_like(z) if noise and noise.threshold else dsum
+
+        def part(p: slice) -> np.ndarray:
+            sums = np.zeros((2, len(weight)), F)
+            _backward(dy[p], z[p], inverse[p], weight, *jit.unpack(noise, p), dsum[p], dx[p], *sums)
+            return sums
+
+        dweight, dbias = np.sum(pool.run(part, parts), axis=0)
+        return dx.reshape(x.shape), dweight, dbias, dsum.reshape(x.shape)
+
+    return y.reshape(x.shape), backward

@@ -1,0 +1,134 @@
+"""The one thread pool.
+
+All parallel work on the CPU runs here, matrix products too, each on a BLAS held to one thread. If
+BLAS used its own threads, they would spin after every product and take the cores from the kernels.
+Work is cut by the thread count alone, never by who is free, so sums come out the same every time.
+"""
+
+import contextlib
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+_size: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
+
+
+class _Process:
+    """What must be made anew in a forked child, which inherits no threads."""
+
+    def __init__(self) -> None:
+        self.workers = ThreadPoolExecutor(256, "tinyct")  # threads start only when needed
+        self.lock = threading.Lock()
+        self.limits: list[int] = []  # BLAS's limit is process-wide, so it is the least that anyone holds
+        self.unlimited: list[int] = []
+
+
+_process = _Process()
+
+
+def _after_fork() -> None:
+    global _process
+    if _process.limits:
+        _set_blas(_process.unlimited)
+    _process = _Process()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@functools.cache
+def _blas() -> list[Any]:
+    try:
+        import numpy  # noqa: F401  (its BLAS must be loaded to be found)
+        import threadpoolctl
+    except ImportError:
+        return []
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas(counts: Sequence[int]) -> None:
+    for library, count in zip(_blas(), counts):
+        library.set_num_threads(count)
+
+
+def can_limit_blas() -> bool:
+    return bool(_blas())
+
+
+@contextlib.contextmanager
+def _blas_limit(count: int) -> Iterator[None]:
+    process = _process
+    with process.lock:
+        if not process.limits:
+            process.unlimited = [library.get_num_threads() for library in _blas()]
+        if count < min(process.limits, default=count + 1):
+            _set_blas([count] * len(_blas()))
+        process.limits.append(count)
+    try:
+        yield
+    finally:
+        with process.lock if process is _process else contextlib.nullcontext():
+            process.limits.remove(count)
+            if count < min(process.limits, default=count + 1):
+                _set_blas([min(process.limits)] * len(_blas()) if process.limits else process.unlimited)
+
+
+@functools.cache
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(asked) or cores) if asked.isdecimal() else cores
+
+
+def size() -> int:
+    return _size.get() or _cores()
+
+
+@contextlib.contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Within this block, the calling thread's work is shared among `count` threads."""
+    token = _size.set(count)
+    try:
+        with _blas_limit(count):
+            yield
+    finally:
+        _size.reset(token)
+
+
+def run(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`function` of each item, in order. The caller works too, and work within an item is not shared again."""
+    helpers = min(size(), len(items)) - 1
+    results: list[Any] = [None] * len(items)
+    waiting = list(enumerate(items))[::-1]
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    n, item = waiting.pop()
+                except IndexError:
+                    return
+                results[n] = function(item)
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, no one starts anything new
+
+    with threads(1):
+        futures = [_process.workers.submit(contextvars.copy_context().run, work) for _ in range(helpers)]
+        try:
+            work()
+        finally:
+            errors = [future.exception() for future in futures if not future.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return results
+
+
+def parts(count: int, nanoseconds: float) -> list[slice]:
+    """range(count) in equal slices, one for each thread that work of about this length can keep busy."""
+    n = max(1, min(size(), count, int(nanoseconds / 100_000)))  # waking a thread takes tens of microseconds
+    return [slice(count * i // n, count * (i + 1) // n) for i in range(n)]

@@ -1,0 +1,143 @@
+"""The Numba kernels against their twins, and the pool that runs them."""
+
+import multiprocessing
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tinyct
+from helpers import TEXTS, tiny_encoder
+from op_checks import assert_matches_twin, twins
+from op_table import TABLE
+from tinyct import Tensor, backend
+from tinyct_kernels import pool
+from tinyct_kernels.cpu import KERNELS
+
+pytest.importorskip("numba")
+threadpoolctl = pytest.importorskip("threadpoolctl")
+
+
+@pytest.fixture(autouse=True)
+def kernels_on(monkeypatch):
+    monkeypatch.delenv("TINYCT_KERNELS", raising=False)
+
+
+def blas_threads():
+    return [library.get_num_threads() for library in pool._blas()]
+
+
+def assert_kernel_matches(name, arrays, settings, threads=2):
+    kernel, served, parts = backend.kernel(name, np.zeros(1)), [], pool.parts
+
+    def spy(*args, **kwargs):
+        served.append(kernel(*args, **kwargs))
+        return served[-1]
+
+    with (
+        mock.patch.object(backend, "_load", lambda asked, device: spy if asked == name else None),
+        mock.patch.object(pool, "parts", lambda count, _: parts(count, 1e12)),  # share even the smallest job
+        pool.threads(threads),
+    ):
+        assert_matches_twin(TABLE[name][0], arrays, settings)
+    dense_bias = name == "attention" and arrays[4] is not None
+    assert bool(served[0]) != (dense_bias or (name == "dropout" and not settings["noise"]))
+
+
+@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw"}))
+@given(drawn=st.data(), threads=st.integers(1, 3))
+def test_kernel_matches_its_twin(name, drawn, threads):
+    assert_kernel_matches(name, *drawn.draw(TABLE[name][1]), threads)
+
+
+@pytest.mark.parametrize("kinds", [1, 700])
+def test_similarity_over_many_tiles_and_with_no_negatives(kinds):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(n, 20)) / 4 for n in (1100, 1300)]
+    groups = tuple(rng.integers(0, kinds, len(x)) for x in arrays)
+    assert_kernel_matches("similarity_logsumexp", arrays, {"scale": 20.0, "groups": groups})
+
+
+@pytest.mark.parametrize("max_grad_norm", [None, 0.5])
+def test_adamw_matches_its_twin(max_grad_norm):
+    def run():
+        rng = np.random.default_rng(0)
+        params = [Tensor(rng.normal(size=s).astype(np.float32), True) for s in [(700, 400), (5,), ()]]
+        optimizer = tinyct.optim.AdamW(params, 0.1, no_decay=params[1:], max_grad_norm=max_grad_norm)
+        for _ in range(3):
+            for p in params:
+                p.grad = rng.normal(size=p.shape).astype(np.float32)
+            norm = optimizer.step()
+        return [norm, *(p.data for p in params)]
+
+    with twins():
+        expected = run()
+    with mock.patch.object(tinyct.optim, "adamw", side_effect=AssertionError("the twin ran")):
+        for got, want in zip(run(), expected):
+            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+
+
+def test_training_takes_the_same_steps_with_kernels_and_twins():
+    with twins():
+        expected = tinyct.train("simcse", TEXTS, model=tiny_encoder(), steps=3, temperature=1, lr=1e-3)
+    history = tinyct.train("simcse", TEXTS, model=tiny_encoder(), steps=3, temperature=1, lr=1e-3)
+    for got, want in zip(history, expected, strict=True):
+        assert got == pytest.approx(want, rel=1e-4)
+
+
+def test_kernels_that_fail_to_load_fall_back_with_one_warning(monkeypatch):
+    encoder = tiny_encoder()
+    expected = encoder.encode(TEXTS)
+    monkeypatch.setattr(backend, "_load", backend.functools.cache(backend._load.__wrapped__))
+    monkeypatch.setattr(backend, "_failures", {})
+    for module in ("attention", "gelu"):
+        monkeypatch.setitem(sys.modules, f"tinyct_kernels.cpu.{module}", None)
+    with pytest.warns(tinyct.TinyctWarning, match="did not load") as caught:
+        np.testing.assert_allclose(encoder.encode(TEXTS), expected, atol=1e-5)
+    assert len(caught) == 1 and backend.kernel_path("cpu").startswith("off")
+
+
+def test_pool_keeps_order_holds_blas_to_one_thread_and_restores_it():
+    before, together = blas_threads(), threading.Barrier(3, timeout=30)
+
+    def work(n):
+        together.wait()
+        return n, pool.size(), set(blas_threads())
+
+    with pool.threads(3):
+        assert pool.run(work, range(6)) == [(n, 1, {1}) for n in range(6)]
+    with pytest.raises(ZeroDivisionError):
+        pool.run(lambda n: 1 / n, [1, 0, 2, 3])
+    assert blas_threads() == before
+
+
+def test_threads_may_share_an_encoder():
+    encoder, before = tiny_encoder(), blas_threads()
+    expected = encoder.encode(TEXTS, batch_size=2)
+    with ThreadPoolExecutor(4) as threads:
+        for vectors in threads.map(lambda _: encoder.encode(TEXTS, batch_size=2), range(12)):
+            np.testing.assert_array_equal(vectors, expected)
+    assert blas_threads() == before
+
+
+def _in_child(encoder, expected):
+    together = threading.Barrier(2, timeout=30)
+    with pool.threads(2):
+        pool.run(lambda _: together.wait(), range(2))
+    np.testing.assert_array_equal(encoder.encode(TEXTS, batch_size=2), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
+def test_pool_works_in_a_forked_child():
+    encoder = tiny_encoder()
+    arguments = encoder, encoder.encode(TEXTS, batch_size=2)
+    child = multiprocessing.get_context("fork").Process(target=_in_child, args=arguments, daemon=True)
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
