@@ -1,1 +1,28 @@
+"""Contrastive learning and Transformers from scratch, on NumPy and CuPy."""
+
+from tinyct import losses, nn
+from tinyct.autograd import Tensor, gradcheck, no_grad
+from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.models.encoder import Encoder
+from tinyct.objectives import Objective
+from tinyct.tasks.search import Index
+from tinyct.tasks.train import train
+from tinyct.text.tokenizer import Tokenizer
+from tinyct.training import optim
+
 __version__ = "0.1.0"
+__all__ = [
+    "Encoder",
+    "Index",
+    "Objective",
+    "Tensor",
+    "TinyctError",
+    "TinyctWarning",
+    "Tokenizer",
+    "gradcheck",
+    "losses",
+    "nn",
+    "no_grad",
+    "optim",
+    "train",
+]

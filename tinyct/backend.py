@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyct.errors import TinyctError, require, warn
+from tinyct.errors import TinyctError, check_count, require, warn
 
 Array = Any  # a NumPy or a CuPy array
 
@@ -42,6 +42,22 @@ def device_module(device: str) -> Any:
     except RuntimeError as error:
         raise TinyctError(f"device 'cuda' needs an NVIDIA GPU and its driver: {first_line(error)}") from error
     return cupy
+
+
+def gpu_name() -> str:
+    cuda = device_module("cuda").cuda
+    return cuda.runtime.getDeviceProperties(cuda.runtime.getDevice())["name"].decode()
+
+
+def working_dtype(precision: str, device: str) -> Any:
+    """The type of a model's states, or None for that of its weights, which are never narrowed."""
+    if precision not in ("float32", "bfloat16"):
+        raise TinyctError(f"precision is 'float32' or 'bfloat16', not {precision!r}")
+    if precision == "float32":
+        return None
+    if device != "cuda":
+        raise TinyctError("precision 'bfloat16' needs device 'cuda': on a CPU it would only be slower")
+    return require("ml_dtypes", "cuda13", "precision 'bfloat16'").bfloat16
 
 
 def to_host(x: Array) -> np.ndarray:
@@ -115,11 +131,10 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
     """Within this block, compute on `count` threads; None changes nothing."""
     if count is None:
         return contextlib.nullcontext()
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise TinyctError(f"threads must be a whole number of at least 1, not {count!r}")
+    count = check_count("threads", count, 1)
     if not _pool().can_limit_blas():
         warn("NumPy picks its own thread count: threads= needs the extra 'fast', or set OMP_NUM_THREADS")
-    return _pool().threads(int(count))
+    return _pool().threads(count)
 
 
 def thread_count() -> int:

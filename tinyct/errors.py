@@ -2,6 +2,7 @@
 
 import importlib
 import warnings
+from numbers import Integral
 from types import ModuleType
 
 
@@ -17,9 +18,17 @@ def warn(message: str) -> None:
     warnings.warn(message, TinyctWarning, stacklevel=3)
 
 
+def check_count(name: str, value: int, least: int) -> int:
+    if not isinstance(value, (int, Integral)) or value < least:
+        raise TinyctError(f"{name} should be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
 def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise TinyctError(f'{purpose} needs {module}: pip install ".[{extra}]" in the tinyct folder') from error
+        raise TinyctError(
+            f'{purpose} needs {module}: pip install ".[{extra}]" in the tinyct folder'
+        ) from error

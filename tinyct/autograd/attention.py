@@ -55,7 +55,7 @@ def attention(
     qh, kh, vh = by_head(q.data), by_head(k.data), by_head(v.data)
 
     def weights(i: slice, j: slice, pairs: slice) -> tuple[Array, Array]:
-        """One sequence's softmax and dropout mask, both (H, Q, K). Computed twice, so as not to store them."""
+        """One sequence's softmax and dropout mask, both (H, Q, K). Computed twice, never stored."""
         scores = qh[:, i] @ kh[:, j].swapaxes(1, 2) * scale
         _, Q, K = scores.shape
         if table is not None:

@@ -176,7 +176,7 @@ def has_kernel(check: Callable[..., None]) -> Callable[[Op], Op]:
     def decorate(twin: Op) -> Op:
         @functools.wraps(twin)
         def op(*inputs: Any, **settings: Any) -> Tensor:
-            arrays = [x if x is None else x.data for x in inputs]
+            arrays: list[Array] = [x if x is None else x.data for x in inputs]
             check(*arrays, **settings)
             kernel = backend.kernel(twin.__name__, arrays[0])
             if kernel and (result := kernel(*arrays, **settings)):

@@ -12,6 +12,7 @@ import numpy as np
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.attention import attention
 from tinyct.autograd.noise import Noise, fold
+from tinyct.backend import Array, array_module
 from tinyct.errors import TinyctError
 from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear, normal
 from tinyct.nn.module import Module
@@ -103,7 +104,7 @@ class Transformer(Module):
         self.blocks = [Block(config, init) for _ in range(config.layers)]
 
     def forward(self, batch: Batch, dtype: Any = None) -> Tensor:
-        """The last layer's states, (T, C). A half-precision `dtype` is used for all states, not for weights."""
+        """The last layer's states, (T, C). A half-precision `dtype` is for states, never for weights."""
         for x in self.states(batch, dtype):  # noqa: B007
             pass
         return x
@@ -118,6 +119,16 @@ class Transformer(Module):
         yield (x := basic.cast(x, dtype=x.dtype if dtype is None else dtype))
         for depth, block in enumerate(self.blocks, 1):
             yield (x := block(x, batch, depth))
+
+    def attention_weights(self, batch: Batch) -> Iterator[Array]:
+        """For a batch of one sequence of L tokens, each block's weights (heads, L, L)."""
+        batch, heads, L = self.ranked(batch), self.config.heads, len(batch.ids)
+        for block, x in zip(self.blocks, self.states(batch)):
+            # If each key's value is a one-hot row, then the mixture of values is the weights themselves.
+            one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), heads)))
+            q, k = block.attention.query(x), block.attention.key(x)
+            mixed = attention(q, k, one_hot, heads=heads, offsets=batch.offsets, ranks=batch.ranks)
+            yield mixed.data.reshape(L, heads, L).swapaxes(0, 1)
 
     def ranked(self, batch: Batch) -> Batch:
         """In a causal model, a token's rank is its position."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.folder import REQUIRED, Folder
+from tinyct.io.folder import Folder
+from tinyct.io.section import Section
 from tinyct.text.added import AddedToken
 from tinyct.text.characters import WHITESPACE
 from tinyct.text.normalize import Normalizer
@@ -17,42 +18,9 @@ GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 FAMILIES = {"bert": "BertTokenizer", "distilbert": "DistilBertTokenizer"}
 
 
-class Section:
-    """A JSON object that checks the type of each value it hands out, and knows where it came from."""
-
-    def __init__(self, values: Any, where: str) -> None:
-        self.values, self.where = values, where
-        if not isinstance(values, dict):
-            raise self.error(f"expected a JSON object, not {values!r:.40}")
-
-    def error(self, problem: str) -> TinyctError:
-        return TinyctError(f"{self.where}: {problem}")
-
-    def get(self, key: str, kind: type, default: Any = REQUIRED) -> Any:
-        value = self.values.get(key)
-        if value is None and default is REQUIRED:
-            raise self.error(f"{key!r} is missing")
-        if value is not None and type(value) is not kind:
-            raise self.error(f"{key!r} should be of type {kind.__name__}, not {value!r:.40}")
-        return default if value is None else value
-
-    def section(self, key: str, default: Any = REQUIRED) -> "Section":
-        return Section(self.get(key, dict, default), f"{self.where}, {key}")
-
-    def sections(self, key: str, default: Any = REQUIRED) -> list["Section"]:
-        return [Section(item, f"{self.where}, {key}") for item in self.get(key, list, default)]
-
-    def choice(self, key: str, *supported: Any, default: Any = None) -> Any:
-        value = default if self.values.get(key) is None else self.values[key]
-        if value not in supported:
-            raise self.error(f"{key} {value!r:.60} is not supported")
-        return value
-
-
 def read_recipe(folder: Folder) -> Recipe:
     config, steps = read_file(folder, "tokenizer_config.json"), read_file(folder, "tokenizer.json")
-    if (version := config.get("tinyct_format", int, FORMAT)) > FORMAT:
-        raise config.error(f"written in format {version} by a newer tinyct; upgrade tinyct to read it")
+    config.check_format(FORMAT)
     has_steps = folder.find("tokenizer.json") is not None
     name = class_name(folder, config, has_steps)
     generic = name in GENERIC_CLASSES

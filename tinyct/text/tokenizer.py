@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 
-from tinyct.errors import TinyctError
+from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
+from tinyct.io.section import Section
 from tinyct.text.added import AddedToken, Finder
 from tinyct.text.learn import learn_pieces
-from tinyct.text.load import Section, frame, read_recipe
+from tinyct.text.load import frame, read_recipe
 from tinyct.text.normalize import Normalizer, split_words
 from tinyct.text.recipe import BERT_ROLES, Recipe, bert_template, write_recipe
 from tinyct.text.wordpiece import MAX_CHARS, WordPiece
@@ -150,9 +150,3 @@ def check_text(text: str) -> str:
     if not isinstance(text, str):
         raise TinyctError(f"a text should be a str, not {type(text).__name__}")
     return text
-
-
-def check_count(name: str, value: int, least: int) -> int:
-    if not isinstance(value, (int, Integral)) or value < least:
-        raise TinyctError(f"{name} should be a whole number of at least {least}, not {value!r}")
-    return int(value)

@@ -1,0 +1,5 @@
+import sys
+
+from tinyct.cli import main
+
+sys.exit(main())

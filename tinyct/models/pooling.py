@@ -1,0 +1,76 @@
+"""From token states to one vector for each text: sentence-transformers' Pooling, Dense and Normalize."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyct.autograd import Tensor, basic, layers
+from tinyct.backend import array_module
+from tinyct.errors import TinyctError
+from tinyct.nn.layers import Linear
+from tinyct.nn.module import Module
+
+# Each mode, and its flag in older folders, where several at once are joined in this order.
+MODES = {
+    "cls": "pooling_mode_cls_token",
+    "max": "pooling_mode_max_tokens",
+    "mean": "pooling_mode_mean_tokens",
+    "mean_sqrt_len_tokens": "pooling_mode_mean_sqrt_len_tokens",
+    "weightedmean": "pooling_mode_weightedmean_tokens",
+    "lasttoken": "pooling_mode_lasttoken",
+}
+
+# By the name of PyTorch's class. A name from a file is only ever looked up here.
+DENSE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "Identity": lambda x: x,
+    "Tanh": basic.tanh,
+    "ReLU": basic.relu,
+    "GELU": layers.gelu,
+    "Sigmoid": lambda x: basic.tanh(x * 0.5) * 0.5 + 0.5,
+}
+
+
+@dataclass
+class Pooling:
+    modes: tuple[str, ...] = ("mean",)
+    include_prompt: bool = True
+
+    def __post_init__(self) -> None:
+        for mode in self.modes or [None]:
+            if not isinstance(mode, str) or mode not in MODES:
+                raise TinyctError(f"pooling {mode!r} is not supported: take one of {', '.join(MODES)}")
+
+    def __call__(self, x: Tensor, offsets: np.ndarray, prompt_length: int = 0) -> Tensor:
+        """(T, C) -> (N, C) for each mode, side by side."""
+        first = np.minimum(offsets[:-1] + (0 if self.include_prompt else prompt_length), offsets[1:] - 1)
+        vectors = [_pool(mode, x, offsets, first) for mode in self.modes]
+        return vectors[0] if len(vectors) == 1 else basic.concatenate(*vectors, axis=1)
+
+
+def _pool(mode: str, x: Tensor, offsets: np.ndarray, first: np.ndarray) -> Tensor:
+    """Pool the rows of each sequence from its `first` on."""
+    if mode in ("cls", "lasttoken"):
+        return layers.embedding(x, ids=first if mode == "cls" else offsets[1:] - 1)
+    if mode == "max":
+        xp = array_module(x.data)
+        rows = xp.asarray(np.maximum(layers.rows_by_sequence(offsets)[0], first[:, None]))  # (N, L)
+        winners = xp.take_along_axis(rows, x.data[rows].argmax(axis=1), axis=1)  # (N, C)
+        return x[winners, xp.arange(x.shape[1])]
+    rows, owner = np.arange(len(x)), np.repeat(np.arange(len(first)), np.diff(offsets))  # (T,)
+    weights = (rows >= first[owner]) * (rows - offsets[owner] + 1 if mode == "weightedmean" else 1)
+    totals = np.bincount(owner, weights)[owner] ** (0.5 if mode == "mean_sqrt_len_tokens" else 1)
+    return layers.pool(x, offsets=offsets, weights=weights / totals)
+
+
+class Dense(Module):
+    def __init__(self, linear: Linear, activation: str = "Tanh"):
+        self.linear, self.activation = linear, activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        return DENSE_ACTIVATIONS[self.activation](self.linear(x))
+
+
+class Normalize(Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return layers.normalize(x)

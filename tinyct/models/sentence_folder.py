@@ -1,0 +1,159 @@
+"""An encoder to and from sentence-transformers' folder: a checkpoint, a tokenizer and modules.json.
+
+Folders of any version are read. What is written is the older layout, which every version opens.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tinyct.errors import TinyctError
+from tinyct.io.folder import Folder, write_json
+from tinyct.io.safetensors import read_weights
+from tinyct.io.section import Section
+from tinyct.models.checkpoint import adopt, read_transformer, write_transformer, write_weights
+from tinyct.models.pooling import DENSE_ACTIVATIONS, MODES, Dense, Normalize, Pooling
+from tinyct.nn.layers import Linear, blank
+from tinyct.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from tinyct.models.encoder import Encoder
+
+SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")
+TEXT_ONLY = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}
+ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
+
+
+def read_encoder(folder: Folder) -> dict[str, Any]:
+    """The arguments of Encoder. A plain transformers folder gets mean pooling."""
+    (_, home), *modules = _list_modules(folder)
+    transformer, origin = read_transformer(home)
+    tokenizer, config = Tokenizer.from_folder(home), transformer.config
+    if tokenizer.vocab_size > config.vocab_size:
+        problem = f"the tokenizer has {tokenizer.vocab_size} tokens, and the model {config.vocab_size}"
+        raise TinyctError(f"{folder.name}: {problem}")
+
+    names = (f"sentence_{name}_config.json" for name in ("bert", origin.family.model_type))
+    reading = _file(home, next((name for name in names if home.has(name)), "sentence_bert_config.json"), {})
+    reading.only(
+        ["max_seq_length", "do_lower_case", "unpad_inputs"],
+        transformer_task="feature-extraction",
+        modality_config=TEXT_ONLY,
+        module_output_name="token_embeddings",
+    )
+    limit = reading.get("max_seq_length", int, tokenizer.model_max_length or config.positions)
+    general = _file(folder, "config_sentence_transformers.json", {})
+    general.choice("model_type", None, "SentenceTransformer")
+    general.choice("truncate_dim", None)
+    prompts = general.section("prompts", {})
+    return {
+        "tokenizer": tokenizer.lowercased() if reading.get("do_lower_case", bool, False) else tokenizer,
+        "transformer": transformer,
+        "origin": origin,
+        "max_seq_length": min(limit, config.positions),
+        "pooling": _read_pooling(modules[0][1], config.width) if modules else Pooling(),
+        "layers": [_read_layer(kind, place) for kind, place in modules[1:]],
+        "prompts": {name: prompts.get(name, str, "") for name in prompts.values},
+        "default_prompt_name": general.choice("default_prompt_name", None, *prompts.values),
+        "similarity_fn_name": general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
+    }
+
+
+def _file(folder: Folder, name: str, *default: Any) -> Section:
+    return Section(folder.json(name, *default), f"{folder.name}/{name}")
+
+
+def _list_modules(folder: Folder) -> list[tuple[str, Folder]]:
+    if not folder.has("modules.json"):
+        return [("Transformer", folder)]
+    file, modules = Section({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json"), []
+    for n, module in enumerate(file.sections("modules")):
+        name = module.get("type", str)
+        kind, expected = (
+            name.split(".")[-1],
+            [["Transformer"], ["Pooling"], ["Dense", "Normalize"]][min(n, 2)],
+        )
+        if not name.startswith("sentence_transformers.") or kind not in expected:
+            raise file.error(f"the module {name} is not supported; {' or '.join(expected)} can stand there")
+        modules.append((kind, folder.sub(module.get("path", str, ""))))
+    if len(modules) < 2:
+        raise file.error("a sentence encoder needs a Transformer and then a Pooling module")
+    return modules
+
+
+def _read_pooling(folder: Folder, width: int) -> Pooling:
+    file, widths = _file(folder, "config.json"), ["word_embedding_dimension", "embedding_dimension"]
+    file.only([*widths, "pooling_mode", "include_prompt", *MODES.values()])
+    for key in widths:
+        file.choice(key, None, width)
+    modes = file.values.get("pooling_mode") or [
+        mode for mode, flag in MODES.items() if file.get(flag, bool, False)
+    ]
+    try:
+        modes = tuple(modes or ["mean"]) if isinstance(modes, list) else (modes,)
+        return Pooling(modes, file.get("include_prompt", bool, True))
+    except TinyctError as error:
+        raise file.error(str(error)) from None
+
+
+def _read_layer(kind: str, folder: Folder) -> Dense | Normalize:
+    if kind == "Normalize":
+        _file(folder, "config.json", {}).only([], **ON_THE_VECTOR)
+        return Normalize()
+    file = _file(folder, "config.json")
+    file.only(["in_features", "out_features", "bias", "activation_function"], **ON_THE_VECTOR)
+    function = file.get("activation_function", str, "torch.nn.Tanh")
+    activation = function.split(".")[-1]
+    if not function.startswith("torch.nn.") or activation not in DENSE_ACTIVATIONS:
+        raise file.error(f"activation_function {function!r} is not supported")
+    sizes = file.get("in_features", int), file.get("out_features", int)
+    if not all(0 < size <= 1 << 24 for size in sizes):
+        raise file.error(f"the sizes {sizes} are out of range")
+    dense = Dense(Linear(*sizes, file.get("bias", bool, True), blank), activation)
+    adopt(dense, read_weights(folder), folder.name)
+    return dense
+
+
+def write_encoder(encoder: "Encoder", directory: Path, dtype: str = "float32") -> None:
+    write_transformer(encoder.transformer, encoder.origin, directory, dtype)
+    encoder.tokenizer.write(directory, encoder.max_seq_length)
+    reading = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
+    write_json(directory / "sentence_bert_config.json", reading)
+    general = {key: getattr(encoder, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
+    write_json(directory / "config_sentence_transformers.json", general)
+
+    modules = []
+    for n, module in enumerate([encoder.transformer, encoder.pooling, *encoder.layers]):
+        kind = type(module).__name__
+        path = f"{n}_{kind}" if n else ""
+        modules.append(
+            {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        )
+        (directory / path).mkdir(exist_ok=True)
+        if isinstance(module, Pooling):
+            write_json(
+                directory / path / "config.json", _pooling_config(module, encoder.transformer.config.width)
+            )
+        elif isinstance(module, Dense):
+            write_json(directory / path / "config.json", _dense_config(module))
+            write_weights(module.state_dict(), directory / path, dtype)
+    write_json(directory / "modules.json", modules)
+
+
+def _pooling_config(pooling: Pooling, width: int) -> dict[str, Any]:
+    config: dict[str, Any] = {"word_embedding_dimension": width}
+    if list(pooling.modes) == [mode for mode in MODES if mode in pooling.modes]:
+        config |= {flag: mode in pooling.modes for mode, flag in MODES.items()}
+    else:  # flags cannot state an order
+        config["pooling_mode"] = pooling.modes
+    return config if pooling.include_prompt else config | {"include_prompt": False}
+
+
+def _dense_config(dense: Dense) -> dict[str, Any]:
+    out_features, in_features = dense.linear.weight.shape
+    home = "linear" if dense.activation == "Identity" else "activation"
+    return {
+        "in_features": in_features,
+        "out_features": out_features,
+        "bias": dense.linear.bias is not None,
+        "activation_function": f"torch.nn.modules.{home}.{dense.activation}",
+    }

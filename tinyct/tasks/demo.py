@@ -1,0 +1,104 @@
+"""The main job in a minute, with nothing to download: learn to search Python's own docstrings.
+
+A docstring's first sentence and the rest of it, under its function's name, say one thing in two ways.
+That makes them a positive pair, which no one had to label.
+"""
+
+import ast
+import re
+import sysconfig
+import warnings
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.models.encoder import Encoder
+from tinyct.tasks.search import Index
+from tinyct.tasks.train import train
+
+QUERIES = ["delete a folder and all files in it", "wait for a thread to finish", "parse a date from a string"]
+SKIPPED = {"test", "tests", "site-packages", "dist-packages", "idlelib", "lib2to3", "encodings", "pydoc_data"}
+SETTINGS: dict[str, Any] = {"batch_size": 128, "max_length": 48, "lr": 3e-3, "vocab_size": 4000}
+
+
+class Doc(NamedTuple):
+    name: str
+    summary: str
+    rest: str
+
+    def pair(self) -> tuple[str, str]:
+        words = re.sub(r"[._]+|(?<=[a-z])(?=[A-Z])", " ", self.name)
+        return self.summary, f"{words} {self.rest}"
+
+
+def run_demo(
+    steps: int = 200, library: Path | None = None, progress: bool = False, **computing: Any
+) -> dict[str, Any]:
+    library = library or Path(sysconfig.get_path("stdlib"))
+    docs = list({doc.summary: doc for doc in docstrings(library)}.values())
+    if len(docs) < 100:
+        raise TinyctError(
+            f"the demo needs the sources of Python's standard library, and {library} lacks them"
+        )
+    pairs = [doc.pair() for doc in docs if zlib.crc32(doc.summary.encode()) % 10]
+    held_out = [doc.pair() for doc in docs if not zlib.crc32(doc.summary.encode()) % 10]
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "truncated", TinyctWarning)  # the opening of a docstring is enough
+        encoder = train("instance", pairs, steps=0, **SETTINGS, **computing).model
+        before = retrieval(encoder, held_out)
+        settings = {key: value for key, value in SETTINGS.items() if key != "vocab_size"}
+        train(
+            "instance",
+            pairs,
+            model=encoder,
+            steps=steps,
+            warmup=0.1,
+            progress=progress,
+            **settings,
+            **computing,
+        )
+        after, index = retrieval(encoder, held_out), Index(encoder)
+        index.add(f"{doc.name}: {doc.summary}" for doc in docs)
+    searches = {query: [hit._asdict() for hit in index.search(query, top=3)] for query in QUERIES}
+    return {
+        "trained_on": len(pairs),
+        "held_out": len(held_out),
+        "before": before,
+        "after": after,
+        "searches": searches,
+    }
+
+
+def retrieval(encoder: Encoder, pairs: list[tuple[str, str]]) -> dict[str, float]:
+    """How often, in percent, a pair's first text finds its second among all the second texts."""
+    scores = encoder.similarity(*(encoder.encode(texts) for texts in zip(*pairs)))
+    ranks = (scores >= scores.diagonal()[:, None]).sum(axis=1)
+    return {f"recall@{k}": 100 * float(np.mean(ranks <= k)) for k in (1, 10)}
+
+
+def docstrings(library: Path) -> Iterator[Doc]:
+    """Read from the source files; nothing is imported."""
+    tops = sorted(path for path in library.glob("*") if path.name not in SKIPPED)
+    for path in (path for top in tops for path in (sorted(top.rglob("*.py")) if top.is_dir() else [top])):
+        parts = path.relative_to(library).with_suffix("").parts
+        if path.suffix == ".py" and not SKIPPED & set(parts):
+            try:
+                tree = ast.parse(path.read_bytes())
+            except (OSError, SyntaxError, ValueError):
+                continue
+            yield from _definitions(tree, ".".join(parts).removesuffix(".__init__"))
+
+
+def _definitions(node: Any, name: str) -> Iterator[Doc]:
+    text = " ".join((ast.get_docstring(node) or "").replace("\n\n", " \0 ", 1).split())
+    summary, *rest = re.split(r"(?<=\.) |\0", text.encode(errors="replace").decode(), maxsplit=1)
+    if len(summary.split()) >= 4:
+        yield Doc(name, summary.strip(), "".join(rest).replace("\0", "").strip())
+    for child in node.body:
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield from _definitions(child, f"{name}.{child.name}")

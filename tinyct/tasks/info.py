@@ -1,0 +1,22 @@
+"""What works on this machine."""
+
+import importlib.metadata
+import platform
+from typing import Any
+
+from tinyct import __version__, backend
+from tinyct.errors import TinyctError
+
+
+def describe() -> dict[str, Any]:
+    facts: dict[str, Any] = {"tinyct": __version__, "python": platform.python_version()}
+    for package in ("numpy", "numba", "huggingface_hub"):
+        try:
+            facts[package] = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            facts[package] = "not installed"
+    facts |= {"threads": backend.thread_count(), "kernels": backend.kernel_path("cpu")}
+    try:
+        return facts | {"cuda": backend.gpu_name(), "cuda_kernels": backend.kernel_path("cuda")}
+    except TinyctError as error:
+        return facts | {"cuda": f"unavailable ({error})"}

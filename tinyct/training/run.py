@@ -1,0 +1,131 @@
+"""All that goes on around the steps: progress, evaluation, the log, checkpoints, resuming and stopping."""
+
+import contextlib
+import json
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from tinyct.errors import TinyctError
+from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
+from tinyct.models.sentence_folder import write_encoder
+from tinyct.training import state
+from tinyct.training.trainer import Trainer
+
+LOG = "metrics.jsonl"
+Record = dict[str, Any]
+
+
+def find_state(out: Path | None, resume: bool, overwrite: bool) -> Path | None:
+    """The training state to go on from, if there is one. Refuses an `out` whose contents would be lost."""
+    if resume and overwrite:
+        raise TinyctError("give --resume or --overwrite, not both")
+    if out is None and resume:
+        raise TinyctError("--resume needs --out, the folder of the run")
+    if out is None or is_vacant(out):
+        return None
+    if not out.is_dir():
+        raise TinyctError(f"{out} is a file, and --out takes a folder")
+    if not resume and not overwrite:
+        raise TinyctError(f"{out} is not empty: give --resume to go on with its run, or --overwrite")
+    found = Folder.open(out).find(state.FILE) if resume else None
+    # A run that was killed before its first checkpoint left only its log, and starts again.
+    if resume and not found and any(p.name != LOG and not p.name.startswith(".") for p in out.iterdir()):
+        raise TinyctError(f"{out} has no {state.FILE} to resume from: give another --out, or --overwrite")
+    return found
+
+
+@dataclass
+class Run:
+    trainer: Trainer
+    identity: dict[str, Any]
+    out: Path | None
+    save_every: int
+    evaluate: Callable[[], Record] | None = None
+    callback: Callable[[Record], Any] | None = None
+    history: list[Record] = field(default_factory=list)
+
+    def to_the_end(self, saved: Path | None, progress: bool) -> list[Record]:
+        trainer, steps = self.trainer, self.trainer.plan.steps
+        if saved:
+            self.history = state.read_state(saved, trainer, self.identity)
+        elif self.evaluate:
+            self.history = [{"step": 0, **self.evaluate()}]
+        if self.out:  # lines after the last checkpoint are about to be written again
+            with write_file(self.out / LOG) as file:
+                file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
+
+        bar = tqdm(total=steps, initial=trainer.done, unit="step", disable=not progress, dynamic_ncols=True)
+        with _held_signals() as signals, bar:
+            if trainer.done == steps:
+                self.save()
+            shown = {}
+            while trainer.done < steps:
+                record = trainer.step()
+                due = trainer.done % self.save_every == 0 or trainer.done == steps
+                if due:
+                    trainer.check_weights()
+                    record |= self.evaluate() if self.evaluate else {}
+                shown |= {key: f"{record[key]:.4g}" for key in ("loss", "spearman") if key in record}
+                bar.set_postfix(shown, refresh=False)
+                bar.update()
+                finished = False
+                try:
+                    self.report(record)
+                    finished = not signals
+                finally:  # also when the callback raises: that is how it stops a run
+                    if not due and not finished:
+                        trainer.check_weights()
+                    if due or not finished:
+                        self.save()
+                if not finished:
+                    break
+        return self.history
+
+    def report(self, record: Record) -> None:
+        self.history.append(record)
+        if self.out:
+            try:
+                with open(self.out / LOG, "a", encoding="utf-8") as file:
+                    print(json.dumps(record), file=file)
+            except OSError as error:
+                raise TinyctError(f"cannot write {self.out / LOG}: {error.strerror}") from error
+        if self.callback:
+            self.callback(dict(record))
+
+    def save(self) -> None:
+        """The model and the training state change together or not at all."""
+        if self.out:
+            with write_folder(self.out) as staging:
+                write_encoder(self.trainer.objective.encoder, staging)
+                state.write_state(staging, self.trainer, self.identity, self.history)
+
+
+@contextlib.contextmanager
+def _held_signals() -> Iterator[list[int]]:
+    """Hold back Ctrl-C and SIGTERM until the block ends, and list them. A second one acts at once."""
+    held: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {n: handler for n in numbers if (handler := signal.getsignal(n)) not in (None, signal.SIG_IGN)}
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def hold(number: int, _: Any) -> None:
+        held.append(number)
+        restore()
+
+    for number in handlers:
+        signal.signal(number, hold)
+    try:
+        yield held
+    finally:
+        restore()
+    if held:
+        signal.raise_signal(held[0])

@@ -1,0 +1,82 @@
+"""The training state: one safetensors file, saved with the model, from which a run goes on bit for bit."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.errors import TinyctError, warn
+from tinyct.io.jsontext import parse_json
+from tinyct.io.safetensors import read_safetensors, write_safetensors
+from tinyct.io.section import Section
+from tinyct.nn.module import check_state
+from tinyct.training.trainer import Trainer
+
+FILE = "training_state.safetensors"
+FORMAT = 1
+
+
+def write_state(directory: Path, trainer: Trainer, identity: dict[str, Any], history: list[Any]) -> None:
+    """`identity` is all that makes this run this run: objective, settings, data."""
+    arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
+    arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for the header
+    facts = {"tinyct_format": FORMAT, "step": trainer.done, "steps": trainer.plan.steps}
+    facts_json = json.dumps({**facts, "identity": identity, "machine": _machine(trainer)})
+    write_safetensors(directory / FILE, arrays, {"tinyct": facts_json})
+
+
+def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[Any]:
+    """Put the trainer where the saved run stood, and return its history. On any error, nothing changes."""
+    arrays, metadata = read_safetensors(path)
+    if "tinyct" not in metadata or "history" not in arrays:
+        raise TinyctError(f"{path} is not a training state of tinyct")
+    facts = Section(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
+    facts.check_format(FORMAT)
+    if change := _changes(facts.get("identity", dict), identity):
+        raise facts.error(
+            f"cannot resume, since {change}; repeat the first run's settings, or use --overwrite"
+        )
+    step, steps = facts.get("step", int), facts.get("steps", int)
+    if not 0 <= step <= trainer.plan.steps:
+        raise facts.error(f"cannot resume to step {trainer.plan.steps}: the run is at step {step} already")
+    history, live = parse_json(arrays.pop("history").tobytes(), str(path)), _arrays(trainer)
+    check_state({name: array.shape for name, array in live.items()}, arrays, f"{path}: ")
+
+    if steps != trainer.plan.steps:
+        warn(f"the run was planned for {steps} steps; its learning rate now follows {trainer.plan.steps}")
+    if change := _changes(facts.get("machine", dict), _machine(trainer)):
+        warn(f"{change}, so the resumed run may round differently from an unbroken one")
+    for name, array in live.items():
+        array[...] = backend.to_device(arrays.pop(name), backend.device_of(array))
+    trainer.done = trainer.optimizer.steps = step
+    return history
+
+
+def _arrays(trainer: Trainer) -> dict[str, backend.Array]:
+    optimizer = trainer.optimizer
+    arrays = {f"weights.{name}": array for name, array in trainer.objective.state_dict().items()}
+    for name, parameter in trainer.objective.named_parameters():
+        arrays[f"mean.{name}"], arrays[f"square.{name}"] = (
+            optimizer.mean[parameter],
+            optimizer.square[parameter],
+        )
+    return arrays
+
+
+def _machine(trainer: Trainer) -> dict[str, Any]:
+    encoder = trainer.objective.encoder
+    return {
+        "the device": encoder.device,
+        "the precision": encoder.precision,
+        "the thread count": backend.thread_count(),
+        "the kernel path": "kernels" if backend.kernel("linear", encoder.parameters()[0].data) else "twins",
+    }
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> str:
+    new = json.loads(json.dumps(new))  # as it would be stored: tuples become lists
+    return "; ".join(
+        f"{key} was {old[key]} and is now {new.get(key)}" for key in old if old[key] != new.get(key)
+    )
