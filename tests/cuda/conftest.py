@@ -9,7 +9,7 @@
     mutants.py     `survivors`: runs a check under AddressSanitizer, then again with each line broken.
 
 Start a kernel with `KERNEL(threads) name(` at the start of a line and outside any `#if`. Blocks have one
-dimension and whole warps. Every lane must reach a shuffle, and every thread a barrier: none may have returned.
+dimension and whole warps. Every lane must reach a shuffle, and every thread a barrier: none may leave early.
 
 Mark a test `emulated` or `gpu` if it makes sense only there. Builds are kept in build/emulated.
 """

@@ -1,9 +1,11 @@
-"""Compare a CUDA kernel with its float64 twin, and make sure that it was the kernel that ran."""
+"""What is asked of every CUDA kernel: that it compiles cleanly, and that it matches its float64 twin."""
 
+import re
 from unittest import mock
 
 import ml_dtypes
 import numpy as np
+from cupy_backends.cuda.libs import nvrtc
 
 import emulator
 from op_checks import twins
@@ -62,3 +64,15 @@ def assert_kernel_matches_twin(op, arrays, settings, dtype, parameters=(), order
         assert got.shape == want.shape
         np.testing.assert_allclose(got, want, rtol=0, atol=bound, equal_nan=False, err_msg=f"result {n}")
         assert all(np.array_equal(got, other) for other in again), f"result {n} changes from run to run"
+
+
+def assert_compiles(code, options, architecture):
+    """NVRTC takes the source, as CuPy would give it, and keeps every variable in registers."""
+    program = nvrtc.createProgram(code, "kernel.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [*options, f"-arch={architecture}", "-ftz=true", "--ptxas-options=-v"])
+    except nvrtc.NVRTCError as error:
+        raise AssertionError(nvrtc.getProgramLog(program)) from error
+    log = nvrtc.getProgramLog(program)
+    nvrtc.destroyProgram(program)
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, f"{options}\n{log}"

@@ -21,7 +21,7 @@ def survivors(check, mutations=()):
     cplusplus = subprocess.check_output(["g++", "-print-file-name=libstdc++.so"], text=True).strip()
     environment = {
         **os.environ,
-        "LD_PRELOAD": f"{library} {cplusplus}",  # the second, so that ASan finds the exceptions that CuPy throws
+        "LD_PRELOAD": f"{library} {cplusplus}",  # without the second, ASan stops at a C++ exception
         "ASAN_OPTIONS": "detect_leaks=0:symbolize=0:detect_stack_use_after_return=0:redzone=128",
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONPATH": os.pathsep.join(sys.path),

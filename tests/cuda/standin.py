@@ -153,6 +153,8 @@ class Module(types.ModuleType):
         vars(self).update(extras, _original=original, _twin=twin, __spec__=original.__spec__)
 
     def __getattr__(self, name):
+        if name.startswith("_") and not name.endswith("_"):  # the real CuPy looks up its own private parts
+            return getattr(self._original, name)
         original, value = getattr(self._original, name), getattr(self._twin, name)
         if isinstance(value, types.ModuleType):
             value = Module(original, value)

@@ -6,6 +6,7 @@ as a pointer to its first element, None as a null pointer, an int as `i64` and a
 
 import functools
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import ml_dtypes
 import numpy as np
 
 Array = Any  # a CuPy array
+Result = tuple[Array, Callable[[Array], Sequence[Array]]] | None  # (y, backward), or None to decline
 
 FLOAT32, BFLOAT16 = np.dtype(np.float32), np.dtype(ml_dtypes.bfloat16)
 
@@ -72,8 +74,13 @@ def _upload(content: bytes, given: np.dtype, shape: tuple[int, ...], dtype: Any)
     return cupy.asarray(np.frombuffer(content, given).reshape(shape), dtype)
 
 
-def dense(x: Array) -> Array:
-    """x, or None, as a kernel reads it: row after row, from an address that allows 16-byte loads."""
+def dense(x: Array, dtype: np.dtype | None = None) -> Array:
+    """x, or None, as a kernel reads it: row after row, from an address that allows 16-byte loads.
+
+    Give a gradient the `dtype` of its output: one that met a wider tensor on its way comes back wider.
+    """
+    if dtype is not None and x.dtype != dtype:
+        return x.astype(dtype, order="C")
     return x if x is None or (x.flags.c_contiguous and not x.data.ptr % 16) else x.copy()
 
 

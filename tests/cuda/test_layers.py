@@ -1,0 +1,149 @@
+"""The kernels of the layer ops against their float64 twins."""
+
+import cupy
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cuda_checks import BFLOAT16, TOLERANCE, assert_kernel_matches_twin, on_device
+from op_checks import assert_matches_twin
+from op_table import TABLE
+from tinyct import backend
+from tinyct.autograd import layers
+from tinyct.autograd.noise import Noise
+from tinyct_kernels.cuda import KERNELS
+
+# For each op, which inputs are parameters and so stay float32.
+PARAMETERS = {
+    "cross_entropy": (),
+    "dropout": (),
+    "embedding": (),
+    "gelu": (1,),
+    "layer_norm": (1, 2),
+    "linear": (1, 2),
+    "pool": (),
+}
+each_op = pytest.mark.parametrize("name", PARAMETERS)
+each_precision = pytest.mark.parametrize("dtype", TOLERANCE)
+
+
+def case(name, rows, width):
+    """The op's inputs and settings, with every option in use."""
+    rng = np.random.default_rng(rows + width)
+    (x, other), (scale, shift) = rng.normal(size=(2, rows, width)), rng.normal(size=(2, width))
+    noise = Noise(rng.integers(0, 2**32, rows, dtype=np.uint32), 37, 0.3)
+    offsets = np.array([0, 0, 1, rows // 3, rows, rows])
+    return {
+        "cross_entropy": ([3 * x], {"targets": rng.integers(0, width, rows)}),
+        "dropout": ([x], {"noise": noise}),
+        "embedding": ([x[:40]], {"ids": rng.geometric(0.3, rows) % min(rows, 40)}),
+        "gelu": ([2 * x, shift], {}),
+        "layer_norm": ([x, scale, shift, other], {"noise": noise}),
+        "linear": ([rng.normal(size=(rows, 24)), rng.normal(size=(width, 24)), shift], {}),
+        "pool": ([x], {"offsets": offsets, "weights": rng.random(rows)}),
+    }[name]
+
+
+def check(name, arrays, settings, dtype):
+    assert_kernel_matches_twin(TABLE[name][0], arrays, settings, dtype, PARAMETERS[name])
+
+
+def test_every_kernel_loads_and_has_tests():
+    assert backend.kernel_path("cuda") == "active"
+    assert set(KERNELS) == {*PARAMETERS, "adamw", "attention", "similarity_logsumexp"}
+
+
+@each_op
+@each_precision
+@given(drawn=st.data())
+def test_kernel_matches_twin_on_the_op_table(name, dtype, drawn):
+    cases = TABLE[name][1].filter(lambda case: name != "dropout" or case[1]["noise"])
+    check(name, *drawn.draw(cases), dtype)
+
+
+@each_op
+@each_precision
+@pytest.mark.parametrize("rows, width", [(67, 768), (11, 1021), (5, 4096), (1100, 40), (8300, 16)])
+def test_kernel_matches_twin_over_many_blocks(name, dtype, rows, width):
+    check(name, *case(name, rows, width), dtype)
+
+
+@pytest.mark.gpu
+@each_op
+@each_precision
+@pytest.mark.parametrize("rows, width", [(3000, 768), (40000, 24)])
+def test_kernel_matches_twin_on_a_full_gpu(name, dtype, rows, width):
+    check(name, *case(name, rows, width), dtype)
+
+
+@each_precision
+@pytest.mark.parametrize("width", [37, 1032])
+def test_dropout_draws_exactly_the_mask_of_the_twin(dtype, width):
+    _, settings = case("dropout", 300, width)
+    ones = cupy.ones((300, width), dtype)
+    y, backward = backend.kernel("dropout", ones)(ones, **settings)
+    mask = settings["noise"].mask(np, np.float32, width).astype(dtype)
+    assert np.array_equal(y.get(), mask) and np.array_equal(backward(ones)[0].get(), mask)
+
+
+def transposed(x):
+    return x.T.copy().T
+
+
+def off_the_16_byte_grid(x):
+    return cupy.concatenate([x.reshape(-1)[:1], x.reshape(-1)])[1:].reshape(x.shape)
+
+
+@each_op
+@each_precision
+@pytest.mark.parametrize("layout", [transposed, off_the_16_byte_grid])
+def test_layout_and_a_wider_broadcast_gradient_change_nothing(name, dtype, layout):
+    arrays, settings = case(name, 9, 16)
+    inputs = [
+        on_device(x.astype(np.float32 if n in PARAMETERS[name] else dtype)) for n, x in enumerate(arrays)
+    ]
+    kernel = backend.kernel(name, inputs[0])
+    y, backward = kernel(*inputs, **settings)
+    expected = y, *backward(cupy.ones(y.shape, y.dtype))
+    y, backward = kernel(*map(layout, inputs), **settings)
+    actual = y, *backward(cupy.broadcast_to(cupy.ones((), np.float32), y.shape))
+    for got, want in zip(actual, expected, strict=True):
+        assert got.dtype == want.dtype and np.array_equal(got.get(), want.get())
+    assert all(dx.base is None for dx in actual[1:]), "a view would be copied on its way to .grad"
+
+
+@pytest.mark.parametrize(
+    "name, width, dtype, tolerance",
+    [
+        *((name, 16, np.float64, 1e-12) for name in PARAMETERS),
+        ("layer_norm", 1025, np.float32, TOLERANCE[np.float32]),  # too wide for a block
+        ("linear", 16, np.float16, 2**-10),
+        ("linear", 16, BFLOAT16, 2**-7),  # the parameters too
+    ],
+)
+def test_a_declined_call_goes_to_the_twin(name, width, dtype, tolerance):
+    arrays, settings = case(name, 9, width)
+    inputs = [on_device(x.astype(dtype)) for x in arrays]
+    assert backend.kernel(name, inputs[0])(*inputs, **settings) is None
+    assert_matches_twin(TABLE[name][0], arrays, settings, dtype, "cuda", tolerance)
+
+
+@each_precision
+def test_extreme_values(dtype):
+    logits = np.array([[3e4, -3e4, 0, 29000], [-np.inf, 1, -np.inf, 2], [-1e30, -1e30, -1e30, -1e30]])
+    for row in logits:
+        check("cross_entropy", [row[None]], {"targets": np.array([3])}, dtype)
+    for z in -1e6, -60, 0, 60, 1e6:
+        for approximate in "none", "tanh":
+            check("gelu", [np.full((1, 8), z)], {"approximate": approximate}, dtype)
+    far_from_zero = 4096 + 32 * np.arange(64.0).reshape(4, 16)
+    check("layer_norm", [far_from_zero, np.ones(16), np.ones(16)], {}, dtype)
+    check("layer_norm", [np.zeros((2, 16)), np.ones(16), np.ones(16)], {}, dtype)
+
+
+def test_float32_products_keep_all_their_bits():
+    x, eye = np.full((256, 256), 1 + 2**-20, np.float32), np.eye(256, dtype=np.float32)  # TF32 would give 1
+    y, backward = backend.kernel(layers.linear.__name__, on_device(x))(on_device(x), on_device(eye))
+    dx, dweight, _ = backward(on_device(eye))
+    assert np.array_equal(y.get(), x) and np.array_equal(dweight.get(), x) and np.array_equal(dx.get(), eye)
