@@ -1,0 +1,212 @@
+"""Training and encoding on the device, against the same on the CPU."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from unittest import mock
+
+import cupy
+import numpy as np
+import pytest
+
+import emulator
+import standin
+import tinyct
+from helpers import TEXTS, assert_same_weights, tiny_encoder
+from op_checks import twins
+from tinyct import backend, cli
+from tinyct.objectives import OBJECTIVES
+from tinyct.training.optim import AdamW
+from tinyct.training.trainer import Trainer
+
+pytestmark = pytest.mark.filterwarnings("error::tinyct.errors.TinyctWarning")  # as of a kernel not loaded
+each_precision = pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+
+
+def train(objective="simcse", **options):
+    options = {"model": tiny_encoder(), "steps": 3, "batch_size": 6, "lr": 1e-3, "device": "cuda"} | options
+    return tinyct.train(objective, TEXTS, **options)
+
+
+def gradients_and_history(objective, **options):
+    """The first step's gradients, end to end."""
+    seen, step = [], AdamW.step
+
+    def watched(optimizer):
+        seen.append(np.concatenate([backend.to_host(p.grad).ravel() for p in optimizer.params]))
+        return step(optimizer)
+
+    with mock.patch.object(AdamW, "step", watched):
+        history = train(objective, **options)
+    return seen[0], history
+
+
+@pytest.mark.parametrize(
+    "objective, pooling, precision, path",
+    [
+        ("simcse", "cls", "float32", contextlib.nullcontext),
+        ("simcse", "cls", "bfloat16", contextlib.nullcontext),
+        ("instance", "mean,max", "float32", contextlib.nullcontext),
+        ("instance", "mean,max", "float32", twins),
+        ("instance", "mean", "bfloat16", contextlib.nullcontext),  # no max: rounding would change who wins
+    ],
+)
+def test_training_with_dropout_follows_the_cpu(objective, pooling, precision, path):
+    tolerance = {"float32": 2e-5, "bfloat16": 2**-5}[precision]
+    with twins():
+        want, expected = gradients_and_history(objective, pooling=pooling, device="cpu")
+    with path():
+        got, history = gradients_and_history(objective, pooling=pooling, precision=precision)
+    assert history.model.device == "cuda" and all(p.dtype == np.float32 for p in history.model.parameters())
+    assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want)
+    for record, reference in zip(history, expected, strict=True):
+        assert record == pytest.approx(reference, rel=tolerance)
+
+
+@each_precision
+def test_kernels_serve_the_whole_model(precision):
+    served, load = set(), backend.kernel
+
+    def watched(name, x):
+        def kernel(*arrays, **settings):
+            result = load(name, x)(*arrays, **settings)
+            assert result is not None, f"{name} declined"
+            served.add(name)
+            return result
+
+        return kernel
+
+    with mock.patch.object(backend, "kernel", watched):
+        train(steps=1, precision=precision)
+    assert served == set(sys.modules["tinyct_kernels.cuda"].KERNELS) - {"cross_entropy"}
+
+
+@pytest.mark.emulated
+@each_precision
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("pooling", ["cls", "mean,max"])
+def test_nothing_waits_from_the_forward_pass_to_the_update(objective, pooling, precision):
+    counts, loss, step = [], Trainer.loss, AdamW.step
+
+    def before(trainer):
+        counts.append((standin.waits, emulator.launches))
+        return loss(trainer)
+
+    def after(optimizer):
+        norm = step(optimizer)
+        counts.append((standin.waits, emulator.launches))
+        return norm
+
+    with mock.patch.object(Trainer, "loss", before), mock.patch.object(AdamW, "step", after):
+        train(objective, steps=1, pooling=pooling, precision=precision)
+    waits, launches = np.subtract(counts[1], counts[0])
+    assert waits == 0 and launches > 0
+
+
+@each_precision
+def test_a_resumed_run_is_the_unbroken_run(precision, tmp_path):
+    def stop(record):
+        if record["step"] == 2:
+            raise KeyboardInterrupt
+
+    unbroken = train(steps=4, precision=precision)
+    with pytest.raises(KeyboardInterrupt):
+        train(steps=4, precision=precision, out=tmp_path, callback=stop)
+    resumed = train(steps=4, precision=precision, out=tmp_path, resume=True)
+    assert resumed == unbroken
+    assert_same_weights(resumed.model.to("cpu"), unbroken.model.to("cpu"))
+
+
+@pytest.mark.parametrize("precision, tolerance", [("float32", 2e-5), ("bfloat16", 2**-5)])
+def test_a_checkpoint_from_the_gpu_opens_and_encodes_on_either_device(precision, tolerance, tmp_path):
+    trained = train(steps=1, precision=precision, out=tmp_path).model
+    on_cpu, on_gpu = (
+        tinyct.Encoder.load(tmp_path),
+        tinyct.Encoder.load(tmp_path, device="cuda", precision=precision),
+    )
+    assert_same_weights(on_cpu, trained.to("cpu"))
+    texts = [*TEXTS, ""]
+    with twins():
+        want, weights = on_cpu.encode(texts), on_cpu.attention_weights(texts[0])
+    got = on_gpu.encode(texts, batch_size=5)
+    assert on_gpu.device == "cuda" and type(got) is np.ndarray and got.dtype == np.float32
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max())
+    np.testing.assert_allclose(on_gpu.attention_weights(texts[0]), weights, rtol=0, atol=tolerance)
+
+
+def test_a_loss_that_is_not_finite_changes_no_weight():
+    model = tiny_encoder()
+    with pytest.raises(tinyct.TinyctError, match="not finite .* at step 1"), np.errstate(all="ignore"):
+        train(model=model, temperature=1e-45)
+    assert_same_weights(model.to("cpu"), tiny_encoder())
+
+
+@pytest.fixture
+def command(tmp_path):
+    """The arguments of a run of four steps that saves to tmp_path / "out" after every second one."""
+    tiny_encoder().save(tmp_path / "start")
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
+    paths = [str(tmp_path / "texts.txt"), "--model", str(tmp_path / "start"), "--out", str(tmp_path / "out")]
+    return [
+        "train",
+        "simcse",
+        *paths,
+        "--steps",
+        "4",
+        "--save-every",
+        "2",
+        "--batch-size",
+        "6",
+        "--device",
+        "cuda",
+    ]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def no_memory():
+    if cupy.ndarray is standin.ndarray:
+        return mock.patch.object(standin, "largest", 0)
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(1)
+    return cupy.cuda.using_allocator(pool.malloc)
+
+
+def test_running_out_of_memory_gives_one_line_and_leaves_the_checkpoint(command, tmp_path, capsys):
+    saved, step = {}, Trainer.step
+
+    def starved(trainer):
+        if trainer.done < 2:
+            return step(trainer)
+        saved.update(contents(tmp_path / "out"))
+        with no_memory():
+            return step(trainer)
+
+    with mock.patch.object(Trainer, "step", starved):
+        assert cli.main(command) == 2
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if line.startswith("tinyct:")]
+    assert "out of memory; try a smaller batch" in line
+    assert saved and contents(tmp_path / "out") == saved
+    assert cli.main([*command, "--resume"]) == 0
+
+
+@pytest.mark.parametrize(
+    "prelude, message",
+    [
+        ("sys.modules['cupy'] = None", 'needs cupy: pip install ".[cuda13]"'),
+        ("os.environ['CUDA_VISIBLE_DEVICES'] = ''", "needs an NVIDIA GPU and its driver"),
+    ],
+)
+def test_no_cupy_or_no_driver_gives_one_line_and_leaves_the_checkpoint(command, tmp_path, prelude, message):
+    train(steps=0, device="cpu", out=tmp_path / "out")
+    saved = contents(tmp_path / "out")
+    script = f"import os, sys; {prelude}; from tinyct.cli import main; sys.exit(main())"
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    arguments = [sys.executable, "-c", script, *command, "--overwrite"]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and message in line
+    assert contents(tmp_path / "out") == saved
