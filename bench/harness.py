@@ -1,4 +1,4 @@
-"""Time tinyct and its peers side by side: a process for each, taking turns, so that both meet the same machine.
+"""Time tinyct and its peers: a process for each, taking turns, so that all meet the same machine.
 
 A job is a function at the top of a module. It does its set-up and returns `run`, which does the timed
 work, waits for any device, and returns a small NumPy array by which the jobs are checked to agree.
@@ -61,7 +61,7 @@ class Workers:
             process.join()
 
     def compare(self, jobs: Mapping[str, Callable[[], Any]], rounds: int, warm: int = 1) -> dict[str, Result]:
-        """`jobs` has, by worker, a job with its arguments bound. They are set up together, then timed in turn."""
+        """`jobs` has a job for each worker, its arguments bound. All are set up, then timed in turn."""
         for name, job in jobs.items():
             self.pipes[name].send(job)
         results = {name: Result(self._answer(name)) for name in jobs}

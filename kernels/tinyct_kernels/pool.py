@@ -101,7 +101,7 @@ def threads(count: int) -> Iterator[None]:
 
 
 def run(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """`function` of each item, in order. The caller works too, and work within an item is not shared again."""
+    """`function` of each item, in order. The caller works too. Work within an item is not shared again."""
     helpers = min(size(), len(items)) - 1
     results: list[Any] = [None] * len(items)
     waiting = list(enumerate(items))[::-1]

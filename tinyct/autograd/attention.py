@@ -45,7 +45,8 @@ def attention(
     def by_head(x: Array) -> Array:
         return x.reshape(len(x), heads, x.shape[1] // heads).swapaxes(0, 1)  # (H, tokens, D), a view
 
-    def relative(Q: int, K: int, reach: int) -> Array:
+    def relative(scores: Array, table: Array) -> Array:
+        (_, Q, K), reach = scores.shape, table.shape[1] // 2
         distance = xp.arange(K) - xp.arange(K - Q, K)[:, None]  # (Q, K)
         return xp.clip(distance, -reach, reach) + reach
 
@@ -59,7 +60,7 @@ def attention(
         scores = qh[:, i] @ kh[:, j].swapaxes(1, 2) * scale
         _, Q, K = scores.shape
         if table is not None:
-            scores = scores + table.data[:, relative(Q, K, table.shape[1] // 2)]
+            scores = scores + table.data[:, relative(scores, table)]
         if bias is not None:
             scores = scores + bias.data[:, pairs].reshape(heads, Q, K)
         if ranks is not None:
@@ -85,7 +86,7 @@ def attention(
             by_head(dq)[:, i] = dscores @ kh[:, j] * scale
             by_head(dk)[:, j] = dscores.swapaxes(1, 2) @ qh[:, i] * scale
             if dtable is not None:
-                xp.add.at(dtable, (slice(None), relative(*p.shape[1:], dtable.shape[1] // 2)), dscores)
+                xp.add.at(dtable, (slice(None), relative(dscores, dtable)), dscores)
             if dbias is not None:
                 dbias[:, pairs] = dscores.reshape(heads, -1)
         return gradients

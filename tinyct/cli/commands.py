@@ -29,7 +29,7 @@ def demo(as_json: bool = False, **computing: Any) -> None:
     result = run_demo(progress=True, **computing)
     lines = [
         f"Trained from scratch on {result['trained_on']:,} docstrings of Python's standard library.",
-        f"Given the first sentence of one of {result['held_out']:,} held-out docstrings, find the rest of it:",
+        f"From the first sentence of each of {result['held_out']:,} held-out docstrings, find the rest:",
         "",
     ]
     for when in ("before", "after"):

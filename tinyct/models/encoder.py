@@ -144,7 +144,7 @@ class Encoder(Module):
                 yield vectors[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
 
     def similarity(self, a: Any, b: Any) -> np.ndarray:
-        """(N, M): each vector of a against each of b, by the model's own measure, the cosine unless it says."""
+        """(N, M): each vector of a against each of b, by the cosine unless the model names a measure."""
         if any(np.asarray(x).dtype.kind not in "fiu" for x in (a, b)):
             raise TinyctError("similarity takes vectors: encode the texts first")
         a, b = (np.atleast_2d(np.asarray(x, np.float32)) for x in (a, b))

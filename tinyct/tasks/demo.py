@@ -36,7 +36,7 @@ class Doc(NamedTuple):
 
 
 def run_demo(
-    steps: int = 200, library: Path | None = None, progress: bool = False, **computing: Any
+    steps: int = 150, library: Path | None = None, progress: bool = False, **computing: Any
 ) -> dict[str, Any]:
     library = library or Path(sysconfig.get_path("stdlib"))
     docs = list({doc.summary: doc for doc in docstrings(library)}.values())

@@ -1,4 +1,4 @@
-"""Settings by name, as `--set KEY=VALUE` gives them: each is checked against the type of a dataclass field."""
+"""Settings by name, as `--set KEY=VALUE` gives them, checked against the types of dataclass fields."""
 
 import dataclasses
 import math

@@ -28,7 +28,7 @@ class TokenViews:
     def __call__(self, ids: list[int], key: int, max_length: int) -> list[int]:
         """One of the views, chosen at random. The same key gives the same result."""
         rng, ids = np.random.default_rng(key), list(ids)
-        name = self.names[rng.integers(len(self.names))] if self.names else None
+        name = self.names[int(rng.integers(len(self.names)))] if self.names else None
         places = [n for n, token in enumerate(ids) if token not in self.tokenizer.special_ids]
         picked = [n for n, draw in zip(places, rng.random(len(places))) if draw < self.rate]
         if name == "delete" and picked and picked == places:

@@ -64,7 +64,7 @@ class Run:
         with _held_signals() as signals, bar:
             if trainer.done == steps:
                 self.save()
-            shown = {}
+            shown: dict[str, str] = {}
             while trainer.done < steps:
                 record = trainer.step()
                 due = trainer.done % self.save_every == 0 or trainer.done == steps

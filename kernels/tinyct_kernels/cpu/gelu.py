@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from tinyct_kernels import pool
 from tinyct_kernels.cpu.jit import (
-    OPTIONS,
     F,
     Int,
     Matrix,
@@ -15,13 +13,14 @@ from tinyct_kernels.cpu.jit import (
     OutVector,
     Vector,
     exp,
+    inlined,
     kernel,
     rows_of,
     serves,
 )
 
 
-@numba.njit(inline="always", **OPTIONS)
+@inlined
 def _gate(z: Any, tanh: Any) -> Any:
     """P(normal < z), or what stands for it, and its slope. Both forms need a single exp."""
     if tanh:  # (1 + tanh(u)) / 2 is the sigmoid of 2u

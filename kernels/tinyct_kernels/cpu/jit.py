@@ -4,10 +4,9 @@ import typing
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import numba
+import numba.extending
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 F = np.float32  # a bare constant is float64 to Numba, and would halve the width of every vector
 
@@ -24,6 +23,8 @@ Int = Annotated[int, types.int64]
 # Sums may be regrouped, so that they vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 helper: Callable[[Any], Any] = numba.njit(**OPTIONS)
+inlined: Callable[[Any], Any] = numba.njit(inline="always", **OPTIONS)  # a call would stop a loop vectorising
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -78,7 +79,7 @@ def drop(x: Any, key: Any, threshold: Any, scale: Any, y: Any) -> None:
 
 @intrinsic
 def _two_to_the(context: Any, n: Any) -> Any:
-    """2**n for a whole float32 n. Adding 2**23 leaves n + 127 in the low bits; a shift makes it the exponent."""
+    """2**n for a whole float32 n. Adding 2**23 puts n + 127 in the low bits, to shift into the exponent."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (n,), int32 = arguments, context.get_value_type(types.int32)
@@ -88,9 +89,9 @@ def _two_to_the(context: Any, n: Any) -> Any:
     return types.float32(types.float32), generate
 
 
-@numba.njit(inline="always", **OPTIONS)
+@inlined
 def exp(x: Any) -> Any:
-    """exp for x up to 88, to about 2e-7, in a form that vectorises: 2**n times a Taylor series of the rest."""
+    """exp for x up to 88, to about 2e-7, in a form that vectorises: 2**n times a Taylor series."""
     n = np.floor(x * F(1.4426950408889634) + F(0.5))
     r = x - n * F(0.6931471805599453)
     series = F(1 / 24) + r * (F(1 / 120) + r * F(1 / 720))
@@ -114,7 +115,7 @@ def dot(x: Any, y: Any) -> Any:
     return result
 
 
-@numba.njit(**OPTIONS | {"fastmath": {"nnan", "nsz", "reassoc"}})
+@numba.njit(nogil=True, fastmath={"nnan", "nsz", "reassoc"})
 def largest(x: Any) -> Any:
     """The maximum, and at least -1e30, so that it can be subtracted from -inf. It may pass over a NaN."""
     result = F(-1e30)

@@ -5,9 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from tinyct_kernels.cpu.jit import helper
+from tinyct_kernels.cpu.jit import helper, intrinsic
 
 ROWS, LANES = 4, 16  # a tile of the result that stays in registers: eight of AVX2's sixteen
 

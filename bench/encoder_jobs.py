@@ -1,0 +1,125 @@
+"""Encoding and a SimCSE step, in tinyct and in PyTorch, for the CPU and the GPU benchmarks.
+
+Each job imports its own library only, so that its process's memory is its own. Tokenising is timed.
+"""
+
+import gzip
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+
+def read_sentences(path: Path) -> list[str]:
+    """The distinct sentences of an STS file, shuffled. Distinct, because tinyct encodes a repeat only once."""
+    with gzip.open(path, "rt", encoding="utf-8") as file:
+        texts = [text for line in list(file)[1:] for text in line.split("\t")[:2]]
+    texts = list({"".join(text.lower().split()): text for text in texts}.values())
+    return [texts[n] for n in np.random.default_rng(0).permutation(len(texts))]
+
+
+def load_tinyct(model: str, threads: int, device: str = "cpu", precision: str = "float32"):
+    import tinyct
+
+    warnings.simplefilter("ignore", tinyct.TinyctWarning)
+    return tinyct.Encoder.load(model, threads=threads, device=device, precision=precision)
+
+
+def load_torch(model: str, threads: int, device: str = "cpu"):
+    import torch
+    import transformers
+    from sentence_transformers import SentenceTransformer
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.set_num_threads(threads)
+    return SentenceTransformer(model, device=device)
+
+
+def tinyct_encode(model: str, texts: list[str], threads: int):
+    encoder = load_tinyct(model, threads)
+    return lambda: encoder.encode(texts)
+
+
+def torch_encode(model: str, texts: list[str], threads: int, batch_size: int):
+    encoder = load_torch(model, threads)
+    return lambda: encoder.encode(texts, batch_size=batch_size)
+
+
+def tinyct_steps(
+    model: str, batches: list[list[str]], length: int, threads: int, device: str, precision: str
+):
+    """One run is a step on each batch. Before any, the output is the first batch's loss without dropout."""
+    from tinyct import backend, losses, no_grad
+    from tinyct.nn import normal
+    from tinyct.objectives.simcse import SimCSE
+    from tinyct.text.truncation import Truncation
+    from tinyct.training.trainer import Plan, Trainer
+
+    encoder, objective, size = (
+        load_tinyct(model, threads, device, precision),
+        SimCSE(head=False),
+        len(batches[0]),
+    )
+    encoder.max_seq_length = length
+    with no_grad():
+        output = losses.info_nce(encoder(batches[0]), encoder(batches[1]), 0.05).item()
+    objective.setup(encoder, Truncation(encoder.tokenizer, length), normal(0))
+    trainer = Trainer(objective, [(text,) for batch in batches for text in batch], Plan(10**6, size, 3e-5))
+    trainer.indices = lambda: np.arange(size) + size * (trainer.done % len(batches))  # the peer's batches
+
+    def run():
+        with backend.threads(threads):
+            for _ in batches:
+                trainer.step()
+        return output
+
+    if device == "cuda":
+        run.memory = backend.device_module(device).get_default_memory_pool().total_bytes
+    return run
+
+
+def torch_steps(model: str, batches: list[list[str]], length: int, threads: int, device: str, precision: str):
+    """The same: both views in one pass, padded to the batch's longest, fused attention and fused AdamW."""
+    import torch
+    from torch.nn import functional
+
+    encoder = load_torch(model, threads, device)
+    optimizer = torch.optim.AdamW(encoder.parameters(), 3e-5, weight_decay=0, fused=True)
+
+    def loss(first: list[str], second: list[str] | None = None):
+        texts, copies = (first + second, 1) if second else (first, 2)
+        tokens = encoder.tokenizer(
+            texts, padding=True, truncation=True, max_length=length, return_tensors="pt"
+        )
+        with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
+            vectors = encoder({name: x.to(device).repeat(copies, 1) for name, x in tokens.items()})
+        a, b = functional.normalize(vectors["sentence_embedding"].float()).chunk(2)
+        return functional.cross_entropy(a @ b.T / 0.05, torch.arange(len(a), device=device))
+
+    encoder.eval()
+    with torch.no_grad():
+        output = loss(batches[0], batches[1]).item()
+    encoder.train()
+
+    def run():
+        for batch in batches:
+            value = loss(batch)
+            value.backward()
+            torch.nn.utils.clip_grad_norm_(encoder.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            value.item()
+        return output
+
+    if device == "cuda":
+        run.memory = torch.cuda.max_memory_reserved
+    return run
+
+
+def forward_flops(model: str, texts: list[str], length: int | None = None) -> float:
+    """The useful arithmetic of one pass: the products of the real tokens, with no padding."""
+    encoder = load_tinyct(model, 1)
+    c, length = encoder.transformer.config, length or encoder.max_seq_length
+    lengths = np.array([len(encoder.tokenizer.encode(text, length)) for text in texts], float)
+    return c.layers * (lengths * (8 * c.width**2 + 4 * c.width * c.hidden + 4 * c.width * lengths)).sum()
