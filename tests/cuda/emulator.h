@@ -183,7 +183,9 @@ inline unsigned __ballot_sync(unsigned, bool vote, LINE) {
 }
 inline bool __any_sync(unsigned mask, bool vote, LINE) { return __ballot_sync(mask, vote, line); }
 inline bool __all_sync(unsigned mask, bool vote, LINE) { return !__ballot_sync(mask, !vote, line); }
-inline bool __syncthreads_or(bool vote, LINE) { return memchr(emulator::block_exchange(vote, line), 1, blockDim.x); }
+inline bool __syncthreads_or(bool vote, LINE) {
+    return memchr(emulator::block_exchange(vote, line), 1, blockDim.x);
+}
 #undef LINE
 
 inline float __uint_as_float(unsigned bits) { float x; return memcpy(&x, &bits, 4), x; }

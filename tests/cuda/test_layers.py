@@ -10,7 +10,6 @@ from cuda_checks import BFLOAT16, TOLERANCE, assert_kernel_matches_twin, on_devi
 from op_checks import assert_matches_twin
 from op_table import TABLE
 from tinyct import backend
-from tinyct.autograd import layers
 from tinyct.autograd.noise import Noise
 from tinyct_kernels.cuda import KERNELS
 
@@ -87,6 +86,14 @@ def test_dropout_draws_exactly_the_mask_of_the_twin(dtype, width):
     assert np.array_equal(y.get(), mask) and np.array_equal(backward(ones)[0].get(), mask)
 
 
+@each_precision
+@pytest.mark.parametrize("words", [256, 30522, 70000])
+def test_a_whole_vocabulary(dtype, words):
+    ids = np.array([words - 1, 0, words - 1, words // 2])
+    check("cross_entropy", case("cross_entropy", 4, words)[0], {"targets": ids}, dtype)
+    check("embedding", [np.random.default_rng(0).normal(size=(words, 8))], {"ids": ids}, dtype)
+
+
 def transposed(x):
     return x.T.copy().T
 
@@ -144,6 +151,6 @@ def test_extreme_values(dtype):
 
 def test_float32_products_keep_all_their_bits():
     x, eye = np.full((256, 256), 1 + 2**-20, np.float32), np.eye(256, dtype=np.float32)  # TF32 would give 1
-    y, backward = backend.kernel(layers.linear.__name__, on_device(x))(on_device(x), on_device(eye))
+    y, backward = backend.kernel("linear", on_device(x))(on_device(x), on_device(eye))
     dx, dweight, _ = backward(on_device(eye))
     assert np.array_equal(y.get(), x) and np.array_equal(dweight.get(), x) and np.array_equal(dx.get(), eye)

@@ -55,7 +55,8 @@ MUTATIONS = {
     check_layer_norm: [
         ("__syncthreads();  // all are written", ""),
         ("__syncthreads();  // all are read", "//"),
-        ("if (inside) z =", "z ="),
+        ("z = {};\n    if (inside)", "z = {};"),
+        ("at);\n        if (inside) z =", "at); z ="),
         ("inside ? squares : 0", "squares"),
         ("if (!inside) return;", ""),
         ("inside ? load(weight + column) : Pack{}", "load(weight + column)"),
@@ -63,7 +64,7 @@ MUTATIONS = {
         ("if (!inside) continue;", ""),
         ("if (inside) store", "store"),
     ],
-    check_cross_entropy: [("column < (int)width", "column <= (int)width")],
+    check_cross_entropy: [(" if (column < (int)width)", "")],
     check_adamw: [
         ("min(p.size - start, (i64)CHUNK)", "CHUNK"),
         ("i < (int)p.size; i += 256) sum", "i <= (int)p.size; i += 256) sum"),

@@ -13,8 +13,8 @@ DEVICE Pack summed(Pack& factor, const real* x, const real* residual, i64 row, i
     return value;
 }
 
-KERNEL(1024) forward(real* y, float* moments, const float* bias, double eps, const float* weight, const real* x,
-                    const real* residual, i64 width, DROPOUT) {
+KERNEL(1024) forward(real* y, float* moments, const float* bias, double eps, const float* weight,
+                     const real* x, const real* residual, i64 width, DROPOUT) {
     i64 row = blockIdx.x;
     int column = my_column();
     bool inside = column < width;
@@ -35,8 +35,8 @@ KERNEL(1024) forward(real* y, float* moments, const float* bias, double eps, con
 }
 
 KERNEL(1024) backward(real* dx, real* dresidual, float* dweight, float* dbias, const real* dy,
-                     const float* moments, i64 rows, const float* weight, const real* x, const real* residual,
-                     i64 width, DROPOUT) {
+                      const float* moments, i64 rows, const float* weight, const real* x,
+                      const real* residual, i64 width, DROPOUT) {
     int column = my_column();
     bool inside = column < width;
     Pack scale = inside ? load(weight + column) : Pack{}, dscale = {}, dshift = {};
@@ -44,7 +44,8 @@ KERNEL(1024) backward(real* dx, real* dresidual, float* dweight, float* dbias, c
         i64 at = row * width + column;
         Pack factor = {}, z = {}, dz = {};
         float mean = moments[2 * row], shrink = moments[2 * row + 1], level = 0, along = 0;
-        if (inside) dz = load(dy + at), z = summed(factor, x, residual, row, width, keys, site, threshold, boost);
+        if (inside) dz = load(dy + at);
+        if (inside) z = summed(factor, x, residual, row, width, keys, site, threshold, boost);
         EACH(i) {
             z[i] = (z[i] - mean) * shrink;
             dscale[i] += dz[i] * z[i], dshift[i] += dz[i];

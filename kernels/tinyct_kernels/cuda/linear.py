@@ -29,29 +29,20 @@ def linear(x: Array, weight: Array, bias: Array = None, /) -> Result:
     program, packs = VARIANTS.pick(dtype, width)
     grid = sweep(max(to_round, to_fill), packs)
     program.prepare(*grid, rounded, weight, to_round, y, dense(bias), to_fill, width)
-    multiply(y, x, rounded, rows, inner, width, flip_b=True, add=bias is not None)
+    multiply(y, x, rounded, rows, inner, width, flip="b", add=bias is not None)
 
     def backward(dy: Array) -> tuple[Array, Array, Array]:
         dy, dx, dweight = dense(dy, dtype), cupy.empty(x.shape, dtype), cupy.empty(weight.shape, FLOAT32)
         multiply(dx, dy, rounded, rows, width, inner)
-        multiply(dweight, dy, x, width, rows, inner, flip_a=True)
+        multiply(dweight, dy, x, width, rows, inner, flip="a")
         return dx, dweight, None if bias is None else sum_rows(dy)
 
     return y, backward
 
 
-def multiply(
-    c: Array,
-    a: Array,
-    b: Array,
-    m: int,
-    k: int,
-    n: int,
-    flip_a: bool = False,
-    flip_b: bool = False,
-    add: bool = False,
-) -> None:
-    """Set c (m, n) to a (m, k) @ b (k, n), or `add` that to it. A flipped operand is stored transposed."""
+def multiply(c: Array, a: Array, b: Array, m: int, k: int, n: int, flip: str = "", add: bool = False) -> None:
+    """Set c (m, n) to a (m, k) @ b (k, n), or `add` that to it. `flip` names an operand stored transposed."""
+    flip_a, flip_b = flip == "a", flip == "b"
     # cuBLAS reads by columns, so it sees every matrix transposed, and is asked for cᵀ = bᵀ aᵀ.
     left = b.data.ptr, TYPES[b.dtype], k if flip_b else n
     right = a.data.ptr, TYPES[a.dtype], m if flip_a else k

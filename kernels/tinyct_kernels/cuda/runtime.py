@@ -48,11 +48,6 @@ class Program:
         return kernel
 
 
-def by_dtype(file: str, **defines: object) -> dict[np.dtype, Program]:
-    """The file compiled for each precision that kernels serve, which it knows as the type `real`."""
-    return {FLOAT32: Program(file, real="float", **defines), BFLOAT16: Program(file, real="bf16", **defines)}
-
-
 def source(file: str, seen: set[str]) -> str:
     """A file's text with each header pasted in once, so that CuPy's cache notices a change to any of them."""
     if file in seen:

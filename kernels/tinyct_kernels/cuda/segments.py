@@ -15,7 +15,7 @@ def embedding(table: Array, /, *, ids: np.ndarray) -> Result:
     if not served(table) or not ids.size:
         return None
     y, dtype = cupy.empty((*ids.shape, table.shape[1]), table.dtype), table.dtype
-    ids = ids.flatten()
+    ids = ids.astype(np.min_scalar_type(len(table))).ravel()  # NumPy sorts narrow integers many times faster
     gather(y, dense(table), upload(ids, np.int32))
 
     def backward(dy: Array) -> tuple[Array]:
