@@ -1,0 +1,71 @@
+"""Cut a batch into the spans that attention's blocks work on. Every layer asks for the same, so it is kept."""
+
+import collections
+
+import cupy
+import numpy as np
+
+from tinyct_kernels.cuda.runtime import Array
+from tinyct_kernels.cuda.tile import fit_int32
+
+Pair = tuple[np.ndarray, np.ndarray]  # of the queries and of the keys
+
+
+class Plan:
+    def __init__(self, offsets: Pair, ranks: Pair | None) -> None:
+        self.offsets = [cuts.astype(np.int64) for cuts in offsets]
+        lengths = [np.diff(cuts) for cuts in self.offsets]
+        self.mean_length = max(int(cuts[-1]) for cuts in offsets) / max(len(lengths[0]), 1)
+        own_ranks = [np.zeros(cuts[-1], np.int32) for cuts in offsets] if ranks is None else ranks
+        self.ranks = [cupy.asarray(each, np.int32) for each in own_ranks]
+        # Each sequence is lifted above those before it, so that one search serves the whole batch.
+        floors = np.arange(len(lengths[0]), dtype=np.int64) << 32
+        self.heights = [np.repeat(floors, n) + each.astype(np.int64) for n, each in zip(lengths, own_ranks)]
+        self.uploaded: dict[tuple[int, bool], Array] = {}
+
+    def spans(self, rows: int, of_keys: bool = False) -> Array:
+        if (rows, of_keys) not in self.uploaded:
+            self.uploaded[rows, of_keys] = cupy.asarray(self.cut(rows, of_keys))
+        return self.uploaded[rows, of_keys]
+
+    def cut(self, rows: int, of_keys: bool) -> np.ndarray:
+        """(spans, 8): the Span of attention.cuh for every `rows` queries, or keys, of each sequence."""
+        own_cuts, other_cuts = self.offsets[::-1] if of_keys else self.offsets
+        own_heights, heights = self.heights[::-1] if of_keys else self.heights
+        counts = -(-np.diff(own_cuts) // rows)
+        sequence = np.repeat(np.arange(len(counts)), counts)
+        own = own_cuts[sequence] + rows * (np.arange(len(sequence)) - (np.cumsum(counts) - counts)[sequence])
+        start, end = other_cuts[sequence], other_cuts[sequence + 1]
+
+        low, high = np.minimum.reduceat(own_heights, own), np.maximum.reduceat(own_heights, own)
+        highest_yet, lowest_to_come = (
+            np.maximum.accumulate(heights),
+            np.minimum.accumulate(heights[::-1])[::-1],
+        )
+        if of_keys:  # the first query that sees any of them, and the first from which all see all
+            other, clear = (highest_yet.searchsorted(low), end), (lowest_to_come.searchsorted(high), end)
+        else:  # the end of the keys that any of them sees, and of those that all see
+            other = start, lowest_to_come.searchsorted(high, "right")
+            clear = start, highest_yet.searchsorted(low, "right")
+
+        queries, keys = self.offsets
+        shift = queries[sequence + 1] - keys[sequence + 1]  # the last query is level with the last key
+        spans = np.stack([own, own_cuts[sequence + 1], *other, *clear, keys[sequence], shift], axis=1)
+        # Long jobs go first, so that the last ones end together. A sequence stays together, for the cache.
+        return spans[np.lexsort((other[0] - other[1], sequence, start - end))].astype(np.int32)
+
+
+_recent: collections.deque[tuple[object, Plan]] = collections.deque(maxlen=8)
+
+
+def plan_for(offsets: Pair, ranks: Pair | None) -> Plan | None:
+    """None if the kernels can't hold the ranks."""
+    content = [(x.dtype, x.tobytes()) for x in (*offsets, *(ranks or ()))]
+    for known, plan in tuple(_recent):  # comparing bytes is many times faster than hashing them
+        if known == content:
+            return plan
+    if not fit_int32(*offsets, *(ranks or ())):
+        return None
+    plan = Plan(offsets, ranks)
+    _recent.appendleft((content, plan))
+    return plan

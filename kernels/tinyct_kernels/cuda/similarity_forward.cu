@@ -1,0 +1,30 @@
+// The log-sum-exp of each row of scale * a bᵀ, without the pairs of one group. `scale` includes log2(e).
+//
+// Reads   a (N, width), b (M, width), a_groups (N), b_groups (M)
+// Writes  y (N)
+// Saves   rows (N), from which any softmax weight follows without the rest of its row
+#include "similarity.cuh"
+
+KERNEL(THREADS, BLOCKS) similarity_forward(const real* a, const real* b, const int* a_groups, const int* b_groups,
+                                           float* y, Row* rows, i64 N, i64 M, i64 width, float scale) {
+    int row[2], group[2];
+    UNROLL for (int half = 0; half < 2; half++) {
+        row[half] = blockIdx.x * ROWS + row_of(half);
+        group[half] = a_groups[min(row[half], int(N) - 1)];
+    }
+    Softmax softmax;
+
+    auto use = [&](Sums<STEP>& s, Tile<STEP>&, const int* groups) {
+        each_score([&](int e, int half, int column) { if (groups[column] == group[half]) s[e] = -INF; });
+        softmax.weigh(s, scale);
+    };
+    each_tile(shared_as<Buffers<int>>(), a, N, b, b_groups, M, width, 0, use);
+
+    UNROLL for (int half = 0; half < 2; half++) {
+        float level = softmax.level(half);
+        if (row[half] < N) {
+            rows[row[half]] = {0, level, group[half]};
+            y[row[half]] = level == INF ? -INF : level * LOG_2;
+        }
+    }
+}
