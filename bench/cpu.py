@@ -1,7 +1,8 @@
-"""tinyct against sentence-transformers and PyTorch on the CPU: python bench/cpu.py DATA/stsb-en/test.tsv.gz"""
+"""tinyct against PyTorch on the CPU: python bench/cpu.py DATA/stsb-en/test.tsv.gz"""
 
 import argparse
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,16 +12,17 @@ import numpy as np
 import encoder_jobs as jobs
 from harness import Workers, agreement, print_table, processor
 
-SIDE = 3072  # of the large matrix product that stands for the machine's limit
+SIDE, REPEATS = 2048, 4  # of the large matrix product that stands for the machine's limit
 
 
 def product(threads: int):
+    """Each thread has a product of its own, which is faster than BLAS's sharing of one."""
     import threadpoolctl
 
-    threadpoolctl.threadpool_limits(threads)
-    x = np.random.default_rng(0).standard_normal((SIDE, SIDE), np.float32)
-    y = x.copy()
-    return lambda: (x @ y)[0]
+    threadpoolctl.threadpool_limits(1)
+    x, y = np.random.default_rng(0).standard_normal((2, SIDE, SIDE), np.float32)
+    workers = ThreadPoolExecutor(threads)
+    return lambda: list(workers.map(lambda _: (x @ y)[0, 0], range(REPEATS * threads)))
 
 
 def main() -> None:
@@ -32,17 +34,18 @@ def main() -> None:
     options = parser.parse_args()
     model, threads, texts = options.model, options.threads, jobs.read_sentences(options.file)
 
-    def compare(named, rounds=options.rounds):
+    def compare(named):
+        named = named | {"limit": partial(product, threads)}
         with Workers(list(named), pause=0.3) as workers:  # new processes, so that each peak is this job's
-            return workers.compare(named, rounds, warm=0)
+            return workers.compare(named, options.rounds, warm=0)
 
-    limit = 2 * SIDE**3 / compare({"numpy": partial(product, threads)})["numpy"].median
-    print(f"{processor()}, {threads} threads, float32; a large product runs at {limit / 1e9:.0f} GFLOP/s.")
+    print(f"{processor()}, {threads} threads, float32")
     print(
         ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "torch", "sentence-transformers"))
     )
 
     def row(name, results, flops):
+        limit = REPEATS * threads * 2 * SIDE**3 / results.pop("limit").median
         gap, ours = agreement(results, 1e-4), results.pop("tinyct")
         best, theirs = min(results.items(), key=lambda item: item[1].median)
         memory = " / ".join(
@@ -55,7 +58,7 @@ def main() -> None:
             f"{theirs} ({best})",
             speed,
             memory,
-            f"{flops / ours.median / limit:.0%}",
+            f"{flops / ours.median / limit:.0%} of {limit / 1e9:.0f} GFLOP/s",
             f"{gap:.0e}",
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 
 def read_sentences(path: Path) -> list[str]:
-    """The distinct sentences of an STS file, shuffled. Distinct, because tinyct encodes a repeat only once."""
+    """The sentences of an STS file, shuffled, without the repeats that tinyct would encode only once."""
     with gzip.open(path, "rt", encoding="utf-8") as file:
         texts = [text for line in list(file)[1:] for text in line.split("\t")[:2]]
     texts = list({"".join(text.lower().split()): text for text in texts}.values())

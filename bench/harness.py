@@ -56,9 +56,10 @@ class Workers:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        for process in self.processes:
+        for pipe, process in zip(self.pipes.values(), self.processes):
+            pipe.close()
+            process.join(10)
             process.kill()
-            process.join()
 
     def compare(self, jobs: Mapping[str, Callable[[], Any]], rounds: int, warm: int = 1) -> dict[str, Result]:
         """`jobs` has a job for each worker, its arguments bound. All are set up, then timed in turn."""
@@ -83,7 +84,10 @@ class Workers:
 def _serve(pipe: Any) -> None:
     run = None
     while True:
-        job = pipe.recv()
+        try:
+            job = pipe.recv()
+        except EOFError:
+            return
         try:
             if job:
                 run = None  # free the last job first

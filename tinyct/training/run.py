@@ -54,8 +54,9 @@ class Run:
         trainer, steps = self.trainer, self.trainer.plan.steps
         if saved:
             self.history = state.read_state(saved, trainer, self.identity)
-        elif self.evaluate:
-            self.history = [{"step": 0, **self.evaluate()}]
+        else:
+            trainer.rehearse()  # a setting that cannot work shows before `out` is touched
+            self.history = [{"step": 0, **self.evaluate()}] if self.evaluate else []
         if self.out:  # lines after the last checkpoint are about to be written again
             with write_file(self.out / LOG) as file:
                 file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
@@ -69,7 +70,7 @@ class Run:
                 record = trainer.step()
                 due = trainer.done % self.save_every == 0 or trainer.done == steps
                 if due:
-                    trainer.check_weights()
+                    trainer.rehearse()  # an update can ruin the weights, and only the next loss shows it
                     record |= self.evaluate() if self.evaluate else {}
                 shown |= {key: f"{record[key]:.4g}" for key in ("loss", "spearman") if key in record}
                 bar.set_postfix(shown, refresh=False)
@@ -80,7 +81,7 @@ class Run:
                     finished = not signals
                 finally:  # also when the callback raises: that is how it stops a run
                     if not due and not finished:
-                        trainer.check_weights()
+                        trainer.rehearse()
                     if due or not finished:
                         self.save()
                 if not finished:

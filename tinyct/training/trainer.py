@@ -80,8 +80,8 @@ class Trainer:
             )
         return self._order[n * size : (n + 1) * size]
 
-    def check_weights(self) -> None:
-        """An update can ruin the weights, and only the next loss shows it. Look before saving them."""
+    def rehearse(self) -> None:
+        """Raise if the next step's loss would fail or not be finite. Changes nothing."""
         tokenize = self.objective.tokenize
         counts = tokenize.seen, tokenize.cut
         with no_grad(), np.errstate(all="ignore"):
