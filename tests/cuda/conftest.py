@@ -5,13 +5,18 @@
     emulator.h     the hardware: barriers, shuffles, shared memory. A kernel's inline PTX goes in small
                    helpers; under `#ifdef EMULATED` it includes a `.h` of this folder instead, which can
                    build them on `emulator::warp_exchange` and `emulator::block_exchange`.
-    cuda_checks.py `assert_kernel_matches_twin`, which tries every order of warps.
+    cuda_checks.py `assert_kernel_matches_twin`, which tries every order of warps, and `assert_compiles`.
     mutants.py     `survivors`: runs a check under AddressSanitizer, then again with each line broken.
 
 Start a kernel with `KERNEL(threads) name(` at the start of a line and outside any `#if`. Blocks have one
 dimension and whole warps. Every lane must reach a shuffle, and every thread a barrier: none may leave early.
 
 Mark a test `emulated` or `gpu` if it makes sense only there. Builds are kept in build/emulated.
+
+On a GPU, the tools memcheck, racecheck and synccheck look for what the emulator does here:
+
+    compute-sanitizer --tool memcheck --error-exitcode 1 python -m pytest tests/cuda \\
+        -k "(many_blocks and (67-768 or 11-1021)) or three_steps"
 """
 
 import pytest
