@@ -87,20 +87,20 @@ def test_kernels_serve_the_whole_model(precision):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize("pooling", ["cls", "mean,max"])
 def test_nothing_waits_from_the_forward_pass_to_the_update(objective, pooling, precision):
-    counts, loss, step = [], Trainer.loss, AdamW.step
+    starts, steps, loss, step = [], [], Trainer.loss, AdamW.step
 
     def before(trainer):
-        counts.append((standin.waits, emulator.launches))
+        starts.append((standin.waits, emulator.launches))  # also of a rehearsal, which has no update
         return loss(trainer)
 
     def after(optimizer):
         norm = step(optimizer)
-        counts.append((standin.waits, emulator.launches))
+        steps.append(np.subtract((standin.waits, emulator.launches), starts[-1]))
         return norm
 
     with mock.patch.object(Trainer, "loss", before), mock.patch.object(AdamW, "step", after):
         train(objective, steps=1, pooling=pooling, precision=precision)
-    waits, launches = np.subtract(counts[1], counts[0])
+    ((waits, launches),) = steps
     assert waits == 0 and launches > 0
 
 
