@@ -57,7 +57,17 @@ def working_dtype(precision: str, device: str) -> Any:
         return None
     if device != "cuda":
         raise TinyctError("precision 'bfloat16' needs device 'cuda': on a CPU it would only be slower")
+    if int(capability := device_module(device).cuda.Device().compute_capability) < 80:
+        raise TinyctError(
+            f"precision 'bfloat16' needs an Ampere GPU or a later one, and this is sm_{capability}"
+        )
     return require("ml_dtypes", "cuda13", "precision 'bfloat16'").bfloat16
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """CuPy's own pool raises MemoryError, but the driver and cuBLAS each have another way to say it."""
+    words = "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED"
+    return isinstance(error, MemoryError) or any(word in str(error) for word in words)
 
 
 def to_host(x: Array) -> np.ndarray:

@@ -193,6 +193,20 @@ def test_running_out_of_memory_gives_one_line_and_leaves_the_checkpoint(command,
     assert cli.main([*command, "--resume"]) == 0
 
 
+def test_cublas_running_out_of_memory_gives_one_line_too(command, capsys):
+    from cupy_backends.cuda.libs.cublas import CUBLASError
+
+    with mock.patch("tinyct_kernels.cuda.linear.HANDLE", side_effect=CUBLASError(3)):
+        assert cli.main(command) == 2
+    assert "out of memory" in capsys.readouterr().err
+
+
+def test_bfloat16_is_refused_on_a_gpu_without_it():
+    old = mock.patch.object(cupy.cuda, "Device", lambda: mock.Mock(compute_capability="75"))
+    with old, pytest.raises(tinyct.TinyctError, match="Ampere.*sm_75"):
+        train(precision="bfloat16")
+
+
 @pytest.mark.parametrize(
     "prelude, message",
     [

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from tinyct.backend import first_line
+from tinyct.backend import first_line, out_of_memory
 from tinyct.cli.arguments import parser
 from tinyct.errors import TinyctError, TinyctWarning
 
@@ -25,7 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         except TinyctError as error:
             _tell(f"error: {error}")
-        except MemoryError as error:
+        except (MemoryError, RuntimeError) as error:
+            if not out_of_memory(error):
+                raise
             _tell(f"error: out of memory; try a smaller batch or shorter texts ({first_line(error)})")
         except BrokenPipeError:  # as after `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
