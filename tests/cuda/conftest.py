@@ -12,11 +12,7 @@ Start a kernel with `KERNEL(threads) name(` at the start of a line and outside a
 dimension and whole warps. Every lane must reach a shuffle, and every thread a barrier: none may leave early.
 
 Mark a test `emulated` or `gpu` if it makes sense only there. Builds are kept in build/emulated.
-
-On a GPU, the tools memcheck, racecheck and synccheck look for what the emulator does here:
-
-    compute-sanitizer --tool memcheck --error-exitcode 1 python -m pytest tests/cuda \\
-        -k "(many_blocks and (67-768 or 11-1021)) or three_steps"
+On a GPU, bench/gpu.sh also runs some of these tests under compute-sanitizer.
 """
 
 import pytest

@@ -51,7 +51,8 @@ struct Product {
 
     void run() {
         int lane = threadIdx.x % 32, row = threadIdx.x % 128 / 32 * 16 + lane / 4;
-        for (int i = 0; a && i < 32; i++) rows[i / 16][i % 16] = described(a, row + i / 16 * 8, i % 16, false);
+        for (int i = 0; a && i < 32; i++)
+            rows[i / 16][i % 16] = described(a, row + i / 16 * 8, i % 16, false);
         for (int n = 0; n < columns / 4; n++) {
             float &upper = d[n / 2 * 4 + n % 2], &lower = d[n / 2 * 4 + n % 2 + 2];
             if (!add) upper = lower = 0;
@@ -89,8 +90,8 @@ template <bool TRANSPOSE> APART void load_matrices(u32 (&m)[4], u32 row) {
     auto lines = emulator::warp_exchange(*(Line*)emulator::at_shared(row));
     int r = threadIdx.x % 32 / 4, c = threadIdx.x % 4 * 2;
     for (int i = 0; i < 4; i++) {
-        auto element = [&](int c) -> u32 { return TRANSPOSE ? lines[8 * i + c].x[r] : lines[8 * i + r].x[c]; };
-        m[i] = element(c) | element(c + 1) << 16;
+        auto at = [&](int c) -> u32 { return TRANSPOSE ? lines[8 * i + c].x[r] : lines[8 * i + r].x[c]; };
+        m[i] = at(c) | at(c + 1) << 16;
     }
 }
 

@@ -48,7 +48,8 @@ KERNEL(THREADS, BLOCKS) attention_keys(ATTENTION, const real* dy, const Query* n
         finish(key_sums);
     }
 
-    UNROLL for (int e = 0; e < key_sums.SIZE; e++) key_sums[e] *= scale * LOG_2, value_sums[e] *= float(boost);
+    UNROLL for (int e = 0; e < key_sums.SIZE; e++)
+        key_sums[e] *= scale * LOG_2, value_sums[e] *= float(boost);
     block.store_own(dk, key_sums, shared.k);
     block.store_own(dv, value_sums, shared.v);
 }

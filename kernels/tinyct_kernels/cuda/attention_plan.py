@@ -1,4 +1,4 @@
-"""Cut a batch into the spans that attention's blocks work on. Every layer asks for the same, so it is kept."""
+"""Cut a batch into the spans that attention's blocks work on. Every layer asks again, so they are kept."""
 
 import collections
 
@@ -15,7 +15,7 @@ class Plan:
     def __init__(self, offsets: Pair, ranks: Pair | None) -> None:
         self.offsets = [cuts.astype(np.int64) for cuts in offsets]
         lengths = [np.diff(cuts) for cuts in self.offsets]
-        self.mean_length = max(int(cuts[-1]) for cuts in offsets) / max(len(lengths[0]), 1)
+        self.typical_length = int(lengths[0] @ lengths[0]) / int(offsets[0][-1])  # of a query's sequence
         own_ranks = [np.zeros(cuts[-1], np.int32) for cuts in offsets] if ranks is None else ranks
         self.ranks = [cupy.asarray(each, np.int32) for each in own_ranks]
         # Each sequence is lifted above those before it, so that one search serves the whole batch.

@@ -40,7 +40,8 @@ KERNEL(THREADS, BLOCKS) attention_queries(ATTENTION, const real* y, const float*
         i64 row = block.row(half), start = row * block.width + block.head * D;
         // With a level of +inf, a row that doesn't exist has no weights, and adds nothing to the table.
         float level = block.exists(half) ? levels[block.head * queries + row] : INF;
-        mine[half] = {level, row_dot(y + start, dy + start), block.rank[half], block.dropout_key(half, keys, site)};
+        float average = row_dot(y + start, dy + start);
+        mine[half] = {level, average, block.rank[half], block.dropout_key(half, keys, site)};
     }
     UNROLL for (int half = 0; half < 2; half++)
         if (block.exists(half)) notes[block.head * queries + block.row(half)] = mine[half];

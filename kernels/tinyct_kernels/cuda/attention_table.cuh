@@ -29,7 +29,7 @@ struct TableGradient {
     DEVICE void close() {
         before = warp_sum(before), after = warp_sum(after);
         __syncthreads();  // the diagonals have been read
-        if (threadIdx.x % 32 < 2) spare[threadIdx.x / 32][threadIdx.x % 32] = threadIdx.x % 32 ? after : before;
+        if (threadIdx.x % 32 == 0) spare[threadIdx.x / 32][0] = before, spare[threadIdx.x / 32][1] = after;
         __syncthreads();  // each warp's ends are in
         if (threadIdx.x == 0)
             for (int warp = 0; warp < THREADS / 32; warp++)

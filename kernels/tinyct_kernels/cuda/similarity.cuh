@@ -4,12 +4,14 @@
 // registers. Rows are a whole number of chunks, each D wide, and a tile of scores takes a step for each.
 #include "tile_softmax.cuh"
 
-// What the gradient needs to know about a row of a. Of a row of b it needs only the group.
+// The note on a row of a, for the gradient. The note on a row of b is just its group.
 struct alignas(16) Row {
     float dy;
     float level;  // see Softmax
     int group;
 };
+DEVICE int group_of(int group) { return group; }
+DEVICE int group_of(const Row& row) { return row.group; }
 
 template <class Note>
 struct Buffers {
@@ -18,11 +20,45 @@ struct Buffers {
     Note notes[STAGES][STEP];
 };
 
-// Calls use(s, tile, notes) for each STEP others. s is their dot products with the block's own rows, -inf past
-// the end, and the tile holds their chunk number `last`.
+// One of a thread's two rows. One that doesn't exist reads what belongs to the last that does.
+DEVICE int own_row(int half, int owned) { return min(int(blockIdx.x) * ROWS + row_of(half), owned - 1); }
+
+// The groups of a thread's two rows, and the range of those in its warp.
+struct Groups {
+    int mine[2], least, most;
+
+    template <class Note>
+    DEVICE Groups(const Note* notes, int owned) {
+        UNROLL for (int half = 0; half < 2; half++) mine[half] = group_of(notes[own_row(half, owned)]);
+        least = min(mine[0], mine[1]), most = max(mine[0], mine[1]);
+        UNROLL for (int step = 4; step < 32; step *= 2) {
+            least = min(least, __shfl_xor_sync(ALL_LANES, least, step));
+            most = max(most, __shfl_xor_sync(ALL_LANES, most, step));
+        }
+    }
+
+    // Give -inf to pairs of one group, and to others past the first `count`. Where groups are row numbers,
+    // the range shows that most tiles have no such pair.
+    template <class Note>
+    DEVICE void hide(Sums<STEP>& s, const Note* notes, int count) const {
+        bool near = count < STEP;
+        UNROLL for (int n = 0; n < STEP; n += 32) {
+            int group = group_of(notes[n + threadIdx.x % 32]);
+            near |= least <= group && group <= most;
+        }
+        if (!__any_sync(ALL_LANES, near)) return;
+        each_score([&](int e, int half, int column) {
+            if ((group_of(notes[column]) == mine[half]) | (column >= count)) s[e] = -INF;
+        });
+    }
+};
+
+// Calls use(s, tile, notes) for each STEP others. s is their dot products with the block's own rows, -inf
+// where hidden, and the tile holds their chunk number `last`.
 template <class Note, class Use>
-DEVICE void each_tile(Buffers<Note>& shared, const real* own, int owned, const real* other, const Note* notes,
+DEVICE void each_tile(const real* own, const Groups& groups, int owned, const real* other, const Note* notes,
                       int others, int width, int last, Use use) {
+    Buffers<Note>& shared = shared_as<Buffers<Note>>();
     const int chunks = WIDE ? width / D : 1, first_own = blockIdx.x * ROWS;
     if (!WIDE) fetch(shared.own[0], own, D, first_own, owned);
     Stream stream(steps_over(others) * chunks, [&](int stage, int step) {
@@ -39,8 +75,7 @@ DEVICE void each_tile(Buffers<Note>& shared, const real* own, int owned, const r
             stream.look_ahead(step);
             finish(s);
         }
-        if (others - first < STEP)
-            each_score([&](int e, int, int column) { if (column >= others - first) s[e] = -INF; });
+        groups.hide(s, shared.notes[stage], others - first);
         use(s, shared.other[stage], shared.notes[stage]);
     }
 }

@@ -20,9 +20,9 @@ SHAPES = {  # by products and whether rows are wider than a chunk: forward, and 
 }
 
 
-def variant(result: str, products: str, wide: bool, shape: Shape | None = None) -> Variant:
+def variant(result: str, products: str, wide: bool) -> Variant:
     """The kernel whose result is "y", "da" or "db"."""
-    shape, row = shape or SHAPES[products, wide][result != "y"], tile.row_bytes(products, CHUNK)
+    shape, row = SHAPES[products, wide][result != "y"], tile.row_bytes(products, CHUNK)
     own = shape.rows * row * (shape.stages if wide else 1)
     shared = own + shape.stages * shape.step * (row + (16 if result == "db" else 4))  # its Buffers
     name = "similarity_forward" if result == "y" else "similarity_backward"
@@ -38,12 +38,13 @@ def similarity_logsumexp(
     a: Array, b: Array, *, scale: float, groups: tuple[np.ndarray, np.ndarray]
 ) -> Result:
     products, given = tile.products_for(a.dtype), a.shape[1]
-    if not (products and a.dtype == b.dtype and a.size and b.size and 1e-20 < scale < 1e20):
+    if not (products and a.dtype == b.dtype and a.size and b.size and tile.can_scale(scale)):
         return None
-    if not tile.fit_int32(*groups):
+    chunks = blocks(given, CHUNK)
+    # Scores are recomputed for each chunk. In float32, many wide rows are faster by the twin's cuBLAS.
+    if (products == "fma" and chunks > 4 and len(a) * len(b) >= 1 << 20) or not tile.fit_int32(*groups):
         return None
 
-    chunks = blocks(given, CHUNK)
     width, factor = chunks * CHUNK, np.float32(scale * LOG2_E)
     a, b = (padded(a, width),) * 2 if a is b else (padded(a, width), padded(b, width))
     a_groups, b_groups = (upload(each, np.int32) for each in groups)

@@ -5,26 +5,20 @@
 // Saves   rows (N), from which any softmax weight follows without the rest of its row
 #include "similarity.cuh"
 
-KERNEL(THREADS, BLOCKS) similarity_forward(const real* a, const real* b, const int* a_groups, const int* b_groups,
-                                           float* y, Row* rows, i64 N, i64 M, i64 width, float scale) {
-    int row[2], group[2];
-    UNROLL for (int half = 0; half < 2; half++) {
-        row[half] = blockIdx.x * ROWS + row_of(half);
-        group[half] = a_groups[min(row[half], int(N) - 1)];
-    }
+KERNEL(THREADS, BLOCKS) similarity_forward(const real* a, const real* b, const int* a_groups,
+                                           const int* b_groups, float* y, Row* rows, i64 N, i64 M, i64 width,
+                                           float scale) {
+    const Groups groups(a_groups, N);
     Softmax softmax;
-
-    auto use = [&](Sums<STEP>& s, Tile<STEP>&, const int* groups) {
-        each_score([&](int e, int half, int column) { if (groups[column] == group[half]) s[e] = -INF; });
-        softmax.weigh(s, scale);
-    };
-    each_tile(shared_as<Buffers<int>>(), a, N, b, b_groups, M, width, 0, use);
+    auto use = [&](Sums<STEP>& s, Tile<STEP>&, const int*) { softmax.weigh(s, scale); };
+    each_tile(a, groups, N, b, b_groups, M, width, 0, use);
 
     UNROLL for (int half = 0; half < 2; half++) {
         float level = softmax.level(half);
-        if (row[half] < N) {
-            rows[row[half]] = {0, level, group[half]};
-            y[row[half]] = level == INF ? -INF : level * LOG_2;
+        int row = blockIdx.x * ROWS + row_of(half);
+        if (row < N) {
+            rows[row] = {0, level, groups.mine[half]};
+            y[row] = level == INF ? -INF : level * LOG_2;
         }
     }
 }

@@ -52,8 +52,9 @@ DEVICE float quad_sum(float x) {
 template <int R, class Visit>
 DEVICE void each_piece(Visit visit) {
     constexpr int PIECES = ROW_BYTES / 16, AT_ONCE = THREADS / PIECES;
+    static_assert(R % AT_ONCE == 0);
     UNROLL for (int row = 0; row < R; row += AT_ONCE)
-        if (R >= AT_ONCE || threadIdx.x < R * PIECES) visit(row + threadIdx.x / PIECES, threadIdx.x % PIECES * 16);
+        visit(row + threadIdx.x / PIECES, threadIdx.x % PIECES * 16);
 }
 
 // Start copying R rows of a matrix, from row `first`. Those from `end` on are zeros.

@@ -86,6 +86,11 @@ def row_bytes(products: str, size: int) -> int:
     return size * (4 if products == "fma" else 2)
 
 
+def can_scale(scale: float) -> bool:
+    """The kernels find a row's peak before they scale it, and hold the scale and its inverse in float32."""
+    return 1e-20 < scale < 1e20
+
+
 def fit_int32(*arrays: Array) -> bool:
     """Whether host arrays of ranks or labels keep their values as the kernels' `int`."""
     return all(

@@ -15,8 +15,10 @@ DEVICE void mix(Sums<D>& y, Sums<STEP>& p, Tile<STEP>& b) {
     _Pragma("unroll 1") for (int turn = 0; turn < 4; turn++) {
         int lane = threadIdx.x % 32 / 4 * 4 + turn;
         UNROLL for (int n = 0; n < STEP / 4; n++) {
-            int part = n / 2 * 4 + n % 2, row = n / 2 * 8 + turn * 2 + n % 2;  // row is column_of(part) in that lane
-            float weight[2] = {__shfl_sync(ALL_LANES, p[part], lane), __shfl_sync(ALL_LANES, p[part + 2], lane)};
+            int part = n / 2 * 4 + n % 2;
+            int row = n / 2 * 8 + turn * 2 + n % 2;  // column_of(part), in that lane
+            float weight[2];
+            UNROLL for (int h = 0; h < 2; h++) weight[h] = __shfl_sync(ALL_LANES, p[part + 2 * h], lane);
             UNROLL for (int e = 0; e < y.SIZE; e += 2) {
                 float2 v = b.at<float2>(row, column_of(e) * 4);
                 y[e] = fmaf(weight[half_of(e)], v.x, y[e]);

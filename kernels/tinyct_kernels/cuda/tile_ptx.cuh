@@ -31,10 +31,11 @@ DEVICE u32 round_pair(float low, float high) {
 // Start a copy of 4 or 16 bytes from global to shared memory. Unless `exists`, read nothing and write zeros.
 template <int BYTES>
 DEVICE void copy_async(u32 to, const void* from, bool exists) {
+    int read = exists ? BYTES : 0;
     if (BYTES == 4)
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(exists ? 4 : 0));
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(read));
     else
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(exists ? 16 : 0));
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(read));
 }
 
 // Close a batch of this thread's copies.

@@ -6,7 +6,9 @@
 
 constexpr float LOWEST = -3e38f, LOG_2 = 0.69314718f;
 
-DEVICE float weight(float score, float scale, float level) { return power_of_two(fmaf(score, scale, -level)); }
+DEVICE float weight(float score, float scale, float level) {
+    return power_of_two(fmaf(score, scale, -level));
+}
 
 struct Softmax {
     float peak[2] = {LOWEST, LOWEST};  // finite, since -inf less -inf would be NaN

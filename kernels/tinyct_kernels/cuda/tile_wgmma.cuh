@@ -14,8 +14,8 @@ DEVICE void dots(Sums<STEP>& s, Tile<ROWS>& a, Tile<STEP>& b, bool add = false) 
     u32 first_row = ROWS == 64 ? 0 : __shfl_sync(ALL_LANES, threadIdx.x / 128 * 64, 0);
     u64 left = describe(a) + first_row * LINE / 16, right = describe(b);
     begin_products();
-    UNROLL for (int byte = 0; byte < ROW_BYTES; byte += 32)
-        wgmma_shared<STEP>(s.x, left + a.offset(0, byte) / 16, right + b.offset(0, byte) / 16, add || byte > 0);
+    UNROLL for (int byte = 0; byte < ROW_BYTES; byte += 32, add = true)
+        wgmma_shared<STEP>(s.x, left + a.offset(0, byte) / 16, right + b.offset(0, byte) / 16, add);
     commit_products();
 }
 
