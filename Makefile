@@ -1,0 +1,38 @@
+# Each target sets up what it needs in .venv. `make VENV=elsewhere PYTHON=python3.12 test` changes where and which.
+PYTHON ?= python3
+VENV ?= .venv
+# With a GPU the CUDA tests run on it; `make test-cuda CUDA=cuda12` is for an older driver.
+CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda13 || echo emulator)
+BIN := $(VENV)/bin
+with = $(addprefix $(VENV)/with-,$(1))
+
+.PHONY: demo test test-oracles test-cuda test-install lint
+.NOTPARALLEL:
+
+demo: $(call with,fast)
+	$(BIN)/tinyct demo
+
+test: $(call with,fast test)
+	$(BIN)/python -m pytest -q
+
+test-oracles: $(call with,fast test hub oracles)
+	$(BIN)/python -m pytest -q tests/oracles
+
+test-cuda: $(call with,test $(CUDA))
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 tests/cuda
+
+test-install: $(call with,test)
+	$(BIN)/python -m pytest -q tests/install
+
+lint: $(call with,fast lint)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# One empty file for each extra that is installed.
+$(VENV)/with-%: setup.cfg | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
