@@ -194,9 +194,8 @@ def test_running_out_of_memory_gives_one_line_and_leaves_the_checkpoint(command,
 
 
 def test_cublas_running_out_of_memory_gives_one_line_too(command, capsys):
-    from cupy_backends.cuda.libs.cublas import CUBLASError
-
-    with mock.patch("tinyct_kernels.cuda.linear.HANDLE", side_effect=CUBLASError(3)):
+    failure = RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")  # as CuPy's CUBLASError is
+    with mock.patch("tinyct_kernels.cuda.linear.HANDLE", side_effect=failure):
         assert cli.main(command) == 2
     assert "out of memory" in capsys.readouterr().err
 
