@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError, TinyctWarning
-from tinyct.io.reader import Source, read_examples, read_scored_pairs, read_texts
+from tinyct.io.reader import Source, read_examples, read_inputs, read_texts
+from tinyct.tasks.data import load_examples
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
 
@@ -21,6 +22,14 @@ TEXTS = ["A café opens, at last.", 'He said "no"; twice.', "Dogs bark"]
 PAIRS = list(zip(TEXTS, ["It is open.", "He refuses.", "Cats sleep"]))
 SCORED = [(*pair, score) for pair, score in zip(PAIRS, [4.5, 3.25, 0.0])]
 STS_HEADER = ("sentence1", "sentence2", "score")
+
+
+def reader(*layouts):
+    return lambda source: read_examples(source, layouts)
+
+
+read_scored_pairs = reader("scored pair")
+CLASSIFY, SUPERVISED = reader("labelled text", "labelled pair"), reader("pair", "triplet")
 
 
 def table(rows, **dialect):
@@ -236,7 +245,7 @@ pieces = st.sampled_from([*'\n\n\n\t,;" \r\0{}[]:1é', "text", "id", "score", "a
     st.lists(pieces), st.sampled_from(["a.txt", "a.csv", "a.tsv", "a.jsonl", "a"]), st.none() | st.booleans()
 )
 def test_any_file_is_read_or_refused_in_one_line(read, content, name, header):
-    for function in read_texts, read_examples, read_scored_pairs:
+    for function in read_texts, read_examples, read_scored_pairs, CLASSIFY, SUPERVISED:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TinyctWarning)
             try:
@@ -363,3 +372,84 @@ def test_public_data_sets_read_as_splitting_on_tabs_gives(data, name):
             assert list(read_texts(Source(path))) == [row[1] for row in rows]
         else:
             assert list(read_scored_pairs(Source(path))) == [(row[0], row[1], float(row[2])) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "name, layouts, columns",
+    [
+        ("snli/test", ["labelled pair"], [0, 1, 2]),
+        ("snli/test", ["labelled text", "labelled pair"], [0, 1, 2]),
+        ("snli/train-triplets", ["triplet"], [0, 1, 2]),
+        ("snli/train-triplets", ["pair", "triplet"], [0, 1, 2]),
+        ("sick/dev", ["labelled pair"], [0, 1, 3]),
+        ("mrpc/dev", ["labelled text", "labelled pair"], [0, 1, 2]),
+        ("sst2/dev", ["labelled text", "labelled pair"], [0, 1]),
+        ("trec/test", ["labelled text"], [0, 1]),
+        ("agnews/all", ["labelled text", "labelled pair"], [1, 2]),
+        ("stackoverflow/all", ["labelled text"], [0, 1]),
+    ],
+)
+def test_public_data_sets_need_no_flags_in_any_layout(data, name, layouts, columns):
+    path = data / f"{name}.tsv.gz"
+    rows = [line.split("\t") for line in gzip.decompress(path.read_bytes()).decode().split("\n")[1:-1]]
+    assert load_examples(path, layouts) == [tuple(row[i] for i in columns) for row in rows]
+
+
+LABELLED = [(*pair, label) for pair, label in zip(PAIRS, ["yes", "no", "yes"])]
+TRIPLETS = [(*pair, "Nothing like it.") for pair in PAIRS]
+NLI = table([("premise", "hypothesis", "label"), *LABELLED])
+
+
+@pytest.mark.parametrize(
+    "function, content, flags, rows",
+    [
+        (SUPERVISED, table(TRIPLETS), {}, TRIPLETS),
+        (SUPERVISED, table(PAIRS), {}, PAIRS),
+        (SUPERVISED, "Negative,Anchor,Positive\nc,a,b\n", {}, [("a", "b", "c")]),
+        (SUPERVISED, "anchor,positive,negative\na,b,c\n", {"column": ["1", "3"]}, [("a", "c")]),
+        (CLASSIFY, table(LABELLED), {}, LABELLED),
+        (CLASSIFY, NLI, {"column": ["premise", "hypothesis"]}, LABELLED),
+        (CLASSIFY, NLI, {"column": ["hypothesis", "label"]}, [row[1:] for row in LABELLED]),
+        (CLASSIFY, "text,category,label\na,b,c\n", {}, [("a", "c")]),
+        (CLASSIFY, "id,text,intent\n1,a,b\n", {}, [("a", "b")]),
+        (
+            CLASSIFY,
+            "text;label\na;1.0\nb;1,0\nc;TRUE\nd;1.5\n",
+            {},
+            [*zip("abcd", ["1", "1", "true", "1.5"])],
+        ),
+        (lambda source: read_inputs(source, 2), NLI + ",b,\n", {}, [*PAIRS, ("", "b")]),
+    ],
+)
+def test_a_file_is_read_in_the_layout_that_it_has(read, function, content, flags, rows):
+    assert read(function, "a.csv", content, **flags) == rows
+
+
+@pytest.mark.parametrize(
+    "function, content, message",
+    [
+        (SUPERVISED, NLI, "may grade these pairs"),
+        (SUPERVISED, table(LABELLED), "may grade these pairs"),
+        (SUPERVISED, "text\na b\n", "two texts, or an anchor, a positive and a negative"),
+        (reader("triplet"), NLI, "an anchor, a positive and a negative"),
+        (reader("triplet"), NLI.replace("label", "subset"), "an anchor, a positive and a negative"),
+        (reader("text"), table([("anchor", "positive"), *PAIRS]), "one column of text.*--column"),
+        (reader("labelled text"), NLI, "a text and a label"),
+        (reader("labelled pair"), STS, "two texts and a label"),
+        (reader("labelled pair"), table(SCORED), "two texts and a label"),
+        (CLASSIFY, "text,label\na,1\nb,\n", "line 3: the label is missing"),
+    ],
+)
+def test_a_file_of_another_layout_is_told_what_is_needed(read, function, content, message):
+    with pytest.raises(TinyctError, match=message):
+        read(function, "a.csv", content)
+
+
+def test_a_list_has_one_layout_too():
+    layouts = "labelled text", "labelled pair"
+    rows = [("a", 1), ["b", 1.0], ("c", True), ("d", "x")]
+    assert load_examples(rows, layouts) == [*zip("abcd", ["1", "1", "true", "x"])]
+    assert load_examples([("a", "b", 1)], ["scored pair"]) == [("a", "b", 1.0)]
+    for row in ("a", "b", 1), ("a", None), ("a", float("nan")), "a":
+        with pytest.raises(TinyctError, match="example 1 should be a text and a label, like those before"):
+            load_examples([("a", 1), row], layouts)

@@ -1,6 +1,6 @@
 """Files in and out. Nothing here knows what a model is.
 
-A user's data:   reader <- columns <- table <- formats, header <- rows <- lines <- source
+A user's data:   reader <- layouts <- columns <- table <- formats, header <- rows <- lines <- source
 A model's files: safetensors <- folder <- hub
 Saving:          npy, atomic
 """

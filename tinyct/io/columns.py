@@ -67,6 +67,16 @@ class Column:
         several = self.mostly(lambda value: " " in value or (len(value) > 4 and max(value) >= "\u0e00"))
         return self.is_words() and several
 
+    def is_second_text(self) -> bool:
+        return self.key in SECOND.names or (
+            self.is_sentences() and self.mostly(lambda value: len(value) >= 25)
+        )
+
+    def is_classes(self) -> bool:
+        if self.is_id() or self.is_sentences() or self.key in SCORE.names or not self.values:
+            return False
+        return not any((number(value) or 0) % 1 for value in self.values)  # 2.5 is a score
+
 
 class Role(NamedTuple):
     names: frozenset[str]  # a column of one of these names fills the role
@@ -82,7 +92,9 @@ LABELS = _names(
     "label labels goldlabel class category topic sentiment tag isduplicate relevance relevant rating"
 )
 _PLAIN = _names("text texts sentence sentences content body")
-_FIRST = _names("sentence1 sentencea sent1 s1 text1 texta question1 word1 anchor query question premise")
+_FIRST = _names(
+    "sentence1 sentencea sent0 sent1 s1 text1 texta question1 word1 anchor query question premise"
+)
 _SECOND = _names(
     "sentence2 sentenceb sent2 s2 text2 textb question2 word2 positive document doc passage answer hypothesis"
 )
@@ -91,6 +103,8 @@ _PROSE = (Column.is_sentences, Column.is_words)
 TEXT = Role(_PLAIN | _FIRST | _SECOND, _PROSE)
 FIRST = Role(_FIRST, _PROSE)
 SECOND = Role(_SECOND | _PLAIN, _PROSE)
+NEGATIVE = Role(_names("negative neg hardnegative hardneg"), _PROSE)
+LABEL = Role(_names("label labels goldlabel"), (lambda column: column.key in LABELS, Column.is_classes))
 SCORE = Role(
     _names("score similarity similarityscore relatedness relatednessscore gold sim"), (Column.is_numbers,)
 )

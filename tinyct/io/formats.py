@@ -33,7 +33,10 @@ def find_format(source: Source, head: list[str], min_columns: int) -> str:
     ):
         return "tsv" if tabbed else "csv"
     if lines and (min_columns > 1 or len(source.column) > 1):
-        raise source.error("a .txt file holds one text a line; if this is a table, pass --format csv or tsv")
+        raise source.error(
+            f"this needs {max(min_columns, len(source.column))} columns, but a .txt file holds one text a line; "
+            "if it is a table, pass --format csv or tsv"
+        )
     if tabbed and not stated:
         raise source.error("every line holds a tab: pass --format tsv for a table, or --format txt for texts")
     if source.header is None and (len(header) > 1 or (header and not stated and not top)):

@@ -1,45 +1,64 @@
 """Data as a caller gives it: a path, or the rows themselves."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Number
 from typing import Any
 
+import numpy as np
+
 from tinyct.errors import TinyctError, warn
-from tinyct.io.reader import Source, read_examples, read_scored_pairs
-from tinyct.objectives.base import Example
+from tinyct.io.layouts import Layout, narrowest_first
+from tinyct.io.reader import Source, read_examples
 
 
 def is_file(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def load_examples(data: Any, **reading: Any) -> list[Example]:
-    """Each is (text,) or (text, its positive)."""
+def load_examples(
+    data: Any, layouts: Sequence[str] = ("text", "pair"), **reading: Any
+) -> list[tuple[Any, ...]]:
+    """Plain tuples, all in one of the named layouts (see io.layouts)."""
     if is_file(data):
-        return list(read_examples(Source(data, **reading)))
+        return list(read_examples(Source(data, **reading), layouts))
     if flags := [name for name, value in reading.items() if value not in (None, ())]:
         raise TinyctError(f"{flags[0]} says how to read a file, and the data is no file")
     rows = [(row,) if isinstance(row, str) else row for row in _rows(data)]
+    allowed, examples = narrowest_first(layouts), []
     for n, row in enumerate(rows):
-        if not isinstance(row, tuple) or len(row) not in (1, 2) or not all(isinstance(x, str) for x in row):
-            raise TinyctError(f"example {n} should be a text or a pair of texts, not {row!r:.60}")
-    examples = [row for row in rows if all(text.strip() for text in row)]
+        fitting = [layout for layout in allowed if _fits(row, layout)]
+        if not fitting:
+            need = ", or ".join(layout.need.replace("one column of", "a") for layout in allowed)
+            like = ", like those before it" * (len(allowed) < len(layouts))
+            raise TinyctError(f"example {n} should be {need}{like}, not {row!r:.60}")
+        (layout,) = allowed = fitting[:1]
+        texts, rest = row[: layout.texts], row[layout.texts :]
+        if all(text.strip() for text in texts):
+            try:
+                examples.append(layout.parse([*texts, *(str(value).strip() for value in rest)]))
+            except ValueError as error:
+                raise TinyctError(f"example {n}: {error}") from None
     if len(examples) < len(rows):
         warn(f"skipped {len(rows) - len(examples):,} of {len(rows):,} examples with an empty text")
     return examples
 
 
 def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]:
-    rows = list(read_scored_pairs(Source(data, **reading))) if is_file(data) else _rows(data)
-    for n, row in enumerate(rows):
-        match row:
-            case (str(), str(), score) if hasattr(score, "__float__") and abs(float(score)) < float("inf"):
-                continue
-        raise TinyctError(f"row {n} should be two texts and a finite score, not {row!r:.60}")
+    rows = load_examples(data, ("scored pair",), **reading)
     if len({score for _, _, score in rows}) < 2:
         where = f"{Source(data).name}: " if is_file(data) else ""
         raise TinyctError(f"{where}a correlation needs at least two pairs with different scores")
     return rows
+
+
+def _fits(row: Any, layout: Layout) -> bool:
+    if not isinstance(row, tuple) or len(row) != len(layout.roles):
+        return False
+    texts, rest = row[: layout.texts], row[layout.texts :]
+    # A missing value in a data frame is NaN, which differs from itself.
+    values = all(isinstance(x, str | Number | np.bool_) and x == x for x in rest)
+    return values and all(isinstance(text, str) for text in texts)
 
 
 def _rows(data: Any) -> list[Any]:

@@ -1,0 +1,114 @@
+"""The kinds of row that a task can ask for, and which of them a table holds."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tinyct.errors import warn
+from tinyct.io.columns import (
+    FIRST,
+    LABEL,
+    NEGATIVE,
+    SCORE,
+    SECOND,
+    TEXT,
+    Column,
+    Role,
+    choose,
+    guess,
+    number,
+    unclear,
+)
+from tinyct.io.source import excerpt
+from tinyct.io.table import Table
+
+
+class Layout(NamedTuple):
+    roles: tuple[Role, ...]  # its texts, then perhaps a score or a label
+    need: str
+
+    @property
+    def texts(self) -> int:
+        return sum(role not in (SCORE, LABEL) for role in self.roles)
+
+    def parse(self, cells: Sequence[str]) -> tuple[str | float, ...]:
+        """Raises ValueError, which the caller completes with the row's place."""
+        *texts, last = cells
+        if self.roles[-1] is SCORE:
+            return *texts, _score(last)
+        return *texts, _label(last) if self.roles[-1] is LABEL else last
+
+
+LAYOUTS = {
+    "text": Layout((TEXT,), "one column of text"),
+    "pair": Layout((FIRST, SECOND), "two texts"),
+    "triplet": Layout((FIRST, SECOND, NEGATIVE), "an anchor, a positive and a negative"),
+    "scored pair": Layout((FIRST, SECOND, SCORE), "two texts and a score"),
+    "labelled text": Layout((TEXT, LABEL), "a text and a label"),
+    "labelled pair": Layout((FIRST, SECOND, LABEL), "two texts and a label"),
+}
+
+
+def narrowest_first(names: Sequence[str]) -> list[Layout]:
+    return sorted((LAYOUTS[name] for name in names), key=lambda layout: len(layout.roles))
+
+
+def find_layout(table: Table, layouts: Sequence[Layout]) -> tuple[Layout, list[Column]]:
+    """The widest layout that the table plainly has; failing that the narrowest, in whatever columns fit."""
+    source, columns = table.source, table.columns
+    need = ", or ".join(layout.need for layout in layouts)
+    if source.column:
+        for layout in layouts:
+            if len(layout.roles) >= len(source.column) or layout is layouts[-1]:
+                chosen = choose(source, columns, layout.roles, need)
+                # Two flags may name a text and its label, or a pair whose label is left to be found.
+                if layout is layouts[-1] or layout.roles[-1] is not LABEL or not chosen[-1].is_second_text():
+                    return layout, chosen
+    for layout in reversed(layouts if layouts[0].roles == (FIRST, SECOND) else layouts[1:]):
+        if (found := guess(columns, layout.roles)) and all(map(_plainly_fills, found, layout.roles)):
+            return layout, found
+    layout = layouts[0]
+    used = [column for column in columns if column.name or column.values] or columns
+    if len(used) == len(layout.roles) == 1 and not (used[0].is_id() or used[0].is_label()):
+        return layout, used  # whatever it holds
+    chosen = choose(source, columns, layout.roles, need)
+    if layout.roles[-1] is NEGATIVE and not (_plainly_fills(chosen[2], NEGATIVE) or chosen[2].is_sentences()):
+        raise unclear(source, columns, f"cannot tell where to find {need}")
+    return layout, chosen
+
+
+def check_positives(table: Table, chosen: Sequence[Column]) -> None:
+    """Pairs beside a score or a label are not all positives."""
+    others = [
+        column for column in table.columns if column not in chosen and column.values and not column.is_id()
+    ]
+    for column in others:
+        if column.is_label() or column.name is None:
+            advice = "to take them all as positives, give their columns of text"
+            raise unclear(table.source, table.columns, f"column {column} may grade these pairs; {advice}")
+    if others:
+        warn(f"{table.source.name}: every pair is taken as a positive; column {others[0]} is not used")
+
+
+def _plainly_fills(column: Column, role: Role) -> bool:
+    # Under a header only a name will do: a text's author is neither its positive nor its label.
+    return column.name is None or column.key in role.names or (role in (SCORE, LABEL) and column.is_label())
+
+
+def _score(cell: str) -> float:
+    score = {"true": 1.0, "false": 0.0}.get(cell.lower(), number(cell))
+    if score is None or not math.isfinite(score):
+        raise ValueError(
+            f"the score {excerpt(cell)} is not a finite number" if cell else "the score is missing"
+        )
+    return score
+
+
+def _label(cell: str) -> str:
+    """A spreadsheet may write 1 as 1.0, and true as TRUE."""
+    if not cell:
+        raise ValueError("the label is missing")
+    if cell.lower() in ("true", "false"):
+        return cell.lower()
+    return whole[1] if (whole := re.fullmatch(r"(-?\d+)(\.0+|,00?)", cell)) else cell
