@@ -246,9 +246,13 @@ def test_a_vocabulary_saved_on_windows(tmp_path):
 
 def test_a_generic_class_follows_tokenizer_json(saved, tmp_path):
     (saved / CONFIG).unlink()
-    single = [{"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "end"}}]
+    single = [{"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "end", "type_id": 0}}]
     template = {"type": "TemplateProcessing", "single": single, "special_tokens": {"end": {"ids": [3]}}}
-    edit(saved / STEPS, "post_processor", template)
+    edit(
+        saved / STEPS,
+        "post_processor",
+        template | {"pair": [*single, {"Sequence": {"id": "B", "type_id": 1}}]},
+    )
     edit(saved / STEPS, "model.max_input_chars_per_word", 3)
     Tokenizer.load(saved).save(tmp_path / "again")
     tokenizer = Tokenizer.load(tmp_path / "again")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tinyct.text.characters import WHITESPACE, characters
@@ -36,16 +36,25 @@ class Finder:
         """The ids of the tokens found, and of the stretches between them by `encode_rest`."""
         if not self.tokens or not self.pattern.search(text):
             return encode_rest(text)
-        ids, start, swallowed = [], 0, ""
-        for match in self.pattern.finditer(text):
+        ids: list[int] = []
+        for _, part in self.split(text):
+            ids += encode_rest(part) if isinstance(part, str) else [part]
+        return ids
+
+    def split(self, text: str) -> Iterator[tuple[int, str | int]]:
+        """Each stretch of plain text, and the id of each token found, after the place where it starts."""
+        start, swallowed = 0, ""
+        for match in self.pattern.finditer(text) if self.tokens else ():
             token, (left, right) = self.tokens[match[0]], match.span()
             neighbours = text[max(left - 1, 0) : left] + text[right : right + 1]
             if token.single_word and any(map(is_word_character, neighbours)):
                 continue
-            ids += encode_rest(text[start:left].lstrip(swallowed).rstrip(WHITESPACE if token.lstrip else ""))
-            ids.append(token.id)
+            rest = text[start:left].lstrip(swallowed)
+            yield left - len(rest), rest.rstrip(WHITESPACE if token.lstrip else "")
+            yield left, token.id
             start, swallowed = right, WHITESPACE if token.rstrip else ""
-        return ids + encode_rest(text[start:].lstrip(swallowed))
+        rest = text[start:].lstrip(swallowed)
+        yield len(text) - len(rest), rest
 
 
 def is_word_character(char: str) -> bool:

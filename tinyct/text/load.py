@@ -11,6 +11,7 @@ from tinyct.text.added import AddedToken
 from tinyct.text.characters import WHITESPACE
 from tinyct.text.normalize import Normalizer
 from tinyct.text.recipe import BERT_ROLES, FORMAT, Recipe, bert_template
+from tinyct.text.template import Template
 from tinyct.text.wordpiece import WordPiece
 
 BERT_CLASS = re.compile("(Bert|DistilBert|Electra|MobileBert|SqueezeBert|ConvBert)Tokenizer(Fast)?")
@@ -33,7 +34,7 @@ def read_recipe(folder: Folder) -> Recipe:
         )
         steps.section("pre_tokenizer").choice("type", "BertPreTokenizer")
         steps.section("decoder", {}).choice("type", "WordPiece", None)
-        frame(steps.section("post_processor", {}))
+        Template(steps.section("post_processor", {}))
     vocab = model.vocab if has_steps else read_vocab(folder)
     added = number(added, vocab, folder.name)
     template = steps.get("post_processor", dict, None)
@@ -48,8 +49,10 @@ def read_recipe(folder: Folder) -> Recipe:
 
     if model.unk_token not in vocab:
         raise TinyctError(f"{folder.name}: the unknown token {model.unk_token!r} is not in the vocabulary")
-    before, after = frame(Section(template or {}, steps.where))
-    if stray := set(before + after) - {*vocab.values(), *(token.id for token in added)}:
+    if stray := Template(Section(template or {}, steps.where)).ids - {
+        *vocab.values(),
+        *(token.id for token in added),
+    }:
         raise steps.error(f"post_processor adds the id {min(stray)}, which is not in the vocabulary")
     refuse_unsupported(config, added)
     side = steps.section("truncation", {}).get("direction", str, "right").lower()
@@ -135,25 +138,6 @@ def read_normalizer(step: Section) -> Normalizer:
     return Normalizer(
         lowercase, strip_accents, step.get("handle_chinese_chars", bool), step.get("clean_text", bool)
     )
-
-
-def frame(template: Section) -> tuple[list[int], list[int]]:
-    """The ids that a post-processor puts before and after one text."""
-    if not template.values:
-        return [], []
-    ids: list[Any] = []  # None stands for the text
-    if template.choice("type", "BertProcessing", "TemplateProcessing") == "BertProcessing":
-        ids = [*template.get("cls", list)[1:], None, *template.get("sep", list)[1:]]
-    else:
-        for item in template.sections("single"):
-            if "Sequence" in item.values:
-                ids.append(None)
-            else:
-                name = item.section("SpecialToken").get("id", str)
-                ids += template.section("special_tokens").section(name).get("ids", list)
-    if [index for index in ids if type(index) is not int] != [None]:
-        raise template.error("expected the text once, with token ids around it")
-    return ids[: ids.index(None)], ids[ids.index(None) + 1 :]
 
 
 def read_added(

@@ -11,9 +11,10 @@ from tinyct.io.folder import Folder, write_folder
 from tinyct.io.section import Section
 from tinyct.text.added import AddedToken, Finder
 from tinyct.text.learn import learn_pieces
-from tinyct.text.load import frame, read_recipe
-from tinyct.text.normalize import Normalizer, split_words
+from tinyct.text.load import read_recipe
+from tinyct.text.normalize import Normalizer, split_words, table_of
 from tinyct.text.recipe import BERT_ROLES, Recipe, bert_template, write_recipe
+from tinyct.text.template import Template
 from tinyct.text.wordpiece import MAX_CHARS, WordPiece
 
 
@@ -25,8 +26,9 @@ class Tokenizer:
         added, normalize = recipe.added, recipe.normalizer
         self._raw = Finder({token.content: token for token in added if not token.normalized})
         self._normalized = Finder({normalize(token.content): token for token in added if token.normalized})
-        self._before, self._after = frame(Section(recipe.template or {}, "post_processor"))
-        ids = recipe.model.vocab | {token.content: token.id for token in added}
+        self._template = Template(Section(recipe.template or {}, "post_processor"))
+        self._before, self._after = self._template.before, self._template.after
+        self._vocab = ids = recipe.model.vocab | {token.content: token.id for token in added}
         self._tokens = {index: token for token, index in ids.items()}
         by_role = {role: ids[token] for role, token in recipe.roles.items()}
 
@@ -35,8 +37,9 @@ class Tokenizer:
         self.mask_id: int | None = by_role.get("mask_token")
         self.pad_id: int | None = by_role.get("pad_token")
         specials = [token.id for token in added if token.special]
-        self.special_ids: frozenset[int] = frozenset([self.unk_id, *specials, *self._before, *self._after])
+        self.special_ids: frozenset[int] = frozenset([self.unk_id, *specials, *self._template.ids])
         self.overhead: int = len(self._before) + len(self._after)
+        self.pair_overhead: int = len(self._template.pair) - 2
         self.model_max_length: int | None = recipe.model_max_length
 
     @classmethod
@@ -52,9 +55,16 @@ class Tokenizer:
         return cls(read_recipe(folder))
 
     @classmethod
-    def learn(cls, texts: Iterable[str], vocab_size: int = 8000, *, lowercase: bool = True) -> "Tokenizer":
-        """Learn at most `vocab_size` tokens, five special ones included. Lower-casing strips accents."""
-        specials = list(BERT_ROLES.values())
+    def learn(
+        cls,
+        texts: Iterable[str],
+        vocab_size: int = 8000,
+        *,
+        lowercase: bool = True,
+        specials: Iterable[str] = (),
+    ) -> "Tokenizer":
+        """Learn at most `vocab_size` tokens, the special ones included. Lower-casing strips accents."""
+        specials = list(dict.fromkeys([*BERT_ROLES.values(), *specials]))
         check_count("vocab_size", vocab_size, len(specials) + 2)
         if isinstance(texts, str) or not isinstance(texts, Iterable):
             raise TinyctError(
@@ -66,7 +76,7 @@ class Tokenizer:
         if not words:
             raise TinyctError("the texts hold no words to learn a vocabulary from")
         pieces = specials + learn_pieces(words, vocab_size - len(specials))
-        vocab = {piece: index for index, piece in enumerate(pieces)}
+        vocab = {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
         added = [AddedToken(vocab[token], token) for token in specials]
         model = WordPiece(vocab, BERT_ROLES["unk_token"])
         return cls(Recipe(normalize, model, added, BERT_ROLES, bert_template(BERT_ROLES, vocab)))
@@ -89,6 +99,54 @@ class Tokenizer:
         ids = self._enough_ids(text, room, keep_end)
         kept = ids[max(len(ids) - room, 0) :] if keep_end else ids[:room]
         return self._before + kept + self._after, len(ids) > room
+
+    def cut_pair(self, first: str, second: str, max_length: int | None) -> tuple[list[int], list[int], bool]:
+        """The ids and segments of two texts, and whether any were left out. The longer text is cut first."""
+        texts = check_text(first), check_text(second)
+        if max_length is None:
+            return *self.join(*map(self._ids, texts)), False
+        room = check_count("max_length", max_length, self.pair_overhead) - self.pair_overhead
+        keep_end = self._recipe.truncation_side == "left"
+        parts = [self._enough_ids(text, room, keep_end) for text in texts]
+        was_cut = len(parts[0]) + len(parts[1]) > room
+        shorter, longer = sorted(parts, key=len)
+        share = min(len(shorter), room // 2)
+        for ids, size in ((shorter, share), (longer, room - share)):
+            ids[:] = ids[max(len(ids) - size, 0) :] if keep_end else ids[:size]
+        return *self.join(*parts), was_cut
+
+    def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
+        """One or more lists of ids with the template's tokens around them, and the segment of each id."""
+        return self._template.join(parts)
+
+    def locate(self, text: str) -> tuple[list[int], list[int]]:
+        """The ids of a text without the template's, and the index in the text at which each begins."""
+        ids: list[int] = []
+        starts: list[int] = []
+        normalize, model = self._recipe.normalizer, self._recipe.model
+        for offset, raw in self._raw.split(check_text(text)):
+            if isinstance(raw, int):
+                ids.append(raw)
+                starts.append(offset)
+                continue
+            table = table_of(normalize)
+            origins = [offset + n for n, char in enumerate(raw) for _ in table[ord(char)]]
+            for base, part in self._normalized.split(normalize(raw)):
+                if isinstance(part, int):
+                    ids.append(part)
+                    starts.append(origins[base])
+                    continue
+                at = 0
+                for word in split_words(part):
+                    at = part.index(word, at)
+                    pieces = model.encode([word])
+                    ids += pieces
+                    starts += [origins[base + at + min(n, len(word) - 1)] for n in range(len(pieces))]
+                    at += len(word)
+        return ids, starts
+
+    def id_of(self, token: str) -> int | None:
+        return self._vocab.get(token)
 
     def _enough_ids(self, text: str, room: int, keep_end: bool) -> list[int]:
         """Read ever more of one end of a long text, until more than `room` ids there are certain."""

@@ -1,0 +1,61 @@
+"""The special tokens around one text or a pair, and the segment that each token belongs to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tinyct.io.section import Section
+
+Item = tuple[int | str, int]  # an id, or "A" or "B" for a text; and its segment
+
+
+class Template:
+    """Made from the post-processor of a tokenizer.json, which it keeps as `spec`."""
+
+    def __init__(self, step: Section) -> None:
+        self.spec = step.values or None
+        self.single, self.pair = read_items(step)
+        for items, texts in ((self.single, ["A"]), (self.pair, ["A", "B"])):
+            if [item for item, _ in items if type(item) is not int] != texts:
+                raise step.error("expected each text once and in order, with token ids around it")
+        self.ids = {item for item, _ in self.single + self.pair if isinstance(item, int)}
+        ids: list[Any] = [item for item, _ in self.single]
+        self.before: list[int] = ids[: ids.index("A")]
+        self.after: list[int] = ids[ids.index("A") + 1 :]
+
+    def join(self, parts: Sequence[list[int]]) -> tuple[list[int], list[int]]:
+        """A third part is framed like the second: after the tokens that stand between the first two."""
+        items = self.single if len(parts) == 1 else self.pair
+        if len(parts) > 2:
+            first, second = (n + 1 for n, (item, _) in enumerate(items) if isinstance(item, str))
+            again = [(item, items[second - 1][1]) for item, _ in items[first:second]]
+            items = items[:second] + again * (len(parts) - 2) + items[second:]
+        ids: list[int] = []
+        segments: list[int] = []
+        texts = iter(parts)
+        for item, segment in items:
+            part = next(texts) if isinstance(item, str) else [item]
+            ids += part
+            segments += [segment] * len(part)
+        return ids, segments
+
+
+def read_items(step: Section) -> tuple[list[Item], list[Item]]:
+    kind = step.choice("type", "TemplateProcessing", "BertProcessing", None)
+    if kind is None:
+        return [("A", 0)], [("A", 0), ("B", 1)]
+    if kind == "TemplateProcessing":
+        return read_list(step, "single"), read_list(step, "pair")
+    cls, sep = (step.get(role, list)[1:] for role in ("cls", "sep"))
+    single = [(item, 0) for item in [*cls, "A", *sep]]
+    return single, single + [(item, 1) for item in ["B", *sep]]
+
+
+def read_list(step: Section, key: str) -> list[Item]:
+    items: list[Item] = []
+    for entry in step.sections(key):
+        is_text = "Sequence" in entry.values
+        entry = entry.section("Sequence" if is_text else "SpecialToken")
+        name = entry.get("id", str)
+        ids = [name] if is_text else step.section("special_tokens").section(name).get("ids", list)
+        items += [(item, entry.get("type_id", int)) for item in ids]
+    return items
