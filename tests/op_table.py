@@ -142,6 +142,12 @@ def embedding(draw, rng):
     return [table], {"ids": rng.integers(0, len(table), draw(st.tuples(rows) | st.just((2, 3))))}
 
 
+@case(layers.sum_by)
+def sum_by(draw, rng):
+    x, count = rng.normal(size=(draw(rows), draw(widths))), draw(rows)
+    return [x], {"ids": rng.integers(0, count, len(x)), "count": count}
+
+
 @case(layers.pool)
 def pool(draw, rng):
     cuts = offsets(draw, draw(st.integers(1, 4)), st.integers(0, 9))
@@ -154,7 +160,7 @@ def cross_entropy(draw, rng):
     return [logits], {"targets": rng.integers(0, logits.shape[1], len(logits))}
 
 
-@case(similarity.similarity_logsumexp)
+@case(similarity.similarity_logsumexp, similarity.similarity_softplus)
 def similarity_logsumexp(draw, rng):
     width, kinds = draw(widths | st.just(128)), draw(st.sampled_from([2, 5, 1000]))
     a, b = (rng.normal(size=(draw(rows | st.just(150)), width)) / width**0.5 for _ in range(2))

@@ -93,6 +93,14 @@ def embedding(table: Tensor, /, *, ids: np.ndarray) -> Tensor:
     return record(table.data[ids], (table,), backward)
 
 
+def sum_by(x: Tensor, *, ids: np.ndarray, count: int) -> Tensor:
+    """(count, C): the rows of x (T, C) added up by their ids. It is `embedding` run backwards."""
+    xp = array_module(x.data)
+    ids, y = xp.asarray(ids), xp.zeros((count, x.shape[1]))  # float64, as a GPU adds them in any order
+    xp.add.at(y, ids, x.data.astype(y.dtype))
+    return record(y.astype(x.dtype), (x,), lambda dy: (dy[ids],))
+
+
 @has_kernel(checks.pool)
 def pool(x: Tensor, /, *, offsets: np.ndarray, weights: np.ndarray) -> Tensor:
     """(N, C): for each sequence, the sum of its rows of x (T, C) times their weights (T,)."""
