@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from helpers import SCORED, TEXTS, tiny_encoder
-from tinyct import Encoder
+from tinyct import Encoder, Index
 from tinyct.cli import commands, main
-from tinyct.tasks import demo
+from tinyct.tasks import demo, explore
 
 
 @pytest.fixture
@@ -21,6 +21,7 @@ def run(tmp_path, monkeypatch, capsys):
     Path("sts.csv").write_text(
         "".join(f"{a};{b};{score:.1f}\n".replace(".0", ",0") for a, b, score in SCORED)
     )
+    Path("kinds.csv").write_text("text,label\n" + "".join(f"{text},{text.split()[-1]}\n" for text in TEXTS))
 
     def run(command, *more):
         return main([*command.split(), *more]), *capsys.readouterr()
@@ -65,6 +66,66 @@ def test_search_prints_one_line_for_each_hit(run):
     assert out.count("\n") == 1 and "\x1b" not in out
 
 
+def test_a_saved_index_answers_as_its_file_does_but_only_for_its_model(run, monkeypatch):
+    answer = run("search model kinds.csv dog")
+    assert run("index model kinds.csv --out saved")[0] == 0
+    assert "--overwrite" in run("index model sts.csv --column 1 --out saved")[2]
+    monkeypatch.setattr(Index, "add", None)
+    assert run("search model saved dog") == run("search saved/encoder saved dog") == answer
+    tiny_encoder(seed=1).save("other")
+    status, _, err = run("search other saved dog")
+    assert status == 2 and "another model" in err
+
+
+def test_retrieval_reads_pairs_and_relevance_labels(run):
+    rows = [f"{text.upper()},{text},1\n{text.upper()},nothing here,0\n" for text in TEXTS]
+    Path("judged.csv").write_text("query,document,label\n" + "".join(rows))
+    for flags in "", "--column query --column document":
+        result = json.loads(run("eval retrieval model judged.csv --json --top 3 " + flags)[1])
+        assert result == dict.fromkeys(["recall@1", "recall@3", "mrr@3", "ndcg@3"], 100) | {
+            "queries": 12,
+            "documents": 13,
+        }
+
+
+def test_probe(run):
+    result = json.loads(run("eval probe model kinds.csv kinds.csv --json")[1])
+    assert list(result) == ["linear", "knn"] and min(result.values()) > 60
+
+
+def test_cluster_takes_its_number_of_clusters_from_the_labels(run):
+    rows = [f"{TEXTS[n % 3]},{n % 3}\n" for n in range(9)]
+    Path("three.csv").write_text("Text,Label\n" + "".join(rows) + f"{TEXTS[1]},\n")
+    for flags in "", "--column text":
+        _, out, err = run("cluster model three.csv --json " + flags)
+        result = json.loads(out)
+        assert result["nmi"] == pytest.approx(100) and "1 of 10 rows have no label" in err
+        assert (
+            result["clusters"][0] == {"size": 4, "examples": [TEXTS[1]] * 3} and result["assignments"][9] == 0
+        )
+    assert "nmi" not in run("cluster model texts.txt")[1]
+    assert "more than 3 of 5" in run("cluster model three.csv --clusters 5")[2]
+
+
+def test_outliers_are_scored_against_whatever_the_labels_say(run):
+    Path("normal.csv").write_text("text,label\n" + f"{TEXTS[0]},ok\n" * 6)
+    Path("mixed.csv").write_text("text,label\n" + f"{TEXTS[0]},ok\n" * 6 + f"{TEXTS[5]},odd\n")
+    for flags, auroc in ("", 100), ("--outlier-label ok", 0), ("--normal normal.csv", 100):
+        result = json.loads(run("outliers model mixed.csv --json " + flags)[1])
+        assert (result["auroc"], result["outliers"][0]["row"], len(result["scores"])) == (auroc, 6, 7)
+    assert result["above_threshold"] == 1 and result["outlier_labels"] == ["odd"]
+    alone = run("outliers model kinds.csv")[1]
+    assert "auroc" not in alone and run("outliers model kinds.csv --normal kinds.csv")[1].startswith(alone)
+
+
+def test_map_draws_a_picture_and_spares_an_existing_one(run, monkeypatch):
+    assert run("map model kinds.csv")[0] == 0 and Path("map.png").read_bytes().startswith(b"\x89PNG")
+    assert "--overwrite" in run("map model kinds.csv")[2]
+    monkeypatch.setattr(explore, "TSNE_ROWS", 8)
+    _, out, err = run("map model texts.txt --method tsne --overwrite --json")
+    assert np.shape(json.loads(out)["points"]) == (8, 2) and "8 of the 12 rows" in err
+
+
 def test_info_and_objectives(run, monkeypatch):
     assert [line.split()[0] for line in run("objectives")[1].splitlines()] == ["simcse", "instance"]
     monkeypatch.setenv("TINYCT_KERNELS", "off")
@@ -88,6 +149,16 @@ def test_info_and_objectives(run, monkeypatch):
         ("encode model texts.txt --out v.npy --threads 0", "threads"),
         ("eval sts model texts.txt", "texts.txt"),
         ("search model texts.txt dog --top 0", "--top"),
+        ("search model model dog", "not a saved index"),
+        ("search model model dog --column 1", "--column"),
+        ("index model texts.txt --out texts.txt --overwrite", "a file has that name"),
+        ("train simcse texts.txt --out new --plot texts.txt/a.png", "cannot write"),
+        ("eval retrieval model kinds.csv", "two texts"),
+        ("eval probe model texts.txt kinds.csv", "needs 2 columns"),
+        ("cluster model texts.txt --clusters 13", "12 rows"),
+        ("outliers model texts.txt --outlier-label x", "no row has the label 'x'"),
+        ("outliers model texts.txt --neighbours 0", "neighbours"),
+        ("map model texts.txt --out new", ".png"),
     ],
 )
 def test_a_mistake_exits_2_with_one_line(run, command, cause):
@@ -99,6 +170,8 @@ def test_a_mistake_exits_2_with_one_line(run, command, cause):
 def test_a_missing_extra_says_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "[plot]" in run("map some/name texts.txt")[2]
     assert "[hub]" in run("search some/name texts.txt dog")[2]
     assert "[cuda13]" in run("search model texts.txt dog --device cuda")[2]
 

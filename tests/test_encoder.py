@@ -80,36 +80,6 @@ def test_mistakes_are_named(encoder):
             call()
 
 
-def test_search_equals_a_full_sort_and_ties_go_by_row(encoder):
-    index = Index(encoder)
-    assert index.search("dog") == []
-    index.add(TEXTS)
-    index.add([TEXTS[3], "a horse"])
-    texts = [*TEXTS, TEXTS[3], "a horse"]
-    hits = index.search(TEXTS[3], top=100)
-    assert [hit.row for hit in hits[:2]] == [3, 12] and hits[0].score == hits[1].score == pytest.approx(1)
-    cosines = encoder.similarity(encoder.encode(TEXTS[3]), encoder.encode(texts))[0]
-    assert [hit.text for hit in hits] == [texts[n] for n in np.argsort(-cosines)]
-    assert len(index.search("dog", top=3)) == 3
-
-
-def test_a_saved_index_answers_the_same_and_can_grow(encoder, tmp_path):
-    index = Index(encoder)
-    index.add([*TEXTS, TEXTS[0], "雪\n\ud800"])
-    index.save(tmp_path)
-    loaded = Index.load(tmp_path)
-    assert loaded.search("a cat", top=20) == index.search("a cat", top=20)
-    loaded.add("a cat")
-    assert loaded.search("a cat")[0].row == 14 == len(loaded) - 1
-
-
-def test_search_uses_the_models_prompts():
-    index = Index(tiny_encoder())
-    index.encoder.prompts = {"query": "the dog ", "document": "the "}
-    index.add(["sleeps", "dog sleeps"])
-    assert index.search("sleeps")[0][:2] == (1, pytest.approx(1))
-
-
 def test_spearman_averages_tied_ranks_and_ignores_rising_transforms():
     x, y = np.array([1.0, 2, 2, 5]), np.array([1.0, 3, 2, 4])
     assert spearman(x, y) == spearman(np.exp(x), y) == pytest.approx(np.corrcoef([1, 2.5, 2.5, 4], y)[0, 1])

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tinyct import __version__
-from tinyct.cli import commands
+from tinyct.cli import commands, uses
 from tinyct.errors import TinyctError
 from tinyct.io.source import FORMATS
 from tinyct.models.families import SIZES
 from tinyct.models.pooling import MODES
+from tinyct.tasks.explore import METHODS, TSNE_ROWS
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
 FILE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input"
@@ -34,20 +35,61 @@ def parser() -> Parser:
     _command(group, commands.objectives, _reporting)
     _command(group, commands.train, _training, _reading, _computing, _reporting)
 
-    add = _command(group, commands.encode, _model_and_file, _reading, _computing, _reporting)
+    add = _command(group, commands.encode, *ON_A_FILE)
     add("--out", required=True, metavar="FILE.npy", help="where to write the float32 array")
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add("--batch-size", type=int, metavar="N", help="texts in a batch (default: by their length)")
     add("--normalize", action="store_true", help="scale each vector to unit length")
     add("--prompt", metavar="TEXT", help="put this before each text")
 
-    tasks = group.add_parser("eval", help="Score a model.").add_subparsers(metavar="TASK", required=True)
-    _command(tasks, commands.sts, _model_and_file, _reading, _computing, _reporting)
+    _evaluations(
+        group.add_parser("eval", help="Score a model.").add_subparsers(metavar="TASK", required=True)
+    )
+    _uses(group)
+    return top
 
-    add = _command(group, commands.search, _model_and_file, _reading, _computing, _reporting)
+
+def _evaluations(group: Any) -> None:
+    _command(group, uses.sts, *ON_A_FILE)
+
+    add = _command(group, uses.retrieval, *ON_A_FILE)
+    add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
+
+    add = _command(group, uses.probe, _reading, _computing, _reporting)
+    add("model", metavar="MODEL", help=MODEL)
+    add("train", metavar="TRAIN", help=f"labelled texts to fit the classifiers to: {FILE}")
+    add("test", metavar="TEST", help="labelled texts to score them on")
+
+
+def _uses(group: Any) -> None:
+    add = _command(group, uses.index, *ON_A_FILE)
+    add("--out", required=True, metavar="DIR", help="the folder for the texts, their vectors and the model")
+    add("--overwrite", action="store_true", help="replace the index in DIR")
+
+    add = _command(group, uses.search, *ON_A_FILE)
     add("query", metavar="QUERY", help="the text to look for")
     add("--top", type=int, metavar="K", help="how many results (default: 10)")
-    return top
+
+    add = _command(group, uses.cluster, *ON_A_FILE)
+    add("--clusters", type=int, metavar="K", help="how many (default: one for each label, or else 2 to 20)")
+    add("--seed", type=int, metavar="N", help="decides the first centres (default: 0)")
+
+    add = _command(group, uses.outliers, *ON_A_FILE)
+    add("--normal", metavar="FILE", help="normal examples (default: the other rows of FILE)")
+    add(
+        "--outlier-label",
+        action="append",
+        metavar="L",
+        help="a label of true outliers, for AUROC; repeatable",
+    )
+    add("--neighbours", type=int, metavar="K", help="score by the K-th nearest normal row (default: 5)")
+    add("--top", type=int, metavar="K", help="how many rows to show (default: 10)")
+
+    add = _command(group, uses.map, *ON_A_FILE)
+    add("--out", metavar="FILE.png", help="the picture: .png, .svg or .pdf (default: map.png)")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+    add("--method", choices=METHODS, help="(default: pca)")
+    add("--sample", type=int, metavar="N", help=f"draw N random rows (default: all; for tsne, {TSNE_ROWS:,})")
 
 
 def _command(group: Any, function: Callable[..., None], *flags: Callable[[Parser], None]) -> Any:
@@ -66,7 +108,7 @@ def _model_and_file(command: Parser) -> None:
 def _training(command: Parser) -> None:
     add = command.add_argument
     add("objective", metavar="OBJECTIVE", help="one of those that `tinyct objectives` lists")
-    add("data", metavar="DATA", help=f"texts or pairs: {FILE}")
+    add("data", metavar="DATA", help=f"the rows that the objective takes: {FILE}")
     add(
         "--out", required=True, metavar="DIR", help="the folder for the model, its log and its training state"
     )
@@ -75,6 +117,12 @@ def _training(command: Parser) -> None:
     add("--steps", type=int, metavar="N", help="how many updates; 0 saves the untrained model")
     add("--epochs", type=int, metavar="N", help="or how many passes over the data (default: 1)")
     add("--batch-size", type=int, metavar="N", help="examples in a step (default: 64)")
+    add(
+        "--chunk-size",
+        type=int,
+        metavar="N",
+        help="examples embedded at a time; lower it to save memory, the result is the same",
+    )
     add(
         "--lr",
         type=float,
@@ -87,6 +135,7 @@ def _training(command: Parser) -> None:
     add("--pooling", metavar="P", help=f"{', '.join(MODES)} (default: the model's own, or mean)")
     add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
     add("--eval", metavar="FILE", help="scored pairs to evaluate on, at the start and at each checkpoint")
+    add("--plot", metavar="FILE.png", help="draw the loss, alignment and uniformity over the steps")
     add("--save-every", type=int, metavar="N", help="steps between checkpoints (default: 500)")
     add("--resume", action="store_true", help="go on with the run in DIR; give the same flags as before")
     add("--overwrite", action="store_true", help="replace the run in DIR")
@@ -114,3 +163,6 @@ def _computing(command: Parser) -> None:
 
 def _reporting(command: Parser) -> None:
     command.add_argument("--json", action="store_true", dest="as_json", help="print the result as JSON")
+
+
+ON_A_FILE = _model_and_file, _reading, _computing, _reporting

@@ -1,27 +1,18 @@
-"""One function for each command. Its docstring is its help."""
+"""The commands that make a model or its vectors, or describe tinyct. Each docstring is its command's help."""
 
-import json
-import os
-import re
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from tqdm import tqdm
-
 import tinyct
-from tinyct.errors import TinyctError, check_count
+from tinyct.cli.common import check_out, load, reading, report
+from tinyct.errors import TinyctError
 from tinyct.io.npy import write_rows
 from tinyct.io.reader import Source, read_texts
-from tinyct.models.encoder import Encoder
 from tinyct.objectives import OBJECTIVES
-from tinyct.tasks.data import load_scored_pairs
 from tinyct.tasks.demo import run_demo
 from tinyct.tasks.info import describe
-from tinyct.tasks.search import Index
 from tinyct.tasks.settings import names
-from tinyct.tasks.sts import evaluate_sts
+from tinyct.tasks.vectors import track
 
 
 def demo(as_json: bool = False, **computing: Any) -> None:
@@ -39,12 +30,12 @@ def demo(as_json: bool = False, **computing: Any) -> None:
         )
     for query, hits in result["searches"].items():
         lines += ["", f"Search: {query}", *(f"  {hit['score']:.2f}  {hit['text']:.100}" for hit in hits)]
-    _report(as_json, result, lines)
+    report(as_json, result, lines)
 
 
 def info(as_json: bool = False) -> None:
     """Show versions, and which devices and kernels work here."""
-    _report(as_json, describe())
+    report(as_json, describe())
 
 
 def objectives(as_json: bool = False) -> None:
@@ -54,7 +45,7 @@ def objectives(as_json: bool = False) -> None:
         settings = {key: getattr(kind, key) for key in names(kind)}
         found.append({"name": name, "description": kind.__doc__, "settings": settings})
         lines.append(f"{name:<10} {kind.__doc__} Settings: {', '.join(settings)}.")
-    _report(as_json, found, lines)
+    report(as_json, found, lines)
 
 
 def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> None:
@@ -65,8 +56,10 @@ def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> N
         if not equals:
             raise TinyctError(f"--set takes KEY=VALUE, not {setting!r}")
         settings[key.replace("-", "_")] = value
+    if "plot" in arguments:
+        check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
     history = tinyct.train(**arguments, set=settings, progress=True)
-    _report(as_json, {"out": arguments["out"], "step": 0, **(history[-1] if history else {})})
+    report(as_json, {"out": arguments["out"], "step": 0, **(history[-1] if history else {})})
 
 
 def encode(
@@ -81,53 +74,8 @@ def encode(
     **flags: Any,
 ) -> None:
     """Write one vector for each row of a file."""
-    if os.path.isfile(path := os.path.expanduser(out)) and os.path.getsize(path) and not overwrite:
-        raise TinyctError(f"{out} exists: give --overwrite to replace it")
-    encoder, texts = _load(model, flags), read_texts(Source(file, **flags))
+    check_out(out, overwrite)
+    encoder, texts = load(model, flags), read_texts(Source(file, **reading(flags)))
     width = encoder.get_sentence_embedding_dimension()
-    rows = write_rows(out, _track(encoder.stream(texts, batch_size, normalize, prompt)), width)
-    _report(as_json, {"out": out, "rows": rows, "width": width})
-
-
-def sts(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
-    """Spearman's correlation with scored pairs (0 to 100), alignment and uniformity."""
-    encoder = _load(model, flags)
-    _report(as_json, evaluate_sts(encoder, load_scored_pairs(file, **flags), _track))
-
-
-def search(model: str, file: str, query: str, top: int = 10, as_json: bool = False, **flags: Any) -> None:
-    """Print the rows of a file that are nearest to a query: cosine, row from 0, text."""
-    check_count("--top", top, 1)
-    index = Index(_load(model, flags))
-    index.add_tracked(read_texts(Source(file, **flags)), _track)
-    hits = index.search(query, top)
-    _report(as_json, [hit._asdict() for hit in hits], [f"{h.score:.4f}  {h.row}  {h.text}" for h in hits])
-
-
-def _load(model: str, flags: dict[str, Any]) -> Encoder:
-    """Takes the flags about computing out of `flags`, which leaves those about reading."""
-    computing = {key: flags.pop(key) for key in ("device", "threads", "precision") if key in flags}
-    return Encoder.load(model, **computing, progress=sys.stderr.isatty())
-
-
-def _track(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    with tqdm(unit=" texts", disable=None, leave=False) as bar:
-        for chunk in chunks:
-            bar.update(len(chunk))
-            yield chunk
-
-
-def _report(as_json: bool, result: Any, lines: list[str] | None = None) -> None:
-    if as_json:
-        lines = [json.dumps(result)]
-    elif lines is None:
-        lines = [
-            f"{key}: {f'{value:.4g}' if isinstance(value, float) else value}" for key, value in result.items()
-        ]
-    encoding = sys.stdout.encoding or "utf-8"
-    for line in lines:  # a user's text stays text: it cannot break the line or steer the terminal
-        print(
-            re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", line)
-            .encode(encoding, "backslashreplace")
-            .decode(encoding)
-        )
+    rows = write_rows(out, track(encoder.stream(texts, batch_size, normalize, prompt), True), width)
+    report(as_json, {"out": out, "rows": rows, "width": width})

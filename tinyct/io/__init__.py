@@ -2,5 +2,5 @@
 
 A user's data:   reader <- layouts <- columns <- table <- formats, header <- rows <- lines <- source
 A model's files: safetensors <- folder <- hub
-Saving:          npy, atomic
+Saving:          npy, packed, atomic
 """

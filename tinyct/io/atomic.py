@@ -91,6 +91,17 @@ def is_vacant(path: str | os.PathLike[str]) -> bool:
         return not target.exists()
 
 
+def check_writable(path: str | os.PathLike[str], *, folder: bool = False) -> None:
+    """Fail before the work, not after it, if a file or a folder plainly cannot be saved here."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    with _writing(path):
+        if target.exists() and target.is_dir() != folder:
+            raise TinyctError(f"cannot write {path}: a {'file' if folder else 'folder'} has that name")
+        home = next(place for place in [target] * folder + [*target.parents] if place.exists())
+        if not home.is_dir() or not os.access(home, os.W_OK):
+            raise TinyctError(f"cannot write {path}: {home} is not a folder that can be written to")
+
+
 def _move_into_place(target: Path) -> None:
     committed = target / COMMITTED
     if not committed.is_dir():

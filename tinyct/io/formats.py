@@ -34,8 +34,8 @@ def find_format(source: Source, head: list[str], min_columns: int) -> str:
         return "tsv" if tabbed else "csv"
     if lines and (min_columns > 1 or len(source.column) > 1):
         raise source.error(
-            f"this needs {max(min_columns, len(source.column))} columns, but a .txt file holds one text a line; "
-            "if it is a table, pass --format csv or tsv"
+            f"this needs {max(min_columns, len(source.column))} columns, but a .txt file holds one text a "
+            "line; if it is a table, pass --format csv or tsv"
         )
     if tabbed and not stated:
         raise source.error("every line holds a tab: pass --format tsv for a table, or --format txt for texts")

@@ -37,7 +37,9 @@ class Layout(NamedTuple):
         *texts, last = cells
         if self.roles[-1] is SCORE:
             return *texts, _score(last)
-        return *texts, _label(last) if self.roles[-1] is LABEL else last
+        if self.roles[-1] is LABEL and not last:
+            raise ValueError("the label is missing")
+        return *texts, as_label(last) if self.roles[-1] is LABEL else last
 
 
 LAYOUTS = {
@@ -59,12 +61,7 @@ def find_layout(table: Table, layouts: Sequence[Layout]) -> tuple[Layout, list[C
     source, columns = table.source, table.columns
     need = ", or ".join(layout.need for layout in layouts)
     if source.column:
-        for layout in layouts:
-            if len(layout.roles) >= len(source.column) or layout is layouts[-1]:
-                chosen = choose(source, columns, layout.roles, need)
-                # Two flags may name a text and its label, or a pair whose label is left to be found.
-                if layout is layouts[-1] or layout.roles[-1] is not LABEL or not chosen[-1].is_second_text():
-                    return layout, chosen
+        return _flagged_layout(table, layouts, need)
     for layout in reversed(layouts if layouts[0].roles == (FIRST, SECOND) else layouts[1:]):
         if (found := guess(columns, layout.roles)) and all(map(_plainly_fills, found, layout.roles)):
             return layout, found
@@ -91,6 +88,20 @@ def check_positives(table: Table, chosen: Sequence[Column]) -> None:
         warn(f"{table.source.name}: every pair is taken as a positive; column {others[0]} is not used")
 
 
+def _flagged_layout(table: Table, layouts: Sequence[Layout], need: str) -> tuple[Layout, list[Column]]:
+    """The narrowest with room for the flags. They may leave a score or a label to be found."""
+    roomy = [layout for layout in layouts if len(layout.roles) >= len(table.source.column)] or layouts[-1:]
+    layout, *wider = roomy
+    chosen = choose(table.source, table.columns, layout.roles, need)
+    if wider and layout.roles[-1] is LABEL and chosen[-1].is_second_text():
+        return _flagged_layout(table, wider, need)
+    if wider and wider[0].texts == layout.texts:
+        found = guess(table.columns, wider[0].roles, chosen)
+        if found and _plainly_fills(found[-1], wider[0].roles[-1]):
+            return wider[0], found
+    return layout, chosen
+
+
 def _plainly_fills(column: Column, role: Role) -> bool:
     # Under a header only a name will do: a text's author is neither its positive nor its label.
     return column.name is None or column.key in role.names or (role in (SCORE, LABEL) and column.is_label())
@@ -105,10 +116,8 @@ def _score(cell: str) -> float:
     return score
 
 
-def _label(cell: str) -> str:
+def as_label(cell: str) -> str:
     """A spreadsheet may write 1 as 1.0, and true as TRUE."""
-    if not cell:
-        raise ValueError("the label is missing")
     if cell.lower() in ("true", "false"):
         return cell.lower()
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)(\.0+|,00?)", cell)) else cell

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tinyct.errors import warn
-from tinyct.io.layouts import check_positives, find_layout, narrowest_first
+from tinyct.io.layouts import as_label, check_positives, find_layout, narrowest_first
 from tinyct.io.source import Source
 from tinyct.io.table import open_table
 
-__all__ = ["Source", "read_examples", "read_inputs", "read_texts"]
+__all__ = ["Source", "read_examples", "read_inputs", "read_labelled", "read_texts"]
 
 
 def read_texts(source: Source) -> Iterator[str]:
@@ -18,13 +18,13 @@ def read_texts(source: Source) -> Iterator[str]:
 
 def read_inputs(source: Source, texts: int) -> Iterator[tuple[str, ...]]:
     """One or two texts for each row, in order. An empty cell gives "", and labels are ignored."""
-    layouts, line = narrowest_first([{1: "text", 2: "pair"}[texts]]), 0
-    with open_table(source, texts) as table:
-        if table.columns:
-            for line, cells in table.read(find_layout(table, layouts)[1]):  # noqa: B007
-                yield tuple(cells)
-    if not line:
-        warn(f"{source.name} holds no rows")
+    return _every_row(source, [{1: "text", 2: "pair"}[texts]])
+
+
+def read_labelled(source: Source) -> Iterator[tuple[str, str]]:
+    """As read_texts, with each row's label, or "" if it has none."""
+    for text, *label in _every_row(source, ["text", "labelled text"]):
+        yield text, as_label(label[0]) if label else ""
 
 
 def read_examples(source: Source, layouts: Sequence[str] = ("text", "pair")) -> Iterator[tuple[Any, ...]]:
@@ -41,6 +41,16 @@ def read_examples(source: Source, layouts: Sequence[str] = ("text", "pair")) -> 
                 yield layout.parse(cells)
             except ValueError as error:
                 raise source.error(str(error), line) from None
+
+
+def _every_row(source: Source, layouts: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    allowed, line = narrowest_first(layouts), 0
+    with open_table(source, len(allowed[0].roles)) as table:
+        if table.columns:
+            for line, cells in table.read(find_layout(table, allowed)[1]):  # noqa: B007
+                yield tuple(cells)
+    if not line:
+        warn(f"{source.name} holds no rows")
 
 
 def _complete(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import mmap
 import os
 from collections.abc import Mapping
 from io import BufferedReader
@@ -30,12 +31,22 @@ class Entry(NamedTuple):
     shape: list[int]
 
 
-def read_safetensors(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The tensors, each read straight into an array of its own, and the metadata. BF16 becomes float32."""
+def read_safetensors(
+    path: str | os.PathLike[str], *, mapped: bool = False
+) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The tensors, each read straight into an array of its own, and the metadata. BF16 becomes float32.
+
+    If `mapped`, the arrays are read-only views of the file, whose pages are read as they are touched.
+    """
     try:
         with open(path, "rb") as file:
             entries, metadata = _read_header(file, str(path))
-            return {entry.name: _read_tensor(file, entry, str(path)) for entry in entries}, metadata
+            view = (
+                memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[file.tell() :]
+                if mapped
+                else None
+            )
+            return {entry.name: _read_tensor(file, view, entry, str(path)) for entry in entries}, metadata
     except OSError as error:
         raise TinyctError(f"cannot read {path}: {error.strerror}") from error
 
@@ -143,12 +154,15 @@ def _entry(name: str, fields: Any, path: str) -> Entry:
     raise TinyctError(f"{path}: {name!r} lacks a valid dtype, shape or data_offsets")
 
 
-def _read_tensor(file: BufferedReader, entry: Entry, path: str) -> np.ndarray:
+def _read_tensor(file: BufferedReader, view: memoryview | None, entry: Entry, path: str) -> np.ndarray:
     try:
-        array = np.empty(entry.shape, STORED[entry.dtype])
+        if view is None:
+            array = np.empty(entry.shape, STORED[entry.dtype])
+        else:
+            array = np.frombuffer(view[entry.start : entry.end], STORED[entry.dtype]).reshape(entry.shape)
     except ValueError:  # such as (0, 2**62, 2**62), which needs no bytes
         raise TinyctError(f"{path}: {entry.name!r} has the impossible shape {entry.shape}") from None
-    if file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
+    if view is None and file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
         raise TinyctError(f"{path} was truncated while it was being read")
     if entry.dtype != "BF16":
         return array

@@ -13,10 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tinyct.errors import TinyctError, TinyctWarning
-from tinyct.models.encoder import Encoder
+from tinyct.tasks.retrieval import evaluate_retrieval
 from tinyct.tasks.search import Index
 from tinyct.tasks.train import train
 
@@ -50,7 +48,7 @@ def run_demo(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "truncated", TinyctWarning)  # the opening of a docstring is enough
         encoder = train("instance", pairs, steps=0, **SETTINGS, **computing).model
-        before = retrieval(encoder, held_out)
+        before = evaluate_retrieval(encoder, held_out)
         settings = {key: value for key, value in SETTINGS.items() if key != "vocab_size"}
         train(
             "instance",
@@ -62,7 +60,7 @@ def run_demo(
             **settings,
             **computing,
         )
-        after, index = retrieval(encoder, held_out), Index(encoder)
+        after, index = evaluate_retrieval(encoder, held_out), Index(encoder)
         index.add(f"{doc.name}: {doc.summary}" for doc in docs)
     searches = {query: [hit._asdict() for hit in index.search(query, top=3)] for query in QUERIES}
     return {
@@ -72,13 +70,6 @@ def run_demo(
         "after": after,
         "searches": searches,
     }
-
-
-def retrieval(encoder: Encoder, pairs: list[tuple[str, str]]) -> dict[str, float]:
-    """How often, in percent, a pair's first text finds its second among all the second texts."""
-    scores = encoder.similarity(*(encoder.encode(texts) for texts in zip(*pairs)))
-    ranks = (scores >= scores.diagonal()[:, None]).sum(axis=1)
-    return {f"recall@{k}": 100 * float(np.mean(ranks <= k)) for k in (1, 10)}
 
 
 def docstrings(library: Path) -> Iterator[Doc]:

@@ -1,22 +1,27 @@
 """Search: embed the texts once, then rank them by their cosine with a query."""
 
-import json
+import hashlib
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from tinyct import backend
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
+from tinyct.io.packed import PackedTexts
 from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
 from tinyct.models.encoder import Encoder, each_text
 from tinyct.models.sentence_folder import read_encoder, write_encoder
+from tinyct.tasks.neighbours import nearest
+from tinyct.tasks.vectors import DOCUMENT, QUERY, embed
 from tinyct.text.tokenizer import check_text
 
 FILE = "index.safetensors"
 FORMAT = 1
+SAMPLES = 32  # values of each weight by which an index sees, at every use, that its encoder was trained
 
 
 class Hit(NamedTuple):
@@ -32,75 +37,126 @@ class Index:
         if not isinstance(encoder, Encoder):
             raise TinyctError(f"an Index takes an Encoder, not {type(encoder).__name__}")
         self.encoder = encoder
-        self._texts: list[str] = []
-        self._slots: dict[str, int] = {}  # a repeated text has one vector, so its scores tie exactly
-        self._rows: list[int] = []  # each text's slot
-        self._chunks: list[np.ndarray] = []
+        self._made_by: Any = None
+        self._texts: list[str] | PackedTexts = []
+        self._rows: dict[str, int] = {}  # a repeated text takes the same vector, so its scores tie exactly
+        self._parts: list[np.ndarray] = []
 
     def __len__(self) -> int:
         return len(self._texts)
 
-    def add(self, texts: str | Iterable[str]) -> None:
-        self.add_tracked(texts, iter)
-
-    def add_tracked(self, texts: str | Iterable[str], track: Any) -> None:
+    def add(self, texts: str | Iterable[str], *, progress: bool = False) -> None:
+        """Adding to a loaded index reads all of it into memory."""
+        self._check_encoder()
         texts = [check_text(text) for text in each_text(texts)]
-        new = [text for text in dict.fromkeys(texts) if text not in self._slots]
-        prompt = self._prompt("document", "passage", "corpus")
-        self._extend(texts, [*track(self.encoder.stream(new, unit=True, prompt=prompt))])
+        vectors = embed(self.encoder, texts, progress, role=DOCUMENT)
+        if isinstance(self._texts, PackedTexts):
+            self._texts = self._read(range(len(self)))
+            self._rows = {text: row for row, text in enumerate(self._texts)}
+        if known := [n for n, text in enumerate(texts) if text in self._rows]:
+            vectors[known] = self._vectors()[[self._rows[texts[n]] for n in known]]
+        self._rows.update((text, row) for row, text in enumerate(texts, len(self)))
+        self._texts += texts
+        self._parts.append(vectors)
 
-    def search(self, query: str, top: int = 10) -> list[Hit]:
-        """The `top` nearest texts, best first; ties go by row."""
+    @overload
+    def search(self, query: str, top: int = 10) -> list[Hit]: ...  # type: ignore[overload-overlap]
+    @overload
+    def search(self, query: Iterable[str], top: int = 10) -> list[list[Hit]]: ...
+    def search(self, query: str | Iterable[str], top: int = 10) -> list[Hit] | list[list[Hit]]:
+        """The `top` nearest texts, best first; ties go by row. Many queries give a list for each."""
         top = check_count("top", top, 1)
-        vector = self.encoder.encode(
-            check_text(query), normalize_embeddings=True, prompt=self._prompt("query")
+        hits = self._rank(
+            embed(self.encoder, [check_text(text) for text in each_text(query)], role=QUERY), top
         )
-        # Unlike BLAS, einsum rounds every row alike, wherever it stands.
-        scores = np.einsum("nd,d->n", self._vectors(), vector)[self._rows]
-        best = np.argsort(-scores, kind="stable")[:top]
-        return [Hit(row, float(scores[row]), self._texts[row]) for row in best.tolist()]
+        return hits[0] if isinstance(query, str) else hits
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one folder with the texts, their vectors and the encoder that they belong to."""
-        arrays = {
-            "vectors": self._vectors(),
-            "texts": np.frombuffer(json.dumps(self._texts).encode(), np.uint8),
-        }
-        with write_folder(path) as staging:
-            (staging / "encoder").mkdir()
-            write_encoder(self.encoder, staging / "encoder")
-            write_safetensors(staging / FILE, arrays, {"tinyct_format": str(FORMAT)})
+        self._check_encoder()
+        texts = self._texts if isinstance(self._texts, PackedTexts) else PackedTexts.pack(self._texts)
+        write_index(path, self.encoder, self._vectors(), texts)
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], *, device: str = "cpu", threads: int | None = None
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        encoder: Encoder | None = None,
+        device: str = "cpu",
+        threads: int | None = None,
     ) -> "Index":
+        """The texts and vectors stay on disk. An `encoder` must equal the saved one, and is used instead."""
         folder = Folder.open(path) if os.path.isdir(os.path.expanduser(path)) else None
         if not folder or not (file := folder.find(FILE)):
             raise TinyctError(f"{path} is not a saved index: it has no {FILE}")
-        arrays, metadata = read_safetensors(file)
+        arrays, metadata = read_safetensors(file, mapped=True)
         try:
-            version, vectors = int(metadata["tinyct_format"]), arrays["vectors"]
-            texts = [check_text(text) for text in json.loads(arrays["texts"].tobytes())]
-        except (KeyError, ValueError, TypeError, RecursionError) as error:
+            version = int(metadata["tinyct_format"])
+            Section({"tinyct_format": version}, str(file)).check_format(FORMAT)
+            vectors, texts = arrays["vectors"], PackedTexts(arrays["texts"], arrays["offsets"])
+        except TinyctError:
+            raise
+        except (KeyError, ValueError) as error:
             raise TinyctError(f"{file} is damaged: {error!r:.80}") from error
-        Section({"tinyct_format": version}, str(file)).check_format(FORMAT)
-        index = cls(Encoder(**read_encoder(folder.sub("encoder")), threads=threads).to(device))
-        if vectors.shape != (len(set(texts)), index.encoder.get_sentence_embedding_dimension()):
+        saved = Encoder(**read_encoder(folder.sub("encoder")), threads=threads)
+        width = saved.get_sentence_embedding_dimension()
+        if not texts.is_whole() or (vectors.dtype, vectors.shape) != (np.float32, (len(texts), width)):
             raise TinyctError(f"{file} is damaged: its vectors do not match its texts and its encoder")
-        index._extend(texts, [vectors])
+        index = cls(saved.to(device) if encoder is None else encoder)
+        if encoder is not None and _identity(encoder) != _identity(saved):
+            own = os.path.join(path, "encoder")
+            raise TinyctError(
+                f"{path} was made with another model: use its own, {own}, or index the texts again"
+            )
+        index._check_encoder()
+        index._texts, index._parts = texts, [vectors]
         return index
 
-    def _extend(self, texts: list[str], chunks: list[np.ndarray]) -> None:
-        self._chunks += chunks
-        self._rows += [self._slots.setdefault(text, len(self._slots)) for text in texts]
-        self._texts += texts
+    def _rank(self, queries: np.ndarray, top: int) -> list[list[Hit]]:
+        self._check_encoder()
+        with backend.threads(self.encoder.threads):
+            scores, rows = (x.tolist() for x in nearest(queries, self._vectors(), top))
+        return [[*map(Hit, found, values, self._read(found))] for found, values in zip(rows, scores)]
+
+    def _read(self, rows: Iterable[int]) -> list[str]:
+        try:
+            return [self._texts[row] for row in rows]
+        except UnicodeDecodeError as error:
+            raise TinyctError(f"the index's {FILE} is damaged: a text is not UTF-8") from error
 
     def _vectors(self) -> np.ndarray:
-        if len(self._chunks) != 1:
+        if len(self._parts) != 1:
             none = np.empty((0, self.encoder.get_sentence_embedding_dimension()), np.float32)
-            self._chunks = [np.concatenate([none, *self._chunks])]
-        return self._chunks[0]
+            self._parts = [np.concatenate([none, *self._parts])]
+        return self._parts[0]
 
-    def _prompt(self, *names: str) -> str | None:
-        return next((self.encoder.prompts[name] for name in names if self.encoder.prompts.get(name)), None)
+    def _check_encoder(self) -> None:
+        """Training works in place, and would leave new queries facing old vectors."""
+        now = _identity(self.encoder, SAMPLES)
+        if not len(self):
+            self._made_by, self._parts = now, []
+        elif now != self._made_by:
+            raise TinyctError("the encoder has changed since it made this index's vectors: make a new Index")
+
+
+def write_index(
+    path: str | os.PathLike[str], encoder: Encoder, vectors: np.ndarray, texts: PackedTexts
+) -> None:
+    arrays = {"vectors": vectors, "texts": texts.data, "offsets": texts.offsets}
+    with write_folder(path) as staging:
+        (staging / "encoder").mkdir()
+        write_encoder(encoder, staging / "encoder")
+        write_safetensors(staging / FILE, arrays, {"tinyct_format": str(FORMAT)})
+
+
+def _identity(encoder: Encoder, samples: int | None = None) -> Any:
+    """What decides an encoder's vectors: its settings, and its weights or evenly spaced samples of each."""
+    flat = [p.data.ravel() for p in encoder.parameters()]
+    values = [x[:: max(1, len(x) // samples)] for x in flat] if samples else flat
+    weights = backend.to_host(backend.array_module(flat[0]).concatenate(values)).astype(
+        np.float32, copy=False
+    )
+    reading = encoder.tokenizer.encode("Café, 狗 and 42 dogs"), encoder.max_seq_length, dict(encoder.prompts)
+    pooling = tuple(encoder.pooling.modes), encoder.pooling.include_prompt, encoder.default_prompt_name
+    return hashlib.sha256(weights.data).digest(), reading, pooling

@@ -1,0 +1,113 @@
+"""Exploring a file of texts: its clusters, its outliers and its map, judged by its labels if it has any."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.errors import TinyctError, check_count, warn
+from tinyct.io.layouts import as_label
+from tinyct.io.reader import Source, read_labelled
+from tinyct.models.encoder import Encoder
+from tinyct.tasks.clustering import check_clusters, kmeans, typical_rows
+from tinyct.tasks.metrics import auroc, nmi
+from tinyct.tasks.outliers import odd_labels, outlier_scores, threshold
+from tinyct.tasks.projection import pca, tsne
+from tinyct.tasks.search import Hit
+from tinyct.tasks.vectors import embed
+
+METHODS = {"pca": "PCA", "tsne": "t-SNE"}
+TSNE_ROWS = 5000  # its time grows with the square of the rows
+
+
+class Rows(NamedTuple):
+    """Every row of a file, as `encode` numbers them."""
+
+    name: str
+    texts: list[str]
+    labels: list[str]  # "" where there is none
+
+    @classmethod
+    def read(cls, path: str, **reading: Any) -> "Rows":
+        source = Source(path, **reading)
+        rows = [*read_labelled(source)]
+        if len(rows) < 2:
+            raise source.error(f"this needs at least two rows, not {len(rows)}")
+        return cls(source.name, [text for text, _ in rows], [label for _, label in rows])
+
+    def labelled(self) -> list[int]:
+        """The rows that a score against the labels can use."""
+        rows = [row for row, label in enumerate(self.labels) if label]
+        if rows and (missing := len(self.labels) - len(rows)):
+            warn(f"{self.name}: {missing:,} of {len(self.labels):,} rows have no label, and are not scored")
+        return rows
+
+
+def cluster(encoder: Encoder, rows: Rows, clusters: int | None, seed: int) -> dict[str, Any]:
+    """By default a cluster for each label; or else, by a rule of thumb, the root of half the rows."""
+    count, classes = len(rows.texts), len({*rows.labels} - {""})
+    if clusters is None:
+        clusters = (
+            classes if 2 <= classes <= min(count / 2, 1000) else max(2, min(20, math.isqrt(count // 2)))
+        )
+    check_clusters(clusters, count)
+    check_count("seed", seed, 0)
+    vectors = embed(encoder, rows.texts, progress=True)
+    with backend.threads(encoder.threads):
+        assigned = kmeans(vectors, clusters, seed=seed)
+    sizes = np.bincount(assigned).tolist()
+    if len(sizes) < clusters:
+        warn(
+            f"{rows.name}: the texts differ too little to fill more than {len(sizes)} of {clusters} clusters"
+        )
+    examples = ([rows.texts[row] for row in typical] for typical in typical_rows(vectors, assigned, 3))
+    groups = [{"size": size, "examples": texts} for size, texts in zip(sizes, examples)]
+    result: dict[str, Any] = {"clusters": groups, "assignments": assigned.tolist()}
+    if classes >= 2:
+        known = rows.labelled()
+        result["nmi"] = 100 * nmi(assigned[known].tolist(), (rows.labels[row] for row in known))
+    return result
+
+
+def outliers(
+    encoder: Encoder, rows: Rows, normal: Rows | None, labels: Sequence[str], neighbours: int, top: int
+) -> dict[str, Any]:
+    """`labels` are those of the true outliers; without any, they are worked out if they can be."""
+    check_count("neighbours", neighbours, 1)
+    check_count("top", top, 1)
+    odd = sorted({*map(as_label, labels)}) or odd_labels(rows.labels, normal.labels if normal else [])
+    if absent := {*odd} - {*filter(None, rows.labels)}:
+        raise TinyctError(f"{rows.name}: no row has the label {min(absent)!r}")
+    vectors = embed(encoder, rows.texts + (normal.texts if normal else []), progress=True)
+    own, usual = np.split(vectors, [len(rows.texts)])
+    with backend.threads(encoder.threads):
+        apart = normal and normal.texts != rows.texts  # or else each row would be its own neighbour
+        scores = outlier_scores(own, usual if apart else None, neighbours=neighbours)
+        limit = threshold(usual, neighbours) if normal else None
+    worst = np.argsort(-scores, kind="stable")[:top].tolist()
+    hits = [Hit(row, float(scores[row]), rows.texts[row])._asdict() for row in worst]
+    result: dict[str, Any] = {"outliers": hits, "scores": scores.tolist()}
+    if limit is not None:
+        result |= {"threshold": limit, "above_threshold": int(np.count_nonzero(scores > limit))}
+    if odd and {*rows.labels} - {*odd, ""}:
+        known = rows.labelled()
+        truth = np.array([rows.labels[row] in odd for row in known])
+        result |= {"outlier_labels": odd, "auroc": 100 * auroc(scores[known], truth)}
+    elif odd:
+        warn(f"{rows.name}: there is no AUROC, since every labelled row counts as an outlier")
+    return result
+
+
+def project(encoder: Encoder, rows: Rows, method: str, sample: int | None) -> tuple[list[int], np.ndarray]:
+    """The numbers of the rows that are drawn, and their points."""
+    count = len(rows.texts)
+    if sample is None and method == "tsne" and count > TSNE_ROWS:
+        warn(f"t-SNE draws {TSNE_ROWS:,} of the {count:,} rows, chosen at random; --sample sets how many")
+        sample = TSNE_ROWS
+    size = count if sample is None else check_count("sample", sample, 2)
+    drawn = np.sort(np.random.default_rng(0).permutation(count)[:size]).tolist()
+    vectors = embed(encoder, [rows.texts[row] for row in drawn], progress=True)
+    with backend.threads(encoder.threads):
+        return drawn, tsne(vectors, progress=True) if method == "tsne" else pca(vectors)

@@ -1,0 +1,42 @@
+"""L-BFGS (Liu and Nocedal 1989): Newton's method, with the curvature guessed from the last few steps."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # its value and its gradient
+
+
+def minimise(loss: Loss, x: np.ndarray, steps: int = 300, tolerance: float = 1e-7) -> np.ndarray:
+    """Go downhill from x on a smooth convex loss, until a step gains less than `tolerance`."""
+    value, gradient = loss(x)
+    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=10)  # changes in x, and in the gradient
+    for _ in range(steps):
+        move = -_divide_by_curvature(gradient, history)
+        for _ in range(30):
+            new_value, new_gradient = loss(x + move)
+            if new_value <= value + 1e-4 * np.vdot(
+                move, gradient
+            ):  # it gains some of what the slope promised
+                break
+            move /= 2
+        if not new_value < value - tolerance:
+            break
+        if np.vdot(move, new_gradient - gradient) > 0:
+            history.append((move, new_gradient - gradient))
+        x, value, gradient = x + move, new_value, new_gradient
+    return x
+
+
+def _divide_by_curvature(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    result, shares = gradient.copy(), []
+    for s, y in reversed(history):
+        shares.append(np.vdot(s, result) / np.vdot(s, y))
+        result -= shares[-1] * y
+    if history:
+        s, y = history[-1]
+        result *= np.vdot(s, y) / np.vdot(y, y)
+    for (s, y), share in zip(history, reversed(shares)):
+        result += (share - np.vdot(y, result) / np.vdot(s, y)) * s
+    return result

@@ -1,0 +1,41 @@
+"""Scores of agreement with people's judgements, each between 0 (or -1) and 1."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+
+def spearman(x: np.ndarray, y: np.ndarray) -> float:
+    """The correlation of ranks; 0 if either side is constant."""
+    x, y = _centred_ranks(x), _centred_ranks(y)
+    spread = np.sqrt((x @ x) * (y @ y))
+    return float(x @ y / spread) if spread else 0.0
+
+
+def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The chance that a positive outscores a negative, a tie counting half. There must be some of each."""
+    return float(0.5 + _centred_ranks(scores)[positive].mean() / np.count_nonzero(~positive))
+
+
+def nmi(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
+    """Normalised mutual information of two groupings, 2 I(a; b) / (H(a) + H(b)); 1 if neither divides."""
+    x, y = number_classes(a), number_classes(b)
+    apart, together = _entropy(x) + _entropy(y), _entropy(x * len(y) + y)
+    return max(0.0, 2 * (apart - together) / apart) if apart else 1.0
+
+
+def number_classes(labels: Iterable[Hashable]) -> np.ndarray:
+    """Each label as a number from 0, in the order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.int64)
+
+
+def _entropy(classes: np.ndarray) -> float:
+    shares = np.unique(classes, return_counts=True)[1] / len(classes)
+    return float(-shares @ np.log(shares))
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - (counts - 1) / 2)[which]  # ties share the mean of their ranks
+    return ranks - ranks.mean()

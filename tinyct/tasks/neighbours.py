@@ -1,0 +1,73 @@
+"""Exact nearest neighbours by cosine, a block of scores at a time.
+
+A matrix product is fast, but how it rounds a row depends on where the row stands, so equal rows would not
+tie. Here it only picks the few rows that might be among the best. Those are scored again, all alike.
+Q is the number of queries, N of rows in the corpus, K of neighbours, and D the width.
+"""
+
+import numpy as np
+
+from tinyct.errors import TinyctError
+
+BLOCK = 2**21  # scores held at a time
+QUERIES, ROWS = 512, 2**16  # the most on each side of a block
+
+
+def nearest(
+    queries: np.ndarray, corpus: np.ndarray, top: int, own: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scores and rows, both (Q, K), best first and ties by row. Vectors are float32, of length 1 or 0.
+
+    `own` (Q,) is each query's own row, which it does not find, or -1. Where that leaves a query short of
+    K = min(top, N) neighbours, its last has row -1 and score -inf.
+    """
+    top = min(top, len(corpus))
+    own = np.full(len(queries), -1) if own is None else own
+    scores = np.full((len(queries), top), -np.inf, np.float32)
+    rows = np.full((len(queries), top), -1)
+    for start in range(0, len(queries), QUERIES):
+        some = slice(start, start + QUERIES)
+        _fill(scores[some], rows[some], queries[some], corpus, own[some])
+    if (rows[:, : len(corpus) - 1] < 0).any():
+        raise TinyctError("the vectors hold NaN or infinity")
+    return scores, rows
+
+
+def _fill(
+    best: np.ndarray, rows: np.ndarray, queries: np.ndarray, corpus: np.ndarray, own: np.ndarray
+) -> None:
+    top, step = best.shape[1], max(1, min(ROWS, BLOCK // len(queries)))
+    slack = (corpus.shape[1] + 2) * np.finfo(np.float32).eps  # twice what a product's rounding can reach
+    for start in range(0, len(corpus), step):
+        block = corpus[start : start + step]
+        rough = queries @ block.T  # (Q, rows of the block)
+        inside = np.flatnonzero((start <= own) & (own < start + len(block)))
+        rough[inside, own[inside] - start] = np.nan  # passes no comparison
+        passing = rough >= best[:, -1:] - slack
+        if np.count_nonzero(passing) > 2 * best.size:  # too many: keep those near the block's own K-th best
+            passing &= ~(rough < -np.partition(-rough, top - 1)[:, top - 1 : top] - slack)
+        query, row = np.divmod(np.flatnonzero(passing), len(block))
+        if len(query):
+            _merge(best, rows, query, start + row, _dots(queries, query, block, row))
+
+
+def _dots(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """a[i] . b[j], pair by pair. Summed in float64, the result does not show the order of the sum."""
+    step = max(1, BLOCK // 16 // a.shape[1])
+    parts = (slice(start, start + step) for start in range(0, len(i), step))
+    dots = [np.einsum("nd,nd->n", a[i[part]], b[j[part]], dtype=np.float64) for part in parts]
+    return np.concatenate(dots).astype(np.float32)
+
+
+def _merge(best: np.ndarray, rows: np.ndarray, query: np.ndarray, row: np.ndarray, score: np.ndarray) -> None:
+    """Take in the newcomers, which are sorted by query and then row, and follow every row seen so far."""
+    changed, first, which, counts = np.unique(
+        query, return_index=True, return_inverse=True, return_counts=True
+    )
+    top, room = best.shape[1], ((0, 0), (0, counts.max()))
+    all_scores = np.pad(best[changed], room, constant_values=-np.inf)
+    all_rows = np.pad(rows[changed], room, constant_values=-1)
+    place = which, top + np.arange(len(query)) - first[which]
+    all_scores[place], all_rows[place] = score, row
+    order = np.argsort(-all_scores, axis=1, kind="stable")[:, :top]  # stable, so the earlier row wins a tie
+    best[changed], rows[changed] = (np.take_along_axis(x, order, 1) for x in (all_scores, all_rows))

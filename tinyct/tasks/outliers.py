@@ -1,0 +1,35 @@
+"""Outliers (Sun et al. 2022): a row is odd if even its fifth-nearest normal row is far."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct.errors import TinyctError, check_count
+from tinyct.tasks.neighbours import nearest
+from tinyct.tasks.vectors import as_vectors, unit_rows
+
+
+def outlier_scores(vectors: Any, normal: Any = None, *, neighbours: int = 5) -> np.ndarray:
+    """(N,): 1 - the cosine with the last of its `neighbours` in `normal`, or else among the other rows."""
+    x = unit_rows(as_vectors(vectors))
+    if normal is None and len(x) < 2:
+        raise TinyctError("a row can only be an outlier among others: there must be at least two")
+    corpus = x if normal is None else unit_rows(as_vectors(normal, like=x))
+    top = min(check_count("neighbours", neighbours, 1), len(corpus) - (normal is None))
+    scores, _ = nearest(x, corpus, top, np.arange(len(x)) if normal is None else None)
+    return np.maximum(1 - scores[:, -1], 0)
+
+
+def threshold(normal: np.ndarray, neighbours: int) -> float:
+    """The score that 95% of normal rows stay within, each being held out from the rest in turn."""
+    return float(np.percentile(outlier_scores(normal, neighbours=neighbours), 95))
+
+
+def odd_labels(labels: Sequence[str], normal_labels: Sequence[str]) -> list[str]:
+    """The labels that mark outliers: those that no normal row has; without any, the rarer of two."""
+    counts = Counter(sorted(filter(None, labels)))
+    if any(normal_labels):
+        return sorted(counts.keys() - set(normal_labels))
+    return [counts.most_common()[1][0]] if len(counts) == 2 else []

@@ -1,0 +1,90 @@
+"""How much do frozen vectors know of the labels? Ask two simple classifiers, fitted on training rows alone.
+
+N is the number of rows, D their width and C the number of classes.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct.errors import TinyctError, warn
+from tinyct.tasks.lbfgs import minimise
+from tinyct.tasks.metrics import number_classes
+from tinyct.tasks.neighbours import nearest
+from tinyct.tasks.vectors import as_vectors, unit_rows
+
+MAX_CLASSES = 1000
+PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+NEIGHBOURS, TEMPERATURE = 200, 0.07  # as in Wu et al. 2018
+
+
+def probe(
+    train: Any, train_labels: Sequence[Hashable], test: Any, test_labels: Sequence[Hashable]
+) -> dict[str, float]:
+    """Test accuracy, from 0 to 100, of softmax regression ("linear") and of neighbours ("knn")."""
+    train = as_vectors(train)
+    test = as_vectors(test, like=train)
+    if (len(train), len(test)) != (len(train_labels), len(test_labels)):
+        raise TinyctError("there should be one label for each vector")
+    classes = count_classes(train_labels)
+    known, truth = np.split(number_classes([*train_labels, *test_labels]), [len(train)])
+    if unseen := np.count_nonzero(truth >= classes):
+        warn(
+            f"{unseen:,} of {len(test):,} test rows have a label that no training row has, and count as wrong"
+        )
+    guesses = {"linear": linear(train, known, test), "knn": knn(train, known, test)}
+    return {name: 100 * float(np.mean(guess == truth)) for name, guess in guesses.items()}
+
+
+def count_classes(labels: Sequence[Hashable]) -> int:
+    if not 2 <= (classes := len(set(labels))) <= MAX_CLASSES:
+        raise TinyctError(f"a probe needs 2 to {MAX_CLASSES:,} different training labels, not {classes:,}")
+    return classes
+
+
+def knn(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """Each neighbour votes for its class with weight exp(cosine / temperature)."""
+    scores, rows = nearest(unit_rows(test), unit_rows(train), NEIGHBOURS)
+    votes = np.exp(scores / TEMPERATURE)
+    return np.array([np.bincount(*ballot).argmax() for ballot in zip(labels[rows], votes)])
+
+
+def linear(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """Softmax regression, with the penalty that does best on a fifth of the training set."""
+    mean = train.mean(axis=0)
+    scale = np.sqrt(train.var(axis=0).sum()) or 1  # rows of mean square 1, so that the penalties suit any
+    train, test = (train - mean) / scale, (test - mean) / scale
+    weights = np.zeros((train.shape[1] + 1, labels.max() + 1))
+    held = np.zeros(len(train), bool)
+    held[np.argsort(labels, kind="stable")[4::5]] = True  # a fifth of each class
+    fitting, trials = (train[~held], labels[~held]), []
+    for penalty in PENALTIES:
+        weights = fit(*fitting, penalty, weights)  # each starts where the last one ended
+        log_p = _log_softmax(train[held], weights)
+        errors = np.count_nonzero(log_p.argmax(axis=1) != labels[held])
+        trials.append((errors, -log_p[np.arange(len(log_p)), labels[held]].sum(), penalty, weights))
+    *_, penalty, weights = min(trials, key=lambda trial: trial[:3])
+    return _log_softmax(test, fit(train, labels, penalty, weights)).argmax(axis=1)
+
+
+def fit(x: np.ndarray, labels: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+    """The weights (D + 1, C), biases last, with the least mean cross-entropy + penalty / 2 * |weights|^2."""
+    right = np.arange(len(x)), labels
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = _log_softmax(x, weights)
+        d_logits = np.exp(log_p)  # (N, C)
+        d_logits[right] -= 1
+        gradient = np.vstack([x.T @ d_logits, d_logits.sum(axis=0)]).astype(np.float64) / len(x)
+        gradient[:-1] += penalty * weights[:-1]
+        return penalty / 2 * np.sum(weights[:-1] ** 2) - log_p[right].mean(dtype=np.float64), gradient
+
+    return minimise(loss, start)
+
+
+def _log_softmax(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    weights = weights.astype(x.dtype)
+    logits = x @ weights[:-1] + weights[-1]
+    logits -= logits.max(axis=1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))

@@ -1,0 +1,87 @@
+"""Vectors (N, D) as points on a plane (N, 2)."""
+
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from tinyct.errors import TinyctError
+from tinyct.tasks.neighbours import nearest
+from tinyct.tasks.vectors import as_vectors, unit_rows
+
+STEPS, EARLY_STEPS, EXAGGERATION = 750, 250, 12
+BLOCK = 2**17  # pairs of points held at a time, few enough to stay in the cache
+
+
+def pca(vectors: Any) -> np.ndarray:
+    """Centre the vectors, and project them on the two directions in which they vary most."""
+    x = as_vectors(vectors)
+    x = x - x.mean(axis=0)
+    if len(x) > x.shape[1]:  # either product of x with itself holds the answer: take the smaller
+        points = x @ np.linalg.eigh(x.T @ x)[1][:, :-3:-1]
+    else:
+        squares, directions = np.linalg.eigh(x @ x.T)
+        points = (directions * np.sqrt(np.maximum(squares, 0)))[:, :-3:-1]
+    points = np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
+    return points * np.sign(points[np.abs(points).argmax(axis=0), [0, 1]])  # the same signs on any machine
+
+
+def tsne(vectors: Any, *, perplexity: float = 30, progress: bool = False) -> np.ndarray:
+    """t-SNE (van der Maaten and Hinton 2008) by cosine: neighbours stay near, and long distances mean little.
+
+    It minimises KL(P || Q), where P says which vectors are neighbours and Q_ij ~ 1 / (1 + |y_i - y_j|^2).
+    Memory grows with N, and time with its square.
+    """
+    x = unit_rows(as_vectors(vectors))
+    if not perplexity >= 1:
+        raise TinyctError(f"perplexity should be at least 1, not {perplexity}")
+    y = pca(x)
+    if len(x) < 4 or not np.ptp(y[:, 0]):
+        return y
+    p, neighbours = affinities(x, min(perplexity, (len(x) - 1) / 3))
+    y *= 1e-4 / y[:, 0].std()
+    rate, velocity, gains = max(len(x) / EXAGGERATION / 4, 50), np.zeros_like(y), np.ones_like(y)
+    for step in tqdm(range(STEPS), "t-SNE", disable=None if progress else True, leave=False):
+        early = (
+            step < EARLY_STEPS
+        )  # at first neighbours pull harder, so that clusters form and can still move
+        gradient = kl_gradient(y, p * EXAGGERATION if early else p, neighbours)
+        gains = np.where(velocity * gradient < 0, gains + 0.2, gains * 0.8).clip(
+            0.01
+        )  # faster on a steady slope
+        velocity = (0.5 if early else 0.8) * velocity - rate * gains * gradient
+        y += velocity
+    return y
+
+
+def affinities(x: np.ndarray, perplexity: float) -> tuple[np.ndarray, np.ndarray]:
+    """(N, K) each: a Gaussian of that perplexity over each row's nearest rows, and those rows."""
+    cosines, neighbours = nearest(x, x, int(min(3 * perplexity + 1, len(x) - 1)), np.arange(len(x)))
+    distances = 2 * (cosines[:, :1] - cosines).astype(np.float64)  # squared, less the least of them
+    log_sharpness = np.zeros((len(x), 1))
+    for stride in 16 / 2 ** np.arange(30):  # bisection
+        logits = -distances * np.exp(log_sharpness)
+        total = np.exp(logits).sum(axis=1, keepdims=True)
+        p = np.exp(logits) / total
+        entropy = np.log(total) - (p * logits).sum(axis=1, keepdims=True)
+        log_sharpness += np.where(entropy > np.log(perplexity), stride, -stride)
+    return p.astype(np.float32), neighbours
+
+
+def kl_gradient(y: np.ndarray, p: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """4 sum_j (P_ij - Q_ij) w_ij (y_i - y_j), for w = 1 / (1 + |y_i - y_j|^2) and P = (p + p.T) / 2N."""
+    n, (across, up) = len(y), np.ascontiguousarray(y.T)
+    gaps = np.stack([across[:, None] - across[neighbours], up[:, None] - up[neighbours]])  # (2, N, K)
+    pulls = gaps * (p / (2 * n) / (1 + (gaps**2).sum(axis=0)))
+    attraction = pulls.sum(axis=2) - [np.bincount(neighbours.ravel(), pull.ravel(), n) for pull in pulls]
+
+    # Every point pushes every other. One product gives 1 / w, as 1 + |y_i|^2 + |y_j|^2 - 2 y_i.y_j.
+    squares, ones = (y**2).sum(axis=1, keepdims=True), np.ones((n, 1), y.dtype)
+    left, right = np.hstack([1 + squares, ones, -2 * y]), np.hstack([ones, squares, y])
+    sums, total, step = np.empty_like(right), -float(n), max(1, BLOCK // n)  # the total leaves out w_ii = 1
+    for start in range(0, n, step):
+        w = 1 / (left[start : start + step] @ right.T)  # (n, N)
+        total += float(w.sum())
+        sums[start : start + step] = (w * w) @ right
+    repulsion = (y * sums[:, :1] - sums[:, 2:]) / total
+    return (4 * (attraction.T - repulsion)).astype(y.dtype)

@@ -1,0 +1,69 @@
+"""Getting the vectors that the other tasks work on: from an encoder, or from the caller."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from tinyct.errors import TinyctError
+from tinyct.models.encoder import Encoder
+
+QUERY, DOCUMENT = ("query",), ("document", "passage", "corpus")  # the names that models give their prompts
+
+
+def embed(
+    encoder: Encoder,
+    texts: Sequence[str],
+    progress: bool = False,
+    *,
+    unit: bool = True,
+    role: Sequence[str] = (),
+) -> np.ndarray:
+    """(N, D), with the model's prompt for the role if it has one. Equal texts get exactly equal vectors."""
+    if not isinstance(encoder, Encoder):
+        raise TinyctError(f"expected an Encoder, not {type(encoder).__name__}")
+    prompt = next((encoder.prompts[name] for name in role if encoder.prompts.get(name)), None)
+    first: dict[str, int] = {}
+    origin = np.array([first.setdefault(text, row) for row, text in enumerate(texts)], np.int64)
+    vectors = np.empty((len(texts), encoder.get_sentence_embedding_dimension()), np.float32)
+    waiting = np.array([*first.values()], np.int64)
+    for chunk in track(encoder.stream([*first], unit=unit, prompt=prompt), progress, len(first)):
+        vectors[waiting[: len(chunk)]], waiting = chunk, waiting[len(chunk) :]
+    repeats = np.flatnonzero(origin != np.arange(len(texts)))
+    vectors[repeats] = vectors[origin[repeats]]
+    return vectors
+
+
+def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
+    """The same chunks, counted on a bar if standard error is a terminal."""
+    if not progress:
+        yield from chunks
+        return
+    with tqdm(total=total, unit=" texts", disable=None, leave=False) as bar:
+        for chunk in chunks:
+            bar.update(len(chunk))
+            yield chunk
+
+
+def as_vectors(x: Any, like: np.ndarray | None = None) -> np.ndarray:
+    """A caller's vectors as float32 (N, D), as wide as those of `like`."""
+    try:
+        array = np.asarray(x)
+    except ValueError:
+        raise TinyctError("the vectors should all have one width") from None
+    if array.dtype.kind not in "fiub":
+        raise TinyctError("expected vectors of numbers: encode texts first, and make a sparse matrix dense")
+    if array.ndim != 2 or not array.size or (like is not None and array.shape[1] != like.shape[1]):
+        width = "width" if like is None else like.shape[1]
+        raise TinyctError(f"expected vectors of shape (rows, {width}), at least one, not {array.shape}")
+    array = array.astype(np.float32, copy=False)
+    if not np.isfinite([array.min(), array.max()]).all():
+        raise TinyctError("the vectors hold NaN or infinity")
+    return array
+
+
+def unit_rows(x: np.ndarray) -> np.ndarray:
+    """A zero row stays zero."""
+    lengths = np.sqrt(np.einsum("nd,nd->n", x, x, dtype=np.float64))
+    return x / np.where(lengths, lengths, 1).astype(np.float32)[:, None]
