@@ -1,0 +1,104 @@
+"""Exact search of a saved index against a bare matrix product: python bench/search.py"""
+
+import argparse
+import os
+import tempfile
+import time
+import tracemalloc
+from functools import partial
+
+import numpy as np
+
+from harness import Workers, agreement, print_table, processor
+from tinyct import Index, backend
+from tinyct.io.packed import PackedTexts
+from tinyct.io.safetensors import read_safetensors
+from tinyct.models.encoder import new_encoder
+from tinyct.models.pooling import Dense
+from tinyct.nn.layers import Linear
+from tinyct.tasks.search import FILE, write_index
+from tinyct.tasks.vectors import unit_rows
+
+WIDTH, TOP = 384, 10  # as wide as MiniLM's vectors
+
+
+def random_vectors(count: int, seed: int) -> np.ndarray:
+    return unit_rows(np.random.default_rng(seed).standard_normal((count, WIDTH), np.float32))
+
+
+def save_index(folder: str, rows: int) -> None:
+    """Random vectors, beside an encoder of their width that is never run."""
+    encoder = new_encoder(["row"], "tiny", 16, 100, 0)
+    encoder.layers.append(Dense(Linear(encoder.transformer.config.width, WIDTH), "Identity"))
+    texts = PackedTexts.pack(f"the text in row {row}" for row in range(rows))
+    write_index(folder, encoder, random_vectors(rows, 0), texts)
+
+
+def search(folder: str, count: int, threads: int):
+    """From the queries' vectors to their hits, texts included. Memory is what loading and searching allocate."""
+    queries = random_vectors(count, 1)
+    tracemalloc.start()
+    index = Index.load(folder, threads=threads)
+    index._rank(queries, TOP)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    def run():
+        return np.array([[hit.score for hit in hits] for hits in index._rank(queries, TOP)])
+
+    run.memory = lambda: peak
+    return run
+
+
+def product(folder: str, count: int, threads: int, transposed: bool):
+    """Vectors in memory and scores allocated beforehand. Only the first run, which is not timed, sorts them."""
+    queries, vectors = random_vectors(count, 1), read_safetensors(os.path.join(folder, FILE))[0]["vectors"]
+    left, right = (vectors, queries.T) if transposed else (queries, vectors.T)
+    scores, best = np.empty((len(left), right.shape[1]), np.float32), []
+
+    def run():
+        with backend.threads(threads):
+            np.matmul(left, right, out=scores)
+        if not best:
+            best.extend(np.sort(row)[: -TOP - 1 : -1].copy() for row in (scores.T if transposed else scores))
+        return best
+
+    run.memory = lambda: vectors.nbytes + scores.nbytes
+    return run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--queries", type=int, nargs="+", default=[1, 16, 256])
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=5)
+    options, rows = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as folder:
+        save_index(folder, options.rows)
+        start = time.perf_counter()
+        Index.load(folder)
+        loading = time.perf_counter() - start
+        with Workers(["tinyct", "queries first", "vectors first"], pause=0.2) as workers:
+            for count in options.queries:
+                job = folder, count, options.threads
+                jobs = {"tinyct": partial(search, *job)}
+                jobs |= {
+                    "queries first": partial(product, *job, False),
+                    "vectors first": partial(product, *job, True),
+                }
+                results = workers.compare(jobs, options.rounds, warm=0)
+                gap, ours = agreement(results, 1e-6), results.pop("tinyct")
+                bare = min(results.values(), key=lambda result: result.median)
+                memory = f"{ours.memory / 2**20:,.0f} / {bare.memory / 2**20:,.0f}"
+                rows.append([count, ours, bare, f"{ours.median / bare.median:.2f}", memory, f"{gap:.0e}"])
+    print(f"{processor()}, {options.threads} threads, numpy {np.__version__}")
+    print(f"The top {TOP} of {options.rows:,} x {WIDTH} float32; Index.load takes {loading * 1000:.0f} ms\n")
+    print_table(
+        ["Queries", "Search", "Bare product", "Ratio", "MiB allocated, search / product", "Scores differ"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()
