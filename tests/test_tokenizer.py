@@ -16,9 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError
-from tinyct.text import wordpiece
+from tinyct.text import model
 from tinyct.text.learn import merges
-from tinyct.text.normalize import Normalizer, split_words
+from tinyct.text.rewrite import BertNormalizer
+from tinyct.text.split import split_words
 from tinyct.text.tokenizer import Tokenizer
 
 PIECES = """[PAD] [UNK] [CLS] [SEP] [MASK] a b ##a ##b ab cat ##s sun flower skoda osaka creme crème Crème
@@ -104,13 +105,13 @@ def test_every_python_treats_every_character_alike():
     """The digest is that of the words that `tokenizers` 0.23 finds."""
     codes = [*range(0xD800), *range(0xF900, 0x20000), *range(0x2F800, 0x2FB00), *range(0xE0000, 0xE0200)]
     text = "a".join(map(chr, codes))
-    words = " ".join(split_words(Normalizer()(text)))
+    words = " ".join(split_words(BertNormalizer()(text)))
     assert hashlib.sha256(words.encode()).hexdigest()[:16] == "2d70ab92d724976e"
 
 
 def test_marks_are_sorted_but_not_across_a_fence():
-    assert Normalizer()("\u302e\u0301\u1b44") == "\u1b44\u302e"
-    assert Normalizer()("\u302e\u034f\u1b44") == "\u302e\u1b44"
+    assert BertNormalizer()("\u302e\u0301\u1b44") == "\u1b44\u302e"
+    assert BertNormalizer()("\u302e\u034f\u1b44") == "\u302e\u1b44"
 
 
 def test_attributes(uncased, tmp_path):
@@ -200,7 +201,7 @@ def test_mistaken_calls(uncased, call, message):
 def test_threads_share_a_bounded_cache(tmp_path, uncased, monkeypatch):
     texts = [f"{number:b} cats".translate({48: "a", 49: "b"}) for number in range(3000)]
     expected = [uncased.encode(text) for text in texts]
-    monkeypatch.setattr(wordpiece, "CACHED_WORDS", 16)
+    monkeypatch.setattr(model, "CACHED_WORDS", 16)
     tokenizer = load(tmp_path)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(tokenizer.encode, texts)) == expected
@@ -284,10 +285,10 @@ def test_lowercased_keeps_accents_and_survives_saving(tmp_path):
         (STEPS, "model.type", "BPE", "BPE"),
         (STEPS, "model", {"vocab": {}, "merges": []}, "BPE"),
         (STEPS, "model.vocab.cat", -1, "vocab"),
-        (STEPS, "normalizer.type", "NFKC", "NFKC"),
+        (STEPS, "normalizer.type", "Prepend", "Prepend"),
         (STEPS, "normalizer", {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}, "Nmt"),
-        (STEPS, "pre_tokenizer.type", "Metaspace", "Metaspace"),
-        (STEPS, "post_processor.type", "RobertaProcessing", "RobertaProcessing"),
+        (STEPS, "pre_tokenizer.type", "Digits", "Digits"),
+        (STEPS, "post_processor.type", "Framing", "Framing"),
         (STEPS, "decoder.type", "ByteLevel", "ByteLevel"),
     ],
 )
@@ -359,7 +360,9 @@ def test_the_heap_merges_what_a_full_recount_would(words):
         expected.append(best[0] + best[1][2:])
         pattern = rf"(?<!\S){best[0]} {best[1]}(?!\S)"
         spellings = {word: re.sub(pattern, expected[-1], spelling) for word, spelling in spellings.items()}
-    assert list(merges(Counter(words))) == expected
+    assert [
+        piece for _, piece in merges(Counter(words), lambda word: " ##".join(word).split(), "##")
+    ] == expected
 
 
 def test_learning_does_not_depend_on_the_hash_seed():

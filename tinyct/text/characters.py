@@ -8,10 +8,14 @@ the classes are fixed here, and a text has the same ids everywhere. The oracle t
 import re
 
 
-def characters(ranges: str) -> re.Pattern[str]:
-    """A pattern for one character out of ranges such as "21-2F 3A"."""
-    ends = (item.split("-") for item in ranges.split())
-    return re.compile("[" + "".join("-".join(f"\\U{end:0>8}" for end in pair) for pair in ends) + "]")
+def ranges(codes: str) -> str:
+    """The inside of a pattern's `[...]`, from ranges such as "21-2F 3A"."""
+    ends = (item.split("-") for item in codes.split())
+    return "".join("-".join(f"\\U{end:0>8}" for end in pair) for pair in ends)
+
+
+def characters(codes: str) -> re.Pattern[str]:
+    return re.compile(f"[{ranges(codes)}]")
 
 
 WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(

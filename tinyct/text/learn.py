@@ -1,23 +1,72 @@
-"""Learn a WordPiece vocabulary: start from the characters, and keep joining the commonest adjacent pair."""
+"""Learn a vocabulary: start from characters or bytes, and keep joining the commonest adjacent pair."""
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
+from tinyct.errors import TinyctError, check_count
+from tinyct.io.section import Section
+from tinyct.text.added import AddedToken
+from tinyct.text.bpe import BPE, SYMBOLS, symbols
 from tinyct.text.characters import CHINESE, PUNCTUATION
+from tinyct.text.model import MAX_CHARS
+from tinyct.text.normalize import Normalizer
+from tinyct.text.presets import PRESETS
+from tinyct.text.recipe import Recipe
+from tinyct.text.split import Splitter
+from tinyct.text.template import Template
+from tinyct.text.wordpiece import WordPiece
 
 Pair = tuple[str, str]
 
 
-def learn_pieces(words: Counter[str], size: int) -> list[str]:
-    """At most `size` pieces. Ties go by spelling, so the order of the words doesn't matter."""
+def learn_recipe(texts: Iterable[str], size: int, bpe: bool, lowercase: bool, extra: list[str]) -> Recipe:
+    """BERT's tokenizer or RoBERTa's, with a vocabulary of its own."""
+    name = "Roberta" if bpe else "Bert"
+    preset = PRESETS[name]
+    specials = list(dict.fromkeys([*preset.roles.values(), *extra]))
+    check_count("vocab_size", size, len(specials) + (len(SYMBOLS) if bpe else 2))
+    settings = preset.settings | ({} if bpe else {"do_lower_case": lowercase})
+    normalize = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
+    split = Splitter(Section(preset.splitter(settings), "pre_tokenizer"))
+    counted = normalize.lowercased() if bpe and lowercase else normalize
+
+    words: Counter[str] = Counter()
+    for text in texts:
+        words.update(split(counted(text)))
+    for word in [word for word in words if len(word) > MAX_CHARS]:
+        count = words.pop(word)
+        if bpe:  # which still has to spell it
+            words[word[:MAX_CHARS]] += count
+    if not any(map(str.strip, words)):
+        raise TinyctError("the texts hold no words to learn a vocabulary from")
+
+    model = (learn_bpe if bpe else learn_wordpiece)(words, specials, size)
+    # "<mask>" stands for a word together with the space before it.
+    added = [AddedToken(model.vocab[token], token, lstrip=bpe and token == "<mask>") for token in specials]
+    template = Template(Section(preset.template(preset.roles, model.vocab), "post_processor"))
+    recipe = Recipe(normalize, split, model, template, added, preset.roles, f"{name}Tokenizer", settings)
+    return recipe.lowercased() if lowercase and bpe else recipe
+
+
+def learn_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
+    vocab = {piece: index for index, piece in enumerate(dict.fromkeys(specials + SYMBOLS))}
+    pairs: dict[Pair, None] = {}  # a set that keeps its order
+    joined = merges(words, symbols, "")
+    while len(vocab) < size and (merge := next(joined, None)):
+        pairs[merge[0]] = None
+        vocab.setdefault(merge[1], len(vocab))
+    return BPE(Section({"vocab": vocab, "merges": list(pairs)}, "model"))
+
+
+def learn_wordpiece(words: Counter[str], specials: list[str], size: int) -> WordPiece:
     letters: Counter[str] = Counter()
     for word, count in words.items():
         for char in word:
             letters[char] += count
 
-    pieces: dict[str, None] = {}  # a set that keeps its order
+    pieces = dict.fromkeys(specials)
     for char in sorted(letters, key=lambda char: (-letters[char], char)):
         # Wherever a letter was seen, it may come to start a word or go on with one.
         forms = [char] if CHINESE.match(char) or PUNCTUATION.match(char) else [char, "##" + char]
@@ -25,15 +74,20 @@ def learn_pieces(words: Counter[str], size: int) -> list[str]:
             pieces.update(dict.fromkeys(forms))
 
     known = set(pieces)
-    joined = merges(Counter({word: count for word, count in words.items() if known.issuperset(word)}))
-    while len(pieces) < size and (piece := next(joined, None)):
-        pieces[piece] = None
-    return list(pieces)
+    words = Counter({word: count for word, count in words.items() if known.issuperset(word)})
+    joined = merges(words, lambda word: [word[0], *("##" + char for char in word[1:])], "##")
+    while len(pieces) < size and (merge := next(joined, None)):
+        pieces[merge[1]] = None
+    vocab = {piece: index for index, piece in enumerate(pieces)}
+    return WordPiece(Section({"vocab": vocab, "unk_token": "[UNK]"}, "model"))
 
 
-def merges(words: Counter[str]) -> Iterator[str]:
-    """Yield the piece that each merge makes. A merge touches only the words that hold its pair."""
-    spellings = {word: [word[0], *("##" + char for char in word[1:])] for word in words}
+def merges(words: Counter[str], spell: Callable[[str], list[str]], prefix: str) -> Iterator[tuple[Pair, str]]:
+    """Yield each pair in turn, and the piece that it makes. A merge touches only the words with its pair.
+
+    Ties go by spelling, so the order of the words doesn't matter.
+    """
+    spellings = {word: spell(word) for word in words}
     counts: defaultdict[Pair, int] = defaultdict(int)
     holders: defaultdict[Pair, set[str]] = defaultdict(set)
     for word, spelling in spellings.items():
@@ -48,7 +102,7 @@ def merges(words: Counter[str]) -> Iterator[str]:
         if -negative_count != counts[best]:  # out of date: the pair was pushed again with its new count
             continue
         left, right = best
-        piece = left + right.removeprefix("##")
+        piece = left + right.removeprefix(prefix)
         changes: defaultdict[Pair, int] = defaultdict(int)
         for word in holders.pop(best):
             spelling, count = spellings[word], words[word]
@@ -69,4 +123,4 @@ def merges(words: Counter[str]) -> Iterator[str]:
             counts[pair] += change
             if change and counts[pair]:
                 heapq.heappush(heap, (-counts[pair], pair))
-        yield piece
+        yield best, piece

@@ -1,92 +1,72 @@
-"""From raw text to words, as BERT does it: clean, strip accents, lower the case, and split.
-
-Each step maps one character at a time, so a whole text takes one `str.translate`.
-"""
+"""From raw text to the text that is split into words: the "normalizer" of a tokenizer.json."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterator
 
-from tinyct.text import characters
+from tinyct.io.section import Section
+from tinyct.text import rewrite
+from tinyct.text.characters import WHITESPACE
+from tinyct.text.charsmap import CharsMap
 
-MARK_RUN = re.compile(characters.KEPT_MARK.pattern + "{2,}")
-
-
-class Table(dict[int, str]):
-    """A table for `str.translate` that works out each character when it first meets it."""
-
-    def __init__(self, convert: Callable[[str], str]) -> None:
-        self.convert = convert
-
-    def __missing__(self, code: int) -> str:
-        if len(self) >= 1 << 16:
-            self.clear()
-        self[code] = converted = self.convert(chr(code))
-        return converted
+FORMS = ("NFD", "NFKD", "NFC", "NFKC")
+NORMALIZERS = ("BertNormalizer", "Lowercase", "StripAccents", "Replace", "Strip", "Precompiled", *FORMS)
+SPACE = f"[{WHITESPACE}]"
 
 
-@dataclass(frozen=True)
 class Normalizer:
-    lowercase: bool = True
-    strip_accents: bool = True
-    handle_chinese_chars: bool = True  # each Chinese character becomes a word
-    clean_text: bool = True
+    def __init__(self, spec: Section) -> None:
+        self.spec = spec.values or None
+        self.steps = [step for each in flatten(spec, "normalizers") for step in read_steps(each)]
 
     def __call__(self, text: str) -> str:
-        table = table_of(self)
-        result = text.translate(table)
-        if not self.strip_accents or result.isascii() or not MARK_RUN.search(result):
-            return result
-        # The one rule that looks at neighbours: marks are sorted, but never across an accent of class 0.
-        parts = (part.translate(table) for part in fences().split(text))
-        return "".join(MARK_RUN.sub(sort_marks, part) for part in parts)
+        for step in self.steps:
+            text = step(text)
+        return text
 
-    def convert(self, char: str) -> str:
-        if self.clean_text and characters.INVISIBLE.match(char):
-            return ""
-        if self.clean_text and char in characters.WHITESPACE:
-            return " "
-        text = char
-        if self.strip_accents:
-            text = unicodedata.normalize("NFD", char) if characters.DECOMPOSABLE.match(char) else char
-            text = characters.ACCENT.sub("", text)
-        if self.lowercase:  # a letter at a time, so a closing Σ gives σ, not ς
-            text = text.translate(characters.NEW_CAPITALS).lower()
-        return f" {text} " if self.handle_chinese_chars and characters.CHINESE.match(char) else text
+    def trace(self, text: str, start: int) -> tuple[str, list[int]]:
+        """The normalised text, and the index, counted from `start`, that each of its characters came from."""
+        origins = list(range(start, start + len(text)))
+        for step in self.steps:
+            text, origins = step(text), step.trace(text, origins)
+        return text, origins
 
     def lowercased(self) -> "Normalizer":
-        """Lower-casing first or last comes to the same, as long as the accents are treated as before."""
-        return replace(self, lowercase=True)
+        specs = [each.values for each in flatten(Section(self.spec or {}, ""), "normalizers")]
+        if {"type": "Lowercase"} in specs:
+            return self
+        spec = {"type": "Sequence", "normalizers": [{"type": "Lowercase"}, *specs]}
+        return Normalizer(Section(spec, "normalizer"))
 
 
-@cache
-def table_of(normalizer: Normalizer) -> Table:
-    return Table(normalizer.convert)
+def flatten(spec: Section, key: str) -> Iterator[Section]:
+    """The steps of a sequence, however it is nested; or the one step; or none."""
+    if spec.values.get("type") == "Sequence":
+        for inner in spec.sections(key):
+            yield from flatten(inner, key)
+    elif spec.values:
+        yield spec
 
 
-@cache
-def fences() -> re.Pattern[str]:
-    """The accents of combining class 0."""
-    accents = characters.ACCENT.findall("".join(map(chr, range(0xE01F0))))
-    found = (char for char in accents if not unicodedata.combining(unicodedata.normalize("NFD", char)[0]))
-    return re.compile(f"[{''.join(found)}]")
+def read_steps(step: Section) -> list[rewrite.Step]:
+    kind = step.choice("type", *NORMALIZERS)
+    if kind == "BertNormalizer":
+        lowercase = step.get("lowercase", bool)
+        others = (step.get(key, bool) for key in ("handle_chinese_chars", "clean_text"))
+        return [rewrite.BertNormalizer(lowercase, step.get("strip_accents", bool, lowercase), *others)]
+    if kind in FORMS:
+        return [rewrite.Decompose(kind), rewrite.SortMarks(), *([rewrite.Compose()] if "C" in kind else [])]
+    if kind == "Replace":
+        return [rewrite.Replace(read_pattern(step.section("pattern")), step.get("content", str))]
+    if kind == "Strip":
+        ends = {"strip_left": rf"\A{SPACE}+", "strip_right": rf"(?<!{SPACE}){SPACE}+\Z"}
+        return [rewrite.Replace(pattern, "") for key, pattern in ends.items() if step.get(key, bool)]
+    if kind == "Precompiled":
+        return [CharsMap(step)]
+    return [rewrite.Lowercase() if kind == "Lowercase" else rewrite.StripAccents()]
 
 
-def sort_marks(run: re.Match[str]) -> str:
-    return "".join(sorted(run[0], key=unicodedata.combining))
-
-
-def space_out(char: str) -> str:
-    if char in characters.WHITESPACE:
-        return " "
-    return f" {char} " if characters.PUNCTUATION.match(char) else char
-
-
-SPACED = Table(space_out)
-
-
-def split_words(text: str) -> Iterator[str]:
-    """Split at whitespace; each punctuation mark is a word of its own."""
-    return filter(None, text.translate(SPACED).split(" "))
+def read_pattern(pattern: Section) -> str:
+    """A string, or a run of spaces. Other expressions may mean something else to Python, or never end."""
+    if pattern.get("String", str, ""):
+        return re.escape(pattern.values["String"])
+    return str(pattern.choice("Regex", " {2,}", " +", r"\s{2,}", r"\s+", r"\s")).replace(r"\s", SPACE)

@@ -1,71 +1,70 @@
 """Everything that decides a tokenizer's ids, and how it is written in Hugging Face's files."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tinyct.io.folder import write_json
+from tinyct.io.section import Section
 from tinyct.text.added import AddedToken
+from tinyct.text.model import Model
 from tinyct.text.normalize import Normalizer
-from tinyct.text.wordpiece import WordPiece
+from tinyct.text.presets import GENERIC_CLASSES, preset_of
+from tinyct.text.split import Splitter
+from tinyct.text.template import Template
 
 FORMAT = 1
-BERT_ROLES = {
-    "pad_token": "[PAD]",
-    "unk_token": "[UNK]",
-    "cls_token": "[CLS]",
-    "sep_token": "[SEP]",
-    "mask_token": "[MASK]",
-}
 
 
 @dataclass(frozen=True)
 class Recipe:
     normalizer: Normalizer
-    model: WordPiece
+    splitter: Splitter
+    model: Model
+    template: Template
     added: list[AddedToken]
     roles: dict[str, str]  # such as "mask_token": "[MASK]"
-    template: dict[str, Any] | None  # tokenizer.json's post-processor: the tokens around a text
-    tokenizer_class: str = "BertTokenizer"  # what transformers is to open the files with
+    tokenizer_class: str  # what transformers is to open the files with,
+    settings: dict[str, Any]  # and what that class needs to build the same steps
     truncation_side: str = "right"
     model_max_length: int | None = None
 
-
-def bert_template(roles: dict[str, str], ids: dict[str, int]) -> dict[str, Any]:
-    first, last = roles["cls_token"], roles["sep_token"]
-    return {"type": "BertProcessing", "cls": [first, ids[first]], "sep": [last, ids[last]]}
+    def lowercased(self) -> "Recipe":
+        preset = preset_of(self.tokenizer_class)
+        if preset and preset.model == "WordPiece":
+            # Lower-casing first or last comes to the same, as long as the accents are treated as before.
+            before, strip_accents = self.settings["do_lower_case"], self.settings["strip_accents"]
+            strip_accents = bool(before) if strip_accents is None else strip_accents
+            settings = self.settings | {"do_lower_case": True, "strip_accents": strip_accents}
+            normalizer = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
+            return replace(self, normalizer=normalizer, settings=settings)
+        normalizer = self.normalizer.lowercased()
+        name = self.tokenizer_class if normalizer is self.normalizer else GENERIC_CLASSES[0]
+        return replace(self, normalizer=normalizer, tokenizer_class=name)
 
 
 def write_recipe(recipe: Recipe, directory: Path) -> None:
-    model, added = recipe.model, [asdict(token) for token in recipe.added]
+    added, preset = [asdict(token) for token in recipe.added], preset_of(recipe.tokenizer_class)
     steps = {
         "version": "1.0",
         "truncation": None,
         "padding": None,
         "added_tokens": added,
-        "normalizer": {"type": "BertNormalizer", **asdict(recipe.normalizer)},
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": recipe.template,
-        "decoder": {"type": "WordPiece", "prefix": model.prefix, "cleanup": True},
-        "model": {
-            "type": "WordPiece",
-            "unk_token": model.unk_token,
-            "continuing_subword_prefix": model.prefix,
-            "max_input_chars_per_word": model.max_chars,
-            "vocab": model.vocab,
-        },
+        "normalizer": recipe.normalizer.spec,
+        "pre_tokenizer": recipe.splitter.spec,
+        "post_processor": recipe.template.spec,
+        "decoder": recipe.model.decoder,
+        "model": recipe.model.spec(),
     }
     write_json(directory / "tokenizer.json", steps)
 
     config = {
         "tinyct_format": FORMAT,
-        "tokenizer_class": recipe.tokenizer_class,
-        "do_lower_case": recipe.normalizer.lowercase,
-        "strip_accents": recipe.normalizer.strip_accents,
-        "tokenize_chinese_chars": recipe.normalizer.handle_chinese_chars,
+        "tokenizer_class": recipe.tokenizer_class,  # stated, so that the model's type doesn't choose it
+        **recipe.settings,
         "truncation_side": recipe.truncation_side,
         **({"model_max_length": recipe.model_max_length} if recipe.model_max_length else {}),
-        **dict.fromkeys(BERT_ROLES) | recipe.roles,  # null, or a missing role would get BERT's token
+        **dict.fromkeys(preset.roles if preset else ()) | recipe.roles,  # null, or the class fills the role
         "additional_special_tokens": [
             token.content
             for token in recipe.added
@@ -75,8 +74,5 @@ def write_recipe(recipe: Recipe, directory: Path) -> None:
         "added_tokens_decoder": {str(token.pop("id")): token for token in added},
     }
     write_json(directory / "tokenizer_config.json", config)
-
-    # For older tools, which read nothing else. A line's number is its id.
-    pieces = {index: piece for piece, index in model.vocab.items() if "\n" not in piece}
-    lines = "".join(pieces.get(index, "") + "\n" for index in range(max(model.vocab.values()) + 1))
-    (directory / "vocab.txt").write_bytes(lines.encode(errors="replace"))
+    for name, text in recipe.model.older_files().items():
+        (directory / name).write_bytes(text.encode(errors="replace"))

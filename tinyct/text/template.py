@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinyct.io.section import Section
+from tinyct.text.normalize import flatten
 
 Item = tuple[int | str, int]  # an id, or "A" or "B" for a text; and its segment
 
@@ -40,13 +41,20 @@ class Template:
 
 
 def read_items(step: Section) -> tuple[list[Item], list[Item]]:
-    kind = step.choice("type", "TemplateProcessing", "BertProcessing", None)
-    if kind is None:
+    # ByteLevel only adjusts offsets.
+    steps = [each for each in flatten(step, "processors") if each.values.get("type") != "ByteLevel"]
+    if not steps:
         return [("A", 0)], [("A", 0), ("B", 1)]
+    if len(steps) > 1:
+        raise step.error("a Sequence of several templates is not supported")
+    step = steps[0]
+    kind = step.choice("type", "TemplateProcessing", "BertProcessing", "RobertaProcessing")
     if kind == "TemplateProcessing":
         return read_list(step, "single"), read_list(step, "pair")
     cls, sep = (step.get(role, list)[1:] for role in ("cls", "sep"))
     single = [(item, 0) for item in [*cls, "A", *sep]]
+    if kind == "RobertaProcessing":
+        return single, single + [(item, 0) for item in [*sep, "B", *sep]]
     return single, single + [(item, 1) for item in ["B", *sep]]
 
 

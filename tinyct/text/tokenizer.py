@@ -1,45 +1,45 @@
-"""Text to ids: find the added tokens, normalise, split into words, spell each word, add [CLS] and [SEP]."""
+"""Text to ids: find the added tokens, normalise, split into words, spell each word, fill the template."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
-from tinyct.io.section import Section
-from tinyct.text.added import AddedToken, Finder
-from tinyct.text.learn import learn_pieces
+from tinyct.text.added import Finder
+from tinyct.text.learn import learn_recipe
 from tinyct.text.load import read_recipe
-from tinyct.text.normalize import Normalizer, split_words, table_of
-from tinyct.text.recipe import BERT_ROLES, Recipe, bert_template, write_recipe
-from tinyct.text.template import Template
-from tinyct.text.wordpiece import MAX_CHARS, WordPiece
+from tinyct.text.model import MAX_CHARS
+from tinyct.text.recipe import Recipe, write_recipe
+
+HUGE = 100_000  # characters; the docs say how a longer text is spared being read whole
+WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
 
 
 class Tokenizer:
-    """BERT's WordPiece tokenizer, with the ids that Hugging Face's gives. Threads may share one."""
+    """WordPiece, byte-level BPE or Unigram, with the ids that Hugging Face's give. Threads may share one."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        added, normalize = recipe.added, recipe.normalizer
+        added, normalize, template = recipe.added, recipe.normalizer, recipe.template
         self._raw = Finder({token.content: token for token in added if not token.normalized})
         self._normalized = Finder({normalize(token.content): token for token in added if token.normalized})
-        self._template = Template(Section(recipe.template or {}, "post_processor"))
-        self._before, self._after = self._template.before, self._template.after
-        self._vocab = ids = recipe.model.vocab | {token.content: token.id for token in added}
-        self._tokens = {index: token for token, index in ids.items()}
-        by_role = {role: ids[token] for role, token in recipe.roles.items()}
+        self._before, self._after = template.before, template.after
+        self._keep_end = recipe.truncation_side == "left"
+        self._vocab = recipe.model.vocab | {token.content: token.id for token in added}
+        by_role = {role: self._vocab[token] for role, token in recipe.roles.items()}
+        unknown = recipe.model.unk_token
 
-        self.vocab_size: int = max(self._tokens) + 1
-        self.unk_id: int = ids[recipe.model.unk_token]
+        self.vocab_size: int = max(self._vocab.values()) + 1
+        self.unk_id: int | None = by_role.get("unk_token") if unknown is None else self._vocab[unknown]
         self.mask_id: int | None = by_role.get("mask_token")
         self.pad_id: int | None = by_role.get("pad_token")
-        specials = [token.id for token in added if token.special]
-        self.special_ids: frozenset[int] = frozenset([self.unk_id, *specials, *self._template.ids])
-        self.overhead: int = len(self._before) + len(self._after)
-        self.pair_overhead: int = len(self._template.pair) - 2
+        specials = [self.unk_id, *(token.id for token in added if token.special), *template.ids]
+        self.special_ids: frozenset[int] = frozenset(index for index in specials if index is not None)
+        self.overhead: int = len(template.single) - 1
+        self.pair_overhead: int = len(template.pair) - 2
         self.model_max_length: int | None = recipe.model_max_length
 
     @classmethod
@@ -60,30 +60,25 @@ class Tokenizer:
         texts: Iterable[str],
         vocab_size: int = 8000,
         *,
-        lowercase: bool = True,
+        kind: str = "wordpiece",
+        lowercase: bool | None = None,
         specials: Iterable[str] = (),
     ) -> "Tokenizer":
-        """Learn at most `vocab_size` tokens, the special ones included. Lower-casing strips accents."""
-        specials = list(dict.fromkeys([*BERT_ROLES.values(), *specials]))
-        check_count("vocab_size", vocab_size, len(specials) + 2)
-        if isinstance(texts, str) or not isinstance(texts, Iterable):
-            raise TinyctError(
-                f"a vocabulary is learned from a list of texts, not from one {type(texts).__name__}"
-            )
-        normalize = Normalizer(bool(lowercase), strip_accents=bool(lowercase))
-        words = Counter(word for text in texts for word in split_words(normalize(check_text(text))))
-        words = Counter({word: count for word, count in words.items() if len(word) <= MAX_CHARS})
-        if not words:
-            raise TinyctError("the texts hold no words to learn a vocabulary from")
-        pieces = specials + learn_pieces(words, vocab_size - len(specials))
-        vocab = {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
-        added = [AddedToken(vocab[token], token) for token in specials]
-        model = WordPiece(vocab, BERT_ROLES["unk_token"])
-        return cls(Recipe(normalize, model, added, BERT_ROLES, bert_template(BERT_ROLES, vocab)))
+        """Learn at most `vocab_size` tokens, the five usual special ones and `specials` included.
+
+        "wordpiece" is like BERT's, and by default uncased and without accents; "bpe" is like RoBERTa's.
+        """
+        if kind not in ("wordpiece", "bpe"):
+            raise TinyctError(f"kind should be 'wordpiece' or 'bpe', not {kind!r}")
+        extra = list(check_texts(specials, "specials"))
+        if not all(map(str.strip, extra)):
+            raise TinyctError("a special token can't be blank")
+        lowercase = kind == "wordpiece" if lowercase is None else bool(lowercase)
+        return cls(learn_recipe(check_texts(texts, "texts"), vocab_size, kind == "bpe", lowercase, extra))
 
     def lowercased(self) -> "Tokenizer":
         """A copy that lower-cases, as sentence-transformers' `do_lower_case` does: accents fare as before."""
-        return type(self)(replace(self._recipe, normalizer=self._recipe.normalizer.lowercased()))
+        return type(self)(self._recipe.lowercased())
 
     def encode(self, text: str, max_length: int | None = None) -> list[int]:
         """The ids of a text, special tokens included; at most `max_length` of them."""
@@ -95,10 +90,8 @@ class Tokenizer:
         if max_length is None:
             return self._before + self._ids(text) + self._after, False
         room = check_count("max_length", max_length, self.overhead) - self.overhead
-        keep_end = self._recipe.truncation_side == "left"
-        ids = self._enough_ids(text, room, keep_end)
-        kept = ids[max(len(ids) - room, 0) :] if keep_end else ids[:room]
-        return self._before + kept + self._after, len(ids) > room
+        ids = self._enough_ids(text, room)
+        return self._before + self._keep(ids, room) + self._after, len(ids) > room
 
     def cut_pair(self, first: str, second: str, max_length: int | None) -> tuple[list[int], list[int], bool]:
         """The ids and segments of two texts, and whether any were left out. The longer text is cut first."""
@@ -106,71 +99,91 @@ class Tokenizer:
         if max_length is None:
             return *self.join(*map(self._ids, texts)), False
         room = check_count("max_length", max_length, self.pair_overhead) - self.pair_overhead
-        keep_end = self._recipe.truncation_side == "left"
-        parts = [self._enough_ids(text, room, keep_end) for text in texts]
-        was_cut = len(parts[0]) + len(parts[1]) > room
-        shorter, longer = sorted(parts, key=len)
-        share = min(len(shorter), room // 2)
-        for ids, size in ((shorter, share), (longer, room - share)):
-            ids[:] = ids[max(len(ids) - size, 0) :] if keep_end else ids[:size]
-        return *self.join(*parts), was_cut
+        a, b = (self._enough_ids(text, room) for text in texts)
+        first_is_longer = len(a) > len(b)
+        if (
+            room % 2 and min(len(a), len(b)) > room
+        ):  # the odd token goes to the longer, and neither is all read
+            first_is_longer = self._length(first) > self._length(second)
+        share = min(len(a), len(b), room // 2)
+        sizes = (room - share, share) if first_is_longer else (share, room - share)
+        return *self.join(*map(self._keep, (a, b), sizes)), len(a) + len(b) > room
 
     def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
         """One or more lists of ids with the template's tokens around them, and the segment of each id."""
-        return self._template.join(parts)
+        return self._recipe.template.join(parts)
 
     def locate(self, text: str) -> tuple[list[int], list[int]]:
         """The ids of a text without the template's, and the index in the text at which each begins."""
         ids: list[int] = []
         starts: list[int] = []
-        normalize, model = self._recipe.normalizer, self._recipe.model
         for offset, raw in self._raw.split(check_text(text)):
             if isinstance(raw, int):
                 ids.append(raw)
                 starts.append(offset)
                 continue
-            table = table_of(normalize)
-            origins = [offset + n for n, char in enumerate(raw) for _ in table[ord(char)]]
-            for base, part in self._normalized.split(normalize(raw)):
-                if isinstance(part, int):
-                    ids.append(part)
-                    starts.append(origins[base])
-                    continue
-                at = 0
-                for word in split_words(part):
-                    at = part.index(word, at)
-                    pieces = model.encode([word])
-                    ids += pieces
-                    starts += [origins[base + at + min(n, len(word) - 1)] for n in range(len(pieces))]
-                    at += len(word)
+            normalized, origins = self._recipe.normalizer.trace(raw, offset)
+            for base, part in self._normalized.split(normalized):
+                found, places = ([part], [0]) if isinstance(part, int) else self._locate_words(part)
+                ids += found
+                starts += [origins[base + place] for place in places]
         return ids, starts
 
-    def id_of(self, token: str) -> int | None:
-        return self._vocab.get(token)
+    def _locate_words(self, text: str) -> tuple[list[int], list[int]]:
+        ids: list[int] = []
+        places: list[int] = []
+        model, split, end = self._recipe.model, self._recipe.splitter, 0
+        for word in split(text):
+            pieces, starts = model.cache.get(word) or model.remember(word)
+            ids += pieces
+            if body := word.lstrip(split.blanks):  # splitting changes nothing but the blanks in front
+                at, blanks = text.index(body, end), len(word) - len(body)
+                places += [at] if len(starts) == 1 else [at + max(start - blanks, 0) for start in starts]
+                end = at + len(body)
+            else:
+                places += [min(end, len(text) - 1)] * len(pieces)
+        return ids, places
 
-    def _enough_ids(self, text: str, room: int, keep_end: bool) -> list[int]:
+    def _keep(self, ids: list[int], size: int) -> list[int]:
+        return ids[max(len(ids) - size, 0) :] if self._keep_end else ids[:size]
+
+    def _length(self, text: str) -> float:
+        """How many ids a text has; for a huge one, an estimate from its start."""
+        return len(self._ids(text[:HUGE])) * max(len(text) / HUGE, 1)
+
+    def _enough_ids(self, text: str, room: int) -> list[int]:
         """Read ever more of one end of a long text, until more than `room` ids there are certain."""
         # Slicing can spoil one word and the added tokens beside it, at up to three ids to a character.
-        needed = room + self._recipe.model.max_chars + 3 * (self._raw.longest + self._normalized.longest) + 2
+        word = self._recipe.model.max_chars or MAX_CHARS
+        needed = room + word + 3 * (self._raw.longest + self._normalized.longest) + 2
         size = 8 * needed
-        sliceable = not (keep_end and (self._raw.overlapping or self._normalized.overlapping))
+        sliceable = not (self._keep_end and (self._raw.overlapping or self._normalized.overlapping))
         while sliceable and 2 * size < len(text):
-            ids = self._ids(self._shortened(text[-size:] if keep_end else text[:size]))
+            ids = self._ids(self._shortened(self._slice(text, size)))
             if len(ids) > needed:
                 return ids
             size *= 4
         return self._ids(self._shortened(text))
 
+    def _slice(self, text: str, size: int) -> str:
+        part = text[-size:] if self._keep_end else text[:size]
+        if self._recipe.model.max_chars or size >= HUGE:
+            return part
+        # The pieces of a word may depend on all of it, however long, so only whole words are taken.
+        gaps = [gap.start() for gap in WORD_GAP.finditer(part)]
+        return "" if not gaps else part[gaps[0] :] if self._keep_end else part[: gaps[-1]]
+
     def _shortened(self, text: str) -> str:
-        """Drop the middle of each huge word. It is unknown either way, and slow to normalise."""
-        if len(text) < 100_000 or text.isascii():
+        """Drop the middle of each huge unknown word. It is one token either way, and slow to read."""
+        if len(text) < HUGE:
             return text
-        reserved = set("".join([*self._raw.tokens, *self._normalized.tokens]))
-        forms = {char: self._recipe.normalizer(char) for char in text[:: len(text) // 10_000]}
-        plain = [char for char, form in forms.items() if form.isalnum() and reserved.isdisjoint(char + form)]
-        letter, limit = f"[{re.escape(''.join(plain))}]", self._recipe.model.max_chars
-        huge_word = f"(?<!{letter})({letter}{{{limit}}}){letter}+({letter})"
-        return re.sub(huge_word, r"\1\2", text) if plain else text
+        model, reserved = self._recipe.model, set("".join([*self._raw.tokens, *self._normalized.tokens]))
+        if model.max_chars and text.isascii():  # quicker to read than to shorten
+            return text
+        sample = set(text[:HUGE] + text[:: len(text) // HUGE])
+        forms = ((char, self._recipe.normalizer(char)) for char in sample)
+        fillers = [char for char, form in forms if model.filler(form) and reserved.isdisjoint(char + form)]
+        return model.shorten(text, "".join(fillers))
 
     def _ids(self, text: str) -> list[int]:
         return self._raw.encode(text, self._ids_of_plain)
@@ -179,7 +192,14 @@ class Tokenizer:
         return self._normalized.encode(self._recipe.normalizer(text), self._ids_of_words)
 
     def _ids_of_words(self, text: str) -> list[int]:
-        return self._recipe.model.encode(split_words(text))
+        return self._recipe.model.encode(self._recipe.splitter(text))
+
+    def id_of(self, token: str) -> int | None:
+        return self._vocab.get(token)
+
+    @cached_property
+    def _tokens(self) -> dict[int, str]:
+        return {index: token for token, index in self._vocab.items()}
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
         try:
@@ -189,9 +209,10 @@ class Tokenizer:
         except TypeError:
             raise TinyctError("ids should be a flat sequence of whole numbers") from None
 
-    def decode(self, ids: Iterable[int]) -> str:
-        """The normalised text, special tokens included."""
-        return self._recipe.model.join(self.tokens(ids))
+    def decode(self, ids: Iterable[int], skip_special_tokens: bool = False) -> str:
+        """The text, as normalised."""
+        skipped = set(self.tokens(self.special_ids) if skip_special_tokens else ())
+        return self._recipe.model.join([token for token in self.tokens(ids) if token not in skipped])
 
     def write(self, directory: Path, model_max_length: int | None = None) -> None:
         """Write the tokenizer's files into a directory that exists, with another length limit if given."""
@@ -208,3 +229,9 @@ def check_text(text: str) -> str:
     if not isinstance(text, str):
         raise TinyctError(f"a text should be a str, not {type(text).__name__}")
     return text
+
+
+def check_texts(texts: Iterable[str], name: str) -> Iterator[str]:
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise TinyctError(f"{name} should be a list of texts, not one {type(texts).__name__}")
+    return map(check_text, texts)

@@ -1,53 +1,59 @@
 """WordPiece: spell a word with the longest piece that fits, again and again ("un", "##afford", "##able")."""
 
 import re
-from collections.abc import Iterable
+from typing import Any
 
-MAX_CHARS = 100
-CACHED_WORDS = 1 << 16
+from tinyct.io.section import Section
+from tinyct.text.model import MAX_CHARS, Model, Spelling, read_vocab
 
 
-class WordPiece:
-    def __init__(
-        self, vocab: dict[str, int], unk_token: str, prefix: str = "##", max_chars: int = MAX_CHARS
-    ) -> None:
-        self.vocab = vocab
-        self.unk_token = unk_token
-        self.prefix = prefix  # marks a piece that goes on from another
-        self.max_chars = max_chars  # a longer word is unknown
-        self.longest = max(map(len, vocab))
-        self.cache: dict[str, tuple[int, ...]] = {}
+class WordPiece(Model):
+    max_chars: int
+    unk_token: str
 
-    def encode(self, words: Iterable[str]) -> list[int]:
-        ids: list[int] = []
-        cached = self.cache.get
-        for word in words:
-            ids += cached(word) or self.remember(word)
-        return ids
+    def __init__(self, spec: Section) -> None:
+        super().__init__(read_vocab(spec), spec.get("unk_token", str))
+        self.prefix = spec.get("continuing_subword_prefix", str, "##")  # marks a piece that follows another
+        self.max_chars = limit = spec.get("max_input_chars_per_word", int, MAX_CHARS)
+        if not 1 <= limit <= 10_000:
+            raise spec.error(f"max_input_chars_per_word should be from 1 to 10000, not {limit}")
+        self.longest = max(map(len, self.vocab))
+        self.decoder = {"type": "WordPiece", "prefix": self.prefix, "cleanup": True}
 
-    def remember(self, word: str) -> tuple[int, ...]:
-        # No lock: threads that race here can only repeat work.
+    def spell(self, word: str) -> Spelling:
+        """If any part of a word can't be spelled, all of it is unknown."""
         if len(word) > self.max_chars:
-            return (self.vocab[self.unk_token],)
-        if len(self.cache) >= CACHED_WORDS:
-            self.cache.clear()
-        self.cache[word] = ids = self.spell(word)
-        return ids
-
-    def spell(self, word: str) -> tuple[int, ...]:
-        """The pieces of one word. If any part of it can't be spelled, all of it is unknown."""
-        ids, start, prefix = [], 0, ""
+            return [self.vocab[self.unk_token]], [0]
+        ids, starts, start, prefix, vocab = [], [], 0, "", self.vocab
         while start < len(word):
             for end in range(min(len(word), start + self.longest), start, -1):
-                if (piece := prefix + word[start:end]) in self.vocab:
+                if (piece := prefix + word[start:end]) in vocab:
                     break
             else:
-                return (self.vocab[self.unk_token],)
-            ids.append(self.vocab[piece])
+                return [vocab[self.unk_token]], [0]
+            ids.append(vocab[piece])
+            starts.append(start)
             start, prefix = end, self.prefix
-        return tuple(ids)
+        return ids, starts
+
+    def filler(self, text: str) -> bool:
+        return text.isalnum()
 
     def join(self, tokens: list[str]) -> str:
-        """Pieces back to text. The spacing is a guess, since splitting forgot it."""
+        """The spacing is a guess, since splitting forgot it."""
         rest = (t[len(self.prefix) :] if t.startswith(self.prefix) else " " + t for t in tokens[1:])
         return re.sub(r" (?=[.,!?])", "", "".join([*tokens[:1], *rest]))
+
+    def spec(self) -> dict[str, Any]:
+        return {
+            "type": "WordPiece",
+            "unk_token": self.unk_token,
+            "continuing_subword_prefix": self.prefix,
+            "max_input_chars_per_word": self.max_chars,
+            "vocab": self.vocab,
+        }
+
+    def older_files(self) -> dict[str, str]:
+        pieces = {index: piece for piece, index in self.vocab.items() if "\n" not in piece}
+        ids = range(max(self.vocab.values()) + 1)
+        return {"vocab.txt": "".join(pieces.get(index, "") + "\n" for index in ids)}  # line n is id n

@@ -1,0 +1,91 @@
+"""Byte-level BPE: start from a word's bytes, and join adjacent pieces in the order that they were learned."""
+
+import heapq
+import json
+from itertools import pairwise
+from typing import Any
+
+from tinyct.io.section import Section
+from tinyct.text.model import Model, Spelling, read_vocab
+
+# A vocabulary writes each byte as a visible character: its own in Latin-1, or else one from U+0100 on.
+HIDDEN = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+SYMBOLS = [chr(0x100 + HIDDEN.index(byte) if byte in HIDDEN else byte) for byte in range(256)]
+BYTES = {symbol: byte for byte, symbol in enumerate(SYMBOLS)}
+GONE = -1  # in place of a piece that has joined the one before it
+
+
+def symbols(word: str) -> list[str]:
+    """A lone surrogate has no bytes."""
+    return [SYMBOLS[byte] for byte in word.encode(errors="ignore")]
+
+
+class BPE(Model):
+    def __init__(self, spec: Section) -> None:
+        spec.only(["type", "vocab", "merges", "unk_token"])
+        super().__init__(read_vocab(spec), spec.get("unk_token", str, None))
+        self.decoder = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
+        self.merges = [
+            each.split(" ") if isinstance(each, str) else each for each in spec.get("merges", list)
+        ]
+        self.ranks: dict[tuple[int, int], int] = {}
+        self.results: list[int] = []  # by rank
+        for rank, merge in enumerate(self.merges):
+            try:
+                left, right = merge
+                self.ranks[self.vocab[left], self.vocab[right]] = rank
+                self.results.append(self.vocab[left + right])
+            except (KeyError, TypeError, ValueError):
+                raise spec.error(f"the merge {merge!r:.40} is not two pieces that make a third") from None
+        unknown = None if self.unk_token is None else self.vocab.get(self.unk_token)
+        self.byte_ids = [self.vocab.get(symbol, unknown) for symbol in SYMBOLS]  # None: the byte is dropped
+
+    def spell(self, word: str) -> Spelling:
+        ids, starts = [], []
+        for start, char in enumerate(word):
+            for byte in char.encode(errors="ignore"):
+                if (index := self.byte_ids[byte]) is not None:
+                    ids.append(index)
+                    starts.append(start)
+        self.merge(ids)
+        return [i for i in ids if i != GONE], [start for i, start in zip(ids, starts) if i != GONE]
+
+    def merge(self, ids: list[int]) -> None:
+        """The lowest rank first, and of those the leftmost. Links and a heap keep a long word cheap."""
+        ranks, end = self.ranks, len(ids)
+        heap = [(ranks[pair], n) for n, pair in enumerate(pairwise(ids)) if pair in ranks]
+        heapq.heapify(heap)
+        before, after = list(range(-1, end)), list(range(1, end + 1))
+        while heap:
+            rank, left = heapq.heappop(heap)
+            right = after[left]
+            if right == end or ranks.get((ids[left], ids[right])) != rank:  # one of the two has changed since
+                continue
+            ids[left], ids[right] = self.results[rank], GONE
+            after[left], before[after[right]] = after[right], left
+            for first, second in (before[left], left), (left, after[left]):
+                if first >= 0 and second < end and (pair := (ids[first], ids[second])) in ranks:
+                    heapq.heappush(heap, (ranks[pair], first))
+
+    def filler(self, text: str) -> bool:
+        return False
+
+    def join(self, tokens: list[str]) -> str:
+        """An added token may be plain text. Part of a character becomes U+FFFD."""
+        parts = (
+            bytes(BYTES[symbol] for symbol in token)
+            if BYTES.keys() >= set(token)
+            else token.encode(errors="ignore")
+            for token in tokens
+        )
+        return b"".join(parts).decode(errors="replace")
+
+    def spec(self) -> dict[str, Any]:
+        return {"type": "BPE", "unk_token": self.unk_token, "vocab": self.vocab, "merges": self.lines()}
+
+    def lines(self) -> list[str]:
+        return [" ".join(merge) for merge in self.merges]
+
+    def older_files(self) -> dict[str, str]:
+        merges = "".join(line + "\n" for line in ["#version: 0.2", *self.lines()])
+        return {"vocab.json": json.dumps(self.vocab), "merges.txt": merges}

@@ -1,0 +1,64 @@
+"""SentencePiece's "precompiled" normaliser: a trie from UTF-8 bytes to the text that replaces them."""
+
+import base64
+import struct
+
+from tinyct.io.section import Section
+from tinyct.text.categories import CONTROL, JOINS_NEXT, JOINS_PREVIOUS
+from tinyct.text.rewrite import NOT_LATIN, Step
+
+
+class CharsMap(Step):
+    # Graphemes of more than one character.
+    pattern = (
+        f"\r\n|{NOT_LATIN}[{JOINS_NEXT}]+[^{CONTROL}]?[{JOINS_PREVIOUS}]*"
+        f"|[^{CONTROL}]{NOT_LATIN}[{JOINS_PREVIOUS}]+"
+    )
+
+    def __init__(self, step: Section) -> None:
+        """The map is the trie's size in bytes, its 32-bit units, and the texts, each ending in a zero."""
+        encoded = step.get("precompiled_charsmap", str)
+        try:
+            blob = base64.b64decode(encoded, validate=True)
+            size = int.from_bytes(blob[:4], "little")
+            self.units: tuple[int, ...] = struct.unpack_from(f"<{max(size // 4, 1)}I", blob, 4)
+        except (ValueError, struct.error) as error:
+            raise step.error("'precompiled_charsmap' is damaged") from error
+        self.texts = blob[4 + size :]
+        super().__init__()
+
+    def may_match(self, text: str) -> bool:
+        return not text.isascii() or "\r\n" in text
+
+    def convert(self, char: str) -> str:
+        found = self.find(char.encode(errors="surrogatepass"))
+        return char if found is None else found
+
+    def rewrite(self, stretch: str) -> str:
+        """As in `tokenizers`, a grapheme of under six bytes is replaced whole if the map has its start."""
+        key = stretch.encode(errors="surrogatepass")
+        found = self.find(key) if len(key) < 6 else None
+        return super().rewrite(stretch) if found is None else found
+
+    def find(self, key: bytes) -> str | None:
+        """The text for the shortest start of `key` that has one.
+
+        In a double-array trie a node's child is at `base ^ byte`, and is real if it carries that byte as
+        its label. Bit 8 says that a key ends there; the unit at its base then holds the place of the text.
+        """
+        base = self.step_to_children(0)
+        for byte in key:
+            node = base ^ byte
+            if not byte or self.unit(node) & 0x800000FF != byte:
+                break
+            base = node ^ self.step_to_children(node)
+            if self.unit(node) & 0x100:
+                start = self.unit(base) & 0x7FFFFFFF
+                return self.texts[start : self.texts.find(0, start)].decode(errors="replace")
+        return None
+
+    def step_to_children(self, node: int) -> int:
+        return self.unit(node) >> 10 << (8 if self.unit(node) & 0x200 else 0)
+
+    def unit(self, node: int) -> int:
+        return self.units[node] if node < len(self.units) else 0

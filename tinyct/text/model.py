@@ -1,0 +1,70 @@
+"""What WordPiece, BPE and Unigram share: a vocabulary, and a memory of the words that it has spelled."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tinyct.io.section import Section
+
+MAX_CHARS = 100  # a longer word is neither remembered nor learned from
+CACHED_WORDS = 1 << 16
+
+Spelling = tuple[Sequence[int], Sequence[int]]  # the ids of a word's pieces, and where in it each starts
+
+
+class Model(ABC):
+    decoder: dict[str, Any]  # tokenizer.json's name for what `join` does
+    max_chars: int | None = None  # a longer word is one unknown token
+
+    def __init__(self, vocab: dict[str, int], unk_token: str | None) -> None:
+        self.vocab, self.unk_token = vocab, unk_token
+        self.cache: dict[str, Spelling] = {}
+
+    def encode(self, words: Iterable[str]) -> list[int]:
+        ids: list[int] = []
+        cached = self.cache.get
+        for word in words:
+            ids += (cached(word) or self.remember(word))[0]
+        return ids
+
+    def remember(self, word: str) -> Spelling:
+        # No lock: threads that race here can only repeat work.
+        if len(word) > MAX_CHARS:
+            return self.spell(word)
+        if len(self.cache) >= CACHED_WORDS:
+            self.cache.clear()
+        ids, starts = self.spell(word)
+        self.cache[word] = spelling = tuple(ids), tuple(starts)
+        return spelling
+
+    def shorten(self, text: str, fillers: str) -> str:
+        """Drop the middle of each long run of characters that are `filler`s."""
+        char, limit = f"[{re.escape(fillers)}]", self.max_chars or MAX_CHARS
+        return re.sub(f"(?<!{char})({char}{{{limit}}}){char}+({char})", r"\1\2", text) if fillers else text
+
+    @abstractmethod
+    def filler(self, text: str) -> bool:
+        """Would a long run of this be one unknown token, whatever its length?"""
+
+    @abstractmethod
+    def spell(self, word: str) -> Spelling: ...
+
+    @abstractmethod
+    def join(self, tokens: list[str]) -> str:
+        """Pieces back to text."""
+
+    @abstractmethod
+    def spec(self) -> dict[str, Any]:
+        """The "model" of a tokenizer.json."""
+
+    def older_files(self) -> dict[str, str]:
+        """The text of each file that older tools read in place of tokenizer.json."""
+        return {}
+
+
+def read_vocab(model: Section) -> dict[str, int]:
+    vocab: dict[str, int] = model.get("vocab", dict)
+    if not vocab or not all(type(index) is int and 0 <= index < 1 << 24 for index in vocab.values()):
+        raise model.error("'vocab' should give each piece an id from 0 to 16777215")
+    return vocab

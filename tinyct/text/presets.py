@@ -1,0 +1,123 @@
+"""The tokenizer classes of transformers 5.
+
+Such a class takes the vocabulary from tokenizer.json, and builds the other steps from a few settings.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tinyct.text.split import META
+
+Spec = dict[str, Any]  # a step, as tokenizer.json states it
+
+
+@dataclass(frozen=True)
+class Preset:
+    model: str
+    roles: dict[str, str]  # the special tokens, such as "mask_token": "[MASK]"
+    templates: tuple[str, str]  # for one text and for two: A, B or a role, each with its segment unless 0
+    settings: dict[str, Any]  # what it reads in tokenizer_config.json, with the defaults
+    unk_id: int | None = None
+    extra: list[str] = field(default_factory=list)  # further special tokens
+    keeps_template: bool = False  # if tokenizer.json has one
+
+    def normalizer(self, settings: Spec, charsmaps: list[Spec]) -> Spec:
+        lowercase = bool(settings.get("do_lower_case"))
+        if self.model == "WordPiece":
+            return {
+                "type": "BertNormalizer",
+                "clean_text": True,
+                "handle_chinese_chars": bool(settings["tokenize_chinese_chars"]),
+                "strip_accents": settings["strip_accents"],
+                "lowercase": lowercase,
+            }
+        steps: list[Spec] = []
+        if "do_lower_case" in settings:  # ALBERT and XLNet
+            steps += [{"type": "Replace", "pattern": {"String": old}, "content": '"'} for old in ("``", "''")]
+            steps += [] if settings.get("keep_accents") else [{"type": "NFKD"}, {"type": "StripAccents"}]
+            steps += [{"type": "Lowercase"}] if lowercase else []
+        steps += charsmaps[:1] if self.model == "Unigram" else []
+        return {"type": "Sequence", "normalizers": steps} if steps else {}
+
+    def splitter(self, settings: Spec) -> Spec:
+        prepend = bool(settings.get("add_prefix_space", True))
+        if self.model == "WordPiece":
+            return {"type": "BertPreTokenizer"}
+        if self.model == "BPE":
+            return {"type": "ByteLevel", "add_prefix_space": prepend, "trim_offsets": True}
+        meta = {"type": "Metaspace", "replacement": META, "prepend_scheme": "always" if prepend else "never"}
+        return {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, meta]}
+
+    def template(self, roles: dict[str, str], ids: dict[str, int]) -> Spec:
+        """Raises KeyError for a role that has no token."""
+        spec: Spec = {"type": "TemplateProcessing", "single": [], "pair": [], "special_tokens": {}}
+        for key, template in zip(("single", "pair"), self.templates):
+            for item in template.split():
+                name, _, segment = item.partition(":")
+                kind = "Sequence" if name in ("A", "B") else "SpecialToken"
+                if kind == "SpecialToken":
+                    name = roles[f"{name}_token"]
+                    spec["special_tokens"][name] = {"id": name, "ids": [ids[name]], "tokens": [name]}
+                spec[key].append({kind: {"id": name, "type_id": int(segment or 0)}})
+        return spec
+
+
+def roles(**tokens: str) -> dict[str, str]:
+    return {f"{role}_token": token for role, token in tokens.items()}
+
+
+BERT_ROLES = roles(pad="[PAD]", unk="[UNK]", cls="[CLS]", sep="[SEP]", mask="[MASK]")
+ROBERTA_ROLES = roles(bos="<s>", pad="<pad>", eos="</s>", unk="<unk>", mask="<mask>", cls="<s>", sep="</s>")
+BERT_TEMPLATES = "cls A sep", "cls A sep B:1 sep:1"
+ROBERTA_TEMPLATES = "cls A sep", "cls A sep sep B sep"
+BERT_SETTINGS = {"do_lower_case": True, "strip_accents": None, "tokenize_chinese_chars": True}
+
+PRESETS = {
+    "Bert": Preset("WordPiece", BERT_ROLES, BERT_TEMPLATES, BERT_SETTINGS),
+    "MPNet": Preset("WordPiece", ROBERTA_ROLES | roles(unk="[UNK]"), ROBERTA_TEMPLATES, BERT_SETTINGS),
+    "Roberta": Preset("BPE", ROBERTA_ROLES, ROBERTA_TEMPLATES, {"add_prefix_space": False}),
+    "GPT2": Preset(
+        "BPE",
+        dict.fromkeys(["bos_token", "eos_token", "unk_token"], "<|endoftext|>"),
+        ("A", "A B:1"),
+        {"add_prefix_space": False},
+        keeps_template=True,
+    ),
+    "XLMRoberta": Preset(
+        "Unigram", ROBERTA_ROLES, ("bos A eos", "bos A eos eos B eos"), {"add_prefix_space": True}, unk_id=3
+    ),
+    "Albert": Preset(
+        "Unigram",
+        BERT_ROLES | roles(bos="[CLS]", eos="[SEP]", unk="<unk>", pad="<pad>"),
+        BERT_TEMPLATES,
+        {"do_lower_case": True, "keep_accents": False, "add_prefix_space": True},
+        unk_id=1,
+        keeps_template=True,
+    ),
+    "T5": Preset(
+        "Unigram",
+        roles(eos="</s>", unk="<unk>", pad="<pad>"),
+        ("A eos", "A eos B eos"),
+        {"extra_ids": 100},
+        2,
+    ),
+    "XLNet": Preset(
+        "Unigram",
+        ROBERTA_ROLES | roles(sep="<sep>", cls="<cls>"),
+        ("A sep cls:2", "A sep B:1 sep:1 cls:2"),
+        {"do_lower_case": False, "unk_id": 0},
+        extra=["<eop>", "<eod>"],
+    ),
+}
+PRESETS |= dict.fromkeys(["DistilBert", "Electra", "MobileBert", "SqueezeBert", "ConvBert"], PRESETS["Bert"])
+
+GENERIC_CLASSES = (
+    "PreTrainedTokenizerFast",
+    "TokenizersBackend",
+)  # these follow tokenizer.json to the letter
+BY_MODEL_TYPE = {name.lower(): f"{name}Tokenizer" for name in PRESETS} | {"ernie": "BertTokenizer"}
+
+
+def preset_of(tokenizer_class: str) -> Preset | None:
+    name, found, rest = tokenizer_class.partition("Tokenizer")
+    return PRESETS.get(name) if found and rest in ("", "Fast") else None

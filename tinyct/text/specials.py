@@ -1,0 +1,82 @@
+"""Read the added and special tokens, which may be stated in four files."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from tinyct.errors import TinyctError
+from tinyct.io.folder import Folder
+from tinyct.io.section import Section
+from tinyct.text.added import AddedToken
+
+
+def read_file(folder: Folder, name: str) -> Section:
+    return Section(folder.json(name, {}), f"{folder.name}/{name}")
+
+
+def read_added(
+    folder: Folder, config: Section, steps: Section, defaults: dict[str, Any]
+) -> tuple[dict[str, str], list[AddedToken]]:
+    """The special tokens by role, and all added tokens. One that no file numbers has the id -1."""
+    settings = defaults | config.values
+    listed = [read_token(token, token.get("id", int)) for token in steps.sections("added_tokens", [])]
+    modern = "added_tokens_decoder" in settings  # it replaces the two older files
+    if not modern:
+        settings |= read_file(folder, "special_tokens_map.json").values
+    roles, specials = read_specials(Section(settings, f"{folder.name}, special tokens"))
+
+    if modern:
+        table = config.section("added_tokens_decoder", {})
+        if not all(re.fullmatch("[0-9]{1,9}", key) for key in table.values):
+            raise table.error("each key should be an id")
+        stated = [read_token(table.section(key), int(key)) for key in table.values]
+        # A named class takes this table alone; a generic class lays it over tokenizer.json's list.
+        listed = stated if defaults else listed + stated
+    else:
+        old = read_file(folder, "added_tokens.json")
+        names = {*roles.values(), *(token.content for token in read_specials(config)[1])}
+        listed = [AddedToken(old.get(t, int), t, t in names, t not in names) for t in old.values] + listed
+
+    tokens = {token.content: token for token in sorted(listed, key=lambda token: token.id)}
+    for token in specials:
+        tokens[token.content] = replace(tokens.get(token.content, token), special=True)
+    return roles, list(tokens.values())
+
+
+def read_specials(settings: Section) -> tuple[dict[str, str], list[AddedToken]]:
+    def special(value: Any) -> AddedToken:
+        values = {"content": value} if isinstance(value, str) else value
+        return read_token(Section(values, settings.where), -1, special=True)
+
+    extra = settings.values.get("extra_special_tokens") or settings.get("additional_special_tokens", list, [])
+    if not isinstance(extra, list | dict):
+        raise settings.error("'extra_special_tokens' should be a list")
+    # In the order that transformers numbers those that are new.
+    named = {f"{role}_token": None for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")}
+    named |= {key: value for key, value in settings.values.items() if key.endswith("_token")}
+    named |= extra if isinstance(extra, dict) else {}
+    roles = {key: special(value) for key, value in named.items() if value and value is not True}
+    others = [special(value) for value in extra] if isinstance(extra, list) else []
+    return {key: token.content for key, token in roles.items()}, [*roles.values(), *others]
+
+
+def read_token(token: Section, index: int, special: bool = False) -> AddedToken:
+    special = special or token.get("special", bool, False)
+    flags = (token.get(flag, bool, False) for flag in ("single_word", "lstrip", "rstrip"))
+    return AddedToken(
+        index, token.get("content", str), special, token.get("normalized", bool, not special), *flags
+    )
+
+
+def number(added: list[AddedToken], vocab: dict[str, int], where: str) -> list[AddedToken]:
+    """A token keeps its id in the vocabulary, or else takes the next one. The files have to agree."""
+    numbered, free = [], len(vocab)
+    for token in added:
+        index = vocab.get(token.content, free)
+        free += token.content not in vocab
+        if token.id not in (-1, index):
+            raise TinyctError(
+                f"{where}: the added token {token.content!r} has id {token.id}, but should have {index}"
+            )
+        numbered.append(replace(token, id=index))
+    return sorted(numbered, key=lambda token: token.id)

@@ -1,0 +1,83 @@
+"""From normalised text to words, which no token crosses: the "pre_tokenizer" of a tokenizer.json."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+
+from tinyct.io.section import Section
+from tinyct.text.categories import LETTER, NUMBER
+from tinyct.text.characters import PUNCTUATION, WHITESPACE
+from tinyct.text.normalize import SPACE, flatten
+from tinyct.text.rewrite import Table
+
+SPLITTERS = ("BertPreTokenizer", "WhitespaceSplit", "Metaspace", "ByteLevel")
+META = "▁"  # how SentencePiece writes a space
+META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
+
+# GPT-2's words: an English ending; or letters, digits or other signs, with the space before them; or
+# white space, less the last of it if a word follows.
+BYTE_LEVEL_WORD = (
+    f"'(?:s|t|re|ve|m|ll|d)| ?[{LETTER}]+| ?[{NUMBER}]+| ?[^{WHITESPACE}{LETTER}{NUMBER}]+"
+    f"|{SPACE}+(?![^{WHITESPACE}])|{SPACE}+"
+)
+
+
+class Splitter:
+    def __init__(self, spec: Section) -> None:
+        self.spec = spec.values
+        steps = list(flatten(spec, "pretokenizers"))
+        if not steps:
+            raise spec.error("a tokenizer that doesn't split its text into words is not supported")
+        self.first, *self.others = map(read_step, steps)
+        kinds = [step.values["type"] for step in steps]
+        if "ByteLevel" in kinds[:-1]:
+            raise spec.error("ByteLevel is supported only as the last step")
+        self.byte_level = kinds[-1] == "ByteLevel"  # the model itself turns the words into bytes
+        self.blanks = WHITESPACE + META * ("Metaspace" in kinds)  # what a word may carry in front
+
+    def __call__(self, text: str) -> Iterable[str]:
+        words = self.first(text)
+        for step in self.others:
+            words = chain.from_iterable(map(step, words))
+        return words
+
+
+def read_step(step: Section) -> Callable[[str], Iterable[str]]:
+    kind = step.choice("type", *SPLITTERS)
+    if kind == "ByteLevel":
+        step.choice("use_regex", True, None)
+        return partial(split_byte_level, re.compile(BYTE_LEVEL_WORD), step.get("add_prefix_space", bool))
+    if kind == "Metaspace":
+        step.choice("replacement", META)
+        step.choice("split", True, None)
+        usual = "always" if step.get("add_prefix_space", bool, True) else "never"
+        scheme = step.choice("prepend_scheme", "always", "never", default=usual)
+        return partial(split_metaspace, scheme == "always")
+    return split_words if kind == "BertPreTokenizer" else re.compile(f"[^{WHITESPACE}]+").findall
+
+
+def space_out(char: str) -> str:
+    if char in WHITESPACE:
+        return " "
+    return f" {char} " if PUNCTUATION.match(char) else char
+
+
+SPACED = Table(space_out)
+
+
+def split_words(text: str) -> Iterator[str]:
+    """BERT's words: split at whitespace; each punctuation mark is a word of its own."""
+    return filter(None, text.translate(SPACED).split(" "))
+
+
+def split_metaspace(prepend: bool, text: str) -> list[str]:
+    """Each space starts a word, and stays in it."""
+    text = text.replace(" ", META)
+    if prepend and text and META not in text:
+        return [META + text]
+    return META_WORD.findall(META + text if prepend and text and text[0] != META else text)
+
+
+def split_byte_level(word: re.Pattern[str], prepend: bool, text: str) -> list[str]:
+    return word.findall(" " + text if prepend and text and text[0] != " " else text)
