@@ -1,7 +1,9 @@
 """The tokenizer against Hugging Face's `tokenizers`, and against transformers for how files are read."""
 
+import base64
 import gzip
 import json
+import random
 import shutil
 from functools import cache
 from pathlib import Path
@@ -13,10 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentence_transformers.base.modules import Transformer
 from tokenizers import normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, ElectraTokenizer, XLNetTokenizer
 
+from tinyct.io.section import Section
 from tinyct.text.characters import ACCENT, KEPT_MARK
-from tinyct.text.normalize import Normalizer, split_words
+from tinyct.text.normalize import Normalizer
+from tinyct.text.rewrite import BertNormalizer
+from tinyct.text.split import Splitter, split_words
 from tinyct.text.tokenizer import Tokenizer
 
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
@@ -47,12 +52,13 @@ SAMPLES = [
     "a[MASK]b [mask] [CLS] <m> <M> <s> <x>",
     "newword NewWord xnewwordx <e1> <E1> cats",
     "cats and dogs, " * 20,
+    "  It's ``the'' <mask> of <extra_id_0> ﬁne\r\n<eop>x <|endoftext|> </s>\n",
 ]
 
 
 @cache
 def downloaded(name):
-    patterns = ["token*.json", "vocab.txt", "special_tokens_map.json", "config.json"]
+    patterns = ["token*.json", "vocab.*", "merges.txt", "special_tokens_map.json", "config.json"]
     return Path(snapshot_download(name, allow_patterns=patterns))
 
 
@@ -114,12 +120,12 @@ def test_every_code_point_alone_and_inside_a_word(name):
 @pytest.mark.parametrize("strip_accents", [False, True])
 def test_every_code_point_is_normalised_alike(lowercase, strip_accents):
     """Ids can't tell one unknown character from another, so the text itself is compared."""
-    ours = Normalizer(lowercase, strip_accents)
+    ours, lowered = BertNormalizer(lowercase, strip_accents), BertNormalizer(True, strip_accents)
     oracle = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=strip_accents)
     lowered_first = normalizers.Sequence([normalizers.Lowercase(), oracle])
     for block in blocks(EVERY_CHARACTER):
         assert ours(block) == oracle.normalize_str(block)
-        assert ours.lowercased()(block) == lowered_first.normalize_str(block)
+        assert lowered(block) == lowered_first.normalize_str(block)
 
 
 def test_every_code_point_splits_alike():
@@ -132,7 +138,7 @@ def test_every_code_point_splits_alike():
 def test_marks_are_ordered_alike_across_every_code_point():
     for block in blocks(EVERY_CHARACTER):
         text = " ".join(f"\U0001d16d{char}\U0001d165" for char in block)
-        assert Normalizer()(text) == normalizers.BertNormalizer().normalize_str(text)
+        assert BertNormalizer()(text) == normalizers.BertNormalizer().normalize_str(text)
 
 
 @MANY
@@ -145,8 +151,8 @@ def test_marks_are_ordered_alike_across_every_code_point():
     st.tuples(*[st.booleans()] * 4),
 )
 def test_runs_of_marks_under_every_setting(text, flags):
-    ours = Normalizer(*flags)
-    assert ours(text) == normalizers.BertNormalizer(**vars(ours)).normalize_str(text)
+    named = dict(zip(["lowercase", "strip_accents", "handle_chinese_chars", "clean_text"], flags))
+    assert BertNormalizer(**named)(text) == normalizers.BertNormalizer(**named).normalize_str(text)
 
 
 SPELLINGS = st.text("abAÉ中.< ", min_size=1, max_size=3).filter(str.strip)
@@ -155,7 +161,7 @@ FLAGS = st.fixed_dictionaries(dict.fromkeys(["normalized", "single_word", "lstri
 
 @MANY
 @given(
-    added=st.lists(st.tuples(SPELLINGS, FLAGS), max_size=4, unique_by=lambda item: Normalizer()(item[0])),
+    added=st.lists(st.tuples(SPELLINGS, FLAGS), max_size=4, unique_by=lambda item: BertNormalizer()(item[0])),
     text=st.text("abAÉé中.< _1\t", max_size=20),
     repeats=st.sampled_from([1, 1, 500]),
     side=st.sampled_from(["left", "right"]),
@@ -176,11 +182,18 @@ def test_added_tokens_and_truncation(tmp_path_factory, added, text, repeats, sid
     assert Tokenizer.load(folder).encode(text * repeats, 30) == oracle.encode(text * repeats).ids
 
 
+def paired(oracle, first, second, max_length):
+    cut = {"truncation": True, "max_length": max_length} if max_length else {}
+    found = oracle([first], [second], return_token_type_ids=True, **cut)
+    return found["input_ids"][0], found["token_type_ids"][0]
+
+
 def assert_same_as_transformers(ours, folder):
     oracle = AutoTokenizer.from_pretrained(folder)
     for text in SAMPLES:
         assert ours.encode(text) == oracle(text)["input_ids"]
         assert ours.encode(text, 9) == oracle(text, truncation=True, max_length=9)["input_ids"]
+        assert ours.cut_pair(text, SAMPLES[1], 12)[:2] == paired(oracle, text, SAMPLES[1], 12)
     assert (ours.mask_id, ours.pad_id) == (oracle.mask_token_id, oracle.pad_token_id)
     assert ours.vocab_size == len(oracle)
     assert ours.special_ids >= set(oracle.all_special_ids)
@@ -254,10 +267,12 @@ def test_checkpoints_as_published_and_as_transformers_saves_them(name, tmp_path)
     assert_same_as_transformers(Tokenizer.load(tmp_path), tmp_path)
 
 
-@pytest.mark.parametrize("model_type", ["bert", "distilbert"])
+@pytest.mark.parametrize("model_type", ["bert", "distilbert", "albert", "xlnet", "t5", "roberta", "gpt2"])
+@pytest.mark.parametrize("kind", ["wordpiece", "bpe"])
 @pytest.mark.parametrize("lowercase", [True, False])
-def test_a_learned_tokenizer_opens_elsewhere(model_type, lowercase, tmp_path):
-    ours = Tokenizer.learn(SAMPLES, 90, lowercase=lowercase)
+def test_a_learned_tokenizer_opens_elsewhere(model_type, kind, lowercase, tmp_path):
+    size = 300 if kind == "bpe" else 90
+    ours = Tokenizer.learn(SAMPLES, size, kind=kind, lowercase=lowercase, specials=["<extra_id_0>"])
     assert_saved_files_agree(ours, tmp_path / "saved", model_type)
 
 
@@ -266,3 +281,180 @@ def test_lowercased_is_what_sentence_transformers_does(tmp_path):
     ours = pair(CASED)[0].lowercased()
     assert [ours.encode(text) for text in SAMPLES] == oracle(SAMPLES)["input_ids"]
     assert_saved_files_agree(ours, tmp_path / "saved")
+
+
+ROBERTA, GPT2, ALBERT = "FacebookAI/roberta-base", "openai-community/gpt2", "albert/albert-base-v2"
+T5 = "google-t5/t5-small"
+LARGE = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
+SMALL = [ROBERTA, GPT2, ALBERT, T5, "google/flan-t5-small", "sentence-transformers/all-mpnet-base-v2"]
+BUILT = ["xlnet", "electra"]
+SUBWORD_PARTS = [
+    *AWKWARD[:-1],
+    *"▁ªﬁ①™ー😀\r\u0600\ufe0f\u0323\u0e33\u3000０7",
+    *[
+        "<mask>",
+        "</s>",
+        "<unk>",
+        "<extra_id_7>",
+        "<|endoftext|>",
+        "<eop>",
+        "'s",
+        "'LL",
+        "``",
+        "''",
+        "  ",
+        " the",
+    ],
+    "\r\n",
+    "." * 7,
+]
+
+
+def generated(count, seed=0):
+    rng = random.Random(seed)
+    limits = 0x250, 0x3400, len(EVERY_CHARACTER) // 8
+
+    def part():
+        return (
+            rng.choice(SUBWORD_PARTS)
+            if rng.random() < 0.7
+            else EVERY_CHARACTER[rng.randrange(rng.choice(limits))]
+        )
+
+    return ["".join(part() for _ in range(rng.randrange(16))) for _ in range(count)]
+
+
+def folder_of(name, tmp_path):
+    """XLNet's and ELECTRA's tokenizers are built by transformers, from other models' vocabularies."""
+    if name == "electra":
+        ElectraTokenizer.from_pretrained(downloaded(UNCASED)).save_pretrained(tmp_path)
+    elif name == "xlnet":
+        steps = json.loads((downloaded(T5) / "tokenizer.json").read_bytes())
+        specials = ["<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "<mask>", "<eod>", "<eop>"]
+        vocab = [(token, 0.0) for token in specials] + list(map(tuple, steps["model"]["vocab"][3:32000]))
+        charsmap = base64.b64decode(steps["normalizer"]["precompiled_charsmap"])
+        XLNetTokenizer(vocab, _spm_precompiled_charsmap=charsmap).save_pretrained(tmp_path)
+    return tmp_path if name in BUILT else downloaded(name)
+
+
+@pytest.mark.parametrize("name", [*LARGE, *SMALL, *BUILT, "distilbert/distilgpt2"])
+def test_other_families_on_real_and_generated_text(name, data, tmp_path):
+    folder = folder_of(name, tmp_path)
+    ours, oracle = Tokenizer.load(folder), AutoTokenizer.from_pretrained(folder)
+    real = sentences(data, "stsb-en", "stsb-zh")[::5]
+    texts = real + generated(3000)
+    for text, ids in zip(texts, oracle(texts)["input_ids"]):
+        assert ours.encode(text) == ids, ascii(text)
+        located, starts = ours.locate(text)
+        assert ours.join(located)[0] == ids
+        assert starts == sorted(starts) and all(0 <= start < len(text) for start in starts), ascii(text)
+
+    rng = random.Random(0)
+    for _ in range(200):  # short, since the oracle pairs every cut-off stretch with every other
+        first, second = (" ".join(rng.sample(texts, rng.choice([1, 1, 3]))) for _ in "ab")
+        limit = rng.choice([None, 9, 16, 17, 40])
+        assert ours.cut_pair(first, second, limit)[:2] == paired(oracle, first, second, limit)
+    for text in (" ".join(rng.sample(texts, 200)) for _ in range(10)):
+        assert ours.encode(text, 24) == oracle(text, truncation=True, max_length=24)["input_ids"]
+        for both in (text, real[0]), (real[0], text):
+            assert ours.cut_pair(*both, 33)[:2] == paired(oracle, *both, 33)
+
+    for text in real[::20]:
+        found = oracle(text, return_offsets_mapping=True, add_special_tokens=False)
+        starts = [len(text) - len(text[start:].lstrip()) for start, _ in found["offset_mapping"]]
+        assert ours.locate(text)[1] == starts, text
+        for skip in (False, True):
+            assert ours.decode(ids := ours.encode(text), skip) == oracle.backend_tokenizer.decode(ids, skip)
+
+
+@pytest.mark.parametrize("name", [*SMALL, *BUILT])
+def test_other_families_are_read_and_written_as_transformers_reads_them(name, tmp_path):
+    folder = folder_of(name, tmp_path / "built")
+    assert_same_as_transformers(ours := Tokenizer.load(folder), folder)
+    assert_saved_files_agree(ours, tmp_path / "saved")
+    extended = AutoTokenizer.from_pretrained(folder)
+    extended.add_tokens(["NewWord"])
+    extended.save_pretrained(tmp_path / "extended")
+    assert_same_as_transformers(ours := Tokenizer.load(tmp_path / "extended"), tmp_path / "extended")
+    assert_saved_files_agree(ours.lowercased(), tmp_path / "lowered")
+
+
+@pytest.mark.parametrize(
+    "name, files, config",
+    [
+        (ROBERTA, ["vocab.json", "merges.txt"], {}),
+        (GPT2, ["vocab.json", "merges.txt"], {"add_prefix_space": True}),
+        (ROBERTA, ["tokenizer.json"], {"add_prefix_space": True, "truncation_side": "left"}),
+        (
+            ALBERT,
+            ["tokenizer.json"],
+            {"do_lower_case": False, "keep_accents": True, "add_prefix_space": False},
+        ),
+        (T5, ["tokenizer.json"], {"truncation_side": "left"}),
+        (GPT2, ["tokenizer.json"], GENERIC),
+        ("google/flan-t5-small", ["tokenizer.json"], GENERIC),
+    ],
+)
+def test_settings_of_other_families(name, files, config, tmp_path):
+    for file in (*files, "config.json"):
+        shutil.copy(downloaded(name) / file, tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    ours, oracle, texts = (
+        Tokenizer.load(tmp_path),
+        AutoTokenizer.from_pretrained(tmp_path),
+        generated(1000, 1),
+    )
+    texts += [" ".join(texts[start : start + 400]) for start in range(0, 600, 30)]
+    assert [ours.encode(text, 30) for text in texts] == oracle(texts, truncation=True, max_length=30)[
+        "input_ids"
+    ]
+    assert [ours.locate(text)[0] for text in texts] == oracle(texts, add_special_tokens=False)["input_ids"]
+    assert_saved_files_agree(ours, tmp_path / "saved")
+
+
+def spec_of(step):
+    return Section(json.loads(step.__getstate__()), "step")
+
+
+def assigned_blocks():
+    """The planes that hold more than Chinese characters."""
+    return blocks(
+        EVERY_CHARACTER[: 0x20000 - 0x800]
+        + "".join(map(chr, [*range(0x2F800, 0x2FB00), *range(0xE0000, 0xE0200)]))
+    )
+
+
+@pytest.mark.parametrize("kind", ["NFD", "NFKD", "NFC", "NFKC", "StripAccents", "Lowercase", "Precompiled"])
+def test_every_character_under_each_normaliser(kind):
+    if kind == "Precompiled":
+        oracle = tokenizers.Tokenizer.from_file(str(downloaded(T5) / "tokenizer.json")).normalizer
+    else:
+        oracle = getattr(normalizers, kind)()
+    ours = Normalizer(spec_of(oracle))
+    contexts = "{0}ª\u0301{0}\u0301 ª{0}" if kind == "Precompiled" else "e\u0345{0}\u0334\u0307{0}"
+    for text in [*(" ".join(map(contexts.format, block)) for block in assigned_blocks()), *generated(500)]:
+        assert ours(text) == oracle.normalize_str(text)
+
+
+@pytest.mark.parametrize(
+    "oracle",
+    [
+        normalizers.Strip(),
+        normalizers.Strip(left=False),
+        normalizers.Replace(tokenizers.Regex(r"\s+"), "\\1"),
+        normalizers.Replace(".", ""),
+    ],
+)
+def test_stripping_and_replacing(oracle):
+    ours = Normalizer(spec_of(oracle))
+    for text in generated(1000):
+        normalized, origins = ours.trace(text, 0)
+        assert normalized == oracle.normalize_str(text) and len(origins) == len(normalized)
+
+
+def test_every_character_splits_alike_for_bytes():
+    oracle = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    ours = Splitter(spec_of(oracle))
+    for block in blocks(EVERY_CHARACTER[:0x33500]):
+        text = "".join(f"a{char}1{char}." for char in block)
+        assert list(ours(text)) == [text[start:end] for _, (start, end) in oracle.pre_tokenize_str(text)]
