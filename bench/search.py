@@ -35,7 +35,7 @@ def save_index(folder: str, rows: int) -> None:
 
 
 def search(folder: str, count: int, threads: int):
-    """From the queries' vectors to their hits, texts included. Memory is what loading and searching allocate."""
+    """From the queries' vectors to their hits, texts included. Memory is all that is allocated."""
     queries = random_vectors(count, 1)
     tracemalloc.start()
     index = Index.load(folder, threads=threads)
@@ -51,7 +51,7 @@ def search(folder: str, count: int, threads: int):
 
 
 def product(folder: str, count: int, threads: int, transposed: bool):
-    """Vectors in memory and scores allocated beforehand. Only the first run, which is not timed, sorts them."""
+    """Vectors in memory and scores allocated beforehand. Only the untimed first run sorts them."""
     queries, vectors = random_vectors(count, 1), read_safetensors(os.path.join(folder, FILE))[0]["vectors"]
     left, right = (vectors, queries.T) if transposed else (queries, vectors.T)
     scores, best = np.empty((len(left), right.shape[1]), np.float32), []

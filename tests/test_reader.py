@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError, TinyctWarning
-from tinyct.io.reader import Source, read_examples, read_inputs, read_texts
+from tinyct.io.reader import Source, read_examples, read_inputs, read_labelled, read_texts
 from tinyct.tasks.data import load_examples
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
@@ -443,6 +443,22 @@ def test_a_file_is_read_in_the_layout_that_it_has(read, function, content, flags
 def test_a_file_of_another_layout_is_told_what_is_needed(read, function, content, message):
     with pytest.raises(TinyctError, match=message):
         read(function, "a.csv", content)
+
+
+def test_a_label_that_looks_like_a_slip_is_kept_and_reported():
+    def labels(*labels):
+        return [label for _, label in load_examples([("a", label) for label in labels], ["labelled text"])]
+
+    assert labels("1.00E+00", "１", "007", "1,000") == ["1", "1", "007", "1,000"]
+    assert labels("e\u0301", "C", "C++", "C#") == ["é", "C", "C++", "C#"]
+    for slips, notice in (["spam", "Spam."], "two classes"), (["0", "1", "NaN"], "the others are numbers"):
+        with pytest.warns(TinyctWarning, match=notice):
+            assert labels(*slips) == slips
+
+
+def test_a_column_that_counts_the_rows_is_no_label(read):
+    rows = [(f"Text number {n}.", "") for n in range(9)]
+    assert read(read_labelled, "a.csv", table((n, text) for n, (text, _) in enumerate(rows))) == rows
 
 
 def test_a_list_has_one_layout_too():

@@ -149,6 +149,7 @@ def test_tsne_parts_clusters_that_pca_mixes():
     assert np.mean(labels[nearest[0]] == labels) > 0.97 > np.mean(labels[nearest[1]] == labels)
     for few in np.ones((9, 3)), x[:2], x[:4], np.tile(x[:2], (9, 1)):
         assert np.isfinite(tasks.tsne(few)).all()
+    assert tasks.tsne(np.random.default_rng(0).normal(size=(12, 16))).std(axis=0).min() > 0.5
 
 
 def test_no_matrix_of_all_pairs_is_made(monkeypatch):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from unicodedata import normalize
 
 from tinyct.errors import TinyctError, warn
 from tinyct.io.source import Source, excerpt
@@ -17,7 +18,7 @@ def key(name: str) -> str:
 def number(text: str) -> float | None:
     """The number that a cell holds, with a decimal point or a decimal comma."""
     try:
-        return None if len(text) > 50 or "_" in text else float(text.replace(",", "."))
+        return None if len(text) > 50 or "_" in text else float(normalize("NFKC", text).replace(",", "."))
     except ValueError:
         return None
 

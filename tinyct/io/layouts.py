@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tinyct.errors import warn
@@ -117,7 +118,21 @@ def _score(cell: str) -> float:
 
 
 def as_label(cell: str) -> str:
-    """A spreadsheet may write 1 as 1.0, and true as TRUE."""
+    """One spelling for what only a program tells apart: 1, 1.0 and 1.0E+00; true and TRUE; Unicode forms."""
+    cell = unicodedata.normalize("NFKC", cell)
     if cell.lower() in ("true", "false"):
         return cell.lower()
-    return whole[1] if (whole := re.fullmatch(r"(-?\d+)(\.0+|,00?)", cell)) else cell
+    value = number(cell) if re.fullmatch(r"[+-]?\d+(\.\d+|,\d\d?)([eE][+-]?\d\d?)?", cell) else None
+    return str(int(value)) if value is not None and value.is_integer() else cell
+
+
+def check_labels(name: str, labels: Iterable[str]) -> None:
+    """Warn of a class that is more likely a slip."""
+    distinct = sorted({*labels} - {""})
+    spellings: dict[str, str] = {}
+    for label in distinct:
+        if (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
+            return warn(f"{name}: the labels {excerpt(other)} and {excerpt(label)} are taken as two classes")
+    words = [label for label in distinct if not re.fullmatch(r"-?\d+([.,]\d+)?", label)]
+    if len(words) == 1 and len(distinct) > 2:
+        warn(f"{name}: the label {excerpt(words[0])} is taken as a class, though the others are numbers")

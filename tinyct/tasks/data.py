@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.layouts import Layout, narrowest_first
+from tinyct.io.layouts import Layout, check_labels, narrowest_first
 from tinyct.io.reader import Source, read_examples
 
 
@@ -21,9 +21,25 @@ def load_examples(
 ) -> list[tuple[Any, ...]]:
     """Plain tuples, all in one of the named layouts (see io.layouts)."""
     if is_file(data):
-        return list(read_examples(Source(data, **reading), layouts))
-    if flags := [name for name, value in reading.items() if value not in (None, ())]:
+        name, examples = Source(data).name, list(read_examples(Source(data, **reading), layouts))
+    elif flags := [flag for flag, value in reading.items() if value not in (None, ())]:
         raise TinyctError(f"{flags[0]} says how to read a file, and the data is no file")
+    else:
+        name, examples = "the data", _listed(data, layouts)
+    if all(layout.startswith("labelled") for layout in layouts):
+        check_labels(name, (example[-1] for example in examples))
+    return examples
+
+
+def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]:
+    rows = load_examples(data, ("scored pair",), **reading)
+    if len({score for _, _, score in rows}) < 2:
+        where = f"{Source(data).name}: " if is_file(data) else ""
+        raise TinyctError(f"{where}a correlation needs at least two pairs with different scores")
+    return rows
+
+
+def _listed(data: Any, layouts: Sequence[str]) -> list[tuple[Any, ...]]:
     rows = [(row,) if isinstance(row, str) else row for row in _rows(data)]
     allowed, examples = narrowest_first(layouts), []
     for n, row in enumerate(rows):
@@ -42,14 +58,6 @@ def load_examples(
     if len(examples) < len(rows):
         warn(f"skipped {len(rows) - len(examples):,} of {len(rows):,} examples with an empty text")
     return examples
-
-
-def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]:
-    rows = load_examples(data, ("scored pair",), **reading)
-    if len({score for _, _, score in rows}) < 2:
-        where = f"{Source(data).name}: " if is_file(data) else ""
-        raise TinyctError(f"{where}a correlation needs at least two pairs with different scores")
-    return rows
 
 
 def _fits(row: Any, layout: Layout) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.layouts import as_label
+from tinyct.io.layouts import as_label, check_labels
 from tinyct.io.reader import Source, read_labelled
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.clustering import check_clusters, kmeans, typical_rows
@@ -35,7 +35,9 @@ class Rows(NamedTuple):
         rows = [*read_labelled(source)]
         if len(rows) < 2:
             raise source.error(f"this needs at least two rows, not {len(rows)}")
-        return cls(source.name, [text for text, _ in rows], [label for _, label in rows])
+        texts, labels = map(list, zip(*rows))
+        check_labels(source.name, labels)
+        return cls(source.name, texts, labels)
 
     def labelled(self) -> list[int]:
         """The rows that a score against the labels can use."""

@@ -39,17 +39,17 @@ def tsne(vectors: Any, *, perplexity: float = 30, progress: bool = False) -> np.
     if len(x) < 4 or not np.ptp(y[:, 0]):
         return y
     p, neighbours = affinities(x, min(perplexity, (len(x) - 1) / 3))
-    y *= 1e-4 / y[:, 0].std()
-    rate, velocity, gains = max(len(x) / EXAGGERATION / 4, 50), np.zeros_like(y), np.ones_like(y)
+    start = y * (1e-4 / y[:, 0].std())
+    y, velocity, gains = start.copy(), np.zeros_like(y), np.ones_like(y)
     for step in tqdm(range(STEPS), "t-SNE", disable=None if progress else True, leave=False):
-        early = (
-            step < EARLY_STEPS
-        )  # at first neighbours pull harder, so that clusters form and can still move
-        gradient = kl_gradient(y, p * EXAGGERATION if early else p, neighbours)
-        gains = np.where(velocity * gradient < 0, gains + 0.2, gains * 0.8).clip(
-            0.01
-        )  # faster on a steady slope
-        velocity = (0.5 if early else 0.8) * velocity - rate * gains * gradient
+        # At first neighbours pull harder, so that clusters form while they can still pass each other.
+        pull, momentum = (EXAGGERATION, 0.5) if step < EARLY_STEPS else (1, 0.8)
+        if step == EARLY_STEPS:
+            y += start  # data without clusters has been pulled into one point, and would stay there
+        gradient = kl_gradient(y, pull * p, neighbours)
+        steady = velocity * gradient < 0  # a coordinate that keeps its direction may go faster
+        gains = np.where(steady, gains + 0.2, gains * 0.8).clip(0.01)
+        velocity = momentum * velocity - len(x) / (4 * pull) * gains * gradient
         y += velocity
     return y
 
