@@ -10,10 +10,9 @@ from functools import partial
 import numpy as np
 
 from harness import Workers, agreement, print_table, processor
-from tinyct import Index, backend
+from tinyct import Index, backend, train
 from tinyct.io.packed import PackedTexts
 from tinyct.io.safetensors import read_safetensors
-from tinyct.models.encoder import new_encoder
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
 from tinyct.tasks.search import FILE, write_index
@@ -28,7 +27,7 @@ def random_vectors(count: int, seed: int) -> np.ndarray:
 
 def save_index(folder: str, rows: int) -> None:
     """Random vectors, beside an encoder of their width that is never run."""
-    encoder = new_encoder(["row"], "tiny", 16, 100, 0)
+    encoder = train("instance", ["a row", "another"], steps=0).model
     encoder.layers.append(Dense(Linear(encoder.transformer.config.width, WIDTH), "Identity"))
     texts = PackedTexts.pack(f"the text in row {row}" for row in range(rows))
     write_index(folder, encoder, random_vectors(rows, 0), texts)

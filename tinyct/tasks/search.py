@@ -152,7 +152,7 @@ def write_index(
 
 def _identity(encoder: Encoder, samples: int | None = None) -> Any:
     """What decides an encoder's vectors: its settings, and its weights or evenly spaced samples of each."""
-    flat = [p.data.ravel() for p in encoder.parameters()]
+    flat = [p.data.ravel() for part in (encoder.transformer, *encoder.layers) for p in part.parameters()]
     values = [x[:: max(1, len(x) // samples)] for x in flat] if samples else flat
     weights = backend.to_host(backend.array_module(flat[0]).concatenate(values)).astype(
         np.float32, copy=False
