@@ -8,7 +8,7 @@ from typing import Any
 from tinyct.io.section import Section
 
 MAX_CHARS = 100  # a longer word is neither remembered nor learned from
-CACHED_WORDS = 1 << 16
+CACHED_WORDS = 1 << 17
 
 Spelling = tuple[Sequence[int], Sequence[int]]  # the ids of a word's pieces, and where in it each starts
 

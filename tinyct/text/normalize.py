@@ -27,7 +27,8 @@ class Normalizer:
         """The normalised text, and the index, counted from `start`, that each of its characters came from."""
         origins = list(range(start, start + len(text)))
         for step in self.steps:
-            text, origins = step(text), step.trace(text, origins)
+            if (result := step(text)) != text:
+                text, origins = result, step.trace(text, origins)
         return text, origins
 
     def lowercased(self) -> "Normalizer":

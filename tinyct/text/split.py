@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 from tinyct.io.section import Section
@@ -14,13 +14,7 @@ from tinyct.text.rewrite import Table
 SPLITTERS = ("BertPreTokenizer", "WhitespaceSplit", "Metaspace", "ByteLevel")
 META = "▁"  # how SentencePiece writes a space
 META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
-
-# GPT-2's words: an English ending; or letters, digits or other signs, with the space before them; or
-# white space, less the last of it if a word follows.
-BYTE_LEVEL_WORD = (
-    f"'(?:s|t|re|ve|m|ll|d)| ?[{LETTER}]+| ?[{NUMBER}]+| ?[^{WHITESPACE}{LETTER}{NUMBER}]+"
-    f"|{SPACE}+(?![^{WHITESPACE}])|{SPACE}+"
-)
+ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
 class Splitter:
@@ -47,7 +41,7 @@ def read_step(step: Section) -> Callable[[str], Iterable[str]]:
     kind = step.choice("type", *SPLITTERS)
     if kind == "ByteLevel":
         step.choice("use_regex", True, None)
-        return partial(split_byte_level, re.compile(BYTE_LEVEL_WORD), step.get("add_prefix_space", bool))
+        return partial(split_byte_level, step.get("add_prefix_space", bool))
     if kind == "Metaspace":
         step.choice("replacement", META)
         step.choice("split", True, None)
@@ -79,5 +73,20 @@ def split_metaspace(prepend: bool, text: str) -> list[str]:
     return META_WORD.findall(META + text if prepend and text and text[0] != META else text)
 
 
-def split_byte_level(word: re.Pattern[str], prepend: bool, text: str) -> list[str]:
+def split_byte_level(prepend: bool, text: str) -> list[str]:
+    word = byte_level_word(astral=not text.isascii() and ASTRAL.search(text) is not None)
     return word.findall(" " + text if prepend and text and text[0] != " " else text)
+
+
+@cache
+def byte_level_word(astral: bool) -> re.Pattern[str]:
+    """GPT-2's words: an English ending, or letters, digits or other signs with the space before them.
+
+    White space is a word too, less the last of it if another follows. Python tries the ranges beyond
+    U+FFFF one by one, so they are left out for a text that has no need of them.
+    """
+    letter, number = (each if astral else each[: each.index(r"\U0001")] for each in (LETTER, NUMBER))
+    return re.compile(
+        f"'(?:s|t|re|ve|m|ll|d)| ?[{letter}]+| ?[{number}]+| ?[^{WHITESPACE}{letter}{number}]+"
+        f"|{SPACE}+(?![^{WHITESPACE}])|{SPACE}+"
+    )
