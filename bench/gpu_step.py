@@ -21,13 +21,16 @@ TOLERANCE = {"float32": 1e-4, "bfloat16": 2**-5}  # on a loss near log(BATCH)
 
 def prepare(folder: str) -> dict[str, list[str]]:
     """Save the model, and return texts of both kinds."""
+    from tinyct import Tokenizer
     from tinyct.models.encoder import new_encoder
     from tinyct.nn.transformer import Transformer
     from tinyct.tasks.demo import docstrings
 
     docs = list({doc.summary: doc for doc in docstrings(Path(sysconfig.get_path("stdlib")))}.values())
     docs = [docs[n] for n in np.random.default_rng(0).permutation(len(docs))]
-    encoder = new_encoder((f"{doc.summary} {doc.rest}" for doc in docs), "base", 128, 30522, seed=0)
+    encoder = new_encoder(
+        Tokenizer.learn((f"{d.summary} {d.rest}" for d in docs), 30522), "base", 128, seed=0
+    )
     encoder.transformer = Transformer(dataclasses.replace(encoder.transformer.config, vocab_size=30522))
     encoder.save(folder)
     full = [" ".join(words[:LENGTH]) for doc in docs if len(words := doc.rest.split()) >= LENGTH]

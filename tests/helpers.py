@@ -1,25 +1,85 @@
 """A tiny model and a tiny corpus, made on the spot."""
 
 import itertools
+import warnings
+from unittest import mock
 
 import numpy as np
 
-from tinyct import Encoder, Tokenizer
+from tinyct import Encoder, TinyctWarning, Tokenizer, train
 from tinyct.models.checkpoint import Origin
 from tinyct.models.families import BERT
+from tinyct.nn.config import Config
 from tinyct.nn.layers import normal
-from tinyct.nn.transformer import Config, Transformer
+from tinyct.nn.transformer import Transformer
+from tinyct.objectives import OBJECTIVES
+from tinyct.training.run import Run
 
 WHO = ["the dog", "a small cat", "my neighbour", "the old grey horse"]
 WHAT = ["sleeps", "runs home", "eats an apple under the tree"]
 TEXTS = [f"{who} {what}." for who, what in itertools.product(WHO, WHAT)]
 SCORED = [(a, b, float(n % 6)) for n, (a, b) in enumerate(zip(TEXTS, TEXTS[1:]))]
+NAMES = ["Anna Bell", "Old Tom", "New York"]
+PROSE = [  # three documents
+    line
+    for name in NAMES
+    for line in [
+        *(f"{['Then', 'But', 'Now'][n % 3]} {name} saw {text}" for n, text in enumerate(TEXTS[::2])),
+        "",
+    ]
+]
+RECORDS = [
+    {
+        "turns": [
+            "Who sleeps? The dog?",
+            "A small cat sleeps.",
+            "And who runs home?",
+            "My neighbour. He runs.",
+        ]
+    },
+    {"turns": ["Who eats an apple?", "The old grey horse."]},
+    *({"query": a, "title": b, "label": n % 2} for n, (a, b, _) in enumerate(SCORED)),
+]
+ROWS = {
+    "text": TEXTS,
+    "pair": [row[:2] for row in SCORED],
+    "triplet": list(zip(TEXTS, TEXTS[1:], TEXTS[2:]))[::2] + list(zip(WHO, WHAT, NAMES)),
+    "scored pair": SCORED,
+    "labelled text": [(text, "ends" if "sleeps" in text else "goes on") for text in TEXTS],
+    "labelled pair": [(a, b, int(score) % 3) for a, b, score in SCORED],
+    "prose": PROSE + RECORDS,
+}
+
+
+def data_for(objective):
+    return ROWS["triplet" if objective == "simcse-supervised" else OBJECTIVES[objective].layouts[0]]
+
+
+def set_up(name, data=None, model=None, **settings):
+    """An objective as `train` has set it up, but in float64; and the examples of the run."""
+    seen = []
+    with (
+        mock.patch.object(Run, "to_the_end", lambda run, *_: seen.append(run.trainer) or []),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore", TinyctWarning)
+        train(name, data_for(name) if data is None else data, model=model, **{"max_length": 32} | settings)
+    objective, rng = seen[0].objective, np.random.default_rng(0)
+    for p in objective.parameters():
+        p.data = p.data + rng.normal(0, 0.1, p.shape)
+    return objective, seen[0].examples
 
 
 def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):
     """Its weights, biases and norms are all far from their usual start, so that each one matters."""
-    tokenizer, rng = Tokenizer.learn(TEXTS, 80), np.random.default_rng(seed)
-    shape = {"width": 64, "layers": 2, "heads": 2, "hidden": 48, "positions": 40}
+    tokenizer, rng = Tokenizer.learn(TEXTS + ["but then now"] * 2, 100), np.random.default_rng(seed)
+    shape = {
+        "width": 64,
+        "layers": 2,
+        "heads": 2,
+        "hidden": 48,
+        "positions": family.defaults.get("positions", 40),
+    }
     config = Config(tokenizer.vocab_size, **family.defaults | shape | settings)
     encoder = Encoder(tokenizer, Transformer(config, normal(seed)), Origin(family, {}, {}), 32)
     for p in encoder.parameters():

@@ -56,7 +56,7 @@ def matmul(draw, rng):
     return [off_zero(rng, shape) for shape in both.input_shapes], {}
 
 
-@case(basic.exp, basic.tanh, basic.relu, basic.softplus, basic.transpose)
+@case(basic.exp, basic.tanh, basic.relu, basic.softplus)
 def unary(draw, rng):
     return [off_zero(rng, draw(shapes))], {}
 
@@ -134,6 +134,18 @@ def layer_norm(draw, rng):
     weight, bias = rng.normal(size=(2, x.shape[1]))
     settings = {"eps": draw(st.sampled_from([1e-12, 1e-5, 0.1])), "noise": noise(draw, rng, len(x))}
     return [x, weight, bias, maybe(draw, residual)], settings
+
+
+@case(layers.rms_norm)
+def rms_norm(draw, rng):
+    x = off_zero(rng, (draw(rows), draw(widths)))
+    return [x, rng.normal(size=x.shape[1])], {"eps": draw(st.sampled_from([1e-6, 0.1]))}
+
+
+@case(basic.transpose)
+def transpose(draw, rng):
+    shape = draw(shapes)
+    return [off_zero(rng, shape)], {"axes": maybe(draw, tuple(rng.permutation(len(shape)).tolist()))}
 
 
 @case(layers.embedding)

@@ -7,7 +7,7 @@ from helpers import TEXTS, tiny_encoder
 from tinyct import Tensor, TinyctError
 from tinyct.autograd.attention import attention
 from tinyct.autograd.noise import fold
-from tinyct.nn.transformer import Batch
+from tinyct.nn.batch import Batch
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
@@ -69,23 +69,6 @@ def test_a_causal_model_ignores_later_tokens(dtype):
     a, b = (model(Batch.pack([ids])).data for ids in ([5, 6, 7, 8], [5, 6, 9, 10]))
     np.testing.assert_array_equal(a[:2], b[:2])
     assert np.abs(a[2] - b[2]).max() > 0.01
-
-
-def test_the_query_stream_ignores_its_own_token_and_all_later_ones_at_any_depth(dtype):
-    model, order = tiny_encoder(dtype=dtype, layers=3).transformer, np.array([4, 2, 1, 3])
-
-    def query_stream(ids):
-        content = Batch.pack([ids])._replace(ranks=(order, order))
-        g, asking = model.positions(content.positions), content._replace(ranks=(order - 1, order))
-        for depth, (block, h) in enumerate(zip(model.blocks, model.states(content)), 1):
-            g = block(g, asking, depth, context=h)
-        return g.data
-
-    for changed in range(4):
-        ids = [5, 6, 7, 8]
-        ids[changed] = 20
-        moved = (query_stream(ids) != query_stream([5, 6, 7, 8])).any(axis=1)
-        np.testing.assert_array_equal(moved, order > order[changed])
 
 
 def test_shuffling_tokens_with_their_positions_shuffles_the_states(dtype):

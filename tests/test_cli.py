@@ -10,6 +10,7 @@ import pytest
 from helpers import SCORED, TEXTS, tiny_encoder
 from tinyct import Encoder, Index
 from tinyct.cli import commands, main
+from tinyct.objectives import OBJECTIVES
 from tinyct.tasks import demo, explore
 
 
@@ -127,7 +128,7 @@ def test_map_draws_a_picture_and_spares_an_existing_one(run, monkeypatch):
 
 
 def test_info_and_objectives(run, monkeypatch):
-    assert [line.split()[0] for line in run("objectives")[1].splitlines()] == ["simcse", "instance"]
+    assert [line.split()[0] for line in run("objectives")[1].splitlines()] == list(OBJECTIVES)
     monkeypatch.setenv("TINYCT_KERNELS", "off")
     assert json.loads(run("info --json")[1])["kernels"] == "off (TINYCT_KERNELS=off)"
 

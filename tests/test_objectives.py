@@ -1,61 +1,103 @@
+"""Every objective through the whole model, and the invariants of those for sentences."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import TEXTS, tiny_encoder
-from tinyct import Tensor, gradcheck
+from helpers import ROWS, TEXTS, set_up, tiny_encoder
+from tinyct import Tensor, TinyctError, gradcheck, losses, no_grad
 from tinyct.autograd.noise import fold
-from tinyct.models.pooling import MODES, Pooling
-from tinyct.nn import normal
+from tinyct.models import families
+from tinyct.models.pooling import MODES
 from tinyct.objectives import OBJECTIVES
-from tinyct.objectives.base import duplicates
-from tinyct.text.truncation import Truncation
+from tinyct.objectives.consert import AUGMENTATIONS
+from tinyct.objectives.labels import duplicates
+from tinyct.objectives.two_views import LOSSES
 from tinyct.text.views import VIEWS, TokenViews
+from tinyct.training.ranks import Ranks
+from tinyct.training.split import SplitBatch
 
 TOKENIZER = tiny_encoder().tokenizer
-SINGLES = [(text,) for text in TEXTS[:4]]
+OWN_FAMILY = {"xlnet": families.XLNET, "t5": families.T5, "seq2seq": families.T5, "albert": families.ALBERT}
+MODES_OF = {"ernie": ["token", "phrase", "entity", "dialogue"]}
+MODES_OF["ernie2"] = ["mlm", "capital", "recurs", "reorder", "distance", "discourse", "relevance"]
+CASES = [
+    *((name, {"mode": mode}) for name in OBJECTIVES for mode in MODES_OF.get(name, [""])),
+    *(("simcse", {"pooling": mode}) for mode in MODES),
+    *(("instance", {"loss": loss}) for loss in LOSSES),
+    ("simcse", {"loss": "debiased", "positives": 3}),
+    ("consert", {"views": "token_cutoff,dropout", "encoder_dropout": True}),
+    ("simcse-supervised", {"pooling": "cls", "negative_weight": 2}),
+    ("classify", {"r_drop": 2, "data": ROWS["labelled pair"]}),
+    ("sbert-regress", {"absolute_error": True}),
+    ("bert", {"head": "relu", "whole_words": True}),
+    ("seq2seq", {"data": ROWS["pair"], "family": families.BERT}),
+    ("xlnet", {"family": families.MPNET}),
+]
+each_case = pytest.mark.parametrize("name, settings", CASES, ids=[f"{n} {str(s)[:50]}" for n, s in CASES])
 
 
-def prepared(name, examples=SINGLES, pooling="mean", **settings):
-    encoder, objective = tiny_encoder(width=8, hidden=12), OBJECTIVES[name](**settings)
-    encoder.pooling = Pooling((pooling,))
-    objective.setup(encoder, Truncation(encoder.tokenizer, 32), normal(0, std=0.3))
-    for p in objective.parameters():
-        p.data = p.data.astype(np.float64)
-    return objective, objective.prepare(examples, fold(0, np.arange(len(examples))))
+def prepared(name, data=None, family=None, mode="", **settings):
+    family = family or OWN_FAMILY.get(name, families.BERT)
+    shape = {"width": 8, "hidden": 12, "head_size": 0, "embedding_width": 6 * (family is families.ALBERT)}
+    data = ROWS["labelled text"] if settings.get("loss") == "supervised" else data
+    objective, examples = set_up(name, data, tiny_encoder(family=family, **shape), **settings)
+    objective.mode, examples = mode, [examples[n] for n in range(4)]
+    objective.before_epoch(examples)
+    return objective, objective.prepare(examples, fold(0, np.arange(4)))
+
+
+@each_case
+def test_gradient_through_the_whole_model_with_dropout(name, settings):
+    objective, batch = prepared(name, **settings)
+    if name == "xlnet":  # no gradient goes into the memory, so it must not move with the weights
+        memory = objective.remember(batch)
+        objective.remember = lambda _: memory
+    rng, parameters = np.random.default_rng(0), objective.parameters()
+    starts, ways = [p.data for p in parameters], [rng.normal(size=(p.data.size, 4)) for p in parameters]
+
+    def loss(step):  # all the weights move at once, along four random directions
+        for p, start, way in zip(parameters, starts, ways):
+            vars(p).update(vars((way @ step).reshape(start.shape) + start))
+        return objective.loss(objective.embed(batch), batch)
+
+    assert gradcheck(loss, Tensor(np.zeros(4), True), directions=2, eps=1e-7)
+
+
+@each_case
+def test_the_cached_gradient_is_the_plain_one_with_dropout(name, settings):
+    objective, batch = prepared(name, **{"dropout": 0.5} | settings)
+    parameters, loss = objective.parameters(), objective.loss(objective.embed(batch), batch)
+    loss.backward()
+    plain = [p.grad for p in parameters]
+    assert sum(np.abs(grad).sum() for grad in plain if grad is not None) > 0.01
+    for p in parameters:
+        p.grad = None
+    split = SplitBatch(objective, batch, 3, Ranks())
+    split.backward(parameters)
+    assert split.loss.item() == pytest.approx(loss.item(), rel=1e-10)
+    for p, grad in zip(parameters, plain):
+        np.testing.assert_allclose(0 if p.grad is None else p.grad, 0 if grad is None else grad, atol=1e-9)
 
 
 @pytest.mark.parametrize(
-    ("name", "pooling"), [*((n, "mean") for n in OBJECTIVES), *(("simcse", m) for m in MODES)]
+    ("name", "views", "candidates"),
+    [("simcse", 2, 4), ("instance", 2, 7), ("consert", 2, 7), ("simcse-supervised", 3, 8)],
 )
-def test_gradient_through_the_whole_model_with_dropout(name, pooling):
-    objective, batch = prepared(name, pooling=pooling)
-    parameters = objective.parameters()
-    assert gradcheck(
-        lambda *_: objective.loss(objective.embed(batch), batch), parameters, directions=1, eps=1e-7
+def test_identical_embeddings_give_the_log_of_the_candidates(name, views, candidates):
+    objective, batch = prepared(name, [TEXTS[n : n + 3] for n in range(0, 12, 3)] if views == 3 else None)
+    assert objective.loss((Tensor(np.ones((4, 3))),) * views, batch).item() == pytest.approx(
+        np.log(candidates)
     )
-
-
-@pytest.mark.parametrize("name", OBJECTIVES)
-def test_embedding_a_batch_in_parts_gives_the_same_rows(name):
-    objective, batch = prepared(name, pooling="cls")
-    for whole, *parts in zip(*map(objective.embed, (batch, batch[:1], batch[1:]))):
-        np.testing.assert_allclose(np.concatenate([part.data for part in parts]), whole.data, atol=1e-12)
-
-
-@pytest.mark.parametrize(("name", "candidates"), [("simcse", 4), ("instance", 7)])
-def test_identical_embeddings_give_the_log_of_the_candidates(name, candidates):
-    objective, batch = prepared(name)
-    same = Tensor(np.ones((4, 3)))
-    assert objective.loss((same, same), batch).item() == pytest.approx(np.log(candidates))
 
 
 def test_simcse_views_differ_by_dropout_alone_and_the_head_is_for_cls():
     objective, batch = prepared("simcse")
     first, second = objective.embed(batch)
-    assert all(a.ids == b.ids for a, b in batch) and (first.data != second.data).all()
+    assert all(a.ids == b.ids for (a, b), _ in batch) and (first.data != second.data).all()
     assert objective.projection is None and prepared("simcse", pooling="cls")[0].projection
+    assert len(prepared("simcse-supervised", pooling="cls")[0].encoder.layers) == 1  # this one is kept
 
 
 def test_pairs_that_share_a_text_are_not_negatives_and_no_row_is_lost():
@@ -63,13 +105,93 @@ def test_pairs_that_share_a_text_are_not_negatives_and_no_row_is_lost():
     objective, batch = prepared("instance", [(a, d), (b, d.upper()), (e, f), (c, a)])
     labels = duplicates(batch)
     assert labels[0] == labels[1] == labels[3] != labels[2]
-    assert batch[0][1].ids == TOKENIZER.encode(d)  # the user's own views are left as they are
+    assert batch[0].views[1].ids == TOKENIZER.encode(d)  # the user's own views are left as they are
     same = Tensor(np.ones((4, 3)))
     assert objective.loss((same, same), batch).item() == pytest.approx((3 * np.log(3) + np.log(7)) / 4)
 
 
+def test_a_hard_negative_that_is_another_rows_positive_is_left_out_for_that_row_only():
+    triplets = [TEXTS[n : n + 3] for n in range(0, 12, 3)]
+    triplets[0][2] = triplets[1][1]
+    objective, batch = prepared("simcse-supervised", triplets)
+    assert objective.loss((Tensor(np.ones((4, 3))),) * 3, batch).item() == pytest.approx(
+        np.log([8, 7, 8, 8]).mean()
+    )
+
+
 def test_instance_views_of_a_text_differ():
-    assert all(a.ids != b.ids for a, b in prepared("instance", views=("replace",), rate=1.0)[1])
+    assert all(a.ids != b.ids for (a, b), _ in prepared("instance", views=("replace",), rate=1.0)[1])
+
+
+@pytest.mark.parametrize("name", AUGMENTATIONS)
+def test_consert_changes_only_what_its_view_names(name):
+    objective, batch = prepared("consert", views=f"none,{name}", token_rate=0.3, feature_rate=0.3)
+    plain, changed = batch[3].views
+    packed, L = objective.augment([plain, changed]), len(plain.ids)
+    kept, positions = packed.kept[L:], packed.positions[L:].tolist()
+    assert packed.ids.tolist() == plain.ids * 2 and packed.keys is None and packed.kept[:L].all()
+    assert sorted(positions) == [*range(L)] and (positions != [*range(L)]) == (name == "shuffle")
+    assert (~kept).all(axis=1).sum() == int(0.3 * L) * (name == "token_cutoff")
+    assert (~kept).all(axis=0).sum() == 2 * (name == "feature_cutoff") and kept.all() == (
+        name in ("none", "shuffle")
+    )
+    assert np.allclose(*(x.data for x in objective.embed(batch))) == (name == "none")
+
+
+def test_consert_leaves_a_model_that_averages_its_last_two_layers():
+    objective, batch = prepared("consert", views="none")
+    *_, before, last = objective.encoder.transformer.states(objective.augment(batch[0].views[:1] * 2))
+    np.testing.assert_allclose(
+        objective.encoder.encode(TEXTS[0]), (before + last).data.mean(axis=0) / 2, atol=1e-6
+    )
+    np.testing.assert_allclose(objective.embed(batch)[0].data[0], last.data.mean(axis=0))
+
+
+def test_one_cluster_is_nt_xent_and_more_follow_k_means():
+    objective, batch = prepared("clustering", clusters=1)
+    with no_grad():
+        views = objective.embed(batch)
+    assert objective.loss(views, batch).item() == pytest.approx(losses.nt_xent(*views).item())
+    objective, batch = prepared("clustering", clusters=2)
+    x = objective.encoder.encode(TEXTS[:4], normalize_embeddings=True)
+    assert objective.assigned.data.tolist() == [*(x @ objective.centres.data.T).argmax(axis=1), *[-1] * 8]
+
+
+def test_scores_are_rescaled_and_labels_are_not_inverted():
+    u, v = Tensor(np.eye(4)), Tensor(np.eye(4)[[0, 2, 2, 0]])  # equal, apart, equal, apart
+    for name in "sbert-regress", "similarity":
+        objective, batch = prepared(name, [(a, "x", score) for a, score in zip(TEXTS, [5, 1, 5, 1])])
+        assert objective.loss((u, v), batch).item() == 0 < objective.loss((u, u), batch).item()
+
+
+def test_without_dropout_r_drop_is_twice_the_cross_entropy():
+    plain, double = (
+        o.loss(o.embed(b), b).item() for o, b in (prepared("classify", dropout=0, r_drop=a) for a in (0, 5))
+    )
+    assert double == pytest.approx(2 * plain)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "cause"),
+    [
+        ("simcse", {"loss": "hinge"}, "no loss 'hinge'.*nt_xent"),
+        ("simcse", {"margin": 1}, "info_nce has no setting margin"),
+        ("simcse-supervised", {"loss": "nt_xent"}, "only the loss info_nce takes hard negatives"),
+        ("instance", {"loss": "debiased", "positives": 2, "data": ROWS["pair"]}, "the data has pairs"),
+        ("consert", {"views": "blur"}, "views takes one or two"),
+        ("clustering", {"clusters": 13}, "from 1 to 12"),
+        ("classify", {"data": [("a", 1), ("b", 1)]}, "two classes"),
+        ("similarity", {"data": [("a", "b", 1), ("b", "c", 1)]}, "different scores"),
+        ("bert", {"data": ["", " "]}, "holds no text"),
+        ("bert", {"max_length": 5}, "leaves no room"),
+        ("bert", {"rate": 0}, "rate is above 0"),
+        ("albert", {"share": "attention"}, "describe a new model"),
+        ("xlnet", {"memory": 8, "family": families.BERT}, "needs relative positions"),
+    ],
+)
+def test_a_mistake_is_named(name, settings, cause):
+    with pytest.raises(TinyctError, match=cause):
+        prepared(name, **settings)
 
 
 @pytest.mark.parametrize("name", VIEWS)

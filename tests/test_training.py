@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import SCORED, TEXTS, assert_same_weights, tiny_encoder
+from helpers import SCORED, TEXTS, assert_same_weights, data_for, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, train
+from tinyct.objectives import OBJECTIVES
 from tinyct.training import state
 
 # Three steps an epoch.
@@ -79,8 +80,24 @@ def test_the_log_is_the_history_with_evaluations_at_the_start_and_each_checkpoin
     assert seen == history[1:] and max(record["lr"] for record in seen) == seen[2]["lr"] == 1e-3
 
 
+@pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_every_objective_trains_from_scratch_resumes_and_leaves_a_model_to_go_on_from(tmp_path, objective):
+    data, run = data_for(objective), {"steps": 4, "batch_size": 5, "max_length": 24, "vocab_size": 300}
+    unbroken = train(objective, data, out=tmp_path / "a", **run)
+    with pytest.raises(Stop):
+        train(objective, data, out=tmp_path / "b", callback=stop_at(2), **run)
+    assert train(objective, data, out=tmp_path / "b", resume=True, **run) == unbroken
+    assert files(tmp_path / "a") == files(tmp_path / "b")
+    loaded = Encoder.load(tmp_path / "a")
+    assert_same_weights(loaded, unbroken.model)
+    np.testing.assert_array_equal(loaded.encode(TEXTS), unbroken.model.encode(TEXTS))
+    assert set(train("classify", data_for("classify"), model=loaded, steps=1).model.heads) == {"classifier"}
+    assert not train("simcse", TEXTS, model=tmp_path / "a", steps=1).model.heads
+
+
 @pytest.mark.parametrize("kernels", ["on", "off"])
-@pytest.mark.parametrize("objective", ["simcse", "instance"])
+@pytest.mark.parametrize("objective", ["simcse", "clustering"])
 def test_a_run_stopped_in_mid_epoch_resumes_bit_for_bit(tmp_path, monkeypatch, objective, kernels):
     monkeypatch.setenv("TINYCT_KERNELS", kernels)
     unbroken = train(objective, TEXTS, model=tiny_encoder(), out=tmp_path / "a", **RUN)
@@ -190,12 +207,12 @@ class Own(tinyct.Objective):
 
     fail_at: int = -1
 
-    def setup(self, encoder, tokenize, init):
-        super().setup(encoder, tokenize, init)
-        self.head, self.count, self.seen = tinyct.nn.Linear(64, 4, init=init), Tensor(np.zeros(1)), []
+    def setup(self, context):
+        super().setup(context)
+        self.head, self.count, self.seen = tinyct.nn.Linear(64, 4, init=context.init), Tensor(np.zeros(1)), []
 
     def prepare(self, examples, keys):
-        self.seen.append([text for (text,) in examples])
+        self.seen.append([example.texts[0] for example in examples])
         return super().prepare(examples, keys)
 
     def loss(self, embeddings, batch):
@@ -263,7 +280,7 @@ def test_training_works_outside_the_main_thread():
         ({"data": ["same", "same"]}, "two different examples"),
         ({"data": []}, "two different examples"),
         ({"data": ["a", 3]}, "example 1"),
-        ({"data": [("a", "b"), ("c", "d")]}, "takes single texts"),
+        ({"data": [("a", "b"), ("c", "d")]}, "example 0 should be a text"),
         ({"data": "absent.txt"}, "absent.txt"),
         ({"eval": [("a", "b", 1), ("c", "d", 1)]}, "different scores"),
         ({"steps": -1}, "steps"),

@@ -9,6 +9,7 @@ import pytest
 
 from helpers import TEXTS, tiny_encoder
 from tinyct import TinyctError, TinyctWarning, tasks
+from tinyct.nn.kmeans import lloyd
 from tinyct.tasks import clustering, neighbours, probing, projection
 from tinyct.tasks.metrics import auroc, nmi
 from tinyct.tasks.outliers import threshold
@@ -87,7 +88,7 @@ def test_kmeans_finds_small_clusters_and_numbers_them_by_size(monkeypatch):
 
 def test_the_squared_error_never_rises_and_no_cluster_stays_empty():
     x, _ = blobs([100, 100], 1)
-    steps = list(clustering.lloyd(x, np.vstack([x[:3], 100 + x[:3]])))
+    steps = list(lloyd(x, np.vstack([x[:3], 100 + x[:3]])))
     assert len(steps) > 5 and all(a >= b for (a, _), (b, _) in itertools.pairwise(steps))
     error, assigned = steps[-1]
     assert set(assigned) == set(range(6))

@@ -1,6 +1,6 @@
 """Contrastive learning and Transformers from scratch, on NumPy and CuPy."""
 
-from tinyct import losses, nn
+from tinyct import losses, nn, tasks
 from tinyct.autograd import Tensor, gradcheck, no_grad
 from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.models.encoder import Encoder
@@ -24,5 +24,6 @@ __all__ = [
     "nn",
     "no_grad",
     "optim",
+    "tasks",
     "train",
 ]

@@ -12,13 +12,30 @@ import math
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyct.errors import TinyctError, check_count, require, warn
 
 Array = Any  # a NumPy or a CuPy array
+
+
+class Launch(NamedTuple):
+    """This process's place among those that mpiexec started: on all machines, and on this one."""
+
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    local_size: int = 1
+
+
+def launch() -> Launch:
+    open_mpi = [f"OMPI_COMM_WORLD_{field.upper()}" for field in Launch._fields]
+    for names in open_mpi, ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"]:
+        if names[1] in os.environ:
+            return Launch(*(int(os.environ.get(name, usual)) for name, usual in zip(names, Launch())))
+    return Launch()
 
 
 def device_of(x: Array) -> str:
@@ -38,7 +55,9 @@ def device_module(device: str) -> Any:
         raise TinyctError(f"device is 'cpu' or 'cuda', not {device!r} (CUDA_VISIBLE_DEVICES picks the GPU)")
     cupy = require("cupy", "cuda13", "device 'cuda' (with CUDA 12, take the extra cuda12)")
     try:
-        cupy.cuda.runtime.getDeviceCount()
+        count = cupy.cuda.runtime.getDeviceCount()
+        if count > 1 and launch().size > 1:
+            cupy.cuda.runtime.setDevice(launch().local_rank % count)
     except RuntimeError as error:
         raise TinyctError(f"device 'cuda' needs an NVIDIA GPU and its driver: {first_line(error)}") from error
     return cupy

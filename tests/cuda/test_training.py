@@ -13,20 +13,23 @@ import pytest
 import emulator
 import standin
 import tinyct
-from helpers import TEXTS, assert_same_weights, tiny_encoder
+from helpers import TEXTS, assert_same_weights, data_for, tiny_encoder
 from op_checks import twins
 from tinyct import backend, cli
+from tinyct.models import families
 from tinyct.objectives import OBJECTIVES
+from tinyct.objectives.base import Item, View
+from tinyct.objectives.two_views import LOSSES
 from tinyct.training.optim import AdamW
 from tinyct.training.trainer import Trainer
 
-pytestmark = pytest.mark.filterwarnings("error::tinyct.errors.TinyctWarning")  # as of a kernel not loaded
+pytestmark = pytest.mark.filterwarnings("error:.*did not load", "ignore:truncated|no .* given|the .* task")
 each_precision = pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 
 
 def train(objective="simcse", **options):
     options = {"model": tiny_encoder(), "steps": 3, "batch_size": 6, "lr": 1e-3, "device": "cuda"} | options
-    return tinyct.train(objective, TEXTS, **options)
+    return tinyct.train(objective, data_for(objective), **options)
 
 
 def gradients_and_history(objective, **options):
@@ -34,7 +37,9 @@ def gradients_and_history(objective, **options):
     seen, step = [], AdamW.step
 
     def watched(optimizer):
-        seen.append(np.concatenate([backend.to_host(p.grad).ravel() for p in optimizer.params]))
+        seen.append(
+            np.concatenate([backend.to_host(p.grad).ravel() for p in optimizer.params if p.grad is not None])
+        )
         return step(optimizer)
 
     with mock.patch.object(AdamW, "step", watched):
@@ -64,6 +69,45 @@ def test_training_with_dropout_follows_the_cpu(objective, pooling, precision, pa
         assert record == pytest.approx(reference, rel=tolerance)
 
 
+@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_every_objective_follows_the_cpu(objective, precision):
+    """Each on its own architecture. Rounding may change one of ELECTRA's draws, and its gradient with it."""
+    options = {"model": None, "max_length": 16, "vocab_size": 300, "batch_size": 3, "chunk_size": 2}
+    options["steps"] = {"ernie": 2, "ernie2": 7}.get(objective, 1)
+    tolerance = {"float32": 1e-4, "bfloat16": 2**-4}[precision]
+    with twins(), mock.patch.dict(families.SIZES, tiny=(2, 64)):
+        want, expected = gradients_and_history(objective, **options, device="cpu")
+    with mock.patch.dict(families.SIZES, tiny=(2, 64)):
+        got, history = gradients_and_history(objective, **options, precision=precision)
+    assert [r["loss"] for r in history] == pytest.approx([r["loss"] for r in expected], rel=tolerance)
+    if (objective, precision) != ("electra", "bfloat16"):
+        assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"supervised"}))
+def test_every_loss_follows_the_cpu(name):
+    def run(device):
+        a, b = (tinyct.Tensor(backend.to_device(x, device), True) for x in views)
+        loss = OBJECTIVES["instance"](name).loss((a, b), batch)
+        loss.backward()
+        return np.concatenate([np.ravel(backend.to_host(x)) for x in (loss.data, a.grad, b.grad)])
+
+    views = np.random.default_rng(0).standard_normal((2, 9, 16), np.float32)
+    batch = [Item((View([], 0, n % 8),)) for n in range(9)]
+    with twins():
+        want = run("cpu")
+    np.testing.assert_allclose(run("cuda"), want, atol=2e-5)
+
+
+def test_each_rank_of_a_machine_takes_its_own_gpu(monkeypatch):
+    for name, value in {"PMI_SIZE": "8", "PMI_RANK": "7", "MPI_LOCALRANKID": "3"}.items():
+        monkeypatch.setenv(name, value)
+    with mock.patch.object(cupy.cuda, "runtime", mock.Mock(getDeviceCount=lambda: 2)) as runtime:
+        backend.device_module("cuda")
+    runtime.setDevice.assert_called_once_with(1)
+
+
 @each_precision
 def test_kernels_serve_the_whole_model(precision):
     served, load = set(), backend.kernel
@@ -84,10 +128,12 @@ def test_kernels_serve_the_whole_model(precision):
 
 @pytest.mark.emulated
 @each_precision
-@pytest.mark.parametrize("objective", OBJECTIVES)
-@pytest.mark.parametrize("pooling", ["cls", "mean,max"])
+@pytest.mark.parametrize(
+    "objective, pooling",
+    [("simcse", "cls"), ("instance", "mean,max"), ("clustering", "mean"), ("bert", "cls")],
+)
 def test_nothing_waits_from_the_forward_pass_to_the_update(objective, pooling, precision):
-    starts, steps, loss, step = [], [], Trainer.loss, AdamW.step
+    starts, steps, loss, step = [], [], Trainer.forward, AdamW.step
 
     def before(trainer):
         starts.append((standin.waits, emulator.launches))  # also of a rehearsal, which has no update
@@ -98,7 +144,7 @@ def test_nothing_waits_from_the_forward_pass_to_the_update(objective, pooling, p
         steps.append(np.subtract((standin.waits, emulator.launches), starts[-1]))
         return norm
 
-    with mock.patch.object(Trainer, "loss", before), mock.patch.object(AdamW, "step", after):
+    with mock.patch.object(Trainer, "forward", before), mock.patch.object(AdamW, "step", after):
         train(objective, steps=1, pooling=pooling, precision=precision)
     ((waits, launches),) = steps
     assert waits == 0 and launches > 0

@@ -107,8 +107,9 @@ def reshape(x: Tensor, *, shape: int | tuple[int, ...]) -> Tensor:
     return record(x.data.reshape(shape), (x,), lambda dy: (dy.reshape(x.shape),))
 
 
-def transpose(x: Tensor) -> Tensor:
-    return record(x.data.T, (x,), lambda dy: (dy.T,))
+def transpose(x: Tensor, *, axes: tuple[int, ...] | None = None) -> Tensor:
+    back = axes and tuple(np.argsort(axes).tolist())
+    return record(x.data.transpose(axes), (x,), lambda dy: (dy.transpose(back),))
 
 
 def index(x: Tensor, *, key: Any) -> Tensor:

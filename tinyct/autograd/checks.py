@@ -36,6 +36,11 @@ def layer_norm(
     dropout(x, noise)
 
 
+def rms_norm(x: Any, weight: Any, eps: float = 0) -> None:
+    _matrix("x", x)
+    _shape("the weight", weight, x.shape[-1:])
+
+
 def embedding(table: Any, ids: np.ndarray) -> None:
     _matrix("the table", table)
     _within("id", ids, len(table))

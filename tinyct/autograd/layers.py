@@ -79,6 +79,19 @@ def layer_norm(
     return record(z * weight.data + bias.data, (x, weight, bias), backward)
 
 
+@has_kernel(checks.rms_norm)
+def rms_norm(x: Tensor, weight: Tensor, /, *, eps: float = 1e-6) -> Tensor:
+    """Give each row of x (T, C) a mean square of 1, then scale it."""
+    spread = array_module(x.data).sqrt((x.data * x.data).mean(axis=-1, keepdims=True) + eps)  # (T, 1)
+    z = x.data / spread
+
+    def backward(dy: Array) -> tuple[Array, Array]:
+        dz = dy * weight.data
+        return (dz - z * (dz * z).mean(axis=-1, keepdims=True)) / spread, (dy * z).sum(axis=0)
+
+    return record(z * weight.data, (x, weight), backward)
+
+
 @has_kernel(checks.embedding)
 def embedding(table: Tensor, /, *, ids: np.ndarray) -> Tensor:
     """Rows of table (V, C). A row that is used twice gets both gradients."""

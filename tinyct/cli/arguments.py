@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tinyct import __version__
-from tinyct.cli import commands, uses
+from tinyct.cli import commands, heads, uses
 from tinyct.errors import TinyctError
 from tinyct.io.source import FORMATS
 from tinyct.models.families import SIZES
@@ -46,11 +46,18 @@ def parser() -> Parser:
         group.add_parser("eval", help="Score a model.").add_subparsers(metavar="TASK", required=True)
     )
     _uses(group)
+
+    _command(group, heads.predict, *ON_A_FILE)
+    add = _command(group, heads.fill_mask, _computing, _reporting)
+    add("model", metavar="MODEL", help=MODEL)
+    add("text", metavar="TEXT", help="with [MASK] or <mask> for each blank")
+    add("--top", type=int, metavar="K", help="candidates for each blank (default: 5)")
     return top
 
 
 def _evaluations(group: Any) -> None:
     _command(group, uses.sts, *ON_A_FILE)
+    _command(group, heads.classify, *ON_A_FILE)
 
     add = _command(group, uses.retrieval, *ON_A_FILE)
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
@@ -93,7 +100,8 @@ def _uses(group: Any) -> None:
 
 
 def _command(group: Any, function: Callable[..., None], *flags: Callable[[Parser], None]) -> Any:
-    command = group.add_parser(function.__name__, help=function.__doc__, description=function.__doc__)
+    name = function.__name__.replace("_", "-")
+    command = group.add_parser(name, help=function.__doc__, description=function.__doc__)
     command.set_defaults(command=function)
     for add_to in flags:
         add_to(command)
@@ -106,6 +114,7 @@ def _model_and_file(command: Parser) -> None:
 
 
 def _training(command: Parser) -> None:
+    command.epilog = "Each objective has its own defaults, which `tinyct objectives --json` lists."
     add = command.add_argument
     add("objective", metavar="OBJECTIVE", help="one of those that `tinyct objectives` lists")
     add("data", metavar="DATA", help=f"the rows that the objective takes: {FILE}")
@@ -115,8 +124,8 @@ def _training(command: Parser) -> None:
     add("--model", metavar="M", help=f"start from {MODEL}")
     add("--size", choices=SIZES, help="or start from scratch, learning a vocabulary (default: tiny)")
     add("--steps", type=int, metavar="N", help="how many updates; 0 saves the untrained model")
-    add("--epochs", type=int, metavar="N", help="or how many passes over the data (default: 1)")
-    add("--batch-size", type=int, metavar="N", help="examples in a step (default: 64)")
+    add("--epochs", type=int, metavar="N", help="or how many passes over the data (default: 1 or 3)")
+    add("--batch-size", type=int, metavar="N", help="examples in a step, over all processes")
     add(
         "--chunk-size",
         type=int,
@@ -127,14 +136,12 @@ def _training(command: Parser) -> None:
         "--lr",
         type=float,
         metavar="X",
-        help="peak learning rate (default: 3e-5; from scratch, 0.128 / width)",
+        help="peak learning rate (from scratch, 0.128 / width by default)",
     )
-    add(
-        "--max-length", type=int, metavar="N", help="tokens kept (default: 128; simcse from a checkpoint, 32)"
-    )
+    add("--max-length", type=int, metavar="N", help="tokens in a sequence")
     add("--pooling", metavar="P", help=f"{', '.join(MODES)} (default: the model's own, or mean)")
     add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
-    add("--eval", metavar="FILE", help="scored pairs to evaluate on, at the start and at each checkpoint")
+    add("--eval", metavar="FILE", help="scored pairs, or held-out labels or prose; scored at each checkpoint")
     add("--plot", metavar="FILE.png", help="draw the loss, alignment and uniformity over the steps")
     add("--save-every", type=int, metavar="N", help="steps between checkpoints (default: 500)")
     add("--resume", action="store_true", help="go on with the run in DIR; give the same flags as before")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import tinyct
+from tinyct.backend import launch
 from tinyct.cli.common import check_out, load, reading, report
 from tinyct.errors import TinyctError
 from tinyct.io.npy import write_rows
@@ -11,7 +12,7 @@ from tinyct.io.reader import Source, read_texts
 from tinyct.objectives import OBJECTIVES
 from tinyct.tasks.demo import run_demo
 from tinyct.tasks.info import describe
-from tinyct.tasks.settings import names
+from tinyct.tasks.settings import values
 from tinyct.tasks.vectors import track
 
 
@@ -42,9 +43,11 @@ def objectives(as_json: bool = False) -> None:
     """List the training objectives and their settings."""
     found, lines = [], []
     for name, kind in OBJECTIVES.items():
-        settings = {key: getattr(kind, key) for key in names(kind)}
-        found.append({"name": name, "description": kind.__doc__, "settings": settings})
-        lines.append(f"{name:<10} {kind.__doc__} Settings: {', '.join(settings)}.")
+        settings = values(kind)
+        found.append(
+            {"name": name, "description": kind.__doc__, "settings": settings, **kind.defaults._asdict()}
+        )
+        lines.append(f"{name:<17} {kind.__doc__} Settings: {', '.join(settings) or 'none'}.")
     report(as_json, found, lines)
 
 
@@ -59,7 +62,8 @@ def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> N
     if "plot" in arguments:
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
     history = tinyct.train(**arguments, set=settings, progress=True)
-    report(as_json, {"out": arguments["out"], "step": 0, **(history[-1] if history else {})})
+    if not launch().rank:
+        report(as_json, {"out": arguments["out"], "step": 0, **(history[-1] if history else {})})
 
 
 def encode(

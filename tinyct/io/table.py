@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -31,6 +31,7 @@ class Table:
     source: Source
     columns: list[Column]  # none when there are no rows
     rows: Iterator[Row]
+    format: str = "csv"  # or, for what is not delimited, "txt" or "jsonl"
 
     def read(self, columns: Sequence[Column]) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and its text in these columns, without the white space around it."""
@@ -48,16 +49,17 @@ class Table:
 
 
 @contextmanager
-def open_table(source: Source, min_columns: int = 1) -> Iterator[Table]:
+def open_table(source: Source, min_columns: int = 1, keep_blank: bool = False) -> Iterator[Table]:
+    """`keep_blank` is for the blank lines of a text file."""
     with closing(read_lines(source)) as stream:
         # Joining files leaves byte-order marks at the starts of later lines too.
         head, lines = _look_ahead((line.removeprefix("\ufeff") for line in stream), len)
         head = [line for line in head if len(line) < 100_000] or [line[:100_000] for line in head]
         format = source.format or find_format(source, head, min_columns)
         if format == "txt":
-            yield _text_table(source, lines)
+            yield _text_table(source, lines, keep_blank)
         elif format == "jsonl":
-            yield _json_table(source, lines)
+            yield replace(_json_table(source, lines), format=format)
         else:
             delimiter = source.delimiter or find_delimiter(source, head, format)
             if delimiter == "\t" and not (source.format == "csv" and source.delimiter):
@@ -66,11 +68,11 @@ def open_table(source: Source, min_columns: int = 1) -> Iterator[Table]:
                 yield _delimited_table(source, split_quoted(source, lines, delimiter))
 
 
-def _text_table(source: Source, lines: Iterator[str]) -> Table:
-    rows = skip_blank(source, split_plain(lines, None))
+def _text_table(source: Source, lines: Iterator[str], keep_blank: bool) -> Table:
+    rows = split_plain(lines, None) if keep_blank else skip_blank(source, split_plain(lines, None))
     if source.header:
         next(rows, None)
-    return Table(source, [Column(0, "text", [])], rows)
+    return Table(source, [Column(0, "text", [])], rows, "txt")
 
 
 def _delimited_table(source: Source, rows: Iterator[Row]) -> Table:

@@ -1,31 +1,27 @@
-"""A Transformer to and from transformers' files: config.json and model.safetensors."""
+"""A Transformer and its heads to and from transformers' files: config.json and model.safetensors."""
 
-import dataclasses
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.backend import Array, to_host
+from tinyct.backend import to_host
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.safetensors import read_weights, write_safetensors
 from tinyct.io.section import Section
-from tinyct.models.families import ACTIVATION_NAMES, FAMILIES, Family
-from tinyct.nn.layers import blank
-from tinyct.nn.module import Module, check_state
-from tinyct.nn.transformer import Config, Transformer
+from tinyct.models.config_file import FORMAT, read_config, written_config
+from tinyct.models.families import FAMILIES, Family
+from tinyct.models.heads import HEADS
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Init, blank
+from tinyct.nn.module import Module, check_state, walk
+from tinyct.nn.transformer import Transformer
 
-FORMAT = 1
-
-# Settings that would change the computation, and the values that tinyct computes.
-REQUIRED_VALUES: dict[str, tuple[Any, ...]] = {
-    "position_embedding_type": (None, "absolute"),
-    "add_cross_attention": (None, False),
-    "pruned_heads": (None, {}),
-    "quantization_config": (None,),
-    "auto_map": (None,),  # the model is defined by code that came with it
-}
+Weights = dict[str, np.ndarray]
+# Buffers, copies of the token embeddings, and a table that old T5 files hold and nothing reads.
+UNUSED = re.compile(r"embeddings\.(position|token_type)_ids|embed_tokens|EncDecAttention\.relative_attention")
 
 
 class Origin(NamedTuple):
@@ -33,80 +29,145 @@ class Origin(NamedTuple):
 
     family: Family
     config: dict[str, Any]
-    pooler: dict[str, np.ndarray]  # transformers would fill this layer with random numbers if it were gone
+    pooler: Weights  # transformers would fill this layer with random numbers if it were gone
 
 
-def read_transformer(folder: Folder) -> tuple[Transformer, Origin]:
+def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Module:
+    return HEADS[kind](
+        config, init, **(family.heads[kind].options if kind in family.heads else {}), **options
+    )
+
+
+def their_name(name: str, family: Family, config: Config, head: str = "") -> str:
+    """Of a tensor of the body or of a head. A head that the family lacks is filed under "tinyct"."""
+    if head and head not in family.heads:
+        return f"tinyct.{head}.{name}"
+    names, pattern = family.heads[head].names if head else family.names, re.sub(r"\d+", "{}", name)
+    layer, _, part = pattern.rpartition(".")
+    theirs = names[pattern] if pattern in names else f"{names[layer]}.{part}"
+    return theirs.format(*re.findall(r"\d+", name)).replace(".wi.", ".wi_0." if config.gated else ".wi.")
+
+
+def their_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
+    """XLNet gives the heads an axis, and stores most projections transposed. This is a view of x."""
+    if name == "mask_emb":
+        return x[None, None]
+    if kind := re.fullmatch(r"layer\.\d+\.rel_attn\.(\w+)", name):
+        x = x.T if kind[1] in ("q", "k", "v", "r") else x
+        return x.reshape(*x.shape[:-1], heads, -1)
+    return x
+
+
+def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Origin]:
     file = Section(folder.json("config.json"), f"{folder.name}/config.json")
     file.check_format(FORMAT)
     family = FAMILIES[file.choice("model_type", *FAMILIES)]
-    transformer = Transformer(_read_config(file, family), blank)
-
-    weights = {}
+    config, weights = read_config(file, family), {}
     for name, values in read_weights(folder).items():
-        name = name.removeprefix(family.model_type + ".")
+        name = name.removeprefix(family.prefix)
         weights[name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")] = values
-    if family.tied in weights and file.get("tie_word_embeddings", bool, True):
-        weights.setdefault(family.their_name("tokens.weight"), weights[family.tied])
+    _settle_ties(weights, family, config)
+    pooler = {
+        name: w for name, w in weights.items() if family.pooler and name.startswith(family.pooler + ".")
+    }
 
-    # A task's head is no part of an encoder. Within the body, every weight must find its place.
-    body = {name.split(".")[0] for name in family.names.values()}
-    indices = ("embeddings.position_ids", "embeddings.token_type_ids")
-    used = {name: w for name, w in weights.items() if name.split(".")[0] in body and name not in indices}
-    adopt(transformer, used, folder.name, family.their_name)
-    pooler = {name: w for name, w in weights.items() if name.startswith("pooler.")}
-    return transformer, Origin(family, file.values, pooler)
+    def filled(module: Module, head: str = "") -> Any:
+        """Under each top-level name of the module, every weight must find its place."""
+        names = {name: their_name(name, family, config, head) for name, _ in walk(module)}
+        roots = {_root(name) for name in names.values() if not head or name.startswith("decoder.")}
+        strays = {name for name in weights if _root(name) in roots and not UNUSED.search(name)}
+        mine = {name: w for name, w in weights.items() if name in strays or name in names.values()}
+        return adopt(module, mine, folder.name, names, config.heads)
 
-
-def _read_config(file: Section, family: Family) -> Config:
-    for key, supported in REQUIRED_VALUES.items():
-        file.choice(key, *supported)
-    config = Config(vocab_size=30522, **family.defaults)
-    for name, key in family.settings.items():
-        default = getattr(config, name)
-        value = file.get(key, type(default), default)
-        if name == "activation":
-            value = ACTIVATION_NAMES[file.choice(key, *ACTIVATION_NAMES, default=default)]
-        elif type(value) is int and not 0 < value <= (1000 if name == "layers" else 1 << 24):
-            raise file.error(f"{key} {value} is out of range")
-        elif type(value) is float and not 0 <= value < 1:
-            raise file.error(f"{key} should be at least 0 and below 1, not {value}")
-        setattr(config, name, value)
-    if config.width % config.heads:
-        raise file.error(f"a width of {config.width} does not divide into {config.heads} heads")
-    return config
+    heads = {}
+    for kind in HEADS:
+        options = _classifier_options(file, family, weights) if kind == "classifier" else {}
+        head = options is not None and new_head(kind, family, config, blank, **options)
+        own = [their_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
+        if any(name in weights and name not in pooler for name in own):
+            heads[kind] = filled(head, kind)
+    return filled(Transformer(config, blank)), heads, Origin(family, file.values, pooler)
 
 
-def adopt(module: Module, weights: dict[str, np.ndarray], source: str, their_name: Any = str) -> None:
-    """Make these arrays the module's weights, as float32 and without a copy."""
-    tensors = {their_name(name): tensor for name, tensor in module.named_tensors().items()}
-    check_state({name: tensor.shape for name, tensor in tensors.items()}, weights, f"{source}: ")
+def _root(name: str) -> str:
+    return name.split(".")[0]
+
+
+def _settle_ties(weights: Weights, family: Family, config: Config) -> None:
+    """Of a tied pair a file may hold either name. If it holds both, the output layer's own is in force."""
+    tokens = their_name("tokens.weight", family, config)
+    for table, bias in (
+        (h.names["table"], h.names.get("bias")) for h in family.heads.values() if "table" in h.names
+    ):
+        if (own := table.removesuffix("weight") + "bias") in weights and bias:
+            weights[bias] = weights[own]
+        if config.tied and table in weights:
+            config.tied = np.array_equal(weights.setdefault(tokens, weights[table]), weights[table])
+    if "encoder.embed_tokens.weight" in weights:
+        weights.setdefault(tokens, weights["encoder.embed_tokens.weight"])
+
+
+def _classifier_options(file: Section, family: Family, weights: Weights) -> dict[str, Any] | None:
+    """None for a model of another task, whose head may have the same names."""
+    classes = str(file.values.get("architectures"))
+    if "tinyct_texts" not in file.values and not (
+        "classifier" in family.heads and "SequenceClass" in classes
+    ):
+        return None
+    logits = weights.get(their_name("output.bias", family, Config(0), "classifier"), ())
+    named = file.section("id2label", {}).values
+    return {
+        "labels": [str(named.get(str(n), f"LABEL_{n}")) for n in range(np.size(logits))],
+        "tinyct_texts": file.choice("tinyct_texts", None, 1, 2),
+        "problem_type": file.get("problem_type", str, None),
+    }
+
+
+def adopt(module: Module, weights: Weights, source: str, names: Any = None, heads: int = 1) -> Any:
+    """Make these arrays the module's weights, as float32 and where possible without a copy."""
+    tensors = {names[name] if names else name: tensor for name, tensor in walk(module)}
+    shapes = {name: their_layout(name, blank(*tensor.shape), heads).shape for name, tensor in tensors.items()}
+    check_state(shapes, weights, f"{source}: ")
     for name, tensor in tensors.items():
         if weights[name].dtype.kind != "f":
             raise TinyctError(f"{source}: the weight {name} is {weights[name].dtype}, not floating point")
-        tensor.data = weights[name].astype(np.float32, copy=False)
+        if shapes[name] == tensor.shape:
+            tensor.data = weights[name].astype(np.float32, copy=False)
+        else:
+            tensor.data = np.empty(tensor.shape, np.float32)
+            their_layout(name, tensor.data, heads)[...] = weights[name]
+    return module
 
 
-def write_transformer(transformer: Transformer, origin: Origin, directory: Path, dtype: str) -> None:
-    family, values = origin.family, dataclasses.asdict(transformer.config)
-    values["activation"] = next(
-        name for name, ours in ACTIVATION_NAMES.items() if ours == values["activation"]
-    )
-    stale = ("_name_or_path", "transformers_version", "torch_dtype")
-    config = {key: value for key, value in origin.config.items() if key not in stale}
-    config |= {key: values[name] for name, key in family.settings.items()}
-    config |= {"model_type": family.model_type, "architectures": [family.architecture]}
-    # transformers computes in the dtype named here, so it stays float32 however the weights are stored.
-    write_json(directory / "config.json", config | {"dtype": "float32", "tinyct_format": FORMAT})
-    weights = {family.their_name(name): w for name, w in transformer.state_dict().items()}
-    write_weights(weights | origin.pooler, directory, dtype)
+def write_transformer(
+    transformer: Transformer, heads: dict[str, Any], origin: Origin, directory: Path, dtype: str, **more: Any
+) -> None:
+    """`more` goes into config.json."""
+    family, c = origin.family, transformer.config
+    known = [family.heads[kind] for kind in family.heads if kind in heads]
+    config = written_config(c, family, origin.config) | more
+    config["architectures"] = [family.name + (known[0].architecture if known else family.body)]
+    if head := heads.get("classifier"):
+        config |= {"id2label": dict(enumerate(head.labels)), **head.facts}
+        config["label2id"] = {label: n for n, label in enumerate(head.labels)}
+    write_json(directory / "config.json", dict(sorted(config.items())))
+
+    weights = dict(origin.pooler)
+    for kind, module in {"": transformer, **heads}.items():
+        for ours, tensor in walk(module):  # a shared weight is written under each of its names
+            name = their_name(ours, family, c, kind)
+            weights[name] = their_layout(name, to_host(tensor.data), c.heads)
+    for names in (head.names for head in known if "bias" in head.names and not c.tied):
+        weights[names["table"].removesuffix("weight") + "bias"] = weights[names["bias"]]
+    body = {_root(name) for name in (*family.names.values(), family.pooler)} if known else ()
+    write_weights({family.prefix * (_root(n) in body) + n: w for n, w in weights.items()}, directory, dtype)
 
 
-def write_weights(weights: dict[str, Array], directory: Path, dtype: str) -> None:
+def write_weights(weights: dict[str, Any], directory: Path, dtype: str) -> None:
     stored = {}
     for name, values in weights.items():
         with np.errstate(over="ignore"):
-            stored[name] = to_host(values).astype(dtype, copy=False)
+            stored[name] = np.ascontiguousarray(to_host(values), dtype)
         if not np.isfinite(stored[name]).all():
             raise TinyctError(f"the weight {name} is not finite in {dtype}, so the model was not saved")
     write_safetensors(directory / "model.safetensors", stored, {"format": "pt"})

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,26 +10,24 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.autograd import Tensor, no_grad
-from tinyct.autograd.basic import widen
 from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
-from tinyct.models.checkpoint import Origin
-from tinyct.models.families import BERT, SIZES, sized
+from tinyct.models.checkpoint import Origin, new_head
+from tinyct.models.families import BERT, Family, sized
 from tinyct.models.pooling import Dense, Normalize, Pooling
 from tinyct.models.sentence_folder import read_encoder, write_encoder
-from tinyct.nn.layers import normal
+from tinyct.nn.batch import Batch
+from tinyct.nn.layers import Init, normal
 from tinyct.nn.module import Module
-from tinyct.nn.transformer import Batch, Transformer
+from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer, check_text
 from tinyct.text.truncation import Truncation
 
 WINDOW = 4096  # texts tokenised at a time
-BATCH_TOKENS = {
-    "cpu": 1024,
-    "cuda": 32768,
-}  # enough to fill the matrix units; on a CPU, no more than its cache
+# Enough to fill the matrix units; on a CPU, no more than its cache.
+BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +40,7 @@ class Encoder(Module):
     max_seq_length: int
     pooling: Pooling = field(default_factory=Pooling)
     layers: list[Dense | Normalize] = field(default_factory=list)  # applied to the pooled vector
+    heads: dict[str, Any] = field(default_factory=dict)  # for other uses of the states: see heads.py
     prompts: dict[str, str] = field(default_factory=dict)
     default_prompt_name: str | None = None
     similarity_fn_name: str = "cosine"
@@ -64,7 +63,7 @@ class Encoder(Module):
         local_files_only: bool = False,
         progress: bool = False,
     ) -> "Encoder":
-        """Open a BERT or DistilBERT checkpoint, with its sentence-transformers modules if it has them."""
+        """Open a checkpoint, with its heads and its sentence-transformers modules if it has them."""
         backend.device_module(device)  # fail before a download, not after
         backend.working_dtype(precision, device)
         threads = None if threads is None else check_count("threads", threads, 1)
@@ -80,13 +79,32 @@ class Encoder(Module):
         with write_folder(path) as staging:
             write_encoder(self, staging, dtype)
 
-    def embed(self, batch: Batch, prompt_length: int = 0) -> Tensor:
+    def embed(self, batch: Batch, prompt_length: int = 0, pooling: Pooling | None = None) -> Tensor:
         """(N, D), in float32 whatever the precision within."""
-        states = self.transformer(batch, backend.working_dtype(self.precision, self.device))
-        vectors = self.pooling(widen(states), batch.offsets, prompt_length)
+        states = self.transformer.states(batch, self.dtype)
+        vectors = (pooling or self.pooling)(states, batch.offsets, prompt_length)
         for layer in self.layers:
             vectors = layer(vectors)
         return vectors
+
+    def summary(self, states: Tensor, batch: Batch) -> Tensor:
+        """(N, C): the state that stands for each sequence, which is the first token's in most families."""
+        return Pooling((self.origin.family.summary,))([states], batch.offsets)
+
+    def classify(self, batch: Batch) -> Tensor:
+        """(N, labels): the classifier's logits."""
+        keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]
+        return self.heads["classifier"](self.summary(self.transformer(batch, self.dtype), batch), keys)
+
+    def head(self, kind: str, init: Init, **options: Any) -> Any:
+        """The model's own head of a kind, or else a new one, which from now on is saved with it."""
+        if kind not in self.heads:
+            family = self.origin.family
+            self.heads[kind] = new_head(kind, family, self.transformer.config, init, **options)
+            if kind in family.heads and family.heads[kind].names.get("dense") == family.pooler:
+                for name, values in self.origin.pooler.items():  # a head that reads the pooler starts from it
+                    getattr(self.heads[kind].dense, name.split(".")[-1]).data = np.array(values, np.float32)
+        return self.heads[kind]
 
     def forward(
         self, texts: Iterable[str], *, dropout_seed: int | None = None, prompt: str | None = None
@@ -124,24 +142,32 @@ class Encoder(Module):
         prompt: str | None = None,
     ) -> Iterator[np.ndarray]:
         """What `encode` returns, a window of texts at a time, so that memory stays flat."""
-        batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
         texts, (prompt, prompt_length) = each_text(texts), self.resolve_prompt(prompt)
-
-        def run(sequences: list[Any]) -> np.ndarray:
-            with no_grad():
-                vectors = self.embed(Batch.pack(sequences), prompt_length)
-                return (normalize(vectors) if unit else vectors).data
-
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
-            rows = (tuple(tokenize(prompt + check_text(text))) for text in texts)
-            while window := list(itertools.islice(rows, max(WINDOW, batch_size or 0))):
-                row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal vectors
-                with backend.threads(self.threads):
-                    batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device])
-                    vectors = np.concatenate(
-                        [*map(backend.to_host, backend.share_out(run, batches, self.device))]
-                    )
-                yield vectors[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
+            sequences = (tokenize(prompt + check_text(text)) for text in texts)
+            yield from self.vectors(sequences, prompt_length, unit, batch_size)
+
+    def vectors(
+        self, sequences: Iterable[list[int]], prompt_length: int, unit: bool, batch_size: int | None = None
+    ) -> Iterator[np.ndarray]:
+        def run(batch: list[Any]) -> Tensor:
+            vectors = self.embed(Batch.pack(batch), prompt_length)
+            return normalize(vectors) if unit else vectors
+
+        return self.in_batches(run, map(tuple, sequences), batch_size)
+
+    def in_batches(
+        self, run: Callable[[list[Any]], Tensor], sequences: Iterator[Any], batch_size: int | None = None
+    ) -> Iterator[np.ndarray]:
+        """`run` gives a row for each sequence of a batch. This yields all the rows, a window at a time."""
+        batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
+        while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
+            row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
+            with backend.threads(self.threads), no_grad():
+                batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device])
+                results = backend.share_out(lambda batch: run(batch).data, batches, self.device)
+            rows = np.concatenate([*map(backend.to_host, results)])
+            yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
 
     def similarity(self, a: Any, b: Any) -> np.ndarray:
         """(N, M): each vector of a against each of b, by the cosine unless the model names a measure."""
@@ -180,19 +206,23 @@ class Encoder(Module):
         return width
 
     @property
+    def dtype(self) -> Any:
+        return backend.working_dtype(self.precision, self.device)
+
+    @property
     def device(self) -> str:
         return backend.device_of(self.transformer.tokens.weight.data)
 
 
-def new_encoder(texts: Iterable[str], size: str, max_length: int, vocab_size: int, seed: int) -> Encoder:
-    """An untrained BERT, with a vocabulary learned from the texts."""
-    if size not in SIZES:
-        raise TinyctError(f"size is one of {', '.join(SIZES)}, not {size!r}")
-    tokenizer, init = Tokenizer.learn(texts, vocab_size), normal(seed)
-    config = sized(size, tokenizer.vocab_size, max(max_length, 512))
-    pooler = {"pooler.dense.weight": np.eye(config.width), "pooler.dense.bias": np.zeros(config.width)}
-    origin = Origin(BERT, {"pad_token_id": tokenizer.pad_id}, pooler)
-    return Encoder(tokenizer, Transformer(config, init), origin, max_length)
+def new_encoder(
+    tokenizer: Tokenizer, size: str, max_length: int, seed: int, family: Family = BERT, **settings: Any
+) -> Encoder:
+    """An untrained model."""
+    config = sized(family, size, tokenizer.vocab_size, max(max_length, 512), **settings)
+    pooler = {"weight": np.eye(config.width), "bias": np.zeros(config.width)} if family.pooler else {}
+    pooler = {f"{family.pooler}.{name}": values for name, values in pooler.items()}
+    origin = Origin(family, {"pad_token_id": tokenizer.pad_id}, pooler)
+    return Encoder(tokenizer, Transformer(config, normal(seed)), origin, max_length)
 
 
 def each_text(texts: Any) -> Iterator[str]:

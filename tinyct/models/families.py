@@ -1,108 +1,306 @@
-"""Checkpoint families. Each is a map of settings and of weight names onto the one Transformer."""
+"""Checkpoint families. Each is a map of settings and of weight names onto the one Transformer and its heads.
 
-import re
-from dataclasses import dataclass, field
-from typing import Any
+A name is of a layer, whose .weight and .bias follow it, or of one tensor. {} is the number of a block.
+"""
 
-from tinyct.nn.transformer import Config
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from tinyct.nn.config import Config
+
+
+class Head(NamedTuple):
+    architecture: str  # what follows the family's name in the name of transformers' class
+    names: dict[str, str]
+    options: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
 class Family:
-    model_type: str  # in config.json, and the prefix of the weights in a checkpoint with a head
-    architecture: str
+    model_type: str
+    name: str  # transformers' classes begin with it
+    prefix: str  # of the body's weights, in a checkpoint with a head
     settings: dict[str, str]  # a field of Config -> its key in config.json
-    names: dict[str, str]  # a layer of ours -> theirs; {} is the number of a block
-    tied: str  # a head's weight that is the token embedding under another name
+    names: dict[str, str]  # ours -> theirs
+    heads: dict[str, Head]  # by their names in heads.py; the first that a model has names its class
     defaults: dict[str, Any] = field(default_factory=dict)  # where they are not those of Config
+    required: dict[str, Any] = field(default_factory=dict)  # keys of config.json, and their one value here
+    pooler: str = ""  # a layer of the body that only heads use
+    summary: str = "cls"  # which token's state stands for a sequence
+    body: str = "Model"
 
-    def their_name(self, name: str) -> str:
-        layer, kind = name.rsplit(".", 1)
-        return self.names[re.sub(r"\d+", "{}", layer)].format(*re.findall(r"\d+", layer)) + "." + kind
 
+def within(ours: str, theirs: str, names: dict[str, str]) -> dict[str, str]:
+    return {ours + name: theirs + value for name, value in names.items()}
+
+
+def block(path: str, attention: str, qkvo: str, rest: str) -> dict[str, str]:
+    """Their names for query, key, value and output; and for attention_norm, expand, contract, output_norm."""
+    inner = dict(zip(("query", "key", "value", "output"), qkvo.split()))
+    outer = dict(zip(("attention_norm", "expand", "contract", "output_norm"), rest.split()))
+    return within("blocks.{}.", path, within("attention.", attention, inner) | outer)
+
+
+def masked(dense: str, norm: str, output: str, bias: str = "", **options: Any) -> Head:
+    names = {"dense": dense, "norm": norm, "table": f"{output}.weight", "bias": bias or f"{output}.bias"}
+    return Head("ForMaskedLM", names, options)
+
+
+def classifier(
+    dense: str, output: str, architecture: str = "ForSequenceClassification", **options: Any
+) -> Head:
+    return Head(architecture, {"dense": dense, "output": output}, options)
+
+
+SETTINGS = {
+    "vocab_size": "vocab_size",
+    "width": "hidden_size",
+    "layers": "num_hidden_layers",
+    "heads": "num_attention_heads",
+    "hidden": "intermediate_size",
+    "positions": "max_position_embeddings",
+    "activation": "hidden_act",
+    "eps": "layer_norm_eps",
+    "dropout": "hidden_dropout_prob",
+    "attention_dropout": "attention_probs_dropout_prob",
+}
+EMBEDDINGS = {
+    "tokens": "embeddings.word_embeddings",
+    "positions": "embeddings.position_embeddings",
+    "segments": "embeddings.token_type_embeddings",
+    "norm": "embeddings.LayerNorm",
+}
+FEED_FORWARD = "intermediate.dense output.dense output.LayerNorm"
 
 BERT = Family(
     "bert",
-    "BertModel",
-    settings={
-        "vocab_size": "vocab_size",
-        "width": "hidden_size",
-        "layers": "num_hidden_layers",
-        "heads": "num_attention_heads",
-        "hidden": "intermediate_size",
-        "positions": "max_position_embeddings",
-        "segments": "type_vocab_size",
-        "activation": "hidden_act",
-        "eps": "layer_norm_eps",
-        "causal": "is_decoder",
-        "dropout": "hidden_dropout_prob",
-        "attention_dropout": "attention_probs_dropout_prob",
+    "Bert",
+    "bert.",
+    SETTINGS | {"segments": "type_vocab_size", "causal": "is_decoder"},
+    EMBEDDINGS
+    | block(
+        "encoder.layer.{}.",
+        "attention.",
+        "self.query self.key self.value output.dense",
+        f"attention.output.LayerNorm {FEED_FORWARD}",
+    ),
+    heads={
+        "classifier": classifier("pooler.dense", "classifier"),
+        "next": classifier("pooler.dense", "cls.seq_relationship", "ForPreTraining"),
+        "mlm": masked(
+            *(f"cls.predictions.{x}" for x in ("transform.dense", "transform.LayerNorm", "decoder", "bias"))
+        ),
     },
-    names={
-        "tokens": "embeddings.word_embeddings",
-        "positions": "embeddings.position_embeddings",
-        "segments": "embeddings.token_type_embeddings",
-        "norm": "embeddings.LayerNorm",
-        "blocks.{}.attention.query": "encoder.layer.{}.attention.self.query",
-        "blocks.{}.attention.key": "encoder.layer.{}.attention.self.key",
-        "blocks.{}.attention.value": "encoder.layer.{}.attention.self.value",
-        "blocks.{}.attention.output": "encoder.layer.{}.attention.output.dense",
-        "blocks.{}.attention_norm": "encoder.layer.{}.attention.output.LayerNorm",
-        "blocks.{}.expand": "encoder.layer.{}.intermediate.dense",
-        "blocks.{}.contract": "encoder.layer.{}.output.dense",
-        "blocks.{}.output_norm": "encoder.layer.{}.output.LayerNorm",
-    },
-    tied="cls.predictions.decoder.weight",
+    pooler="pooler.dense",
 )
 
 DISTILBERT = Family(
     "distilbert",
-    "DistilBertModel",
-    settings={
-        "vocab_size": "vocab_size",
-        "width": "dim",
-        "layers": "n_layers",
-        "heads": "n_heads",
-        "hidden": "hidden_dim",
-        "positions": "max_position_embeddings",
-        "activation": "activation",
-        "dropout": "dropout",
-        "attention_dropout": "attention_dropout",
+    "DistilBert",
+    "distilbert.",
+    {name: key for name, key in SETTINGS.items() if name != "eps"}
+    | {"width": "dim", "layers": "n_layers", "heads": "n_heads", "hidden": "hidden_dim"}
+    | {name: name for name in ("activation", "dropout", "attention_dropout")},
+    EMBEDDINGS
+    | block(
+        "transformer.layer.{}.",
+        "attention.",
+        "q_lin k_lin v_lin out_lin",
+        "sa_layer_norm ffn.lin1 ffn.lin2 output_layer_norm",
+    ),
+    heads={
+        "classifier": classifier("pre_classifier", "classifier", activation="relu"),
+        "mlm": masked("vocab_transform", "vocab_layer_norm", "vocab_projector"),
     },
-    names={
-        "tokens": "embeddings.word_embeddings",
-        "positions": "embeddings.position_embeddings",
-        "norm": "embeddings.LayerNorm",
-        "blocks.{}.attention.query": "transformer.layer.{}.attention.q_lin",
-        "blocks.{}.attention.key": "transformer.layer.{}.attention.k_lin",
-        "blocks.{}.attention.value": "transformer.layer.{}.attention.v_lin",
-        "blocks.{}.attention.output": "transformer.layer.{}.attention.out_lin",
-        "blocks.{}.attention_norm": "transformer.layer.{}.sa_layer_norm",
-        "blocks.{}.expand": "transformer.layer.{}.ffn.lin1",
-        "blocks.{}.contract": "transformer.layer.{}.ffn.lin2",
-        "blocks.{}.output_norm": "transformer.layer.{}.output_layer_norm",
-    },
-    tied="vocab_projector.weight",
-    defaults={"segments": 0, "drop_attention_output": False, "layers": 6},
+    defaults={"segments": 0, "sites": ("fed",), "layers": 6},
 )
 
-FAMILIES = {family.model_type: family for family in (BERT, DISTILBERT)}
+ROBERTA = replace(
+    BERT,
+    model_type="roberta",
+    name="Roberta",
+    prefix="roberta.",
+    settings=BERT.settings | {"pad_id": "pad_token_id"},
+    heads={
+        "classifier": classifier("classifier.dense", "classifier.out_proj"),
+        "mlm": masked(
+            "lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head.bias", activation="gelu"
+        ),
+    },
+    defaults={"pad_id": 1},
+)
 
-# transformers' names for the activations of nn/layers.py. The first of each is the one that is written.
-ACTIVATION_NAMES = {
-    "gelu": "gelu",
-    "gelu_python": "gelu",
-    "gelu_new": "gelu_tanh",
-    "gelu_fast": "gelu_tanh",
-    "gelu_pytorch_tanh": "gelu_tanh",
-    "gelu_accurate": "gelu_tanh",
-    "relu": "relu",
+XLM_ROBERTA = replace(ROBERTA, model_type="xlm-roberta", name="XLMRoberta")
+
+MPNET = replace(
+    ROBERTA,
+    model_type="mpnet",
+    name="MPNet",
+    prefix="mpnet.",
+    settings=SETTINGS,
+    names=EMBEDDINGS
+    | {"buckets": "encoder.relative_attention_bias"}
+    | block(
+        "encoder.layer.{}.",
+        "attention.",
+        "attn.q attn.k attn.v attn.o",
+        f"attention.LayerNorm {FEED_FORWARD}",
+    ),
+    defaults={"pad_id": 1, "segments": 0, "buckets": 32},
+    required={"relative_attention_num_buckets": 32},
+)
+
+ALBERT = Family(
+    "albert",
+    "Albert",
+    "albert.",
+    SETTINGS
+    | {"segments": "type_vocab_size", "embedding_width": "embedding_size", "groups": "num_hidden_groups"}
+    | {"share": "tinyct_share"},
+    EMBEDDINGS
+    | {"project": "encoder.embedding_hidden_mapping_in"}
+    | block(
+        "encoder.albert_layer_groups.{}.albert_layers.0.",
+        "attention.",
+        "query key value dense",
+        "attention.LayerNorm ffn ffn_output full_layer_layer_norm",
+    ),
+    heads={
+        "classifier": classifier("pooler", "classifier"),
+        "next": classifier("pooler", "sop_classifier.classifier", "ForPreTraining"),
+        "mlm": masked(
+            "predictions.dense", "predictions.LayerNorm", "predictions.decoder", "predictions.bias"
+        ),
+    },
+    defaults={"embedding_width": 128, "groups": 1, "activation": "gelu_tanh", "sites": ("attended",)}
+    | {"dropout": 0.0, "attention_dropout": 0.0},
+    required={"inner_group_num": 1},
+    pooler="pooler",
+)
+
+ELECTRA = Family(
+    "electra",
+    "Electra",
+    "electra.",
+    BERT.settings | {"embedding_width": "embedding_size"},
+    BERT.names | {"project": "embeddings_project"},
+    heads={
+        "classifier": classifier("classifier.dense", "classifier.out_proj", activation="gelu"),
+        "replaced": classifier(
+            "discriminator_predictions.dense", "discriminator_predictions.dense_prediction", "ForPreTraining"
+        ),
+        "mlm": masked(
+            "generator_predictions.dense",
+            "generator_predictions.LayerNorm",
+            "generator_lm_head",
+            activation="gelu",
+        ),
+    },
+)
+
+XLNET = Family(
+    "xlnet",
+    "XLNet",
+    "transformer.",
+    {
+        "vocab_size": "vocab_size",
+        "width": "d_model",
+        "layers": "n_layer",
+        "heads": "n_head",
+        "hidden": "d_inner",
+    }
+    | {
+        "activation": "ff_activation",
+        "eps": "layer_norm_eps",
+        "dropout": "dropout",
+        "attention_dropout": "dropout",
+    },
+    {"tokens": "word_embedding", "query": "mask_emb"}
+    | block("layer.{}.", "", "", "rel_attn.layer_norm ff.layer_1 ff.layer_2 ff.layer_norm")
+    | within(
+        "blocks.{}.attention.",
+        "layer.{}.rel_attn.",
+        {f"{name}.weight": name[0] for name in ("query", "key", "value", "output")}
+        | {"relative.u": "r_w_bias", "relative.v": "r_r_bias", "relative.b": "r_s_bias"}
+        | {"relative.distance.weight": "r", "relative.segment": "seg_embed"},
+    ),
+    heads={
+        "classifier": classifier("sequence_summary.summary", "logits_proj"),
+        "lm": Head("LMHeadModel", {"table": "lm_loss.weight", "bias": "lm_loss.bias"}),
+    },
+    defaults={
+        "positions": 0,
+        "segments": 0,
+        "relative": True,
+        "embedding_norm": False,
+        "attention_bias": False,
+    }
+    | {"sites": ("attended", "fed", "hidden", "final")},
+    required={"attn_type": "bi", "bi_data": False, "clamp_len": -1, "summary_type": "last"}
+    | {"summary_activation": "tanh"},
+    summary="lasttoken",
+)
+
+
+def t5_stack(name: str, last: int) -> dict[str, str]:
+    """Sublayers are numbered, and the feed-forward one is the `last`."""
+    path, feed = f"{name}.block.{{}}.layer.", f"{last}.DenseReluDense"
+    cross = within("cross.", "1.EncDecAttention.", {x: x[0] for x in ("query", "key", "value", "output")})
+    return (
+        {"buckets": f"{name}.block.0.layer.0.SelfAttention.relative_attention_bias"}
+        | {"final_norm": f"{name}.final_layer_norm"}
+        | block(path, "0.SelfAttention.", "q k v o", f"0.layer_norm {feed}.wi {feed}.wo {last}.layer_norm")
+        | within("blocks.{}.", path, cross | {"cross_norm": "1.layer_norm", "gate": f"{feed}.wi_1"})
+    )
+
+
+T5 = Family(
+    "t5",
+    "T5",
+    "",
+    {
+        "vocab_size": "vocab_size",
+        "width": "d_model",
+        "head_size": "d_kv",
+        "hidden": "d_ff",
+        "heads": "num_heads",
+    }
+    | {"layers": "num_layers", "decoder_layers": "num_decoder_layers", "activation": "feed_forward_proj"}
+    | {"buckets": "relative_attention_num_buckets", "max_distance": "relative_attention_max_distance"}
+    | {"eps": "layer_norm_epsilon", "dropout": "dropout_rate", "attention_dropout": "dropout_rate"}
+    | {"scale_logits": "scale_decoder_outputs"},
+    {"tokens": "shared"} | t5_stack("encoder", 1),
+    heads={
+        "decoder": Head(
+            "ForConditionalGeneration",
+            {"table": "lm_head.weight"} | within("stack.", "", t5_stack("decoder", 2)),
+            {"bias": False},
+        )
+    },
+    defaults={
+        "positions": 0,
+        "segments": 0,
+        "buckets": 32,
+        "head_size": 64,
+        "activation": "relu",
+        "eps": 1e-6,
+    }
+    | {"pre_norm": True, "rms": True, "embedding_norm": False, "scale_scores": False}
+    | {"attention_bias": False, "hidden_bias": False, "sites": ("attended", "fed", "hidden", "final")},
+    summary="lasttoken",
+    body="EncoderModel",
+)
+
+FAMILIES = {
+    f.model_type: f for f in (BERT, DISTILBERT, ROBERTA, XLM_ROBERTA, MPNET, ALBERT, ELECTRA, XLNET, T5)
 }
 
 # Models trained from scratch: (layers, width), with heads of 64 and a feed-forward layer four times as wide.
 SIZES = {"tiny": (2, 128), "small": (4, 256), "base": (12, 768), "large": (24, 1024)}
 
 
-def sized(size: str, vocab_size: int, positions: int) -> Config:
+def sized(family: Family, size: str, vocab_size: int, longest: int, **settings: Any) -> Config:
     layers, width = SIZES[size]
-    return Config(vocab_size, width, layers, heads=width // 64, hidden=4 * width, positions=positions)
+    shape = {"width": width, "layers": layers, "heads": width // 64, "hidden": 4 * width}
+    config = Config(vocab_size, **family.defaults | shape | settings)
+    return replace(config, positions=config.positions and longest + config.pad_id + 1)

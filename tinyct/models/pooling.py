@@ -1,6 +1,7 @@
 """From token states to one vector for each text: sentence-transformers' Pooling, Dense and Normalize."""
 
-from collections.abc import Callable
+import collections
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,14 +36,19 @@ DENSE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class Pooling:
     modes: tuple[str, ...] = ("mean",)
     include_prompt: bool = True
+    last_layers: tuple[float, ...] = (1.0,)  # the states are the mean of these last layers', by these weights
 
     def __post_init__(self) -> None:
         for mode in self.modes or [None]:
             if not isinstance(mode, str) or mode not in MODES:
                 raise TinyctError(f"pooling {mode!r} is not supported: take one of {', '.join(MODES)}")
 
-    def __call__(self, x: Tensor, offsets: np.ndarray, prompt_length: int = 0) -> Tensor:
-        """(T, C) -> (N, C) for each mode, side by side."""
+    def __call__(self, states: Iterable[Tensor], offsets: np.ndarray, prompt_length: int = 0) -> Tensor:
+        """(T, C) for each layer -> (N, C) for each mode, side by side."""
+        x, *later = map(basic.widen, collections.deque(states, maxlen=len(self.last_layers)))
+        if later:
+            shares = np.divide(self.last_layers, sum(self.last_layers))
+            x = sum((y * share for y, share in zip(later, shares[1:])), x * shares[0])
         first = np.minimum(offsets[:-1] + (0 if self.include_prompt else prompt_length), offsets[1:] - 1)
         vectors = [_pool(mode, x, offsets, first) for mode in self.modes]
         return vectors[0] if len(vectors) == 1 else basic.concatenate(*vectors, axis=1)

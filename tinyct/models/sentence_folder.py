@@ -6,12 +6,15 @@ Folders of any version are read. What is written is the older layout, which ever
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.safetensors import read_weights
 from tinyct.io.section import Section
 from tinyct.models.checkpoint import adopt, read_transformer, write_transformer, write_weights
 from tinyct.models.pooling import DENSE_ACTIVATIONS, MODES, Dense, Normalize, Pooling
+from tinyct.nn.config import Config
 from tinyct.nn.layers import Linear, blank
 from tinyct.text.tokenizer import Tokenizer
 
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from tinyct.models.encoder import Encoder
 
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")
+MIX = "WeightedLayerPooling"
 TEXT_ONLY = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}
 ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
 
@@ -26,7 +30,7 @@ ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sent
 def read_encoder(folder: Folder) -> dict[str, Any]:
     """The arguments of Encoder. A plain transformers folder gets mean pooling."""
     (_, home), *modules = _list_modules(folder)
-    transformer, origin = read_transformer(home)
+    transformer, heads, origin = read_transformer(home)
     tokenizer, config = Tokenizer.from_folder(home), transformer.config
     if tokenizer.vocab_size > config.vocab_size:
         problem = f"the tokenizer has {tokenizer.vocab_size} tokens, and the model {config.vocab_size}"
@@ -40,7 +44,8 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
         modality_config=TEXT_ONLY,
         module_output_name="token_embeddings",
     )
-    limit = reading.get("max_seq_length", int, tokenizer.model_max_length or config.positions)
+    limit = reading.get("max_seq_length", int, tokenizer.model_max_length or config.positions or 512)
+    mix = _read_mix(modules.pop(0)[1], config, origin.config) if modules and modules[0][0] == MIX else (1.0,)
     general = _file(folder, "config_sentence_transformers.json", {})
     general.choice("model_type", None, "SentenceTransformer")
     general.choice("truncate_dim", None)
@@ -48,9 +53,10 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
     return {
         "tokenizer": tokenizer.lowercased() if reading.get("do_lower_case", bool, False) else tokenizer,
         "transformer": transformer,
+        "heads": heads,
         "origin": origin,
-        "max_seq_length": min(limit, config.positions),
-        "pooling": _read_pooling(modules[0][1], config.width) if modules else Pooling(),
+        "max_seq_length": min(limit, config.longest),
+        "pooling": _read_pooling(modules[0][1], config.width, mix) if modules else Pooling(),
         "layers": [_read_layer(kind, place) for kind, place in modules[1:]],
         "prompts": {name: prompts.get(name, str, "") for name in prompts.values},
         "default_prompt_name": general.choice("default_prompt_name", None, *prompts.values),
@@ -66,21 +72,30 @@ def _list_modules(folder: Folder) -> list[tuple[str, Folder]]:
     if not folder.has("modules.json"):
         return [("Transformer", folder)]
     file, modules = Section({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json"), []
-    for n, module in enumerate(file.sections("modules")):
-        name = module.get("type", str)
-        kind, expected = (
-            name.split(".")[-1],
-            [["Transformer"], ["Pooling"], ["Dense", "Normalize"]][min(n, 2)],
-        )
+    follows = {"": ["Transformer"], "Transformer": ["Pooling", MIX], MIX: ["Pooling"]}
+    kind = ""
+    for module in file.sections("modules"):
+        name, expected = module.get("type", str), follows.get(kind, ["Dense", "Normalize"])
+        kind = name.split(".")[-1]
         if not name.startswith("sentence_transformers.") or kind not in expected:
             raise file.error(f"the module {name} is not supported; {' or '.join(expected)} can stand there")
         modules.append((kind, folder.sub(module.get("path", str, ""))))
-    if len(modules) < 2:
+    if kind in follows:
         raise file.error("a sentence encoder needs a Transformer and then a Pooling module")
     return modules
 
 
-def _read_pooling(folder: Folder, width: int) -> Pooling:
+def _read_mix(folder: Folder, config: Config, settings: dict[str, Any]) -> tuple[float, ...]:
+    if not settings.get("output_hidden_states"):  # sentence-transformers then passes the module by
+        return (1.0,)
+    count = config.layers + 1 - _file(folder, "config.json").get("layer_start", int, 4)
+    weights = read_weights(folder).get("layer_weights", np.empty(0))
+    if weights.shape != (count,) or count > config.layers + 1 or not 0 < abs(weights.sum()) < np.inf:
+        raise TinyctError(f"{folder.name}: layer_weights should be {count} numbers that do not add up to 0")
+    return tuple(weights.tolist())
+
+
+def _read_pooling(folder: Folder, width: int, mix: tuple[float, ...]) -> Pooling:
     file, widths = _file(folder, "config.json"), ["word_embedding_dimension", "embedding_dimension"]
     file.only([*widths, "pooling_mode", "include_prompt", *MODES.values()])
     for key in widths:
@@ -90,7 +105,7 @@ def _read_pooling(folder: Folder, width: int) -> Pooling:
     ]
     try:
         modes = tuple(modes or ["mean"]) if isinstance(modes, list) else (modes,)
-        return Pooling(modes, file.get("include_prompt", bool, True))
+        return Pooling(modes, file.get("include_prompt", bool, True), mix)
     except TinyctError as error:
         raise file.error(str(error)) from None
 
@@ -114,7 +129,9 @@ def _read_layer(kind: str, folder: Folder) -> Dense | Normalize:
 
 
 def write_encoder(encoder: "Encoder", directory: Path, dtype: str = "float32") -> None:
-    write_transformer(encoder.transformer, encoder.origin, directory, dtype)
+    c, mix = encoder.transformer.config, encoder.pooling.last_layers
+    mixing = {"output_hidden_states": True} if len(mix) > 1 else {}
+    write_transformer(encoder.transformer, encoder.heads, encoder.origin, directory, dtype, **mixing)
     encoder.tokenizer.write(directory, encoder.max_seq_length)
     reading = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
     write_json(directory / "sentence_bert_config.json", reading)
@@ -122,17 +139,21 @@ def write_encoder(encoder: "Encoder", directory: Path, dtype: str = "float32") -
     write_json(directory / "config_sentence_transformers.json", general)
 
     modules = []
-    for n, module in enumerate([encoder.transformer, encoder.pooling, *encoder.layers]):
-        kind = type(module).__name__
+    for n, module in enumerate(
+        [encoder.transformer, *[mix] * bool(mixing), encoder.pooling, *encoder.layers]
+    ):
+        kind = MIX if module is mix else type(module).__name__
         path = f"{n}_{kind}" if n else ""
         modules.append(
             {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
         )
         (directory / path).mkdir(exist_ok=True)
-        if isinstance(module, Pooling):
-            write_json(
-                directory / path / "config.json", _pooling_config(module, encoder.transformer.config.width)
-            )
+        if module is mix:
+            span = {"layer_start": c.layers + 1 - len(mix), "num_hidden_layers": c.layers}
+            write_json(directory / path / "config.json", {"word_embedding_dimension": c.width, **span})
+            write_weights({"layer_weights": np.array(mix)}, directory / path, dtype)
+        elif isinstance(module, Pooling):
+            write_json(directory / path / "config.json", _pooling_config(module, c.width))
         elif isinstance(module, Dense):
             write_json(directory / path / "config.json", _dense_config(module))
             write_weights(module.state_dict(), directory / path, dtype)

@@ -59,9 +59,22 @@ class LayerNorm(Module):
         return layers.layer_norm(x, self.weight, self.bias, residual, eps=self.eps, noise=noise)
 
 
+class RMSNorm(Module):
+    def __init__(self, width: int, eps: float = 1e-6):
+        self.weight, self.eps = Tensor(np.ones(width, np.float32), requires_grad=True), eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        return layers.rms_norm(x, self.weight, eps=self.eps)
+
+
+def _biased(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    return lambda x, bias: function(basic.cast(x + bias, dtype=x.dtype) if bias else x)
+
+
 # Each takes a product and its bias apart, so that GELU's kernel can add one while it reads the other.
 ACTIVATIONS: dict[str, Callable[[Tensor, Any], Tensor]] = {
     "gelu": layers.gelu,
     "gelu_tanh": functools.partial(layers.gelu, approximate="tanh"),
-    "relu": lambda x, bias: basic.relu(basic.cast(x + bias, dtype=x.dtype)),
+    "relu": _biased(basic.relu),
+    "tanh": _biased(basic.tanh),
 }

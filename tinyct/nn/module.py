@@ -25,8 +25,8 @@ class Module:
     def named_tensors(self) -> dict[str, Tensor]:
         """Every tensor, trained or not. A tied one appears once, under its first name."""
         first: dict[Tensor, str] = {}
-        for name, tensor in _walk("", self):
-            first.setdefault(tensor, name[1:])
+        for name, tensor in walk(self):
+            first.setdefault(tensor, name)
         return {name: tensor for tensor, name in first.items()}
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
@@ -68,10 +68,11 @@ def check_state(shapes: Mapping[str, tuple[int, ...]], state: Mapping[str, Array
             raise TinyctError(f"{source}the weight {name} has no place in this model")
 
 
-def _walk(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
+def walk(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Every tensor within a module, under each of its names."""
     if isinstance(value, Tensor):
-        yield name, value
+        yield name[1:], value
     elif isinstance(value, Module | dict | list | tuple):
         value = vars(value) if isinstance(value, Module) else value
         for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _walk(f"{name}.{key}", child)
+            yield from walk(child, f"{name}.{key}")

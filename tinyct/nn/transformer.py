@@ -1,136 +1,132 @@
-"""The Transformer (Vaswani et al. 2017). Every model in tinyct is this one with other settings.
+"""The Transformer (Vaswani et al. 2017). Every model in tinyct is this one with another Config.
 
 Shapes: a batch is T tokens, of N sequences end to end with no padding, each token C wide.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import collections
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyct.autograd import Tensor, basic, layers
-from tinyct.autograd.attention import attention
-from tinyct.autograd.noise import Noise, fold
+from tinyct.autograd.noise import Noise
 from tinyct.backend import Array, array_module
-from tinyct.errors import TinyctError
-from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear, normal
+from tinyct.nn.batch import Batch, after, owners
+from tinyct.nn.block import Block, Dropouts, drop, new_norm
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Embedding, Init, Linear, normal
 from tinyct.nn.module import Module
+from tinyct.nn.relative import Buckets, Pairs
+
+SHARED = {
+    "attention": ("attention", "attention_norm"),
+    "feed-forward": ("expand", "gate", "contract", "output_norm"),
+}
 
 
-@dataclass
-class Config:
-    vocab_size: int
-    width: int = 768
-    layers: int = 12
-    heads: int = 12
-    hidden: int = 3072  # the width inside the feed-forward layer
-    positions: int = 512
-    segments: int = 2  # kinds of segment embedding; 0 for none
-    activation: str = "gelu"
-    eps: float = 1e-12
-    causal: bool = False
-    dropout: float = 0.1  # on the embeddings and on what each sublayer adds
-    attention_dropout: float = 0.1  # on the attention weights
-    drop_attention_output: bool = True  # DistilBERT leaves out this one dropout
+class Earlier(NamedTuple):
+    """Another batch of as many sequences, and what a model made of it."""
 
-
-class Batch(NamedTuple):
-    """Packed sequences, on the host. Sequence n is tokens offsets[n]:offsets[n + 1]."""
-
-    ids: np.ndarray  # (T,)
-    offsets: np.ndarray  # (N + 1,)
-    positions: np.ndarray  # (T,)
-    segments: np.ndarray  # (T,)
-    keys: np.ndarray | None = None  # (T,) random keys; with them there is dropout, without them none
-    ranks: tuple[np.ndarray, np.ndarray] | None = None  # who sees whom: the rule is in autograd/attention.py
-
-    @staticmethod
-    def pack(sequences: list[list[int]], keys: Any = None) -> "Batch":
-        """Join lists of token ids. `keys`, one for each sequence, turn dropout on."""
-        lengths = np.array([len(ids) for ids in sequences], np.int64)
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
-        ids = np.array([token for ids in sequences for token in ids], np.int64)
-        positions = np.arange(len(ids)) - np.repeat(offsets[:-1], lengths)
-        keys = None if keys is None else fold(np.repeat(keys, lengths), positions)
-        return Batch(ids, offsets, positions, np.zeros_like(ids), keys)
-
-
-class MultiHeadAttention(Module):
-    def __init__(self, width: int, heads: int, init: Init | None = None):
-        if heads < 1 or width % heads:
-            raise TinyctError(f"a width of {width} does not divide into {heads} heads")
-        self.query, self.key, self.value, self.output = (Linear(width, width, init=init) for _ in range(4))
-        self.heads = heads
-
-    def forward(self, x: Tensor, context: Tensor | None = None, **rule: Any) -> Tensor:
-        """Queries come from x, and keys and values from `context`, x itself by default."""
-        context = x if context is None else context
-        mixed = attention(self.query(x), self.key(context), self.value(context), heads=self.heads, **rule)
-        return self.output(mixed)
-
-
-class Block(Module):
-    """Attend, then think: x <- norm(x + dropout(f(x))), with f attention and then a feed-forward layer."""
-
-    def __init__(self, config: Config, init: Init):
-        self.config = config
-        self.attention = MultiHeadAttention(config.width, config.heads, init)
-        self.attention_norm = LayerNorm(config.width, config.eps)
-        self.expand = Linear(config.width, config.hidden, init=init)
-        self.contract = Linear(config.hidden, config.width, init=init)
-        self.output_norm = LayerNorm(config.width, config.eps)
-
-    def forward(self, x: Tensor, batch: Batch, depth: int, context: Tensor | None = None) -> Tensor:
-        c = self.config
-        # Sites are numbered by depth, not by block, so a block that is applied twice draws twice.
-        rates = c.attention_dropout, c.dropout * c.drop_attention_output, c.dropout
-        noise = [Noise.at(batch.keys, 16 * depth + site, rate) for site, rate in enumerate(rates)]
-
-        mixed = self.attention(x, context, offsets=batch.offsets, ranks=batch.ranks, noise=noise[0])
-        x = self.attention_norm(mixed, residual=x, noise=noise[1])
-        hidden = ACTIVATIONS[c.activation](layers.linear(x, self.expand.weight), self.expand.bias)
-        return self.output_norm(self.contract(hidden), residual=x, noise=noise[2])
+    batch: Batch
+    states: list[Tensor]  # as a memory, what each layer read; as a decoder's source, just the output
 
 
 class Transformer(Module):
-    def __init__(self, config: Config, init: Init | None = None):
-        init = init or normal()
-        self.config = config
-        self.tokens = Embedding(config.vocab_size, config.width, init)
-        self.positions = Embedding(config.positions, config.width, init)
-        self.segments = Embedding(config.segments, config.width, init) if config.segments else None
-        self.norm = LayerNorm(config.width, config.eps)
-        self.blocks = [Block(config, init) for _ in range(config.layers)]
+    def __init__(self, c: Config, init: Init | None = None):
+        self.config, init = c, init or normal()
+        if not c.cross:  # a decoder is given its encoder's token vectors
+            self.tokens = Embedding(c.vocab_size, c.token_width, init)
+        self.query = Tensor(init(c.token_width), True) if c.relative else None  # starts XLNet's query stream
+        self.positions = Embedding(c.positions, c.token_width, init) if c.positions else None
+        self.segments = Embedding(c.segments, c.token_width, init) if c.segments else None
+        self.norm = new_norm(c, c.token_width) if c.embedding_norm else None
+        self.project = Linear(c.embedding_width, c.width, init=init) if c.embedding_width else None
+        self.buckets = Buckets(c, init) if c.buckets else None
+        self.blocks = [Block(c, init) for _ in range(c.groups or c.layers)]
+        for block in self.blocks:
+            vars(block).update({name: getattr(self.blocks[0], name) for name in SHARED.get(c.share, ())})
+        self.final_norm = new_norm(c, c.width) if c.pre_norm else None
 
-    def forward(self, batch: Batch, dtype: Any = None) -> Tensor:
-        """The last layer's states, (T, C). A half-precision `dtype` is for states, never for weights."""
-        for x in self.states(batch, dtype):  # noqa: B007
-            pass
-        return x
+    def forward(self, batch: Batch, dtype: Any = None, **more: Any) -> Tensor:
+        """The last layer's states, (T, C)."""
+        return collections.deque(self.states(batch, dtype, **more), maxlen=1)[0]
 
-    def states(self, batch: Batch, dtype: Any = None) -> Iterator[Tensor]:
-        """The embeddings, then the output of each block."""
-        batch = self.ranked(batch)
-        x = self.tokens(batch.ids) + self.positions(batch.positions)
-        x = self.norm(x, residual=self.segments(batch.segments) if self.segments else None)
-        if noise := Noise.at(batch.keys, 0, self.config.dropout):
-            x = layers.dropout(x, noise=noise)
-        yield (x := basic.cast(x, dtype=x.dtype if dtype is None else dtype))
-        for depth, block in enumerate(self.blocks, 1):
-            yield (x := block(x, batch, depth))
+    def states(
+        self,
+        batch: Batch,
+        dtype: Any = None,
+        *,
+        inputs: Tensor | None = None,
+        memory: Earlier | None = None,
+        source: Earlier | None = None,
+        think: Callable[..., tuple[Tensor, Tensor]] = Block.think,
+    ) -> Iterator[Tensor]:
+        """The embeddings, then the output of each layer.
 
-    def attention_weights(self, batch: Batch) -> Iterator[Array]:
-        """For a batch of one sequence of L tokens, each block's weights (heads, L, L)."""
-        batch, heads, L = self.ranked(batch), self.config.heads, len(batch.ids)
-        for block, x in zip(self.blocks, self.states(batch)):
-            # If each key's value is a one-hot row, then the mixture of values is the weights themselves.
-            one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), heads)))
-            q, k = block.attention.query(x), block.attention.key(x)
-            mixed = attention(q, k, one_hot, heads=heads, offsets=batch.offsets, ranks=batch.ranks)
-            yield mixed.data.reshape(L, heads, L).swapaxes(0, 1)
+        A half-precision `dtype` is for states, never for weights. `inputs` stand in for the tokens' vectors,
+        and `think` for each block's feed-forward sublayer.
+        """
+        x, batch = self.embed(batch, inputs), self.ranked(batch)
+        x = basic.cast(x, dtype=x.dtype if dtype is None else dtype)
+        seen, order = after(memory.batch, batch) if memory else (batch, None)
+        rule = self.rule(batch, seen)
+        for depth, block in enumerate(self.layers()):
+            yield x
+            noise = Dropouts(self.config, batch.keys, depth + 1)
+            context = memory and layers.embedding(basic.concatenate(memory.states[depth], x), ids=order)
+            x = block.attend(x, noise, context, **rule)
+            if source:
+                x = block.consult(
+                    x, noise, source.states[-1], offsets=batch.offsets, key_offsets=source.batch.offsets
+                )
+            x, _ = think(block, x, noise)
+        yield drop(self.final_norm(x) if self.final_norm else x, noise("final"))
+
+    def embed(self, batch: Batch, inputs: Tensor | None = None) -> Tensor:
+        c, x = self.config, inputs or self.tokens(batch.ids)
+        x = x + self.positions(position_ids(batch, c.pad_id)) if self.positions else x
+        if self.norm:  # a model with fewer kinds of segment than the batch does not tell the last ones apart
+            x = self.norm(
+                x, self.segments(np.minimum(batch.segments, c.segments - 1)) if self.segments else None
+            )
+        x = drop(x, Noise.at(batch.keys, 0, c.dropout))
+        x = x if batch.kept is None else x * batch.kept
+        return self.project(x) if self.project else x
+
+    def layers(self) -> list[Block]:
+        return [self.blocks[n * len(self.blocks) // self.config.layers] for n in range(self.config.layers)]
 
     def ranked(self, batch: Batch) -> Batch:
         """In a causal model, a token's rank is its position."""
         causal = self.config.causal and batch.ranks is None
         return batch._replace(ranks=(batch.positions, batch.positions)) if causal else batch
+
+    def rule(self, batch: Batch, seen: Batch) -> dict[str, Any]:
+        """What every layer's attention is told: who sees whom, and how far apart they are."""
+        return {
+            "offsets": batch.offsets,
+            "key_offsets": None if seen is batch else seen.offsets,
+            "ranks": seen.ranks,
+            "added": self.buckets(batch, seen) if self.buckets else (),
+            "pairs": Pairs.of(batch, seen) if self.config.relative else None,
+        }
+
+    def attention_weights(self, batch: Batch) -> Iterator[Array]:
+        """For a batch of one sequence of L tokens, each layer's weights (heads, L, L)."""
+        batch, heads, L = self.ranked(batch), self.config.heads, len(batch.ids)
+        for block, x in zip(self.layers(), self.states(batch)):
+            # If each key's value is a one-hot row, then the mixture of values is the weights themselves.
+            one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), heads)))
+            x, layer = block.before(block.attention_norm, x), block.attention
+            mixed = layer.mix(layer.query(x), layer.key(x), one_hot, **self.rule(batch, batch))
+            yield mixed.data.reshape(L, heads, L).swapaxes(0, 1)
+
+
+def position_ids(batch: Batch, pad_id: int) -> np.ndarray:
+    """Rows of the position table. A text may spell out the padding token, and that one is not counted."""
+    if pad_id < 0:
+        return batch.positions
+    pads = np.concatenate([[0], np.cumsum(batch.ids == pad_id)])
+    so_far = pads[1:] - pads[batch.offsets][owners(batch.offsets)]
+    return np.where(batch.ids == pad_id, pad_id, np.maximum(batch.positions - so_far, 0) + pad_id + 1)

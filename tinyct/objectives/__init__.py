@@ -1,7 +1,47 @@
 """One file for each paper."""
 
+from tinyct.objectives.albert import ALBERT
 from tinyct.objectives.base import Objective
+from tinyct.objectives.bert import BERT
+from tinyct.objectives.classify import Classify
+from tinyct.objectives.clustering import Clustering
+from tinyct.objectives.consert import ConSERT
+from tinyct.objectives.electra import ELECTRA
+from tinyct.objectives.ernie import ERNIE
+from tinyct.objectives.ernie2 import ERNIE2
+from tinyct.objectives.ernie_entities import ERNIEEntities
 from tinyct.objectives.instance import Instance
-from tinyct.objectives.simcse import SimCSE
+from tinyct.objectives.roberta import RoBERTa
+from tinyct.objectives.sbert import SBERTClassify, SBERTRegress, SBERTTriplet
+from tinyct.objectives.seq2seq import Seq2Seq
+from tinyct.objectives.simcse import SimCSE, SupervisedSimCSE
+from tinyct.objectives.similarity import Similarity
+from tinyct.objectives.spanbert import SpanBERT
+from tinyct.objectives.structbert import StructBERT
+from tinyct.objectives.t5 import T5
+from tinyct.objectives.xlnet import XLNet
 
-OBJECTIVES: dict[str, type[Objective]] = {"simcse": SimCSE, "instance": Instance}
+OBJECTIVES: dict[str, type[Objective]] = {
+    "simcse": SimCSE,
+    "simcse-supervised": SupervisedSimCSE,
+    "consert": ConSERT,
+    "instance": Instance,
+    "similarity": Similarity,
+    "clustering": Clustering,
+    "sbert-classify": SBERTClassify,
+    "sbert-regress": SBERTRegress,
+    "sbert-triplet": SBERTTriplet,
+    "classify": Classify,
+    "bert": BERT,
+    "roberta": RoBERTa,
+    "albert": ALBERT,
+    "spanbert": SpanBERT,
+    "structbert": StructBERT,
+    "electra": ELECTRA,
+    "xlnet": XLNet,
+    "t5": T5,
+    "seq2seq": Seq2Seq,
+    "ernie": ERNIE,
+    "ernie2": ERNIE2,
+    "ernie-entities": ERNIEEntities,
+}

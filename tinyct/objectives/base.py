@@ -1,6 +1,6 @@
 """What the trainer asks of an objective: prepare a batch, embed each example, and score the whole."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,13 +8,19 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
-from tinyct.models.encoder import Encoder
+from tinyct.models.encoder import Encoder, new_encoder
+from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
-from tinyct.nn.transformer import Batch
+from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.truncation import Truncation
 
-Example = tuple[str, ...]  # a text, or a text and its positive
+
+class Example(NamedTuple):
+    """A row of the user's data."""
+
+    texts: tuple[str, ...]
+    label: Any = None  # a class's name, or a score
 
 
 class View(NamedTuple):
@@ -23,57 +29,92 @@ class View(NamedTuple):
     ids: list[int]
     key: int  # all its randomness, dropout included, follows from this
     source: Hashable  # equal for views of equal texts
+    segments: list[int] | None = None  # if it is two texts joined
+
+
+class Item(NamedTuple):
+    """An example, prepared."""
+
+    views: tuple[View, ...]
+    label: Any = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an objective is set up with."""
+
+    encoder: Encoder
+    tokenize: Truncation  # text -> ids, cut to the run's max_length
+    init: Init  # the starting weights of new layers
+    examples: Sequence[Any]
+    corpus: Any = None  # that they are windows of, in pretraining
+
+
+class Defaults(NamedTuple):
+    """For what the user leaves open. The length and the rate are those from a checkpoint."""
+
+    batch_size: int = 64
+    max_length: int = 128
+    lr: float = 3e-5
+    epochs: int = 1
+    weight_decay: float = 0.0
 
 
 @dataclass(eq=False)
 class Objective(Module):
-    """The base makes and embeds two views of each example, so the least that a subclass adds is `loss`.
+    """The base makes and embeds a view of each text, or two of a lone one. A subclass need only add `loss`.
 
     Dataclass fields are its settings. Tensors kept on it are checkpointed, and trained if they require_grad.
     """
 
-    takes_pairs: ClassVar[bool] = True
-    max_length: ClassVar[int] = 128  # unless the user gives another
+    layouts: ClassVar[tuple[str, ...]] = ("text", "pair")  # the rows that it takes: see io/layouts.py
+    defaults: ClassVar[Defaults] = Defaults()
+    contrasts: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
+    splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
 
-    def setup(self, encoder: Encoder, tokenize: Truncation, init: Init) -> None:
-        """Called once before training: build heads here, with `init` for their starting weights."""
-        self.encoder, self.tokenize = encoder, tokenize
-        self.prompt, self.prompt_length = encoder.resolve_prompt(None)
+    def accepts(self) -> tuple[str, ...]:
+        return self.layouts
 
-    def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Any]:
+    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+        """What it trains from scratch."""
+        return new_encoder(Tokenizer.learn(texts, vocab_size), size, length, seed)
+
+    def setup(self, context: Context) -> None:
+        """Called once before training: build any layers here."""
+        self.encoder, self.tokenize = context.encoder, context.tokenize
+        self.prompt, self.prompt_length = self.encoder.resolve_prompt(None)
+
+    def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
         """On the host, one item for each example. Its key must be its only source of randomness."""
-        batch = []
-        for example, (first, second) in zip(examples, fold(keys[:, None], np.arange(2)).tolist()):
-            ids = [self.tokenize(self.prompt + text) for text in example]
-            batch.append((View(ids[0], first, tuple(ids[0])), View(ids[-1], second, tuple(ids[-1]))))
+        count, batch = self.view_count(examples[0]), []
+        for (texts, label), own in zip(examples, fold(keys[:, None], np.arange(count)).tolist()):
+            ids = [self.tokenize(self.prompt + text) for text in texts]
+            ids += ids[-1:] * (count - len(ids))
+            batch.append(Item(tuple(View(each, key, tuple(each)) for each, key in zip(ids, own)), label))
         return batch
+
+    def view_count(self, example: Example) -> int:
+        return max(len(example.texts), 2)
 
     def embed(self, batch: list[Any]) -> tuple[Tensor, ...]:
         """Tensors with a row for each item. No row may depend on another item, so a batch can be split."""
-        views = [view for column in zip(*batch) for view in column]  # all first views, then all second views
-        packed = Batch.pack([view.ids for view in views], [view.key for view in views])
-        vectors = self.encoder.embed(packed, self.prompt_length)
+        views = [view for column in zip(*(item.views for item in batch)) for view in column]
+        vectors = self.encode(views)  # all first views, then all second views
         return tuple(vectors[start : start + len(batch)] for start in range(0, len(views), len(batch)))
+
+    def encode(self, views: list[View]) -> Tensor:
+        packed = Batch.pack([view.ids for view in views], [view.key for view in views])
+        return self.encoder.embed(packed, self.prompt_length)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         """A scalar, from the whole batch at once."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(embeddings, batch)")
 
+    def before_epoch(self, examples: Iterable[Any]) -> None:
+        """Called with the examples that the coming epoch will use."""
+
+    def at_step(self, step: int, steps: int) -> None:
+        """Called before a batch is prepared, with how many of the run's steps are done."""
+
     def after_step(self, step: int) -> None:
         """Called after each update, for what follows the weights: a queue, a target network."""
-
-
-def duplicates(batch: list[tuple[View, ...]]) -> np.ndarray:
-    """A label for each item, equal where items are linked by a shared text: they are no negatives."""
-    leader = list(range(len(batch)))
-
-    def find(n: int) -> int:
-        while leader[n] != n:
-            leader[n] = n = leader[leader[n]]
-        return n
-
-    first_seen: dict[Hashable, int] = {}
-    for n, views in enumerate(batch):
-        for view in views:
-            leader[find(n)] = find(first_seen.setdefault(view.source, n))
-    return np.array([find(n) for n in range(len(batch))])

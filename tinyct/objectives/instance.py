@@ -8,38 +8,30 @@ as a pair, must find each other among all 2N views of the batch.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from tinyct.autograd import Tensor
-from tinyct.losses import nt_xent
-from tinyct.models.encoder import Encoder
-from tinyct.nn.layers import Init
-from tinyct.objectives.base import Example, Objective, duplicates
-from tinyct.text.truncation import Truncation
+from tinyct.objectives.base import Context, Example, Item
+from tinyct.objectives.two_views import TwoViews
 from tinyct.text.views import VIEWS, TokenViews
 
 
 @dataclass(eq=False)
-class Instance(Objective):
+class Instance(TwoViews):
     """Two views of a text, with tokens masked, deleted, replaced, inserted or swapped; or your own pairs."""
 
-    temperature: float = 0.1
     views: tuple[str, ...] = VIEWS  # each view of a single text takes one of these at random
     rate: float = 0.15
 
-    def setup(self, encoder: Encoder, tokenize: Truncation, init: Init) -> None:
-        super().setup(encoder, tokenize, init)
-        self.change = TokenViews(encoder.tokenizer, self.views, self.rate)
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.change = TokenViews(self.encoder.tokenizer, self.views, self.rate)
 
-    def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Any]:
+    def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Item]:
         batch, limit = super().prepare(examples, keys), self.tokenize.max_length
-        for n, example in enumerate(examples):
-            if len(example) == 1:  # a pair is two views already
-                batch[n] = tuple(v._replace(ids=self.change(v.ids, v.key, limit)) for v in batch[n])
-        return batch
-
-    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
-        first, second = embeddings
-        return nt_xent(first, second, self.temperature, groups=duplicates(batch))
+        if len(examples[0].texts) > 1:  # a pair is two views already
+            return batch
+        return [
+            Item(tuple(view._replace(ids=self.change(view.ids, view.key, limit)) for view in views), label)
+            for views, label in batch
+        ]

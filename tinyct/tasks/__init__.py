@@ -1,5 +1,7 @@
 """What to do with an encoder. The evaluations take one, with data; the rest take plain vectors (N, D)."""
 
+from tinyct.tasks.blanks import fill_mask
+from tinyct.tasks.classifying import evaluate_classifier, predict
 from tinyct.tasks.clustering import kmeans
 from tinyct.tasks.outliers import outlier_scores
 from tinyct.tasks.probing import probe
@@ -7,4 +9,15 @@ from tinyct.tasks.projection import pca, tsne
 from tinyct.tasks.retrieval import evaluate_retrieval
 from tinyct.tasks.sts import evaluate_sts
 
-__all__ = ["evaluate_retrieval", "evaluate_sts", "kmeans", "outlier_scores", "pca", "probe", "tsne"]
+__all__ = [
+    "evaluate_classifier",
+    "evaluate_retrieval",
+    "evaluate_sts",
+    "fill_mask",
+    "kmeans",
+    "outlier_scores",
+    "pca",
+    "predict",
+    "probe",
+    "tsne",
+]

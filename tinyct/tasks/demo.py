@@ -20,7 +20,13 @@ from tinyct.tasks.train import train
 
 QUERIES = ["delete a folder and all files in it", "wait for a thread to finish", "parse a date from a string"]
 SKIPPED = {"test", "tests", "site-packages", "dist-packages", "idlelib", "lib2to3", "encodings", "pydoc_data"}
-SETTINGS: dict[str, Any] = {"batch_size": 128, "max_length": 48, "lr": 3e-3, "vocab_size": 4000}
+SETTINGS: dict[str, Any] = {
+    "batch_size": 128,
+    "chunk_size": 128,
+    "max_length": 48,
+    "lr": 3e-3,
+    "vocab_size": 4000,
+}
 
 
 class Doc(NamedTuple):

@@ -3,33 +3,35 @@
 import dataclasses
 import math
 import numbers
+import os
 import typing
 from collections.abc import Mapping
 from typing import Any
 
 from tinyct.errors import TinyctError
 
-TRUTH = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 def names(kind: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if field.init]
+    return list(_fields(kind))
+
+
+def _fields(kind: Any) -> dict[str, str]:
+    """Each setting's field. That of `loss` is `loss_`, since a method has the name."""
+    return {field.name.rstrip("_"): field.name for field in dataclasses.fields(kind) if field.init}
+
+
+def values(holder: Any) -> dict[str, Any]:
+    """The settings of an objective, or the defaults of its class."""
+    return {name: getattr(holder, field, None) for name, field in _fields(holder).items()}
 
 
 def take(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the settings that are fields of `kind`, in the fields' types."""
-    mine = [name for name in names(kind) if name in settings]
+    mine = {name: field for name, field in _fields(kind).items() if name in settings}
     hints = typing.get_type_hints(kind) if mine else {}
-    return {name: convert(name, settings[name], hints[name]) for name in mine}
+    return {field: convert(name, settings[name], hints[field]) for name, field in mine.items()}
 
 
 def convert(name: str, value: Any, hint: Any) -> Any:
@@ -49,7 +51,15 @@ def convert(name: str, value: Any, hint: Any) -> Any:
                 return number
         except ValueError:
             pass
-    expected = {bool: "true or false", int: "a whole number", float: "a finite number", tuple: "a list"}
+    if hint is str and isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    expected = {
+        str: "a text",
+        bool: "true or false",
+        int: "a whole number",
+        float: "a finite number",
+        tuple: "a list",
+    }
     if kind := expected.get(typing.get_origin(hint) or hint):
         raise TinyctError(f"{name} should be {kind}, not {value!r}")
     return value

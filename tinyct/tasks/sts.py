@@ -1,13 +1,11 @@
 """Semantic textual similarity: do the encoder's cosines rank pairs as people did?"""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor
-from tinyct.errors import TinyctWarning
 from tinyct.losses import alignment, uniformity
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.data import load_scored_pairs
@@ -34,18 +32,3 @@ def evaluate_sts(encoder: Encoder, data: Any, *, progress: bool = False, **readi
         "alignment": alignment(Tensor(a[positive]), Tensor(b[positive])).item(),
         "uniformity": uniformity(Tensor(vectors)).item(),
     }
-
-
-def repeated(encoder: Encoder, pairs: Pairs) -> Callable[[], dict[str, float]]:
-    """An evaluation to run again and again, which reports truncation only the first time."""
-    calls = 0
-
-    def evaluate() -> dict[str, float]:
-        nonlocal calls
-        calls += 1
-        with warnings.catch_warnings():
-            if calls > 1:
-                warnings.filterwarnings("ignore", "truncated", TinyctWarning)
-            return evaluate_sts(encoder, pairs)
-
-    return evaluate

@@ -1,5 +1,6 @@
 """Cutting texts to a length, and saying so once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tinyct.errors import warn
@@ -18,6 +19,23 @@ class Truncation:
         self.seen += 1
         self.cut += was_cut
         return ids
+
+    def bare(self, text: str, room: int | None = None) -> list[int]:
+        """Without the tokens around a text; at most `room` ids, if that is given."""
+        blank, _ = self.tokenizer.join([-1])
+        ids, was_cut = self.tokenizer.cut(text, self.max_length if room is None else room + len(blank) - 1)
+        self.seen += 1
+        self.cut += was_cut
+        return ids[blank.index(-1) :][: len(ids) - len(blank) + 1]
+
+    def joined(self, texts: Sequence[str]) -> tuple[list[int], list[int]]:
+        """One text or two as one sequence: its ids and their segments."""
+        if len(texts) == 1:
+            return (ids := self(texts[0])), [0] * len(ids)
+        ids, segments, was_cut = self.tokenizer.cut_pair(texts[0], texts[1], self.max_length)
+        self.seen += 1
+        self.cut += was_cut
+        return ids, segments
 
     def __enter__(self) -> "Truncation":
         return self

@@ -49,44 +49,66 @@ class Run:
     evaluate: Callable[[], Record] | None = None
     callback: Callable[[Record], Any] | None = None
     history: list[Record] = field(default_factory=list)
+    shown: dict[str, str] = field(default_factory=dict)
 
     def to_the_end(self, saved: Path | None, progress: bool) -> list[Record]:
-        trainer, steps = self.trainer, self.trainer.plan.steps
+        trainer, ranks, steps = self.trainer, self.trainer.ranks, self.trainer.plan.steps
         if saved:
             self.history = state.read_state(saved, trainer, self.identity)
-        else:
+        mine = {
+            **self.identity,
+            "steps": steps,
+            "save_every": self.save_every,
+            "the step to resume from": trainer.done,
+        }
+        for rank, theirs in enumerate(ranks.gather(mine)):
+            if differing := [key for key in mine if mine[key] != theirs.get(key)]:
+                raise TinyctError(
+                    f"ranks {ranks.rank} and {rank} differ in {differing[0]}: all must see the same files"
+                )
+        if not saved:
             trainer.rehearse()  # a setting that cannot work shows before `out` is touched
             self.history = [{"step": 0, **self.evaluate()}] if self.evaluate else []
+        self.out = None if ranks.rank else self.out  # the first rank writes for all
         if self.out:  # lines after the last checkpoint are about to be written again
             with write_file(self.out / LOG) as file:
                 file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
 
-        bar = tqdm(total=steps, initial=trainer.done, unit="step", disable=not progress, dynamic_ncols=True)
-        with _held_signals() as signals, bar:
+        quiet = not progress or ranks.rank > 0
+        with (
+            _held_signals() as signals,
+            tqdm(total=steps, initial=trainer.done, unit="step", disable=quiet) as bar,
+        ):
             if trainer.done == steps:
                 self.save()
-            shown: dict[str, str] = {}
-            while trainer.done < steps:
-                record = trainer.step()
-                due = trainer.done % self.save_every == 0 or trainer.done == steps
-                if due:
-                    trainer.rehearse()  # an update can ruin the weights, and only the next loss shows it
-                    record |= self.evaluate() if self.evaluate else {}
-                shown |= {key: f"{record[key]:.4g}" for key in ("loss", "spearman") if key in record}
-                bar.set_postfix(shown, refresh=False)
-                bar.update()
-                finished = False
-                try:
-                    self.report(record)
-                    finished = not signals
-                finally:  # also when the callback raises: that is how it stops a run
-                    if not due and not finished:
-                        trainer.rehearse()
-                    if due or not finished:
-                        self.save()
-                if not finished:
-                    break
+            while trainer.done < steps and self.advance(bar, signals):
+                pass
         return self.history
+
+    def advance(self, bar: tqdm, signals: list[int]) -> bool:
+        """One step. False if a signal has stopped the run, once all is saved."""
+        trainer, stop = self.trainer, None
+        record = trainer.step()
+        due = trainer.done % self.save_every == 0 or trainer.done == trainer.plan.steps
+        if due:
+            trainer.rehearse()  # an update can ruin the weights, and only the next loss shows it
+            record |= self.evaluate() if self.evaluate else {}
+        self.shown |= {key: f"{record[key]:.4g}" for key in ("loss", "spearman", "accuracy") if key in record}
+        bar.set_postfix(self.shown, refresh=False)
+        bar.update()
+        try:
+            self.report(record)
+        except BaseException as error:  # raising is how a callback stops a run
+            stop = error
+        stopping = trainer.ranks.gather(bool(stop or signals))
+        if any(stopping) and not due:
+            trainer.rehearse()
+        if any(stopping) or due:
+            self.save()
+        trainer.ranks.stopped_together = any(stopping)
+        if stop or (any(stopping) and not signals):
+            raise stop or TinyctError(f"rank {stopping.index(True)} stopped the run at step {trainer.done}")
+        return not any(stopping)
 
     def report(self, record: Record) -> None:
         self.history.append(record)
@@ -105,6 +127,7 @@ class Run:
             with write_folder(self.out) as staging:
                 write_encoder(self.trainer.objective.encoder, staging)
                 state.write_state(staging, self.trainer, self.identity, self.history)
+        self.trainer.ranks.gather(None)  # no rank may exit, and so end the job, during a save
 
 
 @contextlib.contextmanager

@@ -58,10 +58,8 @@ def _arrays(trainer: Trainer) -> dict[str, backend.Array]:
     optimizer = trainer.optimizer
     arrays = {f"weights.{name}": array for name, array in trainer.objective.state_dict().items()}
     for name, parameter in trainer.objective.named_parameters():
-        arrays[f"mean.{name}"], arrays[f"square.{name}"] = (
-            optimizer.mean[parameter],
-            optimizer.square[parameter],
-        )
+        arrays[f"mean.{name}"] = optimizer.mean[parameter]
+        arrays[f"square.{name}"] = optimizer.square[parameter]
     return arrays
 
 
@@ -70,6 +68,8 @@ def _machine(trainer: Trainer) -> dict[str, Any]:
     return {
         "the device": encoder.device,
         "the precision": encoder.precision,
+        "the number of processes": trainer.ranks.size,
+        "the chunk size": trainer.chunk_size,
         "the thread count": backend.thread_count(),
         "the kernel path": "kernels" if backend.kernel("linear", encoder.parameters()[0].data) else "twins",
     }

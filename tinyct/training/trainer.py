@@ -3,14 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd import no_grad
 from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError
-from tinyct.objectives.base import Example, Objective
+from tinyct.losses import alignment, uniformity
+from tinyct.objectives.base import Objective
 from tinyct.training.optim import AdamW, linear_schedule
+from tinyct.training.ranks import Ranks
+from tinyct.training.split import SplitBatch
+
+CHUNK_SIZE = {"cpu": 64, "cuda": 512}  # examples embedded at a time, unless the user says
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,24 @@ class Trainer:
     So the weights, the optimiser's averages and that number are all there is to resume from.
     """
 
-    def __init__(self, objective: Objective, examples: Sequence[Example], plan: Plan) -> None:
-        self.objective, self.examples, self.plan = objective, examples, plan
+    def __init__(
+        self,
+        objective: Objective,
+        examples: Sequence[Any],
+        plan: Plan,
+        chunk_size: int | None = None,
+        ranks: Ranks | None = None,
+    ) -> None:
+        self.objective, self.examples, self.plan, self.ranks = objective, examples, plan, ranks or Ranks()
+        if not objective.splits and (
+            self.ranks.size > 1 or (chunk_size or plan.batch_size) < plan.batch_size
+        ):
+            raise TinyctError(
+                f"{type(objective).__name__} cannot split a batch into chunks or over processes"
+            )
+        usual = CHUNK_SIZE[objective.encoder.device] if objective.splits else plan.batch_size
+        self.chunk_size = min(chunk_size or usual, plan.batch_size)
+        self.ranks.copy_first(objective.named_tensors().values())
         parameters = objective.parameters()
         self.optimizer = AdamW(
             parameters,
@@ -40,52 +62,62 @@ class Trainer:
             no_decay=[p for p in parameters if p.data.ndim < 2],
             max_grad_norm=plan.max_grad_norm,
         )
-        self.done = 0  # steps
+        self.done, self.watch_geometry = 0, False  # steps; and whether to report on the embeddings too
         self._epoch, self._order = -1, np.arange(0)
 
     def step(self) -> dict[str, float]:
         plan, optimizer = self.plan, self.optimizer
         optimizer.lr = plan.lr * linear_schedule(self.done, plan.steps, round(plan.warmup * plan.steps))
+        if self.done % self.steps_per_epoch == 0:
+            coming = self.order()[: (plan.steps - self.done) * plan.batch_size]
+            self.objective.before_epoch(self.examples[n] for n in coming)
         optimizer.zero_grad()
         with np.errstate(all="ignore"):  # an overflow is reported below, with its step
-            loss = self.loss()
-            # Times 1; or times NaN for a loss that is not finite, and then the optimiser changes nothing.
-            loss.backward(loss.data * 0 + 1)
+            batch = self.forward()
+            batch.backward(optimizer.params)
             norm = optimizer.step()
         optimizer.zero_grad()
-        record = {"loss": loss.item(), "grad_norm": float(norm)}  # the only wait for a GPU
+        record = {"loss": batch.loss.item(), "grad_norm": float(norm)}  # the only wait for a GPU
         self._check(record)
+        if self.watch_geometry and len(batch.embeddings) > 1 and len(batch.embeddings[0]) > 1:
+            first, second = (x.detach() for x in batch.embeddings[:2])
+            record |= {
+                "batch_alignment": alignment(first, second).item(),
+                "batch_uniformity": uniformity(first).item(),
+            }
         self.done += 1
         self.objective.after_step(self.done)
         return {"step": self.done, **record, "lr": optimizer.lr}
 
-    def loss(self) -> Tensor:
-        """The loss of the next step's batch."""
+    def forward(self) -> SplitBatch:
+        """The next step's batch, as far as its loss."""
         examples = [self.examples[n] for n in self.indices()]
         keys = fold(fold(self.plan.seed, self.done), np.arange(len(examples)))
-        batch = self.objective.prepare(examples, keys)
-        loss = self.objective.loss(self.objective.embed(batch), batch)
-        if not isinstance(loss, Tensor) or loss.data.size != 1:
-            raise TinyctError(f"{type(self.objective).__name__}.loss must return a Tensor of one number")
-        return loss
+        self.objective.at_step(self.done, self.plan.steps)
+        return SplitBatch(self.objective, self.objective.prepare(examples, keys), self.chunk_size, self.ranks)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(len(self.examples) / self.plan.batch_size)
+
+    def order(self) -> np.ndarray:
+        """Each epoch is a new shuffle."""
+        if (epoch := self.done // self.steps_per_epoch) != self._epoch:
+            self._epoch = epoch
+            self._order = np.random.default_rng([self.plan.seed, epoch]).permutation(len(self.examples))
+        return self._order
 
     def indices(self) -> np.ndarray:
-        """Each epoch is a new shuffle, and its last batch is what is left."""
-        count, size = len(self.examples), self.plan.batch_size
-        epoch, n = divmod(self.done, math.ceil(count / size))
-        if epoch != self._epoch:
-            self._epoch, self._order = (
-                epoch,
-                np.random.default_rng([self.plan.seed, epoch]).permutation(count),
-            )
-        return self._order[n * size : (n + 1) * size]
+        """An epoch's last batch is what is left."""
+        start = self.done % self.steps_per_epoch * self.plan.batch_size
+        return self.order()[start : start + self.plan.batch_size]
 
     def rehearse(self) -> None:
         """Raise if the next step's loss would fail or not be finite. Changes nothing."""
         tokenize = self.objective.tokenize
         counts = tokenize.seen, tokenize.cut
         with no_grad(), np.errstate(all="ignore"):
-            self._check({"loss": self.loss().item()})
+            self._check({"loss": self.forward().loss.item()})
         tokenize.seen, tokenize.cut = counts
 
     def _check(self, record: dict[str, float]) -> None:

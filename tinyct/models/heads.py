@@ -1,0 +1,108 @@
+"""Heads: what turns a Transformer's states into predictions. They are saved with the encoder."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor, basic, layers
+from tinyct.autograd.noise import Noise
+from tinyct.nn.batch import Batch
+from tinyct.nn.block import drop
+from tinyct.nn.config import Config
+from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear
+from tinyct.nn.module import Module
+from tinyct.nn.transformer import Earlier, Transformer
+
+
+class Activated(Linear):
+    def __init__(self, in_features: int, out_features: int, activation: str, init: Init):
+        super().__init__(in_features, out_features, init=init)
+        self.activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ACTIVATIONS[self.activation](layers.linear(x, self.weight), self.bias)
+
+
+class LinearHead(Module):
+    """Logits over the vocabulary: E h + c, where E is the token embeddings unless the head has its own."""
+
+    def __init__(self, c: Config, init: Init, width: int = 0, bias: bool = True):
+        width = width or c.width
+        tied = c.tied and width == c.token_width
+        self.table = None if tied else Tensor(init(c.vocab_size, width), requires_grad=True)
+        self.bias = Tensor(np.zeros(c.vocab_size, np.float32), requires_grad=True) if bias else None
+
+    def forward(self, x: Tensor, tokens: Embedding) -> Tensor:
+        return layers.linear(x, self.table or tokens.weight, self.bias)
+
+
+class MaskedHead(LinearHead):
+    """BERT's: E LN(GELU(W h + b)) + c."""
+
+    def __init__(self, c: Config, init: Init, activation: str = ""):
+        super().__init__(c, init, c.token_width)
+        self.dense = Activated(c.width, c.token_width, activation or c.activation, init)
+        self.norm = LayerNorm(c.token_width, c.eps)
+
+    def forward(self, x: Tensor, tokens: Embedding) -> Tensor:
+        return super().forward(self.norm(self.dense(x)), tokens)
+
+
+class ReluHead(LinearHead):
+    """Two plain layers, tied to nothing: W2 ReLU(W1 h + b) + c."""
+
+    def __init__(self, c: Config, init: Init):
+        super().__init__(dataclasses.replace(c, tied=False), init)
+        self.dense = Activated(c.width, c.width, "relu", init)
+
+    def forward(self, x: Tensor, tokens: Embedding) -> Tensor:
+        return super().forward(self.dense(x), tokens)
+
+
+class Decoder(LinearHead):
+    """A second, causal Transformer that reads the first one's output and predicts each next token."""
+
+    def __init__(self, c: Config, init: Init, bias: bool = True):
+        super().__init__(c, init, bias=bias)
+        layers = c.decoder_layers or c.layers
+        self.stack = Transformer(dataclasses.replace(c, layers=layers, causal=True, cross=True), init)
+        self.scale = c.width**-0.5 if c.scale_logits else 1
+
+    def states(self, batch: Batch, source: Earlier, tokens: Embedding) -> Tensor:
+        return (
+            self.stack(batch, source.states[-1].dtype, inputs=tokens(batch.ids), source=source) * self.scale
+        )
+
+
+class Classifier(Module):
+    """Logits over a few labels, W2 f(W1 h + b1) + b2, for a sequence's summary or for each token."""
+
+    def __init__(
+        self,
+        c: Config,
+        init: Init,
+        labels: Sequence[str] = ("0", "1"),
+        activation: str = "tanh",
+        **facts: Any,
+    ):
+        """`facts` go to config.json: how many texts an example has, and what the logits mean."""
+        self.dense = Activated(c.width, c.width, activation or c.activation, init)
+        self.output = Linear(c.width, len(labels), init=init)
+        self.config, self.labels, self.facts = c, list(labels), facts
+
+    def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
+        return self.output(drop(self.dense(basic.widen(x)), Noise.at(keys, 8, self.config.dropout)))
+
+
+HEADS: dict[str, Any] = {
+    "classifier": Classifier,
+    "next": Classifier,  # whether a second segment follows the first
+    "replaced": lambda c, init: Classifier(c, init, ["replaced"], c.activation),  # ELECTRA's discriminator
+    "mlm": MaskedHead,
+    "mlm-relu": ReluHead,
+    "mlm-linear": LinearHead,
+    "lm": LinearHead,
+    "decoder": Decoder,
+}

@@ -1,0 +1,60 @@
+"""A batch has no padding: it is T tokens, of N sequences end to end, described on the host."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct.autograd.noise import fold
+
+
+class Batch(NamedTuple):
+    """Sequence n is tokens offsets[n]:offsets[n + 1]."""
+
+    ids: np.ndarray  # (T,)
+    offsets: np.ndarray  # (N + 1,)
+    positions: np.ndarray  # (T,)
+    segments: np.ndarray  # (T,)
+    keys: np.ndarray | None = None  # (T,) random keys; with them there is dropout, without them none
+    ranks: tuple[np.ndarray, np.ndarray] | None = None  # who sees whom: the rule is in autograd/attention.py
+    kept: np.ndarray | None = None  # (T, C) true or false: the embeddings are multiplied by it
+
+    @staticmethod
+    def pack(sequences: Sequence[Any], keys: Any = None, segments: Sequence[Any] | None = None) -> "Batch":
+        """Join lists of token ids. `keys`, one for each sequence, turn dropout on."""
+        lengths = np.array([len(ids) for ids in sequences], np.int64)
+        offsets, ids = np.concatenate([[0], np.cumsum(lengths)]), join(sequences)
+        positions = places(offsets)
+        keys = None if keys is None else fold(np.repeat(keys, lengths), positions)
+        return Batch(
+            ids, offsets, positions, np.zeros_like(ids) if segments is None else join(segments), keys
+        )
+
+
+def join(sequences: Sequence[Any]) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.int64), *sequences], dtype=np.int64, casting="unsafe")
+
+
+def owners(offsets: np.ndarray) -> np.ndarray:
+    """(T,): the number of each token's sequence."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def places(offsets: np.ndarray) -> np.ndarray:
+    """(T,): each token's place in its sequence."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
+
+
+def after(memory: Batch, batch: Batch) -> tuple[Batch, np.ndarray]:
+    """Each sequence of `memory` before the same one of `batch`, at negative positions and seen by all.
+
+    Also (T,): where each token of the result is in the two batches end to end.
+    """
+    order = np.argsort(join([owners(memory.offsets), owners(batch.offsets)]), kind="stable")
+    behind = np.arange(len(memory.ids)) - memory.offsets[1:][owners(memory.offsets)]
+    ids, positions, segments = (
+        join(both)[order]
+        for both in ((memory.ids, batch.ids), (behind, batch.positions), (memory.segments, batch.segments))
+    )
+    ranks = batch.ranks and (batch.ranks[0], join([np.full(len(behind), -1), batch.ranks[1]])[order])
+    return Batch(ids, memory.offsets + batch.offsets, positions, segments, ranks=ranks), order

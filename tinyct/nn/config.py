@@ -1,0 +1,55 @@
+"""Every way in which one Transformer differs from another. The defaults are BERT-base."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Config:
+    vocab_size: int
+    width: int = 768
+    layers: int = 12
+    heads: int = 12
+    hidden: int = 3072  # the width inside the feed-forward layer
+    head_size: int = 0  # if it is not width / heads
+    embedding_width: int = 0  # if tokens are embedded at one width and projected to the other (ALBERT)
+    segments: int = 2  # kinds of segment embedding; 0 for none
+
+    # Positions: a learned vector for each, or something added to the attention scores, or both.
+    positions: int = 512  # rows of learned vectors; 0 for none
+    pad_id: int = -1  # RoBERTa keeps that row for its padding token, and counts from the next
+    buckets: int = 0  # a learned score for each range of distances (T5, MPNet)
+    max_distance: int = 128  # all beyond it share a bucket
+    relative: bool = False  # scores from the query and a sinusoid of the distance (XLNet)
+
+    # A block.
+    activation: str = "gelu"
+    gated: bool = False  # the feed-forward layer multiplies its activation by a second product
+    pre_norm: bool = False  # norm before each sublayer and at the very end, not after each
+    rms: bool = False  # norms only rescale
+    eps: float = 1e-12
+    attention_bias: bool = True
+    hidden_bias: bool = True
+    scale_scores: bool = True  # by 1 / sqrt(head size)
+    causal: bool = False
+    cross: bool = False  # a decoder's block also attends to an encoder's output
+
+    # The stack.
+    embedding_norm: bool = True
+    groups: int = 0  # if fewer blocks than layers take turns, each for a run of layers (ALBERT)
+    share: str = ""  # or the blocks differ, but have one "attention" or one "feed-forward" sublayer
+    decoder_layers: int = 0  # if not as many as the encoder's
+    tied: bool = True  # a head that predicts tokens scores them with their embeddings
+    scale_logits: bool = False  # by 1 / sqrt(width)
+
+    dropout: float = 0.1  # on the embeddings, and at `sites`
+    sites: tuple[str, ...] = ("attended", "fed")  # what each sublayer adds; also "hidden" and "final"
+    attention_dropout: float = 0.1  # on the attention weights
+
+    @property
+    def token_width(self) -> int:
+        return self.embedding_width or self.width
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that a sequence may have."""
+        return self.positions - self.pad_id - 1 if self.positions else 1 << 24

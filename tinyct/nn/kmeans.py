@@ -1,0 +1,50 @@
+"""k-means seeded as by Arthur and Vassilvitskii 2007: each new centre is likely to be far from the rest.
+
+N is the number of rows, D their width and K the number of clusters.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+STARTS, STEPS = 10, 100
+BLOCK = 2**20  # distances held at a time
+
+
+def assign(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Each row's cluster (N,), from the best of several starts."""
+    steps = (step for _ in range(STARTS) for step in lloyd(x, seed_centres(x, clusters, rng)))
+    return min(steps, key=lambda step: step[0])[1]
+
+
+def seed_centres(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """(K, D): rows drawn in proportion to their squared distance from the nearest of those drawn before."""
+    squares = np.einsum("nd,nd->n", x, x)
+    chosen, distances = [rng.choice(len(x))], np.full(len(x), np.inf)
+    while len(chosen) < clusters:
+        last = chosen[-1]
+        distances = np.minimum(distances, np.maximum(squares - 2 * (x @ x[last]) + squares[last], 0))
+        chosen.append(rng.choice(len(x), p=distances / distances.sum() if distances.any() else None))
+    return x[chosen]
+
+
+def lloyd(x: np.ndarray, centres: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+    """Assign rows to centres and move centres to means, in turn. Yields each squared error and assignment."""
+    squares, step = np.einsum("nd,nd->n", x, x), max(1, BLOCK // len(centres))
+    assigned = np.full(len(x), -1)
+    for _ in range(STEPS):
+        before, assigned = assigned, np.empty_like(assigned)
+        distances, sums = squares.copy(), np.zeros(centres.shape)
+        for start in range(0, len(x), step):
+            some = slice(start, start + step)
+            gaps = (centres**2).sum(axis=1) - 2 * (x[some] @ centres.T)  # (n, K), less each row's own square
+            assigned[some] = gaps.argmin(axis=1)
+            distances[some] += gaps.min(axis=1)
+            sums += (assigned[some] == np.arange(len(centres))[:, None]).astype(x.dtype) @ x[some]
+        yield float(distances.sum(dtype=np.float64)), assigned
+        if np.array_equal(assigned, before):
+            return
+        sizes = np.bincount(assigned, minlength=len(centres))
+        centres = (sums / np.maximum(sizes, 1)[:, None]).astype(x.dtype)
+        if empty := np.count_nonzero(sizes == 0):  # they start again at the rows that are served worst
+            centres[sizes == 0] = x[np.argsort(-distances)[:empty]]

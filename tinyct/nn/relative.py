@@ -1,0 +1,91 @@
+"""Relative positions: what is added to the score of a query and a key for where they stand to each other."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyct.autograd import Tensor, basic
+from tinyct.autograd.layers import embedding
+from tinyct.backend import array_module
+from tinyct.nn.batch import Batch, owners, places
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Init, Linear
+from tinyct.nn.module import Module
+
+
+class Pairs(NamedTuple):
+    """Every query with every key of its sequence, in the order of attention's dense bias."""
+
+    query: np.ndarray  # its row
+    distance: np.ndarray  # the key's position less the query's
+    apart: np.ndarray  # whether they are in different segments
+
+    @staticmethod
+    def of(queries: Batch, keys: Batch) -> "Pairs":
+        owner = owners(queries.offsets)
+        runs = np.concatenate([[0], np.cumsum(np.diff(keys.offsets)[owner])])  # a run of pairs for each query
+        i = owners(runs)
+        j = keys.offsets[owner][i] + places(runs)
+        return Pairs(i, keys.positions[j] - queries.positions[i], keys.segments[j] != queries.segments[i])
+
+
+class Buckets(Module):
+    """A learned score for each head and range of distances (Raffel et al. 2019). All layers share it."""
+
+    def __init__(self, config: Config, init: Init):
+        self.weight, self.config = Tensor(init(config.buckets, config.heads), requires_grad=True), config
+
+    def forward(self, queries: Batch, keys: Batch) -> tuple[Tensor | None, Tensor | None]:
+        """Attention's `table`; or, for positions that are out of order, its dense `bias`."""
+        c = self.config
+        table = embedding(self.weight, ids=buckets(c.buckets, c.max_distance, c.causal))  # (2R + 1, H)
+        if np.array_equal(queries.positions, places(queries.offsets)):
+            return table.T, None
+        distance = Pairs.of(queries, keys).distance.clip(-c.max_distance, c.max_distance)
+        return None, embedding(table, ids=distance + c.max_distance).T
+
+
+@functools.cache
+def buckets(count: int, reach: int, causal: bool) -> np.ndarray:
+    """For each distance -reach..reach. Near ones have a bucket each, and then buckets widen by a ratio."""
+    distance, each_way = np.arange(-reach, reach + 1), count if causal else count // 2
+    far, near = np.maximum(-distance, 0) if causal else np.abs(distance), each_way // 2
+    # At a bucket's very edge, such as 32, the quotient must not round to just under a whole number.
+    share = np.log(np.maximum(far, 1) / near) / np.log(reach / near) + 1e-9
+    wide = np.minimum(near + (share * (each_way - near)).astype(int), each_way - 1)
+    return np.where(far < near, far, wide) + (0 if causal else each_way) * (distance > 0)
+
+
+class Sinusoids(Module):
+    """Transformer-XL's and XLNet's score (Dai et al. 2019, Yang et al. 2019), for one layer:
+
+        (q_i + u) . k_j  +  (q_i + v) . W r(i - j)  +  (q_i + b) . e(same segment or not)
+
+    r is the sinusoid of a distance. u, v and b are what any query likes, whatever its token.
+    """
+
+    def __init__(self, width: int, inner: int, init: Init):
+        self.u, self.v, self.b = (Tensor(init(inner), requires_grad=True) for _ in range(3))
+        self.distance = Linear(width, inner, bias=False, init=init)
+        self.segment = Tensor(init(2, inner), requires_grad=True)
+
+    def forward(self, q: Tensor, pairs: Pairs, heads: int) -> tuple[Tensor, Tensor]:
+        """q + u, and the other two terms, scaled, as attention's dense bias (H, pairs)."""
+        width, nearest = self.distance.weight.shape[1], pairs.distance.min()
+        behind = -np.arange(nearest, pairs.distance.max() + 1)[:, None]
+        angles = behind * 10000 ** -(np.arange(0, width, 2) / width)
+        r = array_module(q.data).asarray(np.hstack([np.sin(angles), np.cos(angles)]), dtype=self.u.dtype)
+        scale = (q.shape[1] // heads) ** -0.5
+
+        def term(x: Tensor, table: Tensor, entry: np.ndarray) -> Tensor:
+            """(pairs, H): each query meets the whole table (M, H*D), and each pair takes its own entry."""
+            x = basic.transpose(x.reshape(len(x), heads, -1), axes=(1, 0, 2))  # (H, T, D)
+            scores = x @ basic.transpose(table.reshape(len(table), heads, -1) * scale, axes=(1, 2, 0))
+            return embedding(scores.reshape(heads, -1).T, ids=pairs.query * len(table) + entry)
+
+        wide = basic.widen(q)
+        bias = term(wide + self.v, self.distance(Tensor(r)), pairs.distance - nearest)
+        if pairs.apart.any():  # otherwise it adds the same to all of a query's scores
+            bias = bias + term(wide + self.b, self.segment, pairs.apart)
+        return basic.cast(wide + self.u, dtype=q.dtype), bias.T

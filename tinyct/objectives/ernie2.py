@@ -1,0 +1,156 @@
+"""ERNIE 2.0 (Sun et al. 2019, arXiv:1907.12412).
+
+Seven tasks, each with its own head and its own vector added to the input. They arrive one at a time, and
+each stage keeps practising the earlier ones, so that the model learns a new task without forgetting the old.
+
+    loss = CE(the step's task)
+"""
+
+import functools
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tinyct.errors import TinyctError, warn
+from tinyct.nn.batch import join
+from tinyct.objectives.base import Context
+from tinyct.objectives.ernie import STAGES, Knowledge
+from tinyct.objectives.pretraining import Sample, at
+from tinyct.text.connectives import RELATIONS, Connectives
+from tinyct.text.corpus import Corpus
+from tinyct.text.marks import CAPITAL, TOKEN
+from tinyct.text.masking import Random
+from tinyct.text.windows import Window, split
+
+TASKS = ["mlm", "capital", "recurs", "reorder", "distance", "discourse", "relevance"]
+ORDERS = [order for n in (1, 2, 3) for order in itertools.permutations(range(n))]
+SCHEDULES = "continual", "sequential", "joint"
+
+
+@functools.lru_cache(maxsize=1)
+def timetable(tasks: int, steps: int, schedule: str) -> np.ndarray:
+    """Each step's task. All get the same number of steps, S, to within one."""
+    totals = np.bincount(np.arange(steps) % tasks, minlength=tasks)
+    if schedule != "continual":
+        return np.repeat(range(tasks), totals) if schedule == "sequential" else np.arange(steps) % tasks
+    review, stages = totals // (tasks + 1), []  # in every later stage; a task's own stage has the rest
+    for new in range(tasks):
+        counts = [*review[:new], totals[new] - review[new] * (tasks - 1 - new)]
+        spread = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in counts])
+        stages.append(np.repeat(range(new + 1), counts)[np.argsort(spread, kind="stable")])
+    return join(stages)
+
+
+@dataclass(eq=False)
+class ERNIE2(Knowledge):
+    """Seven tasks on words, structure and meaning, learned one after another; needs prose."""
+
+    schedule: str = "continual"
+    relevance: str | None = None  # files of labelled pairs, besides any in the data
+    discourse: str | None = None
+
+    def more_data(self) -> dict[str, Any]:
+        return {"relevance": self.relevance, "discourse": self.discourse}
+
+    def setup(self, context: Context, kinds: int = len(TASKS) - 1) -> None:
+        super().setup(context, kinds)
+        if self.schedule not in SCHEDULES:
+            raise TinyctError(f"schedule is one of {', '.join(SCHEDULES)}, not {self.schedule!r}")
+        corpus, tokenizer = self.corpus, self.encoder.tokenizer
+        self.connectives = functools.cache(lambda corpus: Connectives(corpus, tokenizer))
+        self.labels = {
+            task: sorted({pair.label for pair in corpus.pairs.get(task, ())}) for task in TASKS[5:]
+        }
+        self.cased = tokenizer.encode("A") != tokenizer.encode("a")
+        capitals = any((part["kind"] == CAPITAL).any() for _, part in corpus.parts())
+        classes = {"capital": 2 * capitals, "recurs": 2, "reorder": len(ORDERS), "distance": 3}
+        classes["discourse"] = len(self.labels["discourse"]) or len(RELATIONS) * bool(
+            self.connectives(corpus)
+        )
+        classes["relevance"] = (count := len(self.labels["relevance"])) + (count in (1, 2))
+        for task, count in classes.items():
+            if count > 1:
+                self.heads[task] = self.classifier(context, count)
+            else:
+                need = "the text has no capitals" if task == "capital" else f"give --set {task}=FILE"
+                warn(f"the {task} task is left out: {need}")
+        self.modes = list(self.heads)
+
+    def at_step(self, step: int, steps: int) -> None:
+        self.mode = self.modes[timetable(len(self.modes), steps, self.schedule)[step] if step < steps else 0]
+
+    def sample(self, window: Window, rng: Random) -> Sample:
+        if self.mode == "mlm":
+            return self.knowledge(window, STAGES[rng.integers(3)], rng)
+        if self.mode in ("capital", "recurs"):
+            tokens, answers = self.capital(window, rng) if self.mode == "capital" else self.recurs(window)
+            tokens["name"] = answers  # so that they are framed with their tokens
+            tokens, segments = self.frame(tokens)
+            targets = {self.mode: at(self.masker.is_ordinary[tokens["id"]], tokens["name"])}
+        else:
+            make = {"reorder": self.reorder, "distance": self.distance}.get(self.mode, self.labelled)
+            *parts, label = make(window, rng)
+            tokens, segments = self.frame(*parts)
+            targets = {} if label is None else self.whole(len(tokens), **{self.mode: label})
+        return Sample(tokens["id"], segments, targets, more=TASKS.index(self.mode))
+
+    def capital(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
+        """Was this word capitalised? A cased model gets it in lower case, or it could just look."""
+        tokens, tokenizer, ids, answers = np.concatenate(window.pair(rng)), self.encoder.tokenizer, [], []
+        for start, stop in self.masker.words(tokens):
+            word, was = tokens["id"][start:stop].tolist(), tokens["kind"][start] == CAPITAL
+            ids += tokenizer.locate(tokenizer.decode(word).lower())[0] if was and self.cased else word
+            answers += [was] * (len(ids) - len(answers))
+        room = self.room(tokenizer, self.tokenize.max_length)
+        return unmarked(ids[:room]), np.array(answers[:room])
+
+    def recurs(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Is this token also somewhere else in its document? If so, it is likely what the text is about."""
+        tokens = window.tokens.copy()
+        others = [window.around(4096, 0)["id"][: -len(tokens)], window.around(0, 4096)["id"][len(tokens) :]]
+        return tokens, np.isin(tokens["id"], join(others))
+
+    def reorder(self, window: Window, rng: Random) -> tuple[Any, ...]:
+        label = int(rng.integers(len(ORDERS)))
+        parts = split(np.concatenate(window.pair(rng)), len(ORDERS[label]), rng)
+        return *(parts[n] for n in ORDERS[label]), label
+
+    def distance(self, window: Window, rng: Random) -> tuple[Any, ...]:
+        """0 for neighbours, 1 for the same document, 2 for another."""
+        (first, second), label, document = window.pair(rng), int(rng.integers(3)), window.document
+        if label == 1 and len(document) > 3:
+            gap = rng.integers(2, len(document) - 1)
+            return (
+                window.tokens,
+                window.of[document[(window.n - document.start + gap) % len(document)]].tokens,
+                1,
+            )
+        return (first, window.elsewhere(rng).pair(rng)[1], 2) if label == 2 else (first, second, 0)
+
+    def labelled(self, window: Window, rng: Random) -> tuple[Any, ...]:
+        """One of the user's pairs. Relevance gets a third class, a random title, unless it has three."""
+        corpus: Corpus = window.of.corpus
+        labels, pairs = self.labels[self.mode], corpus.pairs.get(self.mode)
+        room = self.room(self.encoder.tokenizer, self.tokenize.max_length) // 2
+        if not labels and (found := self.connectives(corpus)):
+            return found.pair(rng.integers(len(found)), room)
+        if not labels or not pairs:  # held-out prose may have none
+            return window.tokens, None
+        pair, other = (pairs[n] for n in rng.integers(len(pairs), size=2))
+        label = labels.index(pair.label) if pair.label in labels else None
+        if (
+            self.mode == "relevance"
+            and len(labels) < 3
+            and other.first != pair.first
+            and rng.random() < 1 / 3
+        ):
+            pair, label = pair._replace(second=other.second), len(labels)
+        return *(unmarked(self.tokenize.bare(text, room)) for text in (pair.first, pair.second)), label
+
+
+def unmarked(ids: list[int]) -> np.ndarray:
+    tokens = np.zeros(len(ids), TOKEN)
+    tokens["id"] = ids
+    return tokens

@@ -1,0 +1,152 @@
+"""ERNIE with entities (Zhang et al. 2019, arXiv:1905.07129).
+
+Each mention of an entity brings that entity's vector from a knowledge graph. In the upper half of the
+layers the entities attend to each other, and meet their tokens w in the feed-forward layer:
+
+    h = GELU(W_t w + W_e e + b);   w' = LN(w + U_t h);   e' = LN(e + U_e h)
+
+With e = 0 that is BERT's own feed-forward layer, so the saved model is a plain one. Some entities are hidden
+or swapped, and the mention must pick the right one out of the batch's.
+
+    loss = BERT's  +  CE(W h_mention . entity vectors, entity)
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.autograd.basic import cast, widen
+from tinyct.autograd.layers import embedding, sum_by
+from tinyct.backend import to_device
+from tinyct.errors import TinyctError, warn
+from tinyct.io.source import Source
+from tinyct.io.word_vectors import read_vectors
+from tinyct.nn.batch import Batch, join
+from tinyct.nn.block import Block, Dropouts, MultiHeadAttention
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Init, LayerNorm, Linear
+from tinyct.nn.module import Module
+from tinyct.objectives.base import Context
+from tinyct.objectives.bert import BERT
+from tinyct.objectives.pretraining import Predictions, Sample
+from tinyct.text.corpus import Corpus
+from tinyct.text.marks import BEGINS, name_hash
+from tinyct.text.masking import Random
+from tinyct.text.windows import Window
+
+WIDTH, HEADS, MOST = 100, 4, 100_000  # the width and the number are for entities that are derived
+
+
+class Shown(NamedTuple):
+    rows: np.ndarray  # of the tokens that are given an entity
+    entities: np.ndarray
+    candidates: np.ndarray | None = None  # the whole batch's, however it is split
+
+
+class Fusion(Module):
+    """The entities' half of a layer."""
+
+    def __init__(self, width: int, hidden: int, init: Init):
+        self.attention = MultiHeadAttention(Config(0, width, heads=HEADS, head_size=-(-width // HEADS)), init)
+        self.attention_norm, self.expand = LayerNorm(width), Linear(width, hidden, bias=False, init=init)
+        self.contract, self.output_norm = Linear(hidden, width, init=init), LayerNorm(width)
+
+
+@dataclass(eq=False)
+class ERNIEEntities(BERT):
+    """BERT, with entities' vectors fused into its upper layers; needs prose, and takes spans and vectors."""
+
+    vectors: str | None = None  # a file in word2vec's text format
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        corpus = self.corpus
+        if not corpus.has_entities:
+            warn("no entity spans were given, so runs of capitalised words stand in")
+        self.names, self.table = (
+            given_entities(self.vectors, corpus) if self.vectors else derived_entities(corpus)
+        )
+        c, width = self.config, self.table.shape[1]
+        self.fusions = [Fusion(width, c.hidden, context.init) for _ in range(c.layers - c.layers // 2)]
+        self.heads["entity"] = Linear(c.width, width, init=context.init)
+
+    def sample(self, window: Window, rng: Random) -> Sample:
+        sample, tokens = self.with_tokens(window, rng)
+        rows = np.flatnonzero(tokens["entity"] == BEGINS)
+        entities = self.names.searchsorted(tokens["name"][rows]).clip(max=len(self.names) - 1)
+        known = self.names[entities] == tokens["name"][rows]
+        rows, entities, draws = rows[known], entities[known], rng.random(known.sum())
+        sample.targets["entity"] = rows, entities
+        given = np.where(draws < 0.05, rng.integers(len(self.names), size=len(rows)), entities)
+        return sample._replace(
+            more=Shown(rows[draws < 0.85], given[draws < 0.85])
+        )  # the other 15% are hidden
+
+    def prepare(self, examples: Sequence[Window], keys: np.ndarray) -> list[Sample]:
+        batch = super().prepare(examples, keys)
+        candidates = np.unique(join([sample.targets["entity"][1] for sample in batch]))
+        return [sample._replace(more=sample.more._replace(candidates=candidates)) for sample in batch]
+
+    def look_up(self, entities: np.ndarray) -> Tensor:
+        """The vectors are frozen, and stay on the host until they are needed."""
+        return Tensor(
+            to_device(self.table[entities].astype(self.heads["entity"].weight.dtype), self.encoder.device)
+        )
+
+    def run(self, packed: Batch, batch: list[Sample]) -> Tensor:
+        rows = join([offset + sample.more.rows for sample, offset in zip(batch, packed.offsets)])
+        offsets = np.cumsum([0, *(len(sample.more.rows) for sample in batch)])
+        e, first = self.look_up(join([sample.more.entities for sample in batch])), self.config.layers // 2
+
+        def think(block: Block, x: Tensor, noise: Dropouts) -> tuple[Tensor, Tensor]:
+            nonlocal e
+            if noise.depth <= first or not len(rows):
+                return block.think(x, noise)
+            fusion = self.fusions[noise.depth - 1 - first]
+            e = fusion.attention_norm(fusion.attention(e, e, offsets=offsets), residual=e)
+            x, hidden = block.think(
+                x, noise, cast(sum_by(fusion.expand(e), ids=rows, count=len(x)), dtype=x.dtype)
+            )
+            e = fusion.output_norm(fusion.contract(widen(embedding(hidden, ids=rows))), residual=e)
+            return x, hidden
+
+        return self.encoder.transformer(packed, self.encoder.dtype, think=think)
+
+    def read(self, states: Tensor, packed: Batch, batch: list[Sample]) -> Predictions:
+        predictions, candidates = super().read(states, packed, batch), batch[0].more.candidates
+        if "entity" in predictions:
+            x, entities = predictions["entity"]
+            predictions["entity"] = widen(x) @ self.look_up(candidates).T, candidates.searchsorted(entities)
+        return predictions
+
+
+def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+    """The hashes of their names, sorted, and their vectors."""
+    names, vectors = read_vectors(Source(path))
+    hashes, first = np.unique(np.array([*map(name_hash, names)], np.uint64), return_index=True)
+    known, mentions = np.sum([(np.isin(each, hashes).sum(), len(each)) for each in _mentions(corpus)], axis=0)
+    if not known:
+        raise TinyctError(f"{path} has a vector for none of the {mentions:,} entities that the text mentions")
+    if known < mentions:
+        warn(f"{path} has no vector for {mentions - known:,} of {mentions:,} mentions, which are plain text")
+    return hashes, vectors[first]
+
+
+def derived_entities(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest names, with random vectors."""
+    hashes, counts = np.unique(next(_mentions(corpus)), return_counts=True)
+    hashes = np.union1d(hashes[np.argsort(-counts, kind="stable")[:MOST]], np.zeros(1, np.uint64))
+    knowledge = (
+        "random ones stand in, which tell names apart and know nothing"
+        if len(counts)
+        else "there are no names either"
+    )
+    warn(f"no entity vectors were given (--set vectors=FILE): {knowledge}")
+    return hashes, np.random.default_rng(0).standard_normal((len(hashes), WIDTH), np.float32)
+
+
+def _mentions(corpus: Corpus) -> Iterator[np.ndarray]:
+    return (part["name"][part["entity"] == BEGINS] for _, part in corpus.parts())

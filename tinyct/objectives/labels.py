@@ -1,0 +1,42 @@
+"""What objectives make of their examples' labels, and of texts that repeat."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from tinyct.errors import TinyctError
+from tinyct.objectives.base import Example, Item
+
+
+def classes(examples: Sequence[Example]) -> dict[str, int]:
+    """Each label's number. Labels that are numbers keep their order, and 0, 1, 2 their values."""
+    names = sorted(
+        {e.label for e in examples}, key=lambda name: (len(name) if name.isdecimal() else 99, name)
+    )
+    if len(names) < 2:
+        raise TinyctError(f"training needs at least two classes, and every label is {names[0]!r}")
+    return {name: n for n, name in enumerate(names)}
+
+
+def score_range(examples: Sequence[Example]) -> tuple[float, float]:
+    """The scores that stand for 0 and for 1: those very numbers, unless some score lies outside them."""
+    low, high = min(e.label for e in examples), max(e.label for e in examples)
+    if low == high:
+        raise TinyctError(f"training needs pairs with different scores, and every score is {low:g}")
+    return (0, 1) if low >= 0 and high <= 1 else (low, high)
+
+
+def duplicates(batch: list[Item]) -> np.ndarray:
+    """A label for each item, equal where items share an anchor or a positive: they are no negatives."""
+    leader = list(range(len(batch)))
+
+    def find(n: int) -> int:
+        while leader[n] != n:
+            leader[n] = n = leader[leader[n]]
+        return n
+
+    first_seen: dict[Hashable, int] = {}
+    for n, item in enumerate(batch):
+        for view in item.views[:2]:
+            leader[find(n)] = find(first_seen.setdefault(view.source, n))
+    return np.array([find(n) for n in range(len(batch))])

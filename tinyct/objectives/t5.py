@@ -1,0 +1,65 @@
+"""T5's span corruption (Raffel et al. 2019, arXiv:1910.10683).
+
+Cut spans out of a text, and leave a sentinel in the place of each. The decoder writes only what is missing:
+
+    a b c d e f   ->   input  a X d Y     target  X b c Y e f Z
+
+    loss = -mean_t log p(target_t | input, target_1 .. target_(t-1))
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyct.errors import TinyctError, warn
+from tinyct.nn.batch import join
+from tinyct.objectives.base import Context
+from tinyct.objectives.pretraining import Sample
+from tinyct.objectives.seq2seq import SENTINEL, EncoderDecoder
+from tinyct.text.masking import Random
+from tinyct.text.windows import Window
+
+
+@dataclass(eq=False)
+class T5(EncoderDecoder):
+    """Write out the spans that were cut from a text, with a decoder; needs prose."""
+
+    span: float = 3.0  # their mean length, in tokens
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        if self.span < 1:
+            raise TinyctError(f"span should be at least 1, not {self.span}")
+        spare = (
+            self.encoder.tokenizer.id_of(form.format(n))
+            for form in (SENTINEL, "[unused{}]")
+            for n in range(100)
+        )
+        self.sentinels = [token for token in spare if token is not None]
+        if len(self.sentinels) < 2:
+            counts = self.corpus.counts[self.masker.ordinary]
+            self.sentinels = self.masker.ordinary[
+                np.argsort(counts, kind="stable")[: min(100, len(counts) // 4)]
+            ].tolist()
+            warn(f"the vocabulary has no sentinels, so its {len(self.sentinels)} rarest tokens stand in")
+
+    def sample(self, window: Window, rng: Random) -> Sample:
+        ids = window.tokens["id"]
+        L, room = len(ids), self.tokenize.max_length - 2
+        gone = min(max(round(self.rate * L), 1), L - 1)
+        count = min(
+            max(round(gone / self.span), 1), gone, L - gone, len(self.sentinels) - 1, max(room - gone, 1)
+        )
+        if not count:  # a lone token
+            return self.translation(ids, self.sentinels[:1])
+        sizes = np.stack([partition(L - gone, count, rng), partition(gone, count, rng)], axis=1)
+        pieces, marks = np.split(ids, sizes.cumsum()[:-1]), [[token] for token in self.sentinels]
+        source = join([part for both in zip(pieces[::2], marks) for part in both])
+        return self.translation(
+            source, join([*(part for both in zip(marks, pieces[1::2]) for part in both), marks[count]])
+        )
+
+
+def partition(total: int, count: int, rng: Random) -> np.ndarray:
+    """`count` numbers, each at least 1, that add up to `total`; every such list is as likely."""
+    return np.diff([0, *np.sort(1 + rng.choice(total - 1, count - 1, replace=False)), total])

@@ -1,0 +1,57 @@
+"""How well pretraining's tasks are done on unseen prose, beside a model that ignores its input."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import no_grad
+from tinyct.autograd.basic import widen
+from tinyct.autograd.noise import fold
+from tinyct.backend import to_host
+from tinyct.models.heads import Classifier, LinearHead
+from tinyct.objectives.pretraining import Pretraining
+
+MOST, BATCH = 1024, 16  # windows, spread evenly over the text
+
+
+def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dict[str, float]:
+    """For each task: its loss and accuracy (0 to 100), and those of the baseline.
+
+    For tokens the baseline is their frequency in the training text, and special tokens are not scored.
+    For labels it is their frequency among these very targets.
+    """
+    rows = np.unique(np.linspace(0, len(examples) - 1, MOST).astype(int))
+    unigram = (counts := objective.corpus.counts + 1) / counts.sum()
+    scores: dict[str, list[np.ndarray]] = defaultdict(list)
+    labels: dict[str, Counter[int]] = defaultdict(Counter)
+    for objective.mode in objective.modes:  # noqa: B020
+        for some in np.array_split(rows, -(-len(rows) // BATCH)):
+            batch = objective.prepare([examples[n] for n in some], fold(0, some))
+            with no_grad():
+                predictions = objective.predict([sample._replace(key=None) for sample in batch])
+            for task, (logits, answers) in predictions.items():
+                name = task if objective.mode in ("", task) else f"{objective.mode}_{task}"
+                x, head = to_host(widen(logits).data), objective.heads[task]
+                if isinstance(head, LinearHead):
+                    x, answers = (a[objective.masker.is_ordinary[answers]] for a in (x, answers))
+                elif isinstance(head, Classifier):
+                    labels[name].update(answers.tolist())
+                prior = unigram if isinstance(head, LinearHead) else np.bincount(answers) / len(answers)
+                x = x - x.max(axis=1, keepdims=True)
+                loss = np.log(np.exp(x).sum(axis=1)) - x[np.arange(len(x)), answers]
+                right = (100 * (x.argmax(axis=1) == answers), 100 * (prior.argmax() == answers))
+                scores[name].append(np.stack([loss, right[0], -np.log(prior[answers]), right[1]], axis=1))
+
+    result = {}
+    for name, parts in scores.items():
+        if not len(table := np.concatenate(parts)):
+            continue
+        means = table.mean(axis=0).tolist()
+        if name in labels:  # they mean the same in every batch, unlike a choice among the batch's entities
+            shares = np.array([*labels[name].values()]) / len(table)
+            means[2:] = float(-shares @ np.log(shares)), float(100 * shares.max())
+        keys = "loss", "accuracy", "baseline_loss", "baseline_accuracy"
+        result |= {f"{name}_{key}": mean for key, mean in zip(keys, means)}
+    return result

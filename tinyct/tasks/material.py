@@ -1,0 +1,152 @@
+"""What a run learns from and is evaluated on: rows of texts and labels, or prose."""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import json
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.io.layouts import LAYOUTS
+from tinyct.io.prose import DOCUMENT, Line, Pair, from_items, read_prose
+from tinyct.io.source import Source
+from tinyct.objectives import Classify, Objective
+from tinyct.objectives.base import Example
+from tinyct.objectives.pretraining import Pretraining
+from tinyct.tasks import sts
+from tinyct.tasks.classifying import evaluate_classifier
+from tinyct.tasks.data import is_file, load_examples, load_scored_pairs
+from tinyct.tasks.held_out import evaluate_pretraining
+from tinyct.text.corpus import PREFIX, Corpus, Prose
+from tinyct.text.tokenizer import Tokenizer
+from tinyct.training import state
+from tinyct.training.ranks import Ranks
+
+
+class Rows:
+    def __init__(self, objective: Objective, data: Any, reading: dict[str, Any]) -> None:
+        rows, layouts = load_examples(data, objective.accepts(), **reading), objective.accepts()
+        if not rows or (objective.contrasts and all(row == rows[0] for row in rows)):
+            raise TinyctError("training needs at least two different examples, to be each other's negatives")
+        labelled = LAYOUTS[layouts[0]].texts < len(LAYOUTS[layouts[0]].roles)
+        self.rows = [Example(row[:-1], row[-1]) if labelled else Example(row) for row in rows]
+        digest = hashlib.sha256()
+        for row in rows:
+            digest.update(json.dumps(row).encode())
+        self.fingerprint = f"{len(rows)} examples ({digest.hexdigest()[:12]})"
+
+    def texts(self) -> Iterator[str]:
+        return (text for row in self.rows for text in row.texts)
+
+    @contextlib.contextmanager
+    def examples(self, tokenizer: Tokenizer, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+        yield self.rows, None
+
+
+class Text:
+    def __init__(self, objective: Pretraining, data: Any, reading: dict[str, Any], more: bool = True) -> None:
+        paired = "pair" in objective.layouts
+        if is_file(data):
+            items = read_prose(Source(data, **reading), paired)
+        elif not isinstance(data, Iterable) or isinstance(data, bytes | Mapping) or hasattr(data, "columns"):
+            raise TinyctError(f"the data should be a path or a list of lines, not {type(data).__name__}")
+        else:
+            items = from_items(data)
+        files = [_more(kind, path) for kind, path in objective.more_data().items() if path and more]
+        self.objective, self.prose = objective, Prose(itertools.chain(items, *files))
+        if not any(text.strip() for text in self.texts()):
+            raise TinyctError(f"{Source(data).name if is_file(data) else 'the data'} holds no text")
+        self.fingerprint = self.prose.fingerprint
+
+    def texts(self) -> Iterator[str]:
+        return (line.text for line in self.prose)
+
+    @contextlib.contextmanager
+    def examples(self, tokenizer: Tokenizer, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+        """The tokens lie in `out` while there is a run to resume. A rank without them makes its own."""
+        name, keep, is_new = Corpus.name(self.prose, tokenizer), False, out and not out.exists()
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+            try:
+                if not ranks.rank:
+                    corpus = Corpus(self.prose, tokenizer, (out or Path(temporary)) / name)
+                ranks.gather(None)
+                if ranks.rank:
+                    folder = out if out and (out / name).exists() else Path(temporary)
+                    corpus = Corpus(self.prose, tokenizer, folder / name)
+                yield self.objective.cut(corpus, tokenizer, length), corpus
+            except BaseException:
+                keep = bool(out and (out / state.FILE).exists())
+                raise
+            finally:
+                with contextlib.suppress(OSError):
+                    if out and not ranks.rank and not keep:
+                        for path in out.glob(PREFIX + "*"):
+                            path.unlink()
+                        if is_new:
+                            out.rmdir()  # unless something has been saved
+
+
+def _more(kind: str, path: str) -> Iterator[Line | Pair]:
+    if kind != "dialogues":
+        yield from (Pair(kind, *row) for row in load_examples(path, ("labelled pair",)))
+        return
+    for item in read_prose(Source(path)):
+        if isinstance(item, Line) and item.opens == DOCUMENT:
+            raise TinyctError(
+                f'{path}: dialogues are JSON Lines, each such as {{"turns": ["Hi.", "Hello."]}}'
+            )
+        yield item
+
+
+def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> Rows | Text:
+    return (
+        Text(objective, data, reading)
+        if isinstance(objective, Pretraining)
+        else Rows(objective, data, reading)
+    )
+
+
+def load_evaluation(objective: Objective, data: Any) -> Callable[[], dict[str, float]]:
+    """Scored pairs; or, for a classifier or for pretraining, held-out data of its own kind."""
+    try:
+        if isinstance(objective, Classify):
+            rows = load_examples(data, objective.layouts)
+            return _repeated(lambda: evaluate_classifier(objective.encoder, rows))
+        if isinstance(objective, Pretraining):
+            return _repeated(_held_out(objective, Text(objective, data, {}, more=False)))
+        pairs = load_scored_pairs(data)
+    except TinyctError as error:
+        try:
+            pairs = load_scored_pairs(data)
+        except TinyctError:
+            raise error from None
+    return _repeated(lambda: sts.evaluate_sts(objective.encoder, pairs))
+
+
+def _held_out(objective: Pretraining, text: Text) -> Callable[[], dict[str, float]]:
+    @functools.cache
+    def examples() -> Sequence[Any]:
+        with text.examples(
+            objective.encoder.tokenizer, objective.tokenize.max_length, None, Ranks()
+        ) as found:
+            return found[0]  # a mapped file outlives its name
+
+    return lambda: evaluate_pretraining(objective, examples())
+
+
+def _repeated(evaluate: Callable[[], dict[str, float]]) -> Callable[[], dict[str, float]]:
+    """It runs again and again on the same data, so it warns only the first time."""
+    calls = itertools.count()
+
+    def quietly() -> dict[str, float]:
+        with warnings.catch_warnings():
+            if next(calls):
+                warnings.simplefilter("ignore", TinyctWarning)
+            return evaluate()
+
+    return quietly

@@ -1,0 +1,111 @@
+"""A corpus of any size: read once, tokenised once into a file, and from then on memory-mapped."""
+
+import hashlib
+import itertools
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tinyct.errors import TinyctError
+from tinyct.io.atomic import write_file
+from tinyct.io.prose import DOCUMENT, SENTENCE, Line, Pair
+from tinyct.text.collocations import PART, join_characters, join_words
+from tinyct.text.marks import TOKEN, mark
+from tinyct.text.tokenizer import Tokenizer
+
+PREFIX = ".corpus-"
+BLOCK = 1 << 16  # characters tokenised at a time
+
+
+class Prose:
+    """The lines, set aside in a temporary file: a pipe can be read only once, and they are needed twice."""
+
+    def __init__(self, items: Iterable[Line | Pair]) -> None:
+        self.pairs: dict[str, list[Pair]] = defaultdict(list)  # these few stay in memory
+        self.has_phrases = self.has_entities = False
+        self.file, digest, count = tempfile.TemporaryFile(), hashlib.sha256(), 0  # noqa: SIM115
+        try:
+            for item in items:
+                digest.update(json.dumps(item).encode())
+                for line in self._lines(item):
+                    self.file.write(json.dumps(line).encode() + b"\n")
+                    count += 1
+            self.file.flush()
+        except OSError as error:
+            raise TinyctError(f"cannot keep the text in {tempfile.gettempdir()}: {error.strerror}") from error
+        self.fingerprint = f"{count} lines ({digest.hexdigest()[:12]})"
+
+    def _lines(self, item: Line | Pair) -> Iterator[Line]:
+        if isinstance(item, Pair):
+            self.pairs[item.kind].append(item)
+            yield from (Line(text, DOCUMENT) for text in (item.first, item.second) if item.kind == "paired")
+        elif item.phrases or item.entities:
+            self.has_phrases |= bool(item.phrases)
+            self.has_entities |= bool(item.entities)
+            yield item
+        else:  # a huge line goes in pieces, cut at a space if there is one
+            start = 0
+            while start < len(text := item.text):
+                end = start + BLOCK
+                end = text.rfind(" ", start + 1, end) + 1 or end if end < len(text) else end
+                yield item._replace(text=text[start:end], opens=SENTENCE if start else item.opens)
+                start = end
+
+    def __iter__(self) -> Iterator[Line]:
+        self.file.seek(0)
+        return (Line(*json.loads(row)) for row in self.file)
+
+    def __del__(self) -> None:
+        self.file.close()
+
+
+class Corpus:
+    """`tokens` is a read-only array of marks.TOKEN. If `path` exists, it is used as it is."""
+
+    def __init__(self, prose: Prose, tokenizer: Tokenizer, path: Path) -> None:
+        self.pairs, self.has_phrases, self.has_entities = prose.pairs, prose.has_phrases, prose.has_entities
+        if not path.exists():
+            with write_file(path) as file:
+                for lines in _blocks(prose):
+                    file.write(mark(lines, tokenizer, not prose.has_entities).tobytes())
+                if not file.tell():
+                    raise TinyctError("the data holds no text")
+                file.flush()
+                tokens = np.memmap(file.name, TOKEN, "r+")
+                join_characters(tokens)
+                if not prose.has_phrases:
+                    join_words(tokens)
+                tokens.flush()
+                del tokens
+        self.tokens = np.asarray(np.memmap(path, TOKEN, "r"))
+        self.counts = sum(np.bincount(part["id"], minlength=tokenizer.vocab_size) for _, part in self.parts())
+
+    @staticmethod
+    def name(prose: Prose, tokenizer: Tokenizer) -> str:
+        """It changes with the text, with the tokenizer and with the layout of a token."""
+        sample = [tokenizer.encode(line.text, 256) for line in itertools.islice(prose, 1000)]
+        return (
+            PREFIX
+            + hashlib.sha256(
+                f"{TOKEN} {prose.fingerprint} {tokenizer.vocab_size} {sample}".encode()
+            ).hexdigest()[:16]
+        )
+
+    def parts(self) -> Iterator[tuple[int, np.ndarray]]:
+        """For a pass over all the tokens in bounded memory: where each part starts, and the part."""
+        return ((start, self.tokens[start : start + PART]) for start in range(0, len(self.tokens), PART))
+
+
+def _blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    block, size = [], 0
+    for line in lines:
+        block.append(line)
+        if (size := size + len(line.text)) >= BLOCK:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block

@@ -1,0 +1,98 @@
+"""Tokenise lines of prose, and mark on each token what the masking rules need to know of its text."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from tinyct.io.prose import SENTENCE, Line
+from tinyct.text.tokenizer import Tokenizer
+
+TOKEN = np.dtype(
+    [
+        ("id", "<i4"),
+        ("opens", "u1"),  # nothing, a WORD, or a SENTENCE, DOCUMENT or DIALOGUE; each implies those before
+        ("kind", "u1"),  # of its first character
+        ("role", "u1"),
+        ("phrase", "u1"),  # outside any, BEGINS or GOES_ON
+        ("entity", "u1"),  # likewise
+        ("name", "<u8"),  # on an entity's first token, the hash of its name
+    ]
+)
+WORD = 1
+BEGINS, GOES_ON = 1, 2
+KINDS = " .aAHh"  # space, punctuation, other letters and digits, capitals; Chinese, and where it has spaces
+SPACE, PUNCTUATION, LETTER, CAPITAL, HAN, SPACED_HAN = range(6)
+
+# A full stop after a short or a capitalised word, as in "Dr. No", is left alone.
+SENTENCE_END = re.compile(
+    r"""(?:\b[a-z]{3,20}|[\d)"”])[.!?]+["”’)]?\s+(?=["“]?[A-Z])| [.!?] |[。！？]+[”」』]?"""
+)
+# Written in KINDS: capitalised words in a row.
+CAPITALS = re.compile("(?<![aA])A[aA]*(?: A[aA]*)*")
+
+
+class _Kinds(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        han = 0x3400 <= code <= 0x9FFF or 0xF900 <= code <= 0xFAFF or 0x20000 <= code <= 0x323AF
+        kind = (
+            "H" if han else "A" if char.isupper() else "." if unicodedata.category(char)[0] in "PS" else "a"
+        )
+        return self.setdefault(code, " " if char.isspace() else kind)
+
+
+_kinds = _Kinds()
+
+
+def name_hash(name: str) -> int:
+    """Case, and underscores for spaces, make no difference."""
+    plain = " ".join(name.replace("_", " ").casefold().split())
+    return int.from_bytes(hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).digest(), "little")
+
+
+def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np.ndarray:
+    """The lines' TOKENs. With `find_entities`, each run of capitalised words is taken for one."""
+    text, shape = " ".join(line.text for line in lines), " ".join(_shape(line.text) for line in lines)
+    ids, places = tokenizer.locate(text)
+    tokens, starts = np.zeros(len(ids), TOKEN), np.array(places, np.int64)
+    kinds = np.frombuffer(f" {shape} ".translate({ord(k): n for n, k in enumerate(KINDS)}).encode(), np.uint8)
+    before, here = kinds[starts], kinds[starts + 1]
+    letters = np.isin(before, (LETTER, CAPITAL)) & np.isin(here, (LETTER, CAPITAL))
+    within = letters | ((before == SPACED_HAN) & (here == SPACED_HAN)) | (np.diff(starts, prepend=-1) == 0)
+    tokens["id"], tokens["kind"], tokens["opens"] = ids, here, ~within
+
+    def opens(places: Sequence[int], what: int | list[int]) -> None:
+        levels = np.append(tokens["opens"], 0)  # the last line may have no tokens
+        np.maximum.at(levels, starts.searchsorted(places), what)
+        tokens["opens"] = levels[:-1]
+
+    def span(field: str, start: int, end: int, name: str = "") -> None:
+        run = tokens[slice(*starts.searchsorted((start, end)))]
+        if len(run) and not run[field].any():  # of spans that overlap, the first stands
+            run[field], run[field][0] = GOES_ON, BEGINS
+            if field == "entity":
+                run["name"][0] = name_hash(name or text[start:end])
+
+    offsets = np.cumsum([0, *(len(line.text) + 1 for line in lines)])[:-1].tolist()
+    opens([found.end() for found in SENTENCE_END.finditer(text)], SENTENCE)
+    opens(offsets, [line.opens for line in lines])
+    tokens["role"] = np.array([line.role for line in lines])[np.searchsorted(offsets, starts, "right") - 1]
+    sentences = set(starts[tokens["opens"] >= SENTENCE].tolist())
+    for line, at in zip(lines, offsets):
+        for field, spans in ("phrase", line.phrases), ("entity", line.entities):
+            for start, end, *name in spans:
+                span(field, at + start, at + end, *name)
+        for found in CAPITALS.finditer(shape, at, at + len(line.text)) if find_entities else ():
+            # A sentence's first word has a capital anyway, and so has "I".
+            if " " in found[0] or (found.start() not in sentences and len(found[0]) > 1):
+                span("entity", *found.span())
+    return tokens
+
+
+def _shape(text: str) -> str:
+    """Each character's kind. Chinese with a space after every few characters has been cut into words."""
+    shape = text.translate(_kinds)
+    return shape.replace("H", "h") if 8 * shape.count("H H") >= shape.count("H") else shape

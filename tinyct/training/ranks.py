@@ -1,0 +1,83 @@
+"""Several processes that train one model, as `mpiexec -n N` starts them. Alone, all this does nothing.
+
+Each holds the whole model and takes every step. They share out only the embedding of a batch.
+"""
+
+import contextlib
+import importlib
+import os
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.autograd import Tensor
+from tinyct.errors import TinyctError, TinyctWarning, require
+
+
+class Ranks:
+    def __init__(self, world: Any = None) -> None:
+        """`world` is an MPI communicator."""
+        self.world, self.rank, self.size = world, world.rank if world else 0, world.size if world else 1
+        self.stopped_together = False
+
+    def share(self, items: Sequence[Any]) -> Sequence[Any]:
+        """This rank's run of the items. Of a last, small batch it may be empty."""
+        return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
+
+    def gather(self, value: Any) -> list[Any]:
+        """Each rank's value, on every rank. No one returns before all have called."""
+        return self.world.allgather(value) if self.world else [value]
+
+    def copy_first(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.world else ():
+            values = np.array(backend.to_host(tensor.data), order="C")
+            self.world.Bcast(values)
+            tensor.data = backend.to_device(values, backend.device_of(tensor.data))
+
+    def add_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """One rank adds them up and tells the others, so that all have the same bits and never drift."""
+        if not self.world:
+            return
+        used = np.any(self.gather([p.grad is not None for p in parameters]), axis=0)
+        for p in (p for p, is_used in zip(parameters, used) if is_used):
+            mine = (
+                np.zeros(p.shape, p.dtype)
+                if p.grad is None
+                else np.ascontiguousarray(backend.to_host(p.grad))
+            )
+            total = np.empty(p.shape, p.dtype)
+            self.world.Reduce(mine, total)
+            self.world.Bcast(total)
+            p.grad = backend.to_device(total, backend.device_of(p.data))
+
+    def threads(self) -> int | None:
+        """The ranks of one machine share its cores."""
+        each = max((os.cpu_count() or 1) // backend.launch().local_size, 1)
+        return min(each, backend.thread_count()) if self.world else None
+
+
+@contextlib.contextmanager
+def joined() -> Iterator[Ranks]:
+    """The first rank speaks for all. A rank that fails ends the job, or the rest would wait for ever."""
+    if (size := backend.launch().size) == 1:
+        yield Ranks()
+        return
+    ranks = Ranks(require("mpi4py.MPI", "mpi", "training under mpiexec").COMM_WORLD)
+    if ranks.size != size:
+        raise TinyctError(
+            f"mpiexec started {size} processes and mpi4py sees {ranks.size}: use its own MPI's mpiexec"
+        )
+    try:
+        with warnings.catch_warnings():
+            if ranks.rank:
+                warnings.simplefilter("ignore", TinyctWarning)
+            yield ranks
+    except BaseException:
+        if not ranks.stopped_together:
+            importlib.import_module("mpi4py.run").set_abort_status(2)  # at exit, once the error is shown
+            time.sleep(3 if ranks.rank else 0)  # if all have made one mistake, only the first reports it
+        raise
