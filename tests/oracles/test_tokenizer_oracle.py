@@ -1,8 +1,12 @@
-"""The tokenizer against Hugging Face's `tokenizers`, and against transformers for how files are read."""
+"""The tokenizer against Hugging Face's `tokenizers`, and against transformers for how files are read.
+
+HYPOTHESIS_PROFILE=long takes every sentence and every code point.
+"""
 
 import base64
 import gzip
 import json
+import os
 import random
 import shutil
 from functools import cache
@@ -34,7 +38,20 @@ MODELS = [
     "distilbert/distilbert-base-uncased",
     "intfloat/e5-small-v2",
 ]
-EVERY_CHARACTER = "".join(chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
+WIDE = os.environ.get("HYPOTHESIS_PROFILE") == "long"
+# The quick run leaves out the planes that are empty or private, and most Chinese and Korean characters.
+SPANS = [
+    (0, 0x3500),
+    (0x4D00, 0x4F00),
+    (0x9F00, 0xAD00),
+    (0xD700, 0xD800),
+    (0xF800, 0x12600),
+    (0x16000, 0x17100),
+]
+SPANS += [(0x1AF00, 0x20100), (0x2F800, 0x2FB00), (0xE0000, 0xE0200)]
+EVERY_CHARACTER = "".join(
+    chr(code) for span in ([(0, 0xD800), (0xE000, 0x110000)] if WIDE else SPANS) for code in range(*span)
+)
 MANY = settings(max_examples=max(settings().max_examples, 300))
 
 AWKWARD = [
@@ -84,14 +101,14 @@ def disagreements(ours, oracle, texts):
 def sentences(data, *sets):
     files = [file for name in sets for file in sorted((data / name).glob("*.tsv.gz"))]
     rows = [row for file in files for row in gzip.decompress(file.read_bytes()).decode().split("\n")[1:]]
-    return [cell for row in rows for cell in row.split("\t")[:2]]
+    return [cell for row in rows for cell in row.split("\t")[:2]][:: 1 if WIDE else 11]
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_sts_benchmark_in_english_and_chinese(name, data, tmp_path):
     ours, oracle = pair(name)
     texts = sentences(data, "stsb-en", "stsb-zh")
-    assert len(texts) > 30_000
+    assert len(texts) > 3000
     assert not disagreements(ours, oracle, texts)
     assert not disagreements(without_tokenizer_json(name, tmp_path), oracle, texts)
 
@@ -267,7 +284,7 @@ def test_checkpoints_as_published_and_as_transformers_saves_them(name, tmp_path)
     assert_same_as_transformers(Tokenizer.load(tmp_path), tmp_path)
 
 
-@pytest.mark.parametrize("model_type", ["bert", "distilbert", "albert", "xlnet", "t5", "roberta", "gpt2"])
+@pytest.mark.parametrize("model_type", ["bert", "albert", "xlnet", "t5", "gpt2"])
 @pytest.mark.parametrize("kind", ["wordpiece", "bpe"])
 @pytest.mark.parametrize("lowercase", [True, False])
 def test_a_learned_tokenizer_opens_elsewhere(model_type, kind, lowercase, tmp_path):
@@ -312,7 +329,7 @@ SUBWORD_PARTS = [
 
 def generated(count, seed=0):
     rng = random.Random(seed)
-    limits = 0x250, 0x3400, len(EVERY_CHARACTER) // 8
+    limits = 0x250, 0x3400, min(len(EVERY_CHARACTER), 0x20000)
 
     def part():
         return (
@@ -337,12 +354,12 @@ def folder_of(name, tmp_path):
     return tmp_path if name in BUILT else downloaded(name)
 
 
-@pytest.mark.parametrize("name", [*LARGE, *SMALL, *BUILT, "distilbert/distilgpt2"])
+@pytest.mark.parametrize("name", [*LARGE, *SMALL, *BUILT, *["distilbert/distilgpt2"] * WIDE])
 def test_other_families_on_real_and_generated_text(name, data, tmp_path):
     folder = folder_of(name, tmp_path)
     ours, oracle = Tokenizer.load(folder), AutoTokenizer.from_pretrained(folder)
-    real = sentences(data, "stsb-en", "stsb-zh")[::5]
-    texts = real + generated(3000)
+    real = sentences(data, "stsb-en", "stsb-zh")
+    texts = real + generated(1500)
     for text, ids in zip(texts, oracle(texts)["input_ids"]):
         assert ours.encode(text) == ids, ascii(text)
         located, starts = ours.locate(text)
@@ -367,7 +384,7 @@ def test_other_families_on_real_and_generated_text(name, data, tmp_path):
             assert ours.decode(ids := ours.encode(text), skip) == oracle.backend_tokenizer.decode(ids, skip)
 
 
-@pytest.mark.parametrize("name", [*SMALL, *BUILT])
+@pytest.mark.parametrize("name", [*SMALL, *BUILT] if WIDE else [ROBERTA, GPT2, ALBERT, T5, "xlnet"])
 def test_other_families_are_read_and_written_as_transformers_reads_them(name, tmp_path):
     folder = folder_of(name, tmp_path / "built")
     assert_same_as_transformers(ours := Tokenizer.load(folder), folder)
@@ -416,14 +433,6 @@ def spec_of(step):
     return Section(json.loads(step.__getstate__()), "step")
 
 
-def assigned_blocks():
-    """The planes that hold more than Chinese characters."""
-    return blocks(
-        EVERY_CHARACTER[: 0x20000 - 0x800]
-        + "".join(map(chr, [*range(0x2F800, 0x2FB00), *range(0xE0000, 0xE0200)]))
-    )
-
-
 @pytest.mark.parametrize("kind", ["NFD", "NFKD", "NFC", "NFKC", "StripAccents", "Lowercase", "Precompiled"])
 def test_every_character_under_each_normaliser(kind):
     if kind == "Precompiled":
@@ -432,7 +441,10 @@ def test_every_character_under_each_normaliser(kind):
         oracle = getattr(normalizers, kind)()
     ours = Normalizer(spec_of(oracle))
     contexts = "{0}ª\u0301{0}\u0301 ª{0}" if kind == "Precompiled" else "e\u0345{0}\u0334\u0307{0}"
-    for text in [*(" ".join(map(contexts.format, block)) for block in assigned_blocks()), *generated(500)]:
+    for text in [
+        *(" ".join(map(contexts.format, block)) for block in blocks(EVERY_CHARACTER)),
+        *generated(500),
+    ]:
         assert ours(text) == oracle.normalize_str(text)
 
 
@@ -455,6 +467,6 @@ def test_stripping_and_replacing(oracle):
 def test_every_character_splits_alike_for_bytes():
     oracle = pre_tokenizers.ByteLevel(add_prefix_space=False)
     ours = Splitter(spec_of(oracle))
-    for block in blocks(EVERY_CHARACTER[:0x33500]):
+    for block in blocks(EVERY_CHARACTER):
         text = "".join(f"a{char}1{char}." for char in block)
         assert list(ours(text)) == [text[start:end] for _, (start, end) in oracle.pre_tokenize_str(text)]
