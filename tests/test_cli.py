@@ -41,6 +41,12 @@ def test_train_then_evaluate(run):
     )
 
 
+def test_train_draws_its_curves_and_spares_an_existing_picture(run):
+    command = "train simcse texts.txt --model model --steps 2 --chunk-size 4 --plot run.png --out"
+    assert run(command, "new")[0] == 0 and Path("run.png").read_bytes().startswith(b"\x89PNG")
+    assert "run.png exists" in run(command, "other")[2]
+
+
 def test_train_on_chinese_pairs_from_chosen_columns(run):
     Path("pairs.tsv").write_text("id\t问\t答\n1\t狗在叫\t小狗叫了\n2\t猫在睡觉\t小猫睡了\n", encoding="utf-8")
     assert run("train instance pairs.tsv --header --column 问 --column 答 --out new --epochs 2")[0] == 0

@@ -10,7 +10,7 @@ import pytest
 from helpers import TEXTS, tiny_encoder
 from tinyct import TinyctError, TinyctWarning, tasks
 from tinyct.nn.kmeans import lloyd
-from tinyct.tasks import clustering, neighbours, probing, projection
+from tinyct.tasks import neighbours, probing, projection
 from tinyct.tasks.metrics import auroc, nmi
 from tinyct.tasks.outliers import threshold
 from tinyct.tasks.plot import plot_history, plot_map
@@ -80,7 +80,7 @@ def test_one_near_neighbour_outvotes_many_far_ones():
 
 
 def test_kmeans_finds_small_clusters_and_numbers_them_by_size(monkeypatch):
-    monkeypatch.setattr(clustering, "BLOCK", 50)
+    monkeypatch.setattr("tinyct.nn.kmeans.BLOCK", 50)
     x, labels = blobs([3, 200, 2, 40, 5], 0.01)
     np.testing.assert_array_equal(tasks.kmeans(x, 5), np.array([3, 0, 4, 1, 2])[labels])
     assert tasks.kmeans(np.ones((4, 2)), 3).tolist() == [0] * 4
