@@ -18,13 +18,20 @@ def assign(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray
 
 
 def seed_centres(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """(K, D): rows drawn in proportion to their squared distance from the nearest of those drawn before."""
+    """(K, D): rows drawn in proportion to their squared distance from the nearest of those drawn before.
+
+    Each is the best of a few draws. With one draw, sparse vectors often get a centre that is near nothing.
+    """
     squares = np.einsum("nd,nd->n", x, x)
-    chosen, distances = [rng.choice(len(x))], np.full(len(x), np.inf)
+    chosen: list[int] = []
+    distances, chances = np.full(len(x), np.inf), None
     while len(chosen) < clusters:
-        last = chosen[-1]
-        distances = np.minimum(distances, np.maximum(squares - 2 * (x @ x[last]) + squares[last], 0))
-        chosen.append(rng.choice(len(x), p=distances / distances.sum() if distances.any() else None))
+        drawn = rng.choice(len(x), 2 + int(np.log(clusters)), p=chances)
+        trials = (squares[drawn, None] - 2 * (x[drawn] @ x.T) + squares).clip(0, distances)  # (draws, N)
+        best = trials.sum(axis=1).argmin()
+        chosen.append(drawn[best])
+        distances = trials[best]
+        chances = distances / distances.sum() if distances.any() else None
     return x[chosen]
 
 
