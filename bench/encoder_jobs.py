@@ -52,20 +52,19 @@ def tinyct_steps(
     """One run is a step on each batch. Before any, the output is the first batch's loss without dropout."""
     from tinyct import backend, losses, no_grad
     from tinyct.nn import normal
+    from tinyct.objectives.base import Context, Example
     from tinyct.objectives.simcse import SimCSE
     from tinyct.text.truncation import Truncation
     from tinyct.training.trainer import Plan, Trainer
 
-    encoder, objective, size = (
-        load_tinyct(model, threads, device, precision),
-        SimCSE(head=False),
-        len(batches[0]),
-    )
+    encoder = load_tinyct(model, threads, device, precision)
+    objective, size = SimCSE(head=False), len(batches[0])
     encoder.max_seq_length = length
     with no_grad():
         output = losses.info_nce(encoder(batches[0]), encoder(batches[1]), 0.05).item()
-    objective.setup(encoder, Truncation(encoder.tokenizer, length), normal(0))
-    trainer = Trainer(objective, [(text,) for batch in batches for text in batch], Plan(10**6, size, 3e-5))
+    examples = [Example((text,)) for batch in batches for text in batch]
+    objective.setup(Context(encoder, Truncation(encoder.tokenizer, length), normal(0), examples))
+    trainer = Trainer(objective, examples, Plan(10**6, size, 3e-5))
     trainer.indices = lambda: np.arange(size) + size * (trainer.done % len(batches))  # the peer's batches
 
     def run():

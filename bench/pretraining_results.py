@@ -36,7 +36,7 @@ def material(data: Path, name: str, split: str) -> list[object]:
 
 
 def run(name: str, data: list[object], steps: int, **more: object) -> tuple[dict[str, float], float, int]:
-    """The last record; and the seconds and the encoder's tokens of the steps between the first and the last."""
+    """The last record; and the seconds and the encoder's tokens of all steps but the first and last."""
     objective, clock, tokens = OBJECTIVES[name](), [], [0]
     prepare = objective.prepare
 

@@ -111,8 +111,8 @@ def _spans(spans: Any, text: str, where: str) -> list[Any]:
             case [int(start), int(end)] | [int(start), int(end), str()] if 0 <= start < end <= len(text):
                 continue
         raise TinyctError(
-            f"{where}: a span is [start, end] or [start, end, name], within the text's {len(text)} characters, "
-            f"not {span!r:.40}"
+            f"{where}: a span is [start, end] or [start, end, name], "
+            f"within the text's {len(text)} characters, not {span!r:.40}"
         )
     return list(spans or ())
 
