@@ -172,13 +172,22 @@ def cross_entropy(draw, rng):
     return [logits], {"targets": rng.integers(0, logits.shape[1], len(logits))}
 
 
-@case(similarity.similarity_logsumexp, similarity.similarity_softplus)
-def similarity_logsumexp(draw, rng):
+@case(similarity.similarity_softplus)
+def two_sets(draw, rng):
     width, kinds = draw(widths | st.just(128)), draw(st.sampled_from([2, 5, 1000]))
     a, b = (rng.normal(size=(draw(rows | st.just(150)), width)) / width**0.5 for _ in range(2))
     groups = rng.integers(0, kinds, len(a)), rng.integers(0, kinds, len(b))
     groups[1][rng.integers(len(b))] = kinds  # every row keeps a negative: -inf has no finite difference
     return [a, b], {"scale": draw(st.sampled_from([1.0, 10.0])), "groups": groups}
+
+
+@case(similarity.similarity_logsumexp)
+def one_set_or_two(draw, rng):
+    (a, b), settings = two_sets(draw, rng)
+    if len(a) < 2 or draw(st.booleans()):
+        return [a, b], settings
+    groups = np.append(-1, settings["groups"][0][1:])
+    return [a, None], settings | {"groups": (groups, groups)}
 
 
 @case(attention.attention)

@@ -61,6 +61,7 @@ def test_similarity_over_many_tiles_and_with_no_negatives(kinds):
     arrays = [rng.normal(size=(n, 20)) / 4 for n in (1100, 1300)]
     groups = tuple(rng.integers(0, kinds, len(x)) for x in arrays)
     assert_kernel_matches("similarity_logsumexp", arrays, {"scale": 20.0, "groups": groups})
+    assert_kernel_matches("similarity_logsumexp", arrays[1:], {"scale": 20.0, "groups": groups[1:] * 2})
 
 
 @pytest.mark.parametrize("max_grad_norm", [None, 0.5])

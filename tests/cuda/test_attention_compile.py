@@ -16,7 +16,7 @@ VARIANTS = [
         attention_shapes.variant(name, *kind, table, dropout)
         for name, kind, table, dropout in itertools.product(attention_shapes.PASSES, KINDS, BOTH, BOTH)
     ),
-    *(similarity.variant(result, *row) for result in ("y", "da", "db") for row in similarity.SHAPES),
+    *(similarity.variant(result, *row) for result in ("y", "da", "db", "both") for row in similarity.SHAPES),
 ]
 TARGETS = [("fma", "sm_80"), ("fma", "sm_90"), ("mma", "sm_80"), ("mma", "sm_90"), ("wgmma", "sm_90a")]
 

@@ -35,6 +35,13 @@ def test_ragged_sizes(products, rows, others, width):
 
 
 @pytest.mark.parametrize("products", PRODUCTS)
+@pytest.mark.parametrize("rows, width", [(270, 128), pytest.param(1070, 300, marks=pytest.mark.gpu)])
+def test_ragged_sizes_where_a_meets_itself(products, rows, width):
+    (a, _), settings = case(rows, 1, width)
+    check(products, [a, None], {**settings, "groups": settings["groups"][:1] * 2})
+
+
+@pytest.mark.parametrize("products", PRODUCTS)
 def test_a_pair_of_one_group_is_found_in_whichever_tile(products):
     (a, _), settings = case(300, 300, 128)
     order = np.roll(np.arange(300), 77)  # each row's copy would outweigh all the others

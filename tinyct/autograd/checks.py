@@ -58,7 +58,10 @@ def cross_entropy(logits: Any, targets: np.ndarray) -> None:
     _within("target", targets, logits.shape[1])
 
 
-def similarity_logsumexp(a: Any, b: Any, scale: float, groups: tuple[np.ndarray, np.ndarray]) -> None:
+def similarity_logsumexp(a: Any, b: Any = None, *, scale: float, groups: tuple[Any, Any]) -> None:
+    if b is None and not np.array_equal(*groups):
+        raise TinyctError("without b, the two sets of groups must be the same")
+    b = a if b is None else b
     _matrix("a", a)
     _shape("b", b, (len(b), a.shape[1]))
     _shape("the groups of a", groups[0], a.shape[:1])

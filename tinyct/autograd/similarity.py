@@ -26,9 +26,12 @@ def tiles(a: Array, b: Array, scale: float, groups: Groups) -> Iterator[tuple[sl
 
 
 @has_kernel(checks.similarity_logsumexp)
-def similarity_logsumexp(a: Tensor, b: Tensor, /, *, scale: float, groups: Groups) -> Tensor:
-    """(N,): log sum_j exp(score_ij). A row left with nothing gives -inf and no gradient."""
-    xp = array_module(a.data)
+def similarity_logsumexp(a: Tensor, b: Tensor | None = None, /, *, scale: float, groups: Groups) -> Tensor:
+    """(N,): log sum_j exp(score_ij). A row left with nothing gives -inf and no gradient.
+
+    Without b, a meets itself. The scores are then symmetric, which saves a kernel half its backward pass.
+    """
+    xp, b = array_module(a.data), a if b is None else b
 
     def finite(x: Array) -> Array:
         return xp.where(x == -np.inf, 0, x)[:, None]  # -inf less -inf would be NaN

@@ -53,7 +53,7 @@ def nt_xent(
     """Each of the 2N rows of both views must pick its other view. Symmetric, 2N - 2 negatives."""
     rows, positive, groups, _ = stack(a, b, groups, similarity)
     scale = 1 / above_zero("temperature", temperature)
-    return softplus(similarity_logsumexp(rows, rows, scale=scale, groups=groups) - positive * scale).mean()
+    return softplus(similarity_logsumexp(rows, scale=scale, groups=groups) - positive * scale).mean()
 
 
 def debiased(
@@ -78,7 +78,7 @@ def debiased(
     positives = [positive, *(dots(rows, concatenate(x, x)) for x in vectors(a, *more_views)[1:])]
     log_b = logsumexp(concatenate(*(s.reshape(-1, 1) for s in positives), axis=1) * scale)
     log_b = log_b - np.log(len(positives))
-    log_a = similarity_logsumexp(rows, rows, scale=scale, groups=groups) - np.log(np.maximum(K, 1))
+    log_a = similarity_logsumexp(rows, scale=scale, groups=groups) - np.log(np.maximum(K, 1))
 
     peak = xp.maximum(log_a.data, log_b.data)  # taken out before exp and put back after log
     g = ((log_a - peak).exp() - tau_plus * (log_b - peak).exp()) / (1 - tau_plus)
@@ -100,5 +100,5 @@ def supervised_contrastive(x: Tensor, labels: Any, temperature: float = 0.1) -> 
     # The mean of a row's similarities to its class is its similarity to their mean.
     totals = embedding(sum_by(widen(x), ids=labels, count=labels.max() + 1), ids=labels)
     positive = dots(x, totals - widen(x)) / np.maximum(others, 1)
-    losses = similarity_logsumexp(x, x, scale=scale, groups=(each, each)) - positive * scale
+    losses = similarity_logsumexp(x, scale=scale, groups=(each, each)) - positive * scale
     return (losses * ((others > 0) / np.count_nonzero(others))).sum()

@@ -26,7 +26,7 @@ def uniformity(x: Tensor, t: float = 2) -> Tensor:
         raise TinyctError("uniformity needs at least two rows")
     each = np.arange(len(x))
     # On the sphere, |x_i - x_j| ** 2 = 2 - 2 x_i . x_j
-    rows = similarity_logsumexp(x, x, scale=2 * t, groups=(each, each))
+    rows = similarity_logsumexp(x, scale=2 * t, groups=(each, each))
     return logsumexp(rows) - (2 * t + math.log(len(x) * (len(x) - 1)))
 
 

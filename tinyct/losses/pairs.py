@@ -60,8 +60,9 @@ def squared_distances(a: Tensor, b: Tensor) -> Tensor:
 
 def numbered(labels: Any, count: int, name: str = "groups") -> np.ndarray:
     """Labels of any kind as 0, 1, 2, ..."""
-    labels = np.arange(count) if labels is None else to_host(labels)
-    if labels.shape != (count,):
+    if labels is None:
+        return np.arange(count)
+    if (labels := to_host(labels)).shape != (count,):
         raise TinyctError(f"{name} needs one label for each of {count} rows, and has shape {labels.shape}")
     return np.unique(labels, return_inverse=True)[1]
 

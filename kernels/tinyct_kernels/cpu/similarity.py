@@ -10,7 +10,7 @@ import numpy as np
 
 from tinyct_kernels import pool
 from tinyct_kernels.cpu import jit
-from tinyct_kernels.cpu.jit import F, Float, Integers, OutMatrix, OutVector, Vector
+from tinyct_kernels.cpu.jit import F, Integers, OutMatrix, OutVector, Vector
 
 TILE = 512
 
@@ -31,32 +31,51 @@ def _accumulate(
 
 
 @jit.kernel
-def _weigh(
-    scores: OutMatrix, group_a: Integers, group_b: Integers, y: Vector, dy: Vector, scale: Float
-) -> None:
-    """Scores to the gradient of the products: each row's softmax, times its dy and the scale."""
+def _weigh(scores: OutMatrix, group_a: Integers, group_b: Integers, y: Vector, dy: Vector) -> None:
+    """Scores to the gradient of the products: each row's softmax, times its dy, which includes the scale."""
     for i in range(len(scores)):
-        row, group, shift, factor = scores[i], group_a[i], y[i], dy[i] * scale
+        row, group, shift, factor = scores[i], group_a[i], y[i], dy[i]
         for j in range(len(row)):
             weight = jit.exp(row[j] - shift) * factor
             row[j] = F(0) if group_b[j] == group else weight
 
 
-def similarity_logsumexp(a: np.ndarray, b: np.ndarray, *, scale: float, groups: Any) -> Any:
+@jit.kernel
+def _weigh_both(
+    scores: OutMatrix,
+    group_i: Integers,
+    group_j: Integers,
+    y_i: Vector,
+    y_j: Vector,
+    dy_i: Vector,
+    dy_j: Vector,
+) -> None:
+    """The same for a symmetric matrix, where a score is in the softmax of row i and in that of row j."""
+    for i in range(len(scores)):
+        row, group, shift, factor = scores[i], group_i[i], y_i[i], dy_i[i]
+        for j in range(len(row)):
+            weight = jit.exp(row[j] - shift) * factor + jit.exp(row[j] - y_j[j]) * dy_j[j]
+            row[j] = F(0) if group_j[j] == group else weight
+
+
+def similarity_logsumexp(a: np.ndarray, b: np.ndarray | None = None, *, scale: float, groups: Any) -> Any:
     if not jit.serves(a, b):
         return None
+    symmetric, other = b is None, a if b is None else b
     group_a, group_b = map(jit.integers, groups)
-    parts = pool.parts(len(a), len(a) * b.size / 30)
+    count = len(pool.parts(len(a), len(a) * other.size / 30))
+    size = min(TILE, -(-len(a) // count))
+    parts = [range(n * size, len(a), count * size) for n in range(count)]  # in turns, to share a triangle
 
-    def tiles(part: slice) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        for start in range(part.start, part.stop, TILE):
-            i = slice(start, min(start + TILE, part.stop))
+    def tiles(starts: range, upper: bool = False) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        step = size if upper else TILE
+        for i in (slice(start, start + size) for start in starts):
             scaled = a[i] * F(scale)
-            for j in (slice(column, column + TILE) for column in range(0, len(b), TILE)):
-                yield i, j, np.ascontiguousarray(scaled @ b[j].T)
+            for j in (slice(column, column + step) for column in range(i.start * upper, len(other), step)):
+                yield i, j, np.ascontiguousarray(scaled @ other[j].T)
 
-    def forward(part: slice) -> None:
-        for i, j, scores in tiles(part):
+    def forward(starts: range) -> None:
+        for i, j, scores in tiles(starts):
             _accumulate(scores, group_a[i], group_b[j], peak[i], total[i])
 
     peak, total = np.full(len(a), -1e30, F), np.zeros(len(a), F)
@@ -64,18 +83,23 @@ def similarity_logsumexp(a: np.ndarray, b: np.ndarray, *, scale: float, groups: 
     with np.errstate(divide="ignore"):
         y = peak + np.log(total)
 
-    def backward(dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        dy, da = np.ascontiguousarray(dy, F), np.zeros(a.shape, F)
+    def backward(dy: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        dy, da = np.ascontiguousarray(dy * scale, F), np.zeros(a.shape, F)
 
-        def share_of_db(part: slice) -> np.ndarray:
-            db = np.zeros(b.shape, F)
-            for i, j, scores in tiles(part):
-                _weigh(scores, group_a[i], group_b[j], y[i], dy[i], scale)
-                da[i] += scores @ b[j]
-                db[j] += scores.T @ a[i]
+        def share_of_db(starts: range) -> np.ndarray:
+            db = np.zeros(other.shape, F)
+            for i, j, scores in tiles(starts, symmetric):
+                if symmetric:
+                    _weigh_both(scores, group_a[i], group_b[j], y[i], y[j], dy[i], dy[j])
+                else:
+                    _weigh(scores, group_a[i], group_b[j], y[i], dy[i])
+                da[i] += scores @ other[j]
+                if not (symmetric and i == j):  # a tile on the diagonal is its own mirror image
+                    db[j] += scores.T @ a[i]
             return db
 
         first, *others = pool.run(share_of_db, parts)
-        return da, sum(others, first)
+        db = sum(others, first)
+        return (da + db, None) if symmetric else (da, db)
 
     return y, backward

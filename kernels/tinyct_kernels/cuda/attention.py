@@ -63,23 +63,21 @@ def attention(
     def backward(dy: Array) -> tuple[Array, ...]:
         dy = dense(dy.astype(dtype, copy=False))
         dq, dk, dv = cupy.empty(q.shape, dtype), cupy.empty(k.shape, dtype), cupy.empty(k.shape, dtype)
-        notes, dtables = cupy.empty((heads, queries, 4), FLOAT32), None
+        notes = cupy.empty((heads, queries, 4), FLOAT32)
+        dtables: Array = None
         if table is not None:
             spans = plan.spans(compiled("queries", *settings).rows)
             dtables = cupy.zeros((len(spans), *table.shape), FLOAT32)
         launch("queries", y, levels, dy, dq, dtables, notes)
         launch("keys", dy, notes, dk, dv)
-        return (
-            dq,
-            dk,
-            dv,
-            None if dtables is None else dtables.sum(axis=0).astype(table.dtype, copy=False),
-            None,
-        )
+        if table is None:
+            return dq, dk, dv, None, None
+        # A lone entry shifts all scores alike. Its gradient is 0, and the sum would be only rounding.
+        dtable = dtables.sum(axis=0) if reach else cupy.zeros(table.shape, FLOAT32)
+        return dq, dk, dv, dtable.astype(table.dtype, copy=False), None
 
     return y, backward
 
 
-compiled(
-    "forward", "fma", True, 64, False, False
-)  # now, so that a compiler that doesn't work fails the import
+# Now, so that a compiler that doesn't work fails the import.
+compiled("forward", "fma", True, 64, False, False)

@@ -21,12 +21,13 @@ SHAPES = {  # by products and whether rows are wider than a chunk: forward, and 
 
 
 def variant(result: str, products: str, wide: bool) -> Variant:
-    """The kernel whose result is "y", "da" or "db"."""
+    """The kernel whose result is "y", "da", "db" or, where a meets itself, "both" in one."""
     shape, row = SHAPES[products, wide][result != "y"], tile.row_bytes(products, CHUNK)
     own = shape.rows * row * (shape.stages if wide else 1)
-    shared = own + shape.stages * shape.step * (row + (16 if result == "db" else 4))  # its Buffers
+    shared = own + shape.stages * shape.step * (row + (16 if result in ("db", "both") else 4))  # its Buffers
     name = "similarity_forward" if result == "y" else "similarity_backward"
-    return Variant(name, products, CHUNK, shape, shared, (("wide", wide), ("owns_a", result != "db")))
+    settings = ("wide", wide), ("owns_a", result != "db"), ("symmetric", result == "both")
+    return Variant(name, products, CHUNK, shape, shared, settings)
 
 
 @functools.cache
@@ -35,8 +36,9 @@ def compiled(result: str, products: str, wide: bool) -> Tiled:
 
 
 def similarity_logsumexp(
-    a: Array, b: Array, *, scale: float, groups: tuple[np.ndarray, np.ndarray]
+    a: Array, b: Array = None, *, scale: float, groups: tuple[np.ndarray, np.ndarray]
 ) -> Result:
+    symmetric, b = b is None, a if b is None else b
     products, given = tile.products_for(a.dtype), a.shape[1]
     if not (products and a.dtype == b.dtype and a.size and b.size and tile.can_scale(scale)):
         return None
@@ -69,6 +71,8 @@ def similarity_logsumexp(
 
     def backward(dy: Array) -> tuple[Array, Array]:
         rows[:, 0] = dy
+        if symmetric:
+            return gradient("both", a, a, rows, rows), None
         return gradient("da", a, b, rows, b_groups), gradient("db", b, a, b_groups, rows)
 
     return y, backward

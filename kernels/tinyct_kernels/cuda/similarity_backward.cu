@@ -1,20 +1,25 @@
 // A gradient of the similarity's log-sum-exp. With ds the softmax of each row of scores times its dy,
 // da = scale * ds b and db = scale * dsᵀ a. OWNS_A chooses the first; for the second, a and b change places.
+// Where a meets itself the two are one, scale * (ds + dsᵀ) a, and SYMMETRIC gives it in one pass.
 // Block (x, y) writes chunk y of its rows, so the scores are computed once for each chunk.
 //
 // Reads   own (owned, width), other (others, width), and the notes on their rows
 // Writes  gradient (owned, width)
 #include "similarity.cuh"
 
-#if OWNS_A
+#if SYMMETRIC
+typedef Row OwnNote, OtherNote;
+#elif OWNS_A
 typedef Row OwnNote;
 typedef int OtherNote;
-DEVICE Row of_a(Row own, int other) { return own; }
 #else
 typedef int OwnNote;
 typedef Row OtherNote;
-DEVICE Row of_a(int own, Row other) { return other; }
 #endif
+
+// A score's gradient through the softmax of one of its two rows. A row of b has none.
+DEVICE float through(Row row, float score, float scale) { return weight(score, scale, row.level) * row.dy; }
+DEVICE float through(int, float, float) { return -0.f; }  // adding -0 compiles to nothing
 
 KERNEL(THREADS, BLOCKS) similarity_backward(const real* own, const real* other, const OwnNote* own_notes,
                                             const OtherNote* other_notes, real* gradient, i64 owned,
@@ -24,8 +29,7 @@ KERNEL(THREADS, BLOCKS) similarity_backward(const real* own, const real* other, 
     Sums<D> sums = {};
     auto use = [&](Sums<STEP>& s, Tile<STEP>& tile, const OtherNote* notes) {
         each_score([&](int e, int half, int column) {
-            Row row = of_a(mine[half], notes[column]);
-            s[e] = weight(s[e], scale, row.level) * row.dy;
+            s[e] = through(mine[half], s[e], scale) + through(notes[column], s[e], scale);
         });
         mix(sums, s, tile);
         finish(sums);
