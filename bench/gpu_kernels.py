@@ -8,7 +8,6 @@ timed, and its padding and masks are made beforehand. Memory is what a call take
 
 import functools
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -165,9 +164,8 @@ def graphed(step: Callable[[], Any], sample: np.ndarray) -> Any:
     memory, graph = torch.cuda.max_memory_allocated() - before, torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return timed(
-        lambda: (step, graph.replay()), torch.cuda.synchronize, REPEATS, sample, memory
-    )  # keeps inputs
+    replay = functools.partial(lambda _: graph.replay(), step)  # `step` keeps the graph's inputs alive
+    return timed(replay, torch.cuda.synchronize, REPEATS, sample, memory)
 
 
 def their_attention(case: Case, peer: str) -> Any:
@@ -256,24 +254,28 @@ def cells(results: dict[str, Result], peers: tuple[str, ...], share: float) -> l
 
 
 def main() -> None:
+    figures = "Twin", "Speed against the fastest peer", "MiB, tinyct / that peer", "Share of a large product"
     with Workers(["tinyct", "twin", *PEERS]) as workers:
-        attention, rate = {}, {}
-        for case in CASES:
-            print(case, file=sys.stderr, flush=True)
-            peers = {name: functools.partial(their_attention, case, name) for name in case.peers()}
-            attention[case] = measure(workers, case, peers)
-        loss = measure(workers, None, {"flash": their_nt_xent})
+        rate = {}
         for dtype in "bfloat16", "float32":
             result = workers.compare({"flash": functools.partial(large_product, dtype)}, ROUNDS)["flash"]
             rate[dtype] = PRODUCTS * 2 * 8192**3 / result.median
-            print(f"{result.output}: a large {dtype} product runs at {rate[dtype] / 1e12:.0f} TFLOP/s.")
+            print(f"{result.output}: a large {dtype} product runs at {rate[dtype] / 1e12:.0f} TFLOP/s.\n")
 
-    figures = "Twin", "Speed against the fastest peer", "MiB, tinyct / that peer", "Share of a large product"
-    print(f"\nAttention on about {TOKENS:,} tokens, bfloat16 unless noted. Varlen is flash on packed rows.\n")
-    rows = [[case, *cells(attention[case], PEERS, case.operations() / rate[case.dtype])] for case in CASES]
-    print_table(["Lengths, heads", "tinyct", *PEERS, *figures], rows)
-    row = cells(loss, ("flash",), 6 * ROWS**2 * WIDTH / rate["bfloat16"])
-    print_table(["NT-Xent", "tinyct", "Dense PyTorch", *figures], [[f"{ROWS:,} x {WIDTH}, bfloat16", *row]])
+        loss = measure(workers, None, {"flash": their_nt_xent})
+        row = cells(loss, ("flash",), 6 * ROWS**2 * WIDTH / rate["bfloat16"])
+        print_table(
+            ["NT-Xent", "tinyct", "Dense PyTorch", *figures], [[f"{ROWS:,} x {WIDTH}, bfloat16", *row]]
+        )
+
+        def attention(case: Case) -> list[Any]:
+            peers = {name: functools.partial(their_attention, case, name) for name in case.peers()}
+            return [case, *cells(measure(workers, case, peers), PEERS, case.operations() / rate[case.dtype])]
+
+        print(
+            f"Attention on about {TOKENS:,} tokens, bfloat16 unless noted. Varlen is flash on packed rows.\n"
+        )
+        print_table(["Lengths, heads", "tinyct", *PEERS, *figures], map(attention, CASES))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ work, waits for any device, and returns a small NumPy array by which the jobs ar
 If `run` has an attribute `memory`, that function gives its peak bytes; otherwise the process's are taken.
 """
 
+import itertools
 import multiprocessing
 import os
 import platform
@@ -13,7 +14,7 @@ import statistics
 import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -115,8 +116,8 @@ def agreement(results: Mapping[str, Result], tolerance: float) -> float:
     return gap
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
 
