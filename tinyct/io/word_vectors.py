@@ -8,7 +8,8 @@ from tinyct.io.source import Source
 
 def read_vectors(source: Source) -> tuple[list[str], np.ndarray]:
     """A name has no spaces, unless a tab follows it."""
-    names, rows, promised = [], [], None
+    rows: list[np.ndarray] = []
+    names, promised = [], None
     for number, line in enumerate(read_lines(source), 1):
         name, *rest = line.strip().split("\t" if "\t" in line.strip() else None, 1) or [""]
         cells = "".join(rest).split()
@@ -20,7 +21,7 @@ def read_vectors(source: Source) -> tuple[list[str], np.ndarray]:
         try:
             row = np.array(cells, np.float32)
         except ValueError:
-            row = np.empty(0)
+            row = np.empty(0, np.float32)
         if not row.size or not np.isfinite(row).all() or (rows and row.shape != rows[0].shape):
             raise source.error(
                 f"expected a name and {len(rows[0]) if rows else 'some'} finite numbers", number

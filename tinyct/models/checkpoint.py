@@ -82,7 +82,9 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
     heads = {}
     for kind in HEADS:
         options = _classifier_options(file, family, weights) if kind == "classifier" else {}
-        head = options is not None and new_head(kind, family, config, blank, **options)
+        if options is None:
+            continue
+        head = new_head(kind, family, config, blank, **options)
         own = [their_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
         if any(name in weights and name not in pooler for name in own):
             heads[kind] = filled(head, kind)

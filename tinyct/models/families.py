@@ -301,6 +301,6 @@ SIZES = {"tiny": (2, 128), "small": (4, 256), "base": (12, 768), "large": (24, 1
 
 def sized(family: Family, size: str, vocab_size: int, longest: int, **settings: Any) -> Config:
     layers, width = SIZES[size]
-    shape = {"width": width, "layers": layers, "heads": width // 64, "hidden": 4 * width}
+    shape: dict[str, Any] = {"width": width, "layers": layers, "heads": width // 64, "hidden": 4 * width}
     config = Config(vocab_size, **family.defaults | shape | settings)
     return replace(config, positions=config.positions and longest + config.pad_id + 1)

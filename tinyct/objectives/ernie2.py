@@ -98,7 +98,9 @@ class ERNIE2(Knowledge):
 
     def capital(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
         """Was this word capitalised? A cased model gets it in lower case, or it could just look."""
-        tokens, tokenizer, ids, answers = np.concatenate(window.pair(rng)), self.encoder.tokenizer, [], []
+        tokens, tokenizer = np.concatenate(window.pair(rng)), self.encoder.tokenizer
+        ids: list[int] = []
+        answers: list[bool] = []
         for start, stop in self.masker.words(tokens):
             word, was = tokens["id"][start:stop].tolist(), tokens["kind"][start] == CAPITAL
             ids += tokenizer.locate(tokenizer.decode(word).lower())[0] if was and self.cased else word
@@ -135,7 +137,7 @@ class ERNIE2(Knowledge):
         labels, pairs = self.labels[self.mode], corpus.pairs.get(self.mode)
         room = self.room(self.encoder.tokenizer, self.tokenize.max_length) // 2
         if not labels and (found := self.connectives(corpus)):
-            return found.pair(rng.integers(len(found)), room)
+            return found.pair(int(rng.integers(len(found))), room)
         if not labels or not pairs:  # held-out prose may have none
             return window.tokens, None
         pair, other = (pairs[n] for n in rng.integers(len(pairs), size=2))

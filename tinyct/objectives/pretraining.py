@@ -43,7 +43,7 @@ class Sample(NamedTuple):
 class Pretraining(Objective):
     rate: float = 0.15  # the share of the tokens to predict
 
-    layouts = ("prose",)
+    layouts: ClassVar[tuple[str, ...]] = ("prose",)
     defaults = Defaults(batch_size=32, lr=5e-5, weight_decay=0.01)
     contrasts = False
     family: ClassVar[Family] = BERT  # of a model trained from scratch

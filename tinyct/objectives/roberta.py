@@ -41,7 +41,7 @@ class RoBERTa(MaskedModel):
         return Windows(corpus, self.room(tokenizer, max_length), across=True)
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        rng = np.random.default_rng([window.n, rng.integers(10)]) if self.static else rng
+        rng = np.random.default_rng([window.n, int(rng.integers(10))]) if self.static else rng
         separator = self.frame(np.empty(0, TOKEN))[0][-1:]
         between = np.flatnonzero(window.tokens["opens"][1:] >= DOCUMENT) + 1
         tokens, segments = self.frame(

@@ -44,7 +44,7 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
                 right = (100 * (x.argmax(axis=1) == answers), 100 * (prior.argmax() == answers))
                 scores[name].append(np.stack([loss, right[0], -np.log(prior[answers]), right[1]], axis=1))
 
-    result = {}
+    result: dict[str, float] = {}
     for name, parts in scores.items():
         if not len(table := np.concatenate(parts)):
             continue

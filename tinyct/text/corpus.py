@@ -82,7 +82,9 @@ class Corpus:
                 tokens.flush()
                 del tokens
         self.tokens = np.asarray(np.memmap(path, TOKEN, "r"))
-        self.counts = sum(np.bincount(part["id"], minlength=tokenizer.vocab_size) for _, part in self.parts())
+        self.counts = np.zeros(tokenizer.vocab_size, np.int64)
+        for _, part in self.parts():
+            self.counts += np.bincount(part["id"], minlength=len(self.counts))
 
     @staticmethod
     def name(prose: Prose, tokenizer: Tokenizer) -> str:

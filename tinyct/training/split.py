@@ -21,7 +21,8 @@ class SplitBatch:
     def __init__(self, objective: Objective, batch: list[Any], chunk_size: int, ranks: Ranks) -> None:
         self.objective, self.ranks, mine = objective, ranks, list(ranks.share(batch))
         self.chunks = [mine[start : start + chunk_size] for start in range(0, len(mine), chunk_size)]
-        parts, self.last = [], ()
+        self.last: tuple[Tensor, ...] = ()
+        parts = []
         for chunk in self.chunks:  # the last one's graph is kept, so a batch of one chunk is embedded once
             with contextlib.nullcontext() if chunk is self.chunks[-1] else no_grad():
                 self.last = objective.embed(chunk)
