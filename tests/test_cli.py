@@ -133,6 +133,33 @@ def test_map_draws_a_picture_and_spares_an_existing_one(run, monkeypatch):
     assert np.shape(json.loads(out)["points"]) == (8, 2) and "8 of the 12 rows" in err
 
 
+def test_a_classifier_learns_then_predicts_and_is_scored(run):
+    command = "train classify kinds.csv --model model --out new --steps 60 --lr 3e-3 --eval kinds.csv --json"
+    assert json.loads(run(command, "--set", "r_drop=1")[1])["accuracy"] == 100
+    assert json.loads(run("eval classify new kinds.csv --json")[1]) == {"accuracy": 100}
+    for file in "texts.txt", "kinds.csv":
+        assert run("predict new", file)[1].split()[::2] == [text.split()[-1] for text in TEXTS]
+    first = json.loads(run("predict new texts.txt --json")[1])[0]
+    assert sum(first["scores"].values()) == pytest.approx(1) and first["score"] == first["scores"]["sleeps."]
+
+
+def test_a_classifier_of_pairs_takes_pairs(run):
+    Path("pairs.csv").write_text(
+        "premise,hypothesis,label\n" + "".join(f"{a},{b},{s > 2}\n" for a, b, s in SCORED)
+    )
+    assert run("train classify pairs.csv --model model --out new --steps 1")[0] == 0
+    assert len(json.loads(run("predict new pairs.csv --json")[1])) == len(SCORED)
+    assert run("predict new texts.txt")[0] == 2
+
+
+def test_pretraining_leaves_a_model_that_fills_blanks(run):
+    Path("prose.txt").write_text("the dog runs home.\n\n" * 40)
+    assert run("train bert prose.txt --out new --steps 60")[0] == 0
+    filled = json.loads(run("fill-mask new --top 2 --json", "The [MASK] runs <mask>.")[1])
+    assert filled["text"] == "The dog runs home." and np.shape(filled["candidates"]) == (2, 2, 2)
+    assert "has no [MASK]" in run("fill-mask new dog")[2]
+
+
 def test_info_and_objectives(run, monkeypatch):
     assert [line.split()[0] for line in run("objectives")[1].splitlines()] == list(OBJECTIVES)
     monkeypatch.setenv("TINYCT_KERNELS", "off")
@@ -166,6 +193,8 @@ def test_info_and_objectives(run, monkeypatch):
         ("outliers model texts.txt --outlier-label x", "no row has the label 'x'"),
         ("outliers model texts.txt --neighbours 0", "neighbours"),
         ("map model texts.txt --out new", ".png"),
+        ("predict model texts.txt", "no classifier"),
+        ("fill-mask model [MASK]", "no head"),
     ],
 )
 def test_a_mistake_exits_2_with_one_line(run, command, cause):

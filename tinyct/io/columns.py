@@ -114,7 +114,7 @@ SCORE = Role(
     _names("score similarity similarityscore relatedness relatednessscore gold sim"), (Column.is_numbers,)
 )
 # The names that mark a row as a header. Two are left out, being more often a row's class.
-KNOWN = (TEXT.names | SCORE.names | LABELS | IDS) - {"no", "positive"}
+KNOWN = (TEXT.names | SCORE.names | LABELS | IDS | {"source", "target"}) - {"no", "positive"}
 
 
 def choose(source: Source, columns: Sequence[Column], roles: Sequence[Role], need: str) -> list[Column]:
