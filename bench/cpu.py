@@ -113,7 +113,8 @@ def main() -> None:
         end="\n\n",
     )
     bench = Bench(options)
-    print_table(HEADER, (getattr(bench, job)() for job in timed if job in options.jobs))
+    if chosen := [job for job in timed if job in options.jobs]:
+        print_table(HEADER, (getattr(bench, job)() for job in chosen))
     if "memory" in options.jobs:
         bench.memory()
 
