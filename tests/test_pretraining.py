@@ -1,4 +1,4 @@
-"""What each pretraining objective promises of its samples, and that no target is visible to its prediction."""
+"""What each pretraining objective promises of its samples, and that no prediction sees its target."""
 
 import itertools
 

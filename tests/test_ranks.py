@@ -34,7 +34,8 @@ for name in "simcse", "sbert-classify", "clustering", "bert", "electra", "ernie-
     # Of twelve texts, the second batch has one: a rank gets nothing.
     run = {"steps": 3, "batch_size": 11, "chunk_size": 4, "dropout": 0.3, "max_length": 16}
     history = tinyct.train(name, data_for(name), model=tiny_encoder(dtype=np.float64), **run)
-    found[name] = np.concatenate([[r["loss"] for r in history], *(p.data.ravel() for p in history.model.parameters())])
+    weights = (p.data.ravel() for p in history.model.parameters())
+    found[name] = np.concatenate([[record["loss"] for record in history], *weights])
 np.savez(f"{launch().rank}-of-{launch().size}", **found)
 """
 

@@ -8,5 +8,6 @@ KERNELS = {
     "embedding": "embedding",
     "attention": "attention",
     "similarity_logsumexp": "similarity",
+    "cross_entropy": "cross_entropy",
     "adamw": "adamw",
 }

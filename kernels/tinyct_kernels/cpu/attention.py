@@ -12,7 +12,8 @@ import numpy as np
 from tinyct_kernels import pool
 from tinyct_kernels.cpu import jit
 from tinyct_kernels.cpu.jit import F, Float, Int, Integers, Keys, Matrix, OutMatrix, fold, helper
-from tinyct_kernels.cpu.product import LANES, ROWS, add_product, round_up
+from tinyct_kernels.cpu.product import ROWS, add_product, round_up
+from tinyct_kernels.cpu.vectors import LANES
 
 BLOCK = 32
 

@@ -1,10 +1,11 @@
-"""The matrix products are BLAS's. This shares them out over the pool, a single-threaded BLAS to each part."""
+"""A layer's three matrix products, shared out over the pool. Each part goes to panels.py or to BLAS."""
 
 from typing import Any
 
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.cpu import panels
 from tinyct_kernels.cpu.jit import F, rows_of, serves
 
 
@@ -23,13 +24,25 @@ def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) ->
 
 def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     """a @ b + bias. Cutting the longer side of the result leaves each thread the least to read."""
-    y = np.empty((len(a), b.shape[1]), F)
+    y, turned = np.empty((len(a), b.shape[1]), F), not b.flags.c_contiguous
+    stored, work = b.T if turned else b, y.size * len(b) / 30
+    own = panels.serves(a, stored, y)
+    shift = np.zeros(y.shape[1], F) if bias is None else np.ascontiguousarray(bias)
 
-    def part(cut: slice) -> None:
-        rows, columns = (cut, slice(None)) if y.shape[0] >= y.shape[1] else (slice(None), cut)
+    def part(cut: tuple[slice, slice]) -> None:
+        rows, columns = cut
+        if own:
+            panels.multiply(a[rows], stored, turned, shift, y[rows], columns.start, columns.stop)
+            return
         block = np.matmul(a[rows], b[:, columns], out=y[rows, columns])
         if bias is not None:
             block += bias[columns]
 
-    pool.run(part, pool.parts(max(y.shape), y.size * len(b) / 30))
+    (N, M), unit = y.shape, panels.WIDE if own else 1
+    if N >= M:
+        pool.run(part, [(rows, slice(0, M)) for rows in pool.parts(N, work)])
+    else:
+        pool.run(
+            part, [(slice(N), slice(p.start * unit, p.stop * unit)) for p in pool.parts(M // unit, work)]
+        )
     return y

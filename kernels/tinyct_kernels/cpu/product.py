@@ -2,43 +2,29 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from tinyct_kernels.cpu.jit import helper, intrinsic
+from tinyct_kernels.cpu.vectors import LANES, Arrays
 
-ROWS, LANES = 4, 16  # a tile of the result that stays in registers: eight of AVX2's sixteen
+ROWS = 4  # by LANES, a tile of the result that stays in registers: eight of AVX2's sixteen
 
 
 @intrinsic
 def _tile(context: Any, a: Any, b: Any, c: Any, i: Any, j: Any) -> Any:
-    """c[i : i + ROWS, j : j + LANES] += a[i : i + ROWS] @ b[:, j : j + LANES], in LLVM's portable vectors."""
+    """c[i : i + ROWS, j : j + LANES] += a[i : i + ROWS] @ b[:, j : j + LANES]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        arrays = [context.make_array(t)(context, builder, x) for t, x in zip(signature.args[:3], arguments)]
-        (i, j), (A, B, C) = arguments[3:], range(3)
-        vector, int32 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
-        everywhere = ir.Constant(ir.VectorType(int32, LANES), None)
-
-        def element(which: int, *at: Any) -> Any:
-            return cgutils.get_item_pointer(context, builder, signature.args[which], arrays[which], at)
-
-        def lanes(which: int, *at: Any) -> Any:
-            return builder.bitcast(element(which, *at), vector.as_pointer())
-
+        at, (A, B, C), (i, j) = Arrays(context, builder, signature, arguments), range(3), arguments[3:]
         rows = [builder.add(i, i.type(n)) for n in range(ROWS)]
-        sums = [cgutils.alloca_once_value(builder, builder.load(lanes(C, row, j), align=4)) for row in rows]
-        with cgutils.for_range(builder, builder.extract_value(arrays[A].shape, 1)) as loop:
-            right = builder.load(lanes(B, loop.index, j), align=4)
+        sums = [cgutils.alloca_once_value(builder, at.load(C, row, j)) for row in rows]
+        with cgutils.for_range(builder, at.length(A, 1)) as loop:
+            right = at.load(B, loop.index, j)
             for row, total in zip(rows, sums):
-                left = builder.insert_element(
-                    vector(None), builder.load(element(A, row, loop.index)), int32(0)
-                )
-                term = builder.fmul(builder.shuffle_vector(left, left, everywhere), right, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+                at.add_product(total, at.spread(A, row, loop.index), right)
         for row, total in zip(rows, sums):
-            builder.store(builder.load(total), lanes(C, row, j), align=4)
+            at.store(builder.load(total), C, row, j)
         return context.get_dummy_value()
 
     return types.void(a, b, c, types.intp, types.intp), generate

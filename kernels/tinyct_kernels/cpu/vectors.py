@@ -1,0 +1,51 @@
+"""LLVM's portable vectors, for the few loops that must keep their sums in registers."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+LANES = 16
+VECTOR, INT32 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
+
+
+class Arrays:
+    """Emits code for an intrinsic's arrays, which are its first arguments and go by their numbers."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.context, self.builder = context, builder
+        self.kinds = [kind for kind in signature.args if isinstance(kind, types.Array)]
+        self.arrays = [
+            context.make_array(kind)(context, builder, x) for kind, x in zip(self.kinds, arguments)
+        ]
+
+    def length(self, which: int, axis: int = 0) -> Any:
+        return self.builder.extract_value(self.arrays[which].shape, axis)
+
+    def element(self, which: int, *index: Any) -> Any:
+        return cgutils.get_item_pointer(
+            self.context, self.builder, self.kinds[which], self.arrays[which], index
+        )
+
+    def load(self, which: int, *index: Any) -> Any:
+        return self.builder.load(
+            self.builder.bitcast(self.element(which, *index), VECTOR.as_pointer()), align=4
+        )
+
+    def store(self, vector: Any, which: int, *index: Any) -> None:
+        self.builder.store(
+            vector, self.builder.bitcast(self.element(which, *index), VECTOR.as_pointer()), align=4
+        )
+
+    def spread(self, which: int, *index: Any) -> Any:
+        """One element, in every lane."""
+        vector = self.builder.insert_element(
+            VECTOR(None), self.builder.load(self.element(which, *index)), INT32(0)
+        )
+        return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT32, LANES)(None))
+
+    def add_product(self, total: Any, left: Any, right: Any) -> None:
+        """`total` points to a vector."""
+        term = self.builder.fmul(left, right, flags=["contract"])
+        self.builder.store(self.builder.fadd(self.builder.load(total), term, flags=["contract"]), total)
