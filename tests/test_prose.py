@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import PROSE, TEXTS
-from tinyct import TinyctError, Tokenizer, train
+from tinyct import TinyctError, TinyctWarning, Tokenizer, train
 from tinyct.io.prose import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair, from_items, read_prose
 from tinyct.io.source import Source
 from tinyct.io.word_vectors import read_vectors
@@ -93,6 +93,12 @@ def test_entity_vectors(tmp_path, content, cause):
     path.write_text(content)
     with pytest.raises(TinyctError, match=cause):
         read_vectors(Source(path))
+
+
+def test_what_an_objective_has_no_use_for_is_counted():
+    with pytest.warns(TinyctWarning) as caught:
+        train("seq2seq", ["a", "b", "c", ("d", "e"), {"query": "q", "title": "t", "label": 1}], steps=0)
+    assert "1 relevance pairs" in str(caught[0].message) and "3 lines" in str(caught[1].message)
 
 
 def test_chinese_words_come_from_spaces_or_else_from_collocations(tmp_path):

@@ -98,6 +98,12 @@ def test_on_a_full_gpu(products, short, size, options):
     check(products, short, *case(size, [700, *range(0, 300, 23)], heads=5, **options))
 
 
+def test_a_table_of_one_entry_has_no_gradient():
+    arrays, settings = case(32, [70], reach=0, rate=0.3)
+    with using("fma", True):
+        assert not run_kernel(attention, [x.astype(np.float32) for x in arrays], settings)[4].any()
+
+
 @pytest.mark.parametrize("dtype", [np.float32, pytest.param(BFLOAT16, marks=pytest.mark.gpu)])
 @given(drawn=st.data())
 def test_kernel_matches_twin_on_the_op_table(dtype, drawn):

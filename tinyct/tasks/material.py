@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.errors import TinyctError, TinyctWarning, warn
 from tinyct.io.layouts import LAYOUTS
 from tinyct.io.prose import DOCUMENT, Line, Pair, from_items, read_prose
 from tinyct.io.source import Source
@@ -61,7 +61,11 @@ class Text:
         self.objective, self.prose = objective, Prose(itertools.chain(items, *files))
         if not any(text.strip() for text in self.texts()):
             raise TinyctError(f"{Source(data).name if is_file(data) else 'the data'} holds no text")
-        self.fingerprint = self.prose.fingerprint
+        self.fingerprint, pairs = self.prose.fingerprint, self.prose.pairs
+        for kind in sorted(pairs.keys() - {"paired", *objective.more_data()}):
+            warn(f"skipped {len(pairs[kind]):,} {kind} pairs, which only ernie2 learns from")
+        if paired and "paired" in pairs and (lines := self.prose.count - 2 * len(pairs["paired"])):
+            warn(f"the data has pairs, so its {lines:,} lines of plain prose are not trained on")
 
     def texts(self) -> Iterator[str]:
         return (line.text for line in self.prose)

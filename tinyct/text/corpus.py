@@ -27,17 +27,17 @@ class Prose:
     def __init__(self, items: Iterable[Line | Pair]) -> None:
         self.pairs: dict[str, list[Pair]] = defaultdict(list)  # these few stay in memory
         self.has_phrases = self.has_entities = False
-        self.file, digest, count = tempfile.TemporaryFile(), hashlib.sha256(), 0  # noqa: SIM115
+        self.file, digest, self.count = tempfile.TemporaryFile(), hashlib.sha256(), 0  # noqa: SIM115
         try:
             for item in items:
                 digest.update(json.dumps(item).encode())
                 for line in self._lines(item):
                     self.file.write(json.dumps(line).encode() + b"\n")
-                    count += 1
+                    self.count += 1
             self.file.flush()
         except OSError as error:
             raise TinyctError(f"cannot keep the text in {tempfile.gettempdir()}: {error.strerror}") from error
-        self.fingerprint = f"{count} lines ({digest.hexdigest()[:12]})"
+        self.fingerprint = f"{self.count} lines ({digest.hexdigest()[:12]})"
 
     def _lines(self, item: Line | Pair) -> Iterator[Line]:
         if isinstance(item, Pair):
