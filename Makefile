@@ -4,6 +4,7 @@ VENV ?= .venv
 # With a GPU the CUDA tests run on it; `make test-cuda CUDA=cuda12` is for an older driver.
 CUDA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda13 || echo emulator)
 BIN := $(VENV)/bin
+PARALLEL ?= -n logical --maxprocesses 4
 with = $(addprefix $(VENV)/with-,$(1))
 
 .PHONY: demo test test-oracles test-cuda test-install lint
@@ -13,16 +14,16 @@ demo: $(call with,fast)
 	$(BIN)/tinyct demo
 
 test: $(call with,fast test)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q $(PARALLEL)
 
 test-oracles: $(call with,fast test hub oracles)
-	$(BIN)/python -m pytest -q tests/oracles
+	$(BIN)/python -m pytest -q $(PARALLEL) tests/oracles
 
 test-cuda: $(call with,test $(CUDA))
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 tests/cuda
+	$(BIN)/python -m pytest -q $(PARALLEL) tests/cuda
 
 test-install: $(call with,test)
-	$(BIN)/python -m pytest -q tests/install
+	$(BIN)/python -m pytest -q $(PARALLEL) tests/install
 
 lint: $(call with,fast lint)
 	$(BIN)/ruff check .
