@@ -6,9 +6,11 @@ A few steps are timed first, to find how many fill the time, since the learning 
 import argparse
 import gzip
 import json
-import sys
+import multiprocessing
+import os
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import tinyct
@@ -18,7 +20,8 @@ from tinyct.objectives.pretraining import Pretraining
 from tinyct.tasks.data import load_examples
 
 NAMES = [name for name, kind in OBJECTIVES.items() if issubclass(kind, Pretraining)]
-BUDGET = {"size": "tiny", "batch_size": 16, "max_length": 128, "lr": 2e-3, "dropout": 0}
+# Chosen on dev. In so short a run, short sequences and a small vocabulary leave the unigram level soonest.
+BUDGET = {"size": "tiny", "batch_size": 32, "max_length": 32, "lr": 1e-3, "vocab_size": 2000, "dropout": 0}
 TRIAL = 21  # steps; three of each of ERNIE 2.0's tasks
 
 
@@ -53,33 +56,36 @@ def run(name: str, data: list[object], steps: int, **more: object) -> tuple[dict
     return history[-1], clock[-2][0] - clock[0][0], clock[-2][1] - clock[0][1]
 
 
+def rows(options: argparse.Namespace, name: str) -> list[list[str]]:
+    warnings.simplefilter("ignore", tinyct.TinyctWarning)
+    computing = {"device": options.device, "threads": max(os.cpu_count() // options.jobs, 1)}
+    train, test = (material(options.data, name, split) for split in ("train", "test"))
+    trial = run(name, train[:8000] + train[-2000:], TRIAL + 2, **computing)[1]
+    steps = max(round(options.seconds * TRIAL / trial), 3)
+    scores, seconds, tokens = run(name, train, steps, eval=test, **computing)
+    found, first = [], [f"`{name}`", f"{steps:,} in {seconds:.0f} s", f"{tokens / seconds:,.0f}"]
+    for task in (key.removesuffix("_baseline_loss") for key in scores if key.endswith("_baseline_loss")):
+        loss = "{:.3f} / {:.3f}".format(scores[f"{task}_loss"], scores[f"{task}_baseline_loss"])
+        accuracy = "{:.1f} / {:.1f}".format(scores[f"{task}_accuracy"], scores[f"{task}_baseline_accuracy"])
+        found.append([*([""] * 3 if found else first), task, loss, accuracy])
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--objectives", nargs="+", default=NAMES, choices=NAMES)
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=150)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", tinyct.TinyctWarning)
 
-    rows = []
-    for name in options.objectives:
-        train, test = (material(options.data, name, split) for split in ("train", "test"))
-        trial = run(name, train[:8000] + train[-2000:], TRIAL + 2, device=options.device)[1]
-        steps = max(round(options.seconds * TRIAL / trial), 3)
-        scores, seconds, tokens = run(name, train, steps, eval=test, device=options.device)
-        print(name, scores, file=sys.stderr, flush=True)
-        first = [f"`{name}`", f"{steps:,} in {seconds:.0f} s", f"{tokens / seconds:,.0f}"]
-        for task in (key.removesuffix("_baseline_loss") for key in scores if key.endswith("_baseline_loss")):
-            loss, accuracy = (
-                [scores[f"{task}_{of}{what}"] for of in ("", "baseline_")] for what in ("loss", "accuracy")
-            )
-            rows.append([*first, task, "{:.3f} / {:.3f}".format(*loss), "{:.1f} / {:.1f}".format(*accuracy)])
-            first = [""] * 3
     print(processor() if options.device == "cpu" else tinyct.backend.gpu_name(), end="\n\n")
-    print_table(
-        ["Objective", "Steps", "Tokens a second", "Task", "Loss / baseline", "Accuracy / baseline"], rows
-    )
+    header = ["Objective", "Steps", "Tokens a second", "Task", "Loss / baseline", "Accuracy / baseline"]
+    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
+        print_table(
+            header, (row for some in pool.imap(partial(rows, options), options.objectives) for row in some)
+        )
 
 
 if __name__ == "__main__":

@@ -42,9 +42,7 @@ class Column:
         return 2 * sum(map(test, self.values)) > len(self.values)
 
     def is_id(self) -> bool:
-        if (
-            self.name is None and len(self.values) >= 8 and self.values[0].isdecimal()
-        ):  # it may count the rows
+        if self.name is None and len(self.values) >= 8 and self.values[0].isdecimal():  # row numbers?
             return all(value == str(n) for n, value in enumerate(self.values, int(self.values[0])))
         # pandas leaves its index without a name, or calls it "Unnamed: 0".
         return (

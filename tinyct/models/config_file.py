@@ -9,6 +9,7 @@ from tinyct.nn.config import Config
 from tinyct.nn.transformer import SHARED
 
 FORMAT = 1
+STALE = "_name_or_path", "transformers_version", "torch_dtype", "num_labels", "_num_labels", "tinyct_texts"
 
 # Settings that would change the computation, and the values that tinyct computes.
 REQUIRED: dict[str, tuple[Any, ...]] = {
@@ -71,16 +72,8 @@ def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[
         "embedding_width": c.token_width,
         "decoder_layers": c.decoder_layers or c.layers,
     }
-    stale = (
-        "_name_or_path",
-        "transformers_version",
-        "torch_dtype",
-        "num_labels",
-        "_num_labels",
-        "tinyct_texts",
-    )
     return {
-        **{key: value for key, value in original.items() if key not in stale},
+        **{key: value for key, value in original.items() if key not in STALE},
         **{key: values[name] for name, key in family.settings.items()},
         "model_type": family.model_type,
         "tie_word_embeddings": c.tied,

@@ -71,9 +71,8 @@ class Decoder(LinearHead):
         self.scale = c.width**-0.5 if c.scale_logits else 1
 
     def states(self, batch: Batch, source: Earlier, tokens: Embedding) -> Tensor:
-        return (
-            self.stack(batch, source.states[-1].dtype, inputs=tokens(batch.ids), source=source) * self.scale
-        )
+        x = self.stack(batch, source.states[-1].dtype, inputs=tokens(batch.ids), source=source)
+        return x * self.scale
 
 
 class Classifier(Module):

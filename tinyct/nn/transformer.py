@@ -77,9 +77,8 @@ class Transformer(Module):
             context = memory and layers.embedding(basic.concatenate(memory.states[depth], x), ids=order)
             x = block.attend(x, noise, context, **rule)
             if source:
-                x = block.consult(
-                    x, noise, source.states[-1], offsets=batch.offsets, key_offsets=source.batch.offsets
-                )
+                offsets = {"offsets": batch.offsets, "key_offsets": source.batch.offsets}
+                x = block.consult(x, noise, source.states[-1], **offsets)
             x, _ = think(block, x, noise)
         yield drop(self.final_norm(x) if self.final_norm else x, noise("final"))
 
@@ -87,9 +86,8 @@ class Transformer(Module):
         c, x = self.config, inputs or self.tokens(batch.ids)
         x = x + self.positions(position_ids(batch, c.pad_id)) if self.positions else x
         if self.norm:  # a model with fewer kinds of segment than the batch does not tell the last ones apart
-            x = self.norm(
-                x, self.segments(np.minimum(batch.segments, c.segments - 1)) if self.segments else None
-            )
+            segments = self.segments(np.minimum(batch.segments, c.segments - 1)) if self.segments else None
+            x = self.norm(x, segments)
         x = drop(x, Noise.at(batch.keys, 0, c.dropout))
         x = x if batch.kept is None else x * batch.kept
         return self.project(x) if self.project else x

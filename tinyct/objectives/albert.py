@@ -52,6 +52,5 @@ class ALBERT(MaskedModel):
     def sample(self, window: Window, rng: Random) -> Sample:
         swapped = int(rng.integers(2))
         tokens, segments = self.frame(*window.pair(rng)[:: -1 if swapped else 1])
-        return self.masked(
-            tokens, segments, self.masker.spans(tokens, rng, [1, 1 / 2, 1 / 3]), rng, order=swapped
-        )
+        chosen = self.masker.spans(tokens, rng, [1, 1 / 2, 1 / 3])
+        return self.masked(tokens, segments, chosen, rng, order=swapped)

@@ -27,7 +27,7 @@ class MaskedModel(Pretraining):
         super().setup(context)
         if self.head not in HEADS:
             raise TinyctError(f"head is one of {', '.join(HEADS)}, not {self.head!r}")
-        self.heads["mlm"] = self.encoder.head(HEADS[self.head], context.init)
+        self.heads["mlm"] = self.primed(self.encoder.head(HEADS[self.head], context.init))
 
 
 @dataclass(eq=False)

@@ -56,9 +56,8 @@ class Clustering(Instance):
         found, assigned = assign(x, min(count, len(x)), np.random.default_rng(0)), np.full(len(self.row), -1)
         assigned[[self.row[text] for text in texts]] = found
         centres = normalize(sum_by(Tensor(x), ids=found, count=count)).data
-        self.centres.data, self.assigned.data = (
-            backend.to_device(a, self.encoder.device) for a in (centres, assigned)
-        )
+        self.centres.data = backend.to_device(centres, self.encoder.device)
+        self.assigned.data = backend.to_device(assigned, self.encoder.device)
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Item]:
         batch = super().prepare(examples, keys)

@@ -46,7 +46,7 @@ class ELECTRA(Pretraining):
         self.generator = Transformer(small, context.init)
         vars(self.generator).update(tokens=model.tokens, positions=model.positions, segments=model.segments)
         self.heads |= {
-            "mlm": MaskedHead(small, context.init, "gelu"),
+            "mlm": self.primed(MaskedHead(small, context.init, "gelu")),
             "replaced": self.encoder.head("replaced", context.init),
         }
 
@@ -66,15 +66,13 @@ class ELECTRA(Pretraining):
             ids[rows] = draw(predictions["mlm"][0], np.concatenate([sample.more for sample in batch]))
             replaced[rows] = ids[rows] != originals  # a right guess counts as the original
         d = self.heads["replaced"](self.run(packed._replace(ids=ids), batch))
-        return predictions | {
-            "replaced": (concatenate(d * 0, d, axis=1), replaced)
-        }  # softmax [0, d] is sigmoid d
+        logits = concatenate(d * 0, d, axis=1)  # the softmax of [0, d] is the sigmoid of d
+        return predictions | {"replaced": (logits, replaced)}
 
 
 def draw(logits: Tensor, uniform: np.ndarray) -> np.ndarray:
     """A token from each row's softmax. No gradient goes through it: the generator is no adversary."""
     x, xp = widen(logits).data, array_module(logits.data)
     running = xp.exp(x - x.max(axis=1, keepdims=True)).cumsum(axis=1)
-    return to_host(
-        (running[:, :-1] < running[:, -1:] * xp.asarray(uniform[:, None], dtype=x.dtype)).sum(axis=1)
-    )
+    marks = running[:, -1:] * xp.asarray(uniform[:, None], dtype=x.dtype)
+    return to_host((running[:, :-1] < marks).sum(axis=1))

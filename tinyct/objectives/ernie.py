@@ -41,19 +41,14 @@ class Knowledge(MaskedModel):
         ):
             if not given:
                 found = any(part[field].any() for _, part in corpus.parts())
-                warn(
-                    f"no {field} spans were given, so {source} stand in"
-                    + ("" if found else "; there are none, so whole words are masked")
-                )
+                more = "" if found else "; there are none, so whole words are masked"
+                warn(f"no {field} spans were given, so {source} stand in{more}")
 
     def knowledge(self, window: Window, stage: str, rng: Random) -> Sample:
         tokens, segments = self.frame(np.concatenate(window.pair(rng)))
-        chosen = (
-            self.masker.single_tokens(tokens, rng)
-            if stage == "token"
-            else self.masker.whole_words(tokens, rng, stage)
-        )
-        return self.masked(tokens, segments, chosen, rng)
+        if stage == "token":
+            return self.masked(tokens, segments, self.masker.single_tokens(tokens, rng), rng)
+        return self.masked(tokens, segments, self.masker.whole_words(tokens, rng, stage), rng)
 
     def run(self, packed: Batch, batch: list[Sample]) -> Tensor:
         """Kind 0 adds nothing, and so it is the model that is saved."""
@@ -81,9 +76,8 @@ class ERNIE(Knowledge):
             warn("there are no dialogues, so the dialogue task is left out: give --set dialogues=FILE")
 
     def at_step(self, step: int, steps: int) -> None:
-        self.mode = (
-            "dialogue" if step % 2 and "fake" in self.heads else STAGES[min(3 * step // max(steps, 1), 2)]
-        )
+        stage = STAGES[min(3 * step // max(steps, 1), 2)]
+        self.mode = "dialogue" if step % 2 and "fake" in self.heads else stage
 
     def sample(self, window: Window, rng: Random) -> Sample:
         if self.mode != "dialogue":
@@ -91,17 +85,14 @@ class ERNIE(Knowledge):
         if not len(window.of.dialogues):  # held-out prose
             return self.knowledge(window, "token", rng)._replace(targets={})
         turns, fake = self.turns(window.of, rng), int(rng.integers(2))
-        roles = [
-            1 + (turn["role"][0] != turns[0]["role"][0]) for turn in turns
-        ]  # whoever begins is the query
+        roles = [1 + (turn["role"][0] != turns[0]["role"][0]) for turn in turns]  # who begins is the query
         if fake:
             turns[rng.integers(len(turns))] = self.turns(window.of, rng)[-1]
         tokens, _ = self.frame(*turns)
         starts = np.flatnonzero(tokens["opens"] >= SENTENCE)
         role = np.array(roles)[np.maximum(starts.searchsorted(range(len(tokens)), "right") - 1, 0)]
-        return self.masked(
-            tokens, np.zeros(len(tokens)), self.masker.single_tokens(tokens, rng), rng, fake=fake
-        )._replace(more=role)
+        chosen = self.masker.single_tokens(tokens, rng)
+        return self.masked(tokens, np.zeros(len(tokens)), chosen, rng, fake=fake)._replace(more=role)
 
     def turns(self, windows: Windows, rng: Random) -> list[np.ndarray]:
         """Three sentences in a row of some dialogue, across a change of speaker: QRQ, QRR or QQR."""

@@ -66,9 +66,8 @@ class ERNIE2(Knowledge):
         self.cased = tokenizer.encode("A") != tokenizer.encode("a")
         capitals = any((part["kind"] == CAPITAL).any() for _, part in corpus.parts())
         classes = {"capital": 2 * capitals, "recurs": 2, "reorder": len(ORDERS), "distance": 3}
-        classes["discourse"] = len(self.labels["discourse"]) or len(RELATIONS) * bool(
-            self.connectives(corpus)
-        )
+        derived = not self.labels["discourse"] and len(self.connectives(corpus))
+        classes["discourse"] = len(RELATIONS if derived else self.labels["discourse"])
         classes["relevance"] = (count := len(self.labels["relevance"])) + (count in (1, 2))
         for task, count in classes.items():
             if count > 1:
@@ -124,11 +123,8 @@ class ERNIE2(Knowledge):
         (first, second), label, document = window.pair(rng), int(rng.integers(3)), window.document
         if label == 1 and len(document) > 3:
             gap = rng.integers(2, len(document) - 1)
-            return (
-                window.tokens,
-                window.of[document[(window.n - document.start + gap) % len(document)]].tokens,
-                1,
-            )
+            other = document[(window.n - document.start + gap) % len(document)]
+            return window.tokens, window.of[other].tokens, 1
         return (first, window.elsewhere(rng).pair(rng)[1], 2) if label == 2 else (first, second, 0)
 
     def labelled(self, window: Window, rng: Random) -> tuple[Any, ...]:
@@ -142,12 +138,8 @@ class ERNIE2(Knowledge):
             return window.tokens, None
         pair, other = (pairs[n] for n in rng.integers(len(pairs), size=2))
         label = labels.index(pair.label) if pair.label in labels else None
-        if (
-            self.mode == "relevance"
-            and len(labels) < 3
-            and other.first != pair.first
-            and rng.random() < 1 / 3
-        ):
+        has_random_class = self.mode == "relevance" and len(labels) < 3
+        if has_random_class and other.first != pair.first and rng.random() < 1 / 3:
             pair, label = pair._replace(second=other.second), len(labels)
         return *(unmarked(self.tokenize.bare(text, room)) for text in (pair.first, pair.second)), label
 

@@ -81,9 +81,8 @@ class ERNIEEntities(BERT):
         rows, entities, draws = rows[known], entities[known], rng.random(known.sum())
         sample.targets["entity"] = rows, entities
         given = np.where(draws < 0.05, rng.integers(len(self.names), size=len(rows)), entities)
-        return sample._replace(
-            more=Shown(rows[draws < 0.85], given[draws < 0.85])
-        )  # the other 15% are hidden
+        shown = draws < 0.85  # the other 15% are hidden
+        return sample._replace(more=Shown(rows[shown], given[shown]))
 
     def prepare(self, examples: Sequence[Window], keys: np.ndarray) -> list[Sample]:
         batch = super().prepare(examples, keys)
@@ -92,9 +91,8 @@ class ERNIEEntities(BERT):
 
     def look_up(self, entities: np.ndarray) -> Tensor:
         """The vectors are frozen, and stay on the host until they are needed."""
-        return Tensor(
-            to_device(self.table[entities].astype(self.heads["entity"].weight.dtype), self.encoder.device)
-        )
+        vectors = self.table[entities].astype(self.heads["entity"].weight.dtype)
+        return Tensor(to_device(vectors, self.encoder.device))
 
     def run(self, packed: Batch, batch: list[Sample]) -> Tensor:
         rows = join([offset + sample.more.rows for sample, offset in zip(batch, packed.offsets)])
@@ -107,9 +105,8 @@ class ERNIEEntities(BERT):
                 return block.think(x, noise)
             fusion = self.fusions[noise.depth - 1 - first]
             e = fusion.attention_norm(fusion.attention(e, e, offsets=offsets), residual=e)
-            x, hidden = block.think(
-                x, noise, cast(sum_by(fusion.expand(e), ids=rows, count=len(x)), dtype=x.dtype)
-            )
+            at_mentions = sum_by(fusion.expand(e), ids=rows, count=len(x))
+            x, hidden = block.think(x, noise, cast(at_mentions, dtype=x.dtype))
             e = fusion.output_norm(fusion.contract(widen(embedding(hidden, ids=rows))), residual=e)
             return x, hidden
 
@@ -139,12 +136,10 @@ def derived_entities(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
     """The commonest names, with random vectors."""
     hashes, counts = np.unique(next(_mentions(corpus)), return_counts=True)
     hashes = np.union1d(hashes[np.argsort(-counts, kind="stable")[:MOST]], np.zeros(1, np.uint64))
-    knowledge = (
-        "random ones stand in, which tell names apart and know nothing"
-        if len(counts)
-        else "there are no names either"
+    instead = (
+        "random ones stand in, which only tell names apart" if len(counts) else "there are no names either"
     )
-    warn(f"no entity vectors were given (--set vectors=FILE): {knowledge}")
+    warn(f"no entity vectors were given (--set vectors=FILE): {instead}")
     return hashes, np.random.default_rng(0).standard_normal((len(hashes), WIDTH), np.float32)
 
 

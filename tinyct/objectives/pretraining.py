@@ -101,6 +101,13 @@ class Pretraining(Objective):
         row = 0 if self.encoder.origin.family.summary == "cls" else length - 1
         return {task: ([row], [label]) for task, label in labels.items()}
 
+    def primed(self, head: LinearHead) -> LinearHead:
+        """A new head's bias starts at the tokens' log frequencies, which it would be slow to learn."""
+        if head.bias and not head.bias.data.any():
+            counts = np.pad(self.corpus.counts, (0, len(head.bias) - len(self.corpus.counts))) + 1
+            head.bias.data = np.log(counts / counts.sum(), dtype=np.float32)
+        return head
+
     def classifier(self, context: Context, count: int) -> Classifier:
         return Classifier(self.config, context.init, [*map(str, range(count))])
 
@@ -121,10 +128,8 @@ class Pretraining(Objective):
 
     def embed(self, batch: list[Sample]) -> tuple[Tensor, ...]:
         """The loss only adds rows up, so there is just one: each task's total, and its count of targets."""
-        predictions, nothing = (
-            self.predict(batch),
-            self.encoder.transformer.blocks[0].output_norm.weight[:1] * 0,
-        )
+        predictions = self.predict(batch)
+        nothing = self.encoder.transformer.blocks[0].output_norm.weight[:1] * 0  # a zero that has a gradient
         counts = [len(predictions[task][1]) if task in predictions else 0 for task in self.heads]
         totals = [
             widen(cross_entropy(predictions[task][0], targets=predictions[task][1])).reshape(1) * count

@@ -33,9 +33,8 @@ class RoBERTa(MaskedModel):
     defaults = MaskedModel.defaults._replace(batch_size=8, max_length=512)
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
-        return new_encoder(
-            Tokenizer.learn(texts, vocab_size, kind="bpe"), size, length, seed, ROBERTA, segments=1
-        )
+        tokenizer = Tokenizer.learn(texts, vocab_size, kind="bpe")
+        return new_encoder(tokenizer, size, length, seed, ROBERTA, segments=1)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Windows:
         return Windows(corpus, self.room(tokenizer, max_length), across=True)
@@ -44,8 +43,7 @@ class RoBERTa(MaskedModel):
         rng = np.random.default_rng([window.n, int(rng.integers(10))]) if self.static else rng
         separator = self.frame(np.empty(0, TOKEN))[0][-1:]
         between = np.flatnonzero(window.tokens["opens"][1:] >= DOCUMENT) + 1
-        tokens, segments = self.frame(
-            np.insert(window.tokens, between[: len(between) * len(separator)], separator)
-        )
+        separated = np.insert(window.tokens, between, separator) if len(separator) else window.tokens
+        tokens, segments = self.frame(separated)
         choose = self.masker.whole_words if self.whole_words else self.masker.single_tokens
         return self.masked(tokens, segments, choose(tokens, rng), rng)

@@ -31,9 +31,8 @@ SENTINEL = "<extra_id_{}>"
 
 class EncoderDecoder(Pretraining):
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
-        tokenizer = Tokenizer.learn(
-            texts, vocab_size, specials=map(SENTINEL.format, range(min(100, vocab_size // 8)))
-        )
+        sentinels = map(SENTINEL.format, range(min(100, vocab_size // 8)))
+        tokenizer = Tokenizer.learn(texts, vocab_size, specials=sentinels)
         encoder = new_encoder(tokenizer, size, length, seed, families.T5, tied=False)
         encoder.origin.config.update(
             decoder_start_token_id=tokenizer.pad_id, eos_token_id=tokenizer.encode("")[-1]
@@ -49,17 +48,15 @@ class EncoderDecoder(Pretraining):
         tokenizer = self.encoder.tokenizer
         (ids, segments), answers = tokenizer.join(list(source)), join([target, tokenizer.encode("")[-1:]])
         shifted = join([[tokenizer.pad_id or 0], answers[:-1]])
-        return Sample(
-            np.array(ids), np.zeros(len(segments)), {"decoded": (range(len(answers)), answers)}, shifted
-        )
+        targets = {"decoded": (range(len(answers)), answers)}
+        return Sample(np.array(ids), np.zeros(len(segments)), targets, shifted)
 
     def predict(self, batch: list[Sample]) -> Predictions:
         packed, decoder, tokens = pack(batch), self.heads["decoded"], self.encoder.transformer.tokens
         keys = None if packed.keys is None else fold(np.array([sample.key for sample in batch]), 1 << 20)
         shifted = Batch.pack([sample.more for sample in batch], keys)
-        return self.read(
-            decoder.states(shifted, Earlier(packed, [self.run(packed, batch)]), tokens), shifted, batch
-        )
+        source = Earlier(packed, [self.run(packed, batch)])
+        return self.read(decoder.states(shifted, source, tokens), shifted, batch)
 
 
 @dataclass(eq=False)

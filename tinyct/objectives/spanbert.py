@@ -35,11 +35,9 @@ class SpanBERT(MaskedModel):
     def setup(self, context: Context) -> None:
         super().setup(context)
         c, self.places = self.config, Embedding(PLACES, PLACE_WIDTH, context.init)
-        self.dense, self.norm = (
-            Activated(2 * c.width + PLACE_WIDTH, c.width, "gelu", context.init),
-            LayerNorm(c.width, c.eps),
-        )
-        self.heads["boundary"] = MaskedHead(c, context.init, "gelu")
+        self.dense = Activated(2 * c.width + PLACE_WIDTH, c.width, "gelu", context.init)
+        self.norm = LayerNorm(c.width, c.eps)
+        self.heads["boundary"] = self.primed(MaskedHead(c, context.init, "gelu"))
 
     def sample(self, window: Window, rng: Random) -> Sample:
         tokens, segments = self.frame(window.tokens)
@@ -48,9 +46,8 @@ class SpanBERT(MaskedModel):
         chosen = self.masker.spans(bordered, rng, ODDS.tolist())
         spans = runs(chosen)  # spans that touch are one, so a border is never itself hidden
         draws = rng.random(len(spans) + 1) * (not self.always_mask)  # one for a whole span
-        ids = self.masker.hide(
-            tokens["id"], chosen, rng, draws[spans[:, 0].searchsorted(range(len(tokens)), "right")]
-        )
+        span_of = spans[:, 0].searchsorted(range(len(tokens)), "right")
+        ids = self.masker.hide(tokens["id"], chosen, rng, draws[span_of])
         return Sample(ids, segments, {"mlm": at(chosen, tokens["id"])})
 
     def read(self, states: Tensor, packed: Batch, batch: list[Sample]) -> Predictions:
@@ -62,6 +59,5 @@ class SpanBERT(MaskedModel):
         borders = embedding(states, ids=spans[owners(offsets)] - [1, 0]).reshape(len(rows), -1)
         place = cast(self.places(np.minimum(places(offsets), PLACES - 1)), dtype=states.dtype)
         x = self.norm(self.dense(concatenate(borders, place, axis=1)))
-        return predictions | {
-            "boundary": (self.heads["boundary"](x, self.encoder.transformer.tokens), answers)
-        }
+        logits = self.heads["boundary"](x, self.encoder.transformer.tokens)
+        return predictions | {"boundary": (logits, answers)}

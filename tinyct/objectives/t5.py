@@ -30,34 +30,26 @@ class T5(EncoderDecoder):
         super().setup(context)
         if self.span < 1:
             raise TinyctError(f"span should be at least 1, not {self.span}")
-        spare = (
-            self.encoder.tokenizer.id_of(form.format(n))
-            for form in (SENTINEL, "[unused{}]")
-            for n in range(100)
-        )
-        self.sentinels = [token for token in spare if token is not None]
+        names = (form.format(n) for form in (SENTINEL, "[unused{}]") for n in range(100))
+        self.sentinels = [token for token in map(self.encoder.tokenizer.id_of, names) if token is not None]
         if len(self.sentinels) < 2:
-            counts = self.corpus.counts[self.masker.ordinary]
-            self.sentinels = self.masker.ordinary[
-                np.argsort(counts, kind="stable")[: min(100, len(counts) // 4)]
-            ].tolist()
+            rarest = self.masker.ordinary[np.argsort(self.corpus.counts[self.masker.ordinary], kind="stable")]
+            self.sentinels = rarest[: min(100, len(rarest) // 4)].tolist()
             warn(f"the vocabulary has no sentinels, so its {len(self.sentinels)} rarest tokens stand in")
 
     def sample(self, window: Window, rng: Random) -> Sample:
         ids = window.tokens["id"]
         L, room = len(ids), self.tokenize.max_length - 2
         gone = min(max(round(self.rate * L), 1), L - 1)
-        count = min(
-            max(round(gone / self.span), 1), gone, L - gone, len(self.sentinels) - 1, max(room - gone, 1)
-        )
+        most = min(gone, L - gone, len(self.sentinels) - 1, max(room - gone, 1))
+        count = min(max(round(gone / self.span), 1), most)
         if not count:  # a lone token
             return self.translation(ids, self.sentinels[:1])
         sizes = np.stack([partition(L - gone, count, rng), partition(gone, count, rng)], axis=1)
         pieces, marks = np.split(ids, sizes.cumsum()[:-1]), [[token] for token in self.sentinels]
         source = join([part for both in zip(pieces[::2], marks) for part in both])
-        return self.translation(
-            source, join([*(part for both in zip(marks, pieces[1::2]) for part in both), marks[count]])
-        )
+        target = join([*(part for both in zip(marks, pieces[1::2]) for part in both), marks[count]])
+        return self.translation(source, target)
 
 
 def partition(total: int, count: int, rng: Random) -> np.ndarray:

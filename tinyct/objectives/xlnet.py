@@ -40,12 +40,10 @@ def two_streams(ids: np.ndarray, order: np.ndarray, memory: np.ndarray, blank: i
     L, K = len(ids), len(order)
     rank = np.zeros(L, np.int64)
     rank[order] = np.arange(1, K + 1)
-    streams = Streams(
-        join([range(L), order]), join([rank, rank[order] - 1]), join([rank, [UNSEEN] * K]), memory
-    )
-    return Sample(
-        join([ids, [blank] * K]), np.zeros(L + K), {"permuted": (L + np.arange(K), ids[order])}, streams
-    )
+    query_ranks, key_ranks = join([rank, rank[order] - 1]), join([rank, [UNSEEN] * K])
+    streams = Streams(join([range(L), order]), query_ranks, key_ranks, memory)
+    targets = {"permuted": (L + np.arange(K), ids[order])}
+    return Sample(join([ids, [blank] * K]), np.zeros(L + K), targets, streams)
 
 
 @dataclass(eq=False)
@@ -59,7 +57,7 @@ class XLNet(Pretraining):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["permuted"] = self.encoder.head("lm", context.init)
+        self.heads["permuted"] = self.primed(self.encoder.head("lm", context.init))
         usual = 0 if self.config.positions else 3 * self.tokenize.max_length // 4
         self.reach = check_count("memory", usual if self.memory is None else self.memory, 0)
         if self.reach and self.config.positions:
@@ -72,9 +70,7 @@ class XLNet(Pretraining):
         return two_streams(tokens["id"], order, memory, self.masker.mask_id)
 
     def run(self, packed: Batch, batch: list[Sample]) -> Tensor:
-        positions, query_ranks, key_ranks, _ = (
-            join(each) for each in zip(*(sample.more for sample in batch))
-        )
+        positions, query_ranks, key_ranks, _ = map(join, zip(*(sample.more for sample in batch)))
         model, asks = self.encoder.transformer, (key_ranks == UNSEEN)[:, None]
         inputs = model.tokens(packed.ids)
         inputs = inputs * ~asks + model.query * asks if model.query else inputs
@@ -85,10 +81,8 @@ class XLNet(Pretraining):
         """The paper keeps these from the step before. Computing them anew lets a batch be any windows."""
         keys = None if batch[0].key is None else fold(np.array([sample.key for sample in batch]), 1 << 20)
         earlier = Batch.pack([sample.more.memory for sample in batch], keys)
+        if not len(earlier.ids):
+            return None
         with no_grad():
             states = self.encoder.transformer.states(earlier, self.encoder.dtype)
-            return (
-                Earlier(earlier, [next(states) for _ in range(self.config.layers)])
-                if len(earlier.ids)
-                else None
-            )
+            return Earlier(earlier, [next(states) for _ in range(self.config.layers)])

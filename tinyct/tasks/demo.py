@@ -20,13 +20,7 @@ from tinyct.tasks.train import train
 
 QUERIES = ["delete a folder and all files in it", "wait for a thread to finish", "parse a date from a string"]
 SKIPPED = {"test", "tests", "site-packages", "dist-packages", "idlelib", "lib2to3", "encodings", "pydoc_data"}
-SETTINGS: dict[str, Any] = {
-    "batch_size": 128,
-    "chunk_size": 128,
-    "max_length": 48,
-    "lr": 3e-3,
-    "vocab_size": 4000,
-}
+SETTINGS: dict[str, Any] = {"batch_size": 128, "chunk_size": 128, "max_length": 48, "lr": 3e-3}
 
 
 class Doc(NamedTuple):
@@ -53,19 +47,10 @@ def run_demo(
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "truncated", TinyctWarning)  # the opening of a docstring is enough
-        encoder = train("instance", pairs, steps=0, **SETTINGS, **computing).model
+        settings = SETTINGS | computing
+        encoder = train("instance", pairs, steps=0, vocab_size=4000, **settings).model
         before = evaluate_retrieval(encoder, held_out)
-        settings = {key: value for key, value in SETTINGS.items() if key != "vocab_size"}
-        train(
-            "instance",
-            pairs,
-            model=encoder,
-            steps=steps,
-            warmup=0.1,
-            progress=progress,
-            **settings,
-            **computing,
-        )
+        train("instance", pairs, model=encoder, steps=steps, warmup=0.1, progress=progress, **settings)
         after, index = evaluate_retrieval(encoder, held_out), Index(encoder)
         index.add(f"{doc.name}: {doc.summary}" for doc in docs)
     searches = {query: [hit._asdict() for hit in index.search(query, top=3)] for query in QUERIES}

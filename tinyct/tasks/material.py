@@ -108,11 +108,9 @@ def _more(kind: str, path: str) -> Iterator[Line | Pair]:
 
 
 def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> Rows | Text:
-    return (
-        Text(objective, data, reading)
-        if isinstance(objective, Pretraining)
-        else Rows(objective, data, reading)
-    )
+    if isinstance(objective, Pretraining):
+        return Text(objective, data, reading)
+    return Rows(objective, data, reading)
 
 
 def load_evaluation(objective: Objective, data: Any) -> Callable[[], dict[str, float]]:
@@ -135,9 +133,8 @@ def load_evaluation(objective: Objective, data: Any) -> Callable[[], dict[str, f
 def _held_out(objective: Pretraining, text: Text) -> Callable[[], dict[str, float]]:
     @functools.cache
     def examples() -> Sequence[Any]:
-        with text.examples(
-            objective.encoder.tokenizer, objective.tokenize.max_length, None, Ranks()
-        ) as found:
+        tokenizer, length = objective.encoder.tokenizer, objective.tokenize.max_length
+        with text.examples(tokenizer, length, None, Ranks()) as found:
             return found[0]  # a mapped file outlives its name
 
     return lambda: evaluate_pretraining(objective, examples())

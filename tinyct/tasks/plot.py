@@ -72,9 +72,7 @@ def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | 
             dots = [axes.scatter([], [], s=40, color=colour) for _, colour in entries]
             legend = figure.legend(dots, ["-"] * len(dots), loc="outside right center", frameon=False)
             for text, (label, _) in zip(legend.get_texts(), entries):
-                text.set_text(
-                    _printable(label, 30)
-                )  # set late, or a label that opens with _ would be dropped
+                text.set_text(_printable(label, 30))  # late, or one that opens with _ would be dropped
 
 
 @contextmanager

@@ -86,10 +86,8 @@ def train(
         batch_size = _count("batch_size", batch_size, 1 + objective.contrasts, usual.batch_size)
         steps, epochs = _count("steps", steps, 0), _count("epochs", epochs, 0, usual.epochs)
         chunk_size, max_length = _count("chunk_size", chunk_size, 1), _count("max_length", max_length, 3)
-        save_every, vocab_size = (
-            check_count("save_every", save_every, 1),
-            _count("vocab_size", shared.vocab_size, 1, 8000),
-        )
+        save_every = check_count("save_every", save_every, 1)
+        vocab_size = _count("vocab_size", shared.vocab_size, 1, 8000)
         if (seed := check_count("seed", seed, 0)) >= 2**32:
             raise TinyctError(f"seed should be below 2**32, not {seed}")
         if lr is not None and (lr := by_name.convert("lr", lr, float)) < 0:

@@ -90,12 +90,8 @@ class Corpus:
     def name(prose: Prose, tokenizer: Tokenizer) -> str:
         """It changes with the text, with the tokenizer and with the layout of a token."""
         sample = [tokenizer.encode(line.text, 256) for line in itertools.islice(prose, 1000)]
-        return (
-            PREFIX
-            + hashlib.sha256(
-                f"{TOKEN} {prose.fingerprint} {tokenizer.vocab_size} {sample}".encode()
-            ).hexdigest()[:16]
-        )
+        facts = f"{TOKEN} {prose.fingerprint} {tokenizer.vocab_size} {sample}"
+        return PREFIX + hashlib.sha256(facts.encode()).hexdigest()[:16]
 
     def parts(self) -> Iterator[tuple[int, np.ndarray]]:
         """For a pass over all the tokens in bounded memory: where each part starts, and the part."""

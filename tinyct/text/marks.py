@@ -38,10 +38,8 @@ class _Kinds(dict[int, str]):
     def __missing__(self, code: int) -> str:
         char = chr(code)
         han = 0x3400 <= code <= 0x9FFF or 0xF900 <= code <= 0xFAFF or 0x20000 <= code <= 0x323AF
-        kind = (
-            "H" if han else "A" if char.isupper() else "." if unicodedata.category(char)[0] in "PS" else "a"
-        )
-        return self.setdefault(code, " " if char.isspace() else kind)
+        other = "A" if char.isupper() else "." if unicodedata.category(char)[0] in "PS" else "a"
+        return self.setdefault(code, " " if char.isspace() else "H" if han else other)
 
 
 _kinds = _Kinds()

@@ -52,10 +52,8 @@ class Window(NamedTuple):
     def around(self, before: int, after: int) -> np.ndarray:
         """Its tokens, with up to so many more of its document on each side."""
         cuts, document = self.of.cuts, self.document if before or after else range(self.n, self.n + 1)
-        start, stop = (
-            max(cuts[self.n] - before, cuts[document.start]),
-            min(cuts[self.n + 1] + after, cuts[document.stop]),
-        )
+        start = max(cuts[self.n] - before, cuts[document.start])
+        stop = min(cuts[self.n + 1] + after, cuts[document.stop])
         return self.of.corpus.tokens[start:stop]
 
     def pair(self, rng: np.random.Generator) -> list[np.ndarray]:

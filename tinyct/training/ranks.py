@@ -44,13 +44,9 @@ class Ranks:
             return
         used = np.any(self.gather([p.grad is not None for p in parameters]), axis=0)
         for p in (p for p, is_used in zip(parameters, used) if is_used):
-            mine = (
-                np.zeros(p.shape, p.dtype)
-                if p.grad is None
-                else np.ascontiguousarray(backend.to_host(p.grad))
-            )
+            mine = np.zeros(p.shape, p.dtype) if p.grad is None else backend.to_host(p.grad)
             total = np.empty(p.shape, p.dtype)
-            self.world.Reduce(mine, total)
+            self.world.Reduce(np.ascontiguousarray(mine), total)
             self.world.Bcast(total)
             p.grad = backend.to_device(total, backend.device_of(p.data))
 

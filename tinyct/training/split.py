@@ -37,10 +37,8 @@ class SplitBatch:
             raise TinyctError(f"{type(objective).__name__}.loss must return a Tensor of one number")
 
     def _leaf(self, x: backend.Array) -> Tensor:
-        return Tensor(
-            backend.to_device(x, self.objective.encoder.device) if self.ranks.world else x,
-            "float" in x.dtype.name,
-        )
+        x = backend.to_device(x, self.objective.encoder.device) if self.ranks.world else x
+        return Tensor(x, requires_grad="float" in x.dtype.name)
 
     def backward(self, parameters: list[Tensor]) -> None:
         # Times 1; or times NaN for a loss that is not finite, and then the optimiser changes nothing.

@@ -45,12 +45,10 @@ class Trainer:
         ranks: Ranks | None = None,
     ) -> None:
         self.objective, self.examples, self.plan, self.ranks = objective, examples, plan, ranks or Ranks()
-        if not objective.splits and (
-            self.ranks.size > 1 or (chunk_size or plan.batch_size) < plan.batch_size
-        ):
-            raise TinyctError(
-                f"{type(objective).__name__} cannot split a batch into chunks or over processes"
-            )
+        is_split = self.ranks.size > 1 or (chunk_size or plan.batch_size) < plan.batch_size
+        if is_split and not objective.splits:
+            name = type(objective).__name__
+            raise TinyctError(f"{name} cannot split a batch into chunks or over processes")
         usual = CHUNK_SIZE[objective.encoder.device] if objective.splits else plan.batch_size
         self.chunk_size = min(chunk_size or usual, plan.batch_size)
         self.ranks.copy_first(objective.named_tensors().values())

@@ -99,11 +99,8 @@ def _attend(
             for start in range(0, Q, BLOCK):
                 first, count, level = q0 + start, min(Q - start, BLOCK), start + K - Q
                 rows = round_up(count, ROWS)
-                qh, result, p = (
-                    _clear(by_query[0, :rows]),
-                    _clear(by_query[1, :rows]),
-                    _clear(by_pair[0, :rows]),
-                )
+                qh, result = _clear(by_query[0, :rows]), _clear(by_query[1, :rows])
+                p = _clear(by_pair[0, :rows])
                 _load(q, first, count, head, size, scale, qh)
                 add_product(qh, kt, p)
                 _softmax(p, count, K, query_rank[first:], key_rank[k0 : k0 + K], table[head], level)
@@ -167,7 +164,8 @@ def attention(
         )
         return out, dk, dv, dtables.sum(axis=0)
 
+    def backward(dy: np.ndarray) -> tuple[np.ndarray, ...]:
+        return run(jit.rows_of(dy), np.empty_like(k), np.empty_like(v))
+
     nothing = np.empty((0, 0), F)
-    return run(nothing, nothing, nothing)[0], lambda dy: run(
-        jit.rows_of(dy), np.empty_like(k), np.empty_like(v)
-    )
+    return run(nothing, nothing, nothing)[0], backward

@@ -5,22 +5,11 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
-from tinyct_kernels.cpu.jit import (
-    F,
-    Int,
-    Matrix,
-    OutMatrix,
-    OutVector,
-    Vector,
-    exp,
-    inlined,
-    kernel,
-    rows_of,
-    serves,
-)
+from tinyct_kernels.cpu import jit
+from tinyct_kernels.cpu.jit import F, Int, Matrix, OutMatrix, OutVector, Vector, exp, rows_of, serves
 
 
-@inlined
+@jit.inlined
 def _gate(z: Any, tanh: Any) -> Any:
     """P(normal < z), or what stands for it, and its slope. Both forms need a single exp."""
     if tanh:  # (1 + tanh(u)) / 2 is the sigmoid of 2u
@@ -36,7 +25,7 @@ def _gate(z: Any, tanh: Any) -> Any:
     return F(1) - tail if z > 0 else tail, slope
 
 
-@kernel
+@jit.kernel
 def _forward(x: Matrix, bias: Vector, tanh: Int, y: OutMatrix) -> None:
     for t in range(len(x)):
         for c in range(len(bias)):
@@ -44,7 +33,7 @@ def _forward(x: Matrix, bias: Vector, tanh: Int, y: OutMatrix) -> None:
             y[t, c] = z * _gate(z, tanh)[0]
 
 
-@kernel
+@jit.kernel
 def _backward(x: Matrix, bias: Vector, tanh: Int, dy: Matrix, dx: OutMatrix, dbias: OutVector) -> None:
     for t in range(len(x)):
         for c in range(len(bias)):

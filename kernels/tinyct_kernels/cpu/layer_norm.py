@@ -10,20 +10,7 @@ import numpy as np
 
 from tinyct_kernels import pool
 from tinyct_kernels.cpu import jit
-from tinyct_kernels.cpu.jit import (
-    F,
-    Float,
-    Int,
-    Keys,
-    Matrix,
-    OutMatrix,
-    OutVector,
-    Vector,
-    dot,
-    drop,
-    fold,
-    total,
-)
+from tinyct_kernels.cpu.jit import F, Float, Int, Keys, Matrix, OutMatrix, OutVector, Vector
 
 
 @jit.kernel
@@ -36,17 +23,17 @@ def _forward(
     for t in range(len(x)):
         row = z[t]
         if threshold:
-            drop(x[t], fold(keys[t], site), threshold, scale, row)
+            jit.drop(x[t], jit.fold(keys[t], site), threshold, scale, row)
         else:
             for c in range(width):
                 row[c] = x[t, c]
         if len(residual):
             for c in range(width):
                 row[c] += residual[t, c]
-        mean = total(row) / F(width)
+        mean = jit.total(row) / F(width)
         for c in range(width):
             row[c] -= mean
-        inverse[t] = shrink = F(1) / np.sqrt(dot(row, row) / F(width) + eps)
+        inverse[t] = shrink = F(1) / np.sqrt(jit.dot(row, row) / F(width) + eps)
         for c in range(width):
             row[c] *= shrink
             y[t, c] = row[c] * weight[c] + bias[c]
@@ -65,11 +52,11 @@ def _backward(
             row[c] = dy[t, c] * weight[c]
             dweight[c] += dy[t, c] * z[t, c]
             dbias[c] += dy[t, c]
-        shift, stretch, shrink = total(row) / F(width), dot(row, z[t]) / F(width), inverse[t]
+        shift, stretch, shrink = jit.total(row) / F(width), jit.dot(row, z[t]) / F(width), inverse[t]
         for c in range(width):
             row[c] = (row[c] - shift - z[t, c] * stretch) * shrink
         if threshold:
-            drop(row, fold(keys[t], site), threshold, scale, dx[t])
+            jit.drop(row, jit.fold(keys[t], site), threshold, scale, dx[t])
 
 
 def layer_norm(
