@@ -1,6 +1,6 @@
 """Prose to pretrain on: documents, with whatever spans, speakers and labelled pairs the user has for them.
 
-docs/data.md gives the formats. Any of them becomes a stream of Lines and Pairs.
+docs/pretraining.md gives the formats. Any of them becomes a stream of Lines and Pairs.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
