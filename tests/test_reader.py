@@ -1,4 +1,5 @@
 import csv
+import functools
 import gzip
 import io
 import json
@@ -15,6 +16,8 @@ from hypothesis import strategies as st
 from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.io.reader import Source, read_examples, read_inputs, read_labelled, read_texts
 from tinyct.tasks.data import load_examples
+
+compress = functools.partial(gzip.compress, mtime=0)  # the bytes are in the names of tests
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
 
@@ -64,8 +67,8 @@ SAVED = {
     "utf16.csv": STS.encode("utf-16"),
     "utf16be.csv": ("\ufeff" + STS).encode("utf-16-be"),
     "utf32.csv": STS.encode("utf-32"),
-    "zipped.csv.gz": gzip.compress(STS.encode("utf-16")),
-    "zipped-unsaid.csv": gzip.compress(STS.encode()),
+    "zipped.csv.gz": compress(STS.encode("utf-16")),
+    "zipped-unsaid.csv": compress(STS.encode()),
     "crlf.csv": STS.replace("\n", "\r\n"),
     "cr.csv": STS.replace("\n", "\r"),
     "unended.csv": STS.rstrip(),
@@ -279,8 +282,8 @@ def test_any_file_is_read_or_refused_in_one_line(read, content, name, header):
         ("a.jsonl", '{"text": "a"}\n["b"]\n', {}, "line 2: a list of 1, but the first record is"),
         ("a.jsonl", "[" * 100_000, {}, "nested more than 100 deep"),
         ("a.json", '[{"text": "a"}]', {}, "a JSON array of records"),
-        ("a.txt.gz", gzip.compress(b"a b\n" * 9000)[:-9], {}, "gzip data is truncated or damaged"),
-        ("a.txt.gz", gzip.compress(b"a b\n")[:-8] + bytes(8), {}, "gzip data is truncated or damaged"),
+        ("a.txt.gz", compress(b"a b\n" * 9000)[:-9], {}, "gzip data is truncated or damaged"),
+        ("a.txt.gz", compress(b"a b\n")[:-8] + bytes(8), {}, "gzip data is truncated or damaged"),
         ("a.csv", b"PK\x03\x04" + bytes(range(256)), {}, "a binary file"),
         ("a.txt", "a b c\n".encode("utf-16-le"), {}, "--encoding utf-16-le"),
         ("a.txt", "a b c\n".encode("utf-16")[:-1], {}, "not valid utf-16"),
