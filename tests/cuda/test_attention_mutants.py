@@ -15,6 +15,12 @@ def check_attention():
     attention.check("fma", True, arrays, settings)
 
 
+def check_several_warps():
+    """A short sequence's block is one warp. Where there are no keys, no step has waited for the copies."""
+    arrays, settings = attention.case(32, [60, 40], [35, 0], heads=1, reach=5)
+    attention.check("fma", False, arrays, settings)
+
+
 def check_similarity():
     arrays, settings = similarity.case(70, 140, 128, scale=1.0)
     settings["groups"] = np.arange(70), np.arange(140)
@@ -26,8 +32,6 @@ MUTATIONS = {
         ("__syncthreads();  // every thread's copies", "//"),
         ("__syncthreads();  // the tile is full", ""),
         ("__syncthreads();  // the scores' gradients", "//"),
-        ("__syncthreads();  // the diagonals", "//"),
-        ("__syncthreads();  // each warp's ends", "//"),
         ("await_copies<STAGES - 2>();", ""),
         ("from, row < end - first)", "from, true)"),
         ("n < end - first", "true"),
@@ -40,8 +44,12 @@ MUTATIONS = {
         ("if (block.exists(half)) notes", "notes"),
         ("if (u32(column - diagonal) < ROWS)", ""),
     ],
-    check_similarity: [
+    check_several_warps: [
+        ("__syncthreads();  // the diagonals", "//"),
+        ("__syncthreads();  // each warp's ends", "//"),
         ("__syncthreads();  // the tile is spare", ""),
+    ],
+    check_similarity: [
         ("await_products<PENDING>();", ""),
         ("near = count < STEP", "near = false"),
         ("| (column >= count)", ""),

@@ -23,7 +23,9 @@ from tinyct.objectives.two_views import LOSSES
 from tinyct.training.optim import AdamW
 from tinyct.training.trainer import Trainer
 
-pytestmark = pytest.mark.filterwarnings("error:.*did not load", "ignore:truncated|no .* given|the .* task")
+pytestmark = pytest.mark.filterwarnings(
+    "error:.*did not load", "ignore:truncated|no .* given|the .* task|skipped"
+)
 each_precision = pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 
 
