@@ -35,5 +35,5 @@ $(BIN)/pip:
 
 # One empty file for each extra that is installed.
 $(VENV)/with-%: setup.cfg | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
 	@touch $@
