@@ -27,22 +27,21 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np
     y, turned = np.empty((len(a), b.shape[1]), F), not b.flags.c_contiguous
     stored, work = b.T if turned else b, y.size * len(b) / 30
     own = panels.serves(a, stored, y)
-    shift = np.zeros(y.shape[1], F) if bias is None else np.ascontiguousarray(bias)
+    (N, M), unit = y.shape, panels.WIDE if own else 1
 
-    def part(cut: tuple[slice, slice]) -> None:
-        rows, columns = cut
-        if own:
-            panels.multiply(a[rows], stored, turned, shift, y[rows], columns.start, columns.stop)
-            return
+    def by_panels(rows: slice, columns: slice) -> None:
+        shift = np.zeros(M, F) if bias is None else np.ascontiguousarray(bias)
+        panels.multiply(a[rows], stored, turned, shift, y[rows], columns.start, columns.stop)
+
+    def by_blas(rows: slice, columns: slice) -> None:
         block = np.matmul(a[rows], b[:, columns], out=y[rows, columns])
         if bias is not None:
             block += bias[columns]
 
-    (N, M), unit = y.shape, panels.WIDE if own else 1
     if N >= M:
-        pool.run(part, [(rows, slice(0, M)) for rows in pool.parts(N, work)])
+        cuts = [(rows, slice(0, M)) for rows in pool.parts(N, work)]
     else:
-        pool.run(
-            part, [(slice(N), slice(p.start * unit, p.stop * unit)) for p in pool.parts(M // unit, work)]
-        )
+        cuts = [(slice(N), slice(p.start * unit, p.stop * unit)) for p in pool.parts(M // unit, work)]
+    multiply = by_panels if own else by_blas
+    pool.run(lambda cut: multiply(*cut), cuts)
     return y

@@ -28,15 +28,15 @@ class Arrays:
             self.context, self.builder, self.kinds[which], self.arrays[which], index
         )
 
+    def lanes(self, which: int, *index: Any) -> Any:
+        """A pointer to the vector that starts at an element."""
+        return self.builder.bitcast(self.element(which, *index), VECTOR.as_pointer())
+
     def load(self, which: int, *index: Any) -> Any:
-        return self.builder.load(
-            self.builder.bitcast(self.element(which, *index), VECTOR.as_pointer()), align=4
-        )
+        return self.builder.load(self.lanes(which, *index), align=4)
 
     def store(self, vector: Any, which: int, *index: Any) -> None:
-        self.builder.store(
-            vector, self.builder.bitcast(self.element(which, *index), VECTOR.as_pointer()), align=4
-        )
+        self.builder.store(vector, self.lanes(which, *index), align=4)
 
     def spread(self, which: int, *index: Any) -> Any:
         """One element, in every lane."""
