@@ -12,6 +12,9 @@ from op_checks import twins
 from tinyct import backend
 from tinyct.autograd import Tensor
 
+# CuPy loads NVRTC, and then its builtins, on first use. A second thread could compile between the two.
+nvrtc.getVersion()
+
 BFLOAT16 = ml_dtypes.bfloat16
 # Against each result's largest element. One rounding to bfloat16 costs up to 2**-8, and a kernel may
 # round an operand or what it saves as well as its result.
