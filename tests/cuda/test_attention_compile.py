@@ -1,6 +1,7 @@
-"""Every variant of attention and similarity compiles, keeps to its registers and fits its GPUs."""
+"""The variants of attention and similarity compile, keep to their registers and fit their GPUs."""
 
 import itertools
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,11 +11,13 @@ from test_attention_kernels import KINDS
 from tinyct_kernels.cuda import attention_shapes, similarity
 from tinyct_kernels.cuda.runtime import source
 
-BOTH = False, True
+EXTRAS = [(False, False), (True, True)]  # a position table, and dropout
+if os.environ.get("HYPOTHESIS_PROFILE") == "long":
+    EXTRAS += [(False, True), (True, False)]
 VARIANTS = [
     *(
-        attention_shapes.variant(name, *kind, table, dropout)
-        for name, kind, table, dropout in itertools.product(attention_shapes.PASSES, KINDS, BOTH, BOTH)
+        attention_shapes.variant(name, *kind, *extras)
+        for name, kind, extras in itertools.product(attention_shapes.PASSES, KINDS, EXTRAS)
     ),
     *(similarity.variant(result, *row) for result in ("y", "da", "db", "both") for row in similarity.SHAPES),
 ]
