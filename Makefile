@@ -17,7 +17,7 @@ test: $(call with,fast test)
 	$(BIN)/python -m pytest -q $(PARALLEL)
 
 test-oracles: $(call with,fast test hub oracles)
-	$(BIN)/python -m pytest -q $(PARALLEL) tests/oracles
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q $(PARALLEL) tests/oracles
 
 test-cuda: $(call with,test $(CUDA))
 	$(BIN)/python -m pytest -q $(PARALLEL) tests/cuda

@@ -48,6 +48,13 @@ ROWS = {
     "labelled text": [(text, "ends" if "sleeps" in text else "goes on") for text in TEXTS],
     "labelled pair": [(a, b, int(score) % 3) for a, b, score in SCORED],
     "prose": PROSE + RECORDS,
+    "choice": [(a, *WHAT, n % 3) for n, a in enumerate(TEXTS)],
+    "document": [(" ".join(TEXTS[n:] + TEXTS[:n]), n % 2) for n in range(12)],
+    "question": [
+        {"question": f"Who {what}?", "context": TEXTS[n::2], "answer": who, "supporting_facts": [n][:n]}
+        for n in (0, 1)
+        for who, what in zip(WHO, ["sleeps", "runs", "eats"])
+    ],
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from tinyct.autograd import attention, basic, layers, similarity
+from tinyct.autograd import attention, basic, layers, lstm, similarity
 from tinyct.autograd.noise import Noise
 
 TABLE = {}  # name -> (op, strategy)
@@ -170,6 +170,14 @@ def pool(draw, rng):
 def cross_entropy(draw, rng):
     logits = rng.normal(size=(draw(rows), draw(widths | st.just(700)))) * 3
     return [logits], {"targets": rng.integers(0, logits.shape[1], len(logits))}
+
+
+@case(lstm.lstm)
+def recurrent(draw, rng):
+    cuts, cells = offsets(draw, draw(st.integers(1, 4)), st.integers(0, 6)), draw(st.sampled_from([1, 3, 16]))
+    width = draw(st.sampled_from([1, 2, 5]))
+    shapes = (cuts[-1], 4 * cells), (4 * cells, width), (width, cells)
+    return [rng.normal(size=shape) / 2 for shape in shapes], {"offsets": cuts, "reverse": draw(st.booleans())}
 
 
 @case(similarity.similarity_softplus)

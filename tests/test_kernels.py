@@ -50,7 +50,7 @@ def assert_kernel_matches(name, arrays, settings, threads=2):
     assert bool(served[0]) != (dense_bias or (name == "dropout" and not settings["noise"]))
 
 
-@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw"}))
+@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw", "word2vec", "glove"}))
 @given(drawn=st.data(), threads=st.integers(1, 3))
 def test_kernel_matches_its_twin(name, drawn, threads):
     assert_kernel_matches(name, *drawn.draw(TABLE[name][1]), threads)

@@ -1,5 +1,7 @@
 """Every objective through the whole model, and the invariants of those for sentences."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,18 +10,20 @@ from hypothesis import strategies as st
 from helpers import ROWS, TEXTS, set_up, tiny_encoder
 from tinyct import Tensor, TinyctError, gradcheck, losses, no_grad
 from tinyct.autograd.noise import fold
-from tinyct.models import families
+from tinyct.models import families, formats
 from tinyct.models.pooling import MODES
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.consert import AUGMENTATIONS
 from tinyct.objectives.labels import duplicates
 from tinyct.objectives.two_views import LOSSES
+from tinyct.text.long import LEARNED, POOLING
 from tinyct.text.views import VIEWS, TokenViews
 from tinyct.training.ranks import Ranks
 from tinyct.training.split import SplitBatch
 
 TOKENIZER = tiny_encoder().tokenizer
 OWN_FAMILY = {"xlnet": families.XLNET, "t5": families.T5, "seq2seq": families.T5, "albert": families.ALBERT}
+OWN_FAMILY["gpt"] = families.GPT2
 MODES_OF = {"ernie": ["token", "phrase", "entity", "dialogue"]}
 MODES_OF["ernie2"] = ["mlm", "capital", "recurs", "reorder", "distance", "discourse", "relevance"]
 CASES = [
@@ -34,6 +38,11 @@ CASES = [
     ("bert", {"head": "relu", "whole_words": True}),
     ("seq2seq", {"data": ROWS["pair"], "family": families.BERT}),
     ("xlnet", {"family": families.MPNET}),
+    *(("gpt", {"task": task, "data": ROWS[rows]}) for task, rows in formats.LAYOUTS.items()),
+    ("gpt", {"concatenate": True, "task": "similarity", "data": ROWS["labelled pair"]}),
+    *(("classify", {"long": method, "data": ROWS["document"]}) for method in POOLING + LEARNED),
+    ("cogltx", {"data": ROWS["question"]}),
+    ("elmo", {"characters": False}),
 ]
 each_case = pytest.mark.parametrize("name, settings", CASES, ids=[f"{n} {str(s)[:50]}" for n, s in CASES])
 
@@ -42,7 +51,12 @@ def prepared(name, data=None, family=None, mode="", **settings):
     family = family or OWN_FAMILY.get(name, families.BERT)
     shape = {"width": 8, "hidden": 12, "head_size": 0, "embedding_width": 6 * (family is families.ALBERT)}
     data = ROWS["labelled text"] if settings.get("loss") == "supervised" else data
-    objective, examples = set_up(name, data, tiny_encoder(family=family, **shape), **settings)
+    model = tiny_encoder(family=family, **shape) if families.TRANSFORMER in OBJECTIVES[name].kinds else None
+    settings |= (
+        {} if model else {"max_length": 8} | ({"subsample": 0} if name in ("skipgram", "cbow") else {})
+    )
+    with mock.patch.dict(families.SIZES, tiny=(2, 8)):
+        objective, examples = set_up(name, data, model, **settings)
     objective.mode, examples = mode, [examples[n] for n in range(4)]
     objective.before_epoch(examples)
     return objective, objective.prepare(examples, fold(0, np.arange(4)))
@@ -67,7 +81,7 @@ def test_gradient_through_the_whole_model_with_dropout(name, settings):
 
 @each_case
 def test_the_cached_gradient_is_the_plain_one_with_dropout(name, settings):
-    objective, batch = prepared(name, **{"dropout": 0.5} | settings)
+    objective, batch = prepared(name, **({} if OBJECTIVES[name].descends else {"dropout": 0.5}) | settings)
     parameters, loss = objective.parameters(), objective.loss(objective.embed(batch), batch)
     loss.backward()
     plain = [p.grad for p in parameters]

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tinyct import __version__
-from tinyct.cli import commands, heads, uses
+from tinyct.cli import commands, heads, language, uses
 from tinyct.errors import TinyctError
 from tinyct.io.source import FORMATS
 from tinyct.models.families import SIZES
 from tinyct.models.pooling import MODES
 from tinyct.tasks.explore import METHODS, TSNE_ROWS
+from tinyct.text.long import KEEPING, POOLING
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
+VECTORS = "a folder of word vectors, or a file in word2vec's text format"
 FILE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input"
 
 
@@ -41,6 +43,11 @@ def parser() -> Parser:
     add("--batch-size", type=int, metavar="N", help="texts in a batch (default: by their length)")
     add("--normalize", action="store_true", help="scale each vector to unit length")
     add("--prompt", metavar="TEXT", help="put this before each text")
+    add(
+        "--long",
+        choices=KEEPING + POOLING,
+        help="the part of a long text to keep, or how to pool its chunks (default: head)",
+    )
 
     _evaluations(
         group.add_parser("eval", help="Score a model.").add_subparsers(metavar="TASK", required=True)
@@ -52,12 +59,56 @@ def parser() -> Parser:
     add("model", metavar="MODEL", help=MODEL)
     add("text", metavar="TEXT", help="with [MASK] or <mask> for each blank")
     add("--top", type=int, metavar="K", help="candidates for each blank (default: 5)")
+    _language(group)
     return top
+
+
+def _language(group: Any) -> None:
+    add = _command(group, language.generate, _computing, _reporting)
+    add("model", metavar="MODEL", help=MODEL)
+    add("prompt", metavar="PROMPT", help="the start of the text, or T5's input")
+    add("--max-tokens", type=int, metavar="N", help="the most to write (default: 50)")
+    add("--greedy", action="store_true", help="always take the likeliest token")
+    add("--temperature", type=float, metavar="T", help="or draw one; lower is surer (default: 1)")
+    add("--top-k", type=int, metavar="K", help="draw from the K likeliest; 0 for all (default: 50)")
+    add("--top-p", type=float, metavar="P", help="and from the fewest whose chances add up to P (default: 1)")
+    add("--seed", type=int, metavar="N", help="decides the draws (default: new ones each time)")
+
+    add = _command(group, language.nearest, _reporting)
+    add("model", metavar="MODEL", help=VECTORS)
+    add("words", nargs="+", metavar="WORD")
+    add("--minus", action="extend", nargs="+", metavar="WORD", help="words to subtract")
+    add("--top", type=int, metavar="K", help="how many words (default: 10)")
 
 
 def _evaluations(group: Any) -> None:
     _command(group, uses.sts, *ON_A_FILE)
     _command(group, heads.classify, *ON_A_FILE)
+    _command(group, heads.answers, *ON_A_FILE)
+
+    add = _command(group, language.words, _reading, _reporting)
+    add("model", metavar="MODEL", help=VECTORS)
+    add("file", metavar="FILE", help=f"two words and a score, or the four words of an analogy: {FILE}")
+
+    add = _command(group, language.prompt, *ON_A_FILE)
+    add("--examples", metavar="FILE", help="solved rows of the same kind, to show in the prompt")
+    add("--shots", type=int, metavar="K", help="how many of them (default: 4)")
+    add("--instruction", metavar="TEXT", help="what opens the prompt")
+    add("--template", metavar="TEXT", help=r"a row, with {1} and {2} for its texts (default: {1}\nAnswer:)")
+    add(
+        "--word",
+        action="extend",
+        nargs="+",
+        metavar="LABEL=TEXT",
+        help="what stands for a label (default: itself)",
+    )
+    add(
+        "--sum",
+        action="store_true",
+        dest="summed",
+        help="add up an answer's log-probabilities, not average them",
+    )
+    add("--seed", type=int, metavar="N", help="decides the examples (default: 0)")
 
     add = _command(group, uses.retrieval, *ON_A_FILE)
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
@@ -124,7 +175,7 @@ def _training(command: Parser) -> None:
     add("--model", metavar="M", help=f"start from {MODEL}")
     add("--size", choices=SIZES, help="or start from scratch, learning a vocabulary (default: tiny)")
     add("--steps", type=int, metavar="N", help="how many updates; 0 saves the untrained model")
-    add("--epochs", type=int, metavar="N", help="or how many passes over the data (default: 1 or 3)")
+    add("--epochs", type=int, metavar="N", help="or how many passes over the data (default: the objective's)")
     add("--batch-size", type=int, metavar="N", help="examples in a step, over all processes")
     add(
         "--chunk-size",
@@ -143,7 +194,12 @@ def _training(command: Parser) -> None:
     add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
     add("--eval", metavar="FILE", help="scored pairs, or held-out labels or prose; scored at each checkpoint")
     add("--plot", metavar="FILE.png", help="draw the loss, alignment and uniformity over the steps")
-    add("--save-every", type=int, metavar="N", help="steps between checkpoints (default: 500)")
+    add(
+        "--save-every",
+        type=int,
+        metavar="N",
+        help="steps between checkpoints (default: 500; for word vectors, 10,000)",
+    )
     add("--resume", action="store_true", help="go on with the run in DIR; give the same flags as before")
     add("--overwrite", action="store_true", help="replace the run in DIR")
     shared = "warmup, weight_decay, max_grad_norm, dropout, vocab_size"

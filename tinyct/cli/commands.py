@@ -5,8 +5,7 @@ from typing import Any
 
 import tinyct
 from tinyct.backend import launch
-from tinyct.cli.common import check_out, load, reading, report
-from tinyct.errors import TinyctError
+from tinyct.cli.common import check_out, load, pairs, reading, report
 from tinyct.io.npy import write_rows
 from tinyct.io.reader import Source, read_texts
 from tinyct.objectives import OBJECTIVES
@@ -53,12 +52,7 @@ def objectives(as_json: bool = False) -> None:
 
 def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> None:
     """Train an encoder on your text, from a checkpoint or from scratch."""
-    settings = {}
-    for setting in set:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise TinyctError(f"--set takes KEY=VALUE, not {setting!r}")
-        settings[key.replace("-", "_")] = value
+    settings = {key.replace("-", "_"): value for key, value in pairs("--set", set).items()}
     if "plot" in arguments:
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
     history = tinyct.train(**arguments, set=settings, progress=True)
@@ -74,6 +68,7 @@ def encode(
     batch_size: int | None = None,
     normalize: bool = False,
     prompt: str | None = None,
+    long: str = "head",
     as_json: bool = False,
     **flags: Any,
 ) -> None:
@@ -81,5 +76,5 @@ def encode(
     check_out(out, overwrite)
     encoder, texts = load(model, flags), read_texts(Source(file, **reading(flags)))
     width = encoder.get_sentence_embedding_dimension()
-    rows = write_rows(out, track(encoder.stream(texts, batch_size, normalize, prompt), True), width)
+    rows = write_rows(out, track(encoder.stream(texts, batch_size, normalize, prompt, long), True), width)
     report(as_json, {"out": out, "rows": rows, "width": width})

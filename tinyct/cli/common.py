@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from tinyct.errors import TinyctError
@@ -24,6 +25,12 @@ def reading(flags: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flags.items() if key not in COMPUTING}
 
 
+def pairs(flag: str, given: Iterable[str]) -> dict[str, str]:
+    if wrong := [text for text in given if "=" not in text]:
+        raise TinyctError(f"{flag} takes KEY=VALUE, not {wrong[0]!r}")
+    return dict(text.split("=", 1) for text in given)
+
+
 def check_out(out: str, overwrite: bool, folder: bool = False) -> None:
     check_writable(out, folder=folder)
     path = os.path.expanduser(out)
@@ -39,7 +46,14 @@ def fields(result: dict[str, Any]) -> list[str]:
 
 def report(as_json: bool, result: Any, lines: list[str] | None = None) -> None:
     lines = [json.dumps(result)] if as_json else fields(result) if lines is None else lines
+    for line in lines:
+        print(printable(line))
+
+
+def printable(text: str, keep: str = "") -> str:
+    """A user's text stays text: it cannot steer the terminal, or break the line unless that is kept."""
     encoding = sys.stdout.encoding or "utf-8"
-    for line in lines:  # a user's text stays text: it cannot break the line or steer the terminal
-        plain = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", line)
-        print(plain.encode(encoding, "backslashreplace").decode(encoding))
+    plain = re.sub(
+        r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: found[0] if found[0] in keep else " ", text
+    )
+    return plain.encode(encoding, "backslashreplace").decode(encoding)

@@ -3,24 +3,42 @@
 from typing import Any
 
 from tinyct.cli.common import load, reading, report
+from tinyct.io.choices import read_choices
+from tinyct.io.documents import read_documents
 from tinyct.io.reader import Source, read_inputs
 from tinyct.tasks import blanks, classifying
 
 
 def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
-    """Print a label and its probability for each row of a file."""
+    """Print each row's label or answer, and its probability; with CogLTX, also the blocks that it read."""
     encoder, source = load(model, flags), Source(file, **reading(flags))
-    count = classifying.classifier_of(encoder).facts.get("tinyct_texts") or 1 + (len(source.column) > 1)
-    found = classifying.predictions(encoder, read_inputs(source, count))
+    stated = 2 if "span" in encoder.heads else classifying.classifier_of(encoder).facts.get("tinyct_texts")
+    count = stated or 1 + (len(source.column) > 1)
+    if classifying.is_reasoner(encoder):
+        rows: Any = read_documents(source, count)
+    else:
+        rows = read_choices(source, labelled=False) if count > 2 else read_inputs(source, count)
+    found = classifying.predictions(encoder, rows)
     if as_json:
-        report(True, [each._asdict() for each in found])
+        report(True, [_as_dict(each) for each in found])
     for each in found:
-        report(False, None, [f"{each.label}  {each.score:.4f}"])
+        read = (f"  {block.score:.2f}  {block.start}-{block.end}  {block.text}" for block in each.blocks)
+        report(False, None, [f"{each.label}  {each.score:.4f}", *read])
+
+
+def _as_dict(found: classifying.Prediction) -> dict[str, Any]:
+    *usual, (_, blocks) = found._asdict().items()
+    return dict(usual) | ({"blocks": [block._asdict() for block in blocks]} if blocks else {})
 
 
 def classify(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
-    """A classifier's accuracy on labelled texts or pairs (0 to 100)."""
+    """A classifier's accuracy on labelled texts, pairs or choices (0 to 100)."""
     report(as_json, classifying.evaluate_classifier(load(model, flags), file, **reading(flags)))
+
+
+def answers(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
+    """F1 and exact match of a model's answers, and its recall of supporting facts (0 to 100)."""
+    report(as_json, classifying.evaluate_reasoner(load(model, flags), file, **reading(flags)))
 
 
 def fill_mask(model: str, text: str, top: int = 5, as_json: bool = False, **flags: Any) -> None:

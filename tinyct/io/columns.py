@@ -112,14 +112,17 @@ SCORE = Role(
     _names("score similarity similarityscore relatedness relatednessscore gold sim"), (Column.is_numbers,)
 )
 # The names that mark a row as a header. Two are left out, being more often a row's class.
-KNOWN = (TEXT.names | SCORE.names | LABELS | IDS | {"source", "target"}) - {"no", "positive"}
+KNOWN = (TEXT.names | SCORE.names | LABELS | IDS | {"source", "target", "context", "choice1", "choice2"}) - {
+    "no",
+    "positive",
+}
 
 
 def choose(source: Source, columns: Sequence[Column], roles: Sequence[Role], need: str) -> list[Column]:
     """One column for each role, or an error that lists them all. `need` says what the roles are."""
     if len(source.column) > len(roles):
         raise source.error(f"--column is given {len(source.column)} times, but this needs {need}")
-    chosen = guess(columns, roles, [_flagged(source, columns, flag) for flag in source.column])
+    chosen = guess(columns, roles, [flagged(source, columns, flag) for flag in source.column])
     if chosen is None:
         raise unclear(source, columns, f"cannot tell where to find {need}")
     guessed = list(zip(chosen, roles))[len(source.column) :]
@@ -157,7 +160,7 @@ def unclear(source: Source, columns: Sequence[Column], problem: str) -> TinyctEr
     return source.error(f"{problem}. The columns are {listed}: choose by name or number with --column")
 
 
-def _flagged(source: Source, columns: Sequence[Column], flag: str) -> Column:
+def flagged(source: Source, columns: Sequence[Column], flag: str) -> Column:
     named = [column for column in columns if column.name == flag]
     named = named or [column for column in columns if column.key and column.key == key(flag)]
     if len(named) == 1:

@@ -6,7 +6,7 @@ from typing import Any
 from tinyct.errors import warn
 from tinyct.io.layouts import as_label, check_positives, find_layout, narrowest_first
 from tinyct.io.source import Source
-from tinyct.io.table import open_table
+from tinyct.io.table import Table, open_table
 
 __all__ = ["Source", "read_examples", "read_inputs", "read_labelled", "read_texts"]
 
@@ -29,18 +29,22 @@ def read_labelled(source: Source) -> Iterator[tuple[str, str]]:
 
 def read_examples(source: Source, layouts: Sequence[str] = ("text", "pair")) -> Iterator[tuple[Any, ...]]:
     """Each row in whichever of the named layouts the file has. A row with an empty text is skipped."""
-    allowed = narrowest_first(layouts)
-    with open_table(source, len(allowed[0].roles)) as table:
-        if not table.columns:
-            raise source.error("there are no rows")
-        layout, columns = find_layout(table, allowed)
-        if layout.texts == len(columns) > max(1, len(source.column)):
-            check_positives(table, columns)
-        for line, cells in _complete(source, table.read(columns), layout.texts):
-            try:
-                yield layout.parse(cells)
-            except ValueError as error:
-                raise source.error(str(error), line) from None
+    with open_table(source, len(narrowest_first(layouts)[0].roles)) as table:
+        yield from examples_of(table, layouts)
+
+
+def examples_of(table: Table, layouts: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    source = table.source
+    if not table.columns:
+        raise source.error("there are no rows")
+    layout, columns = find_layout(table, narrowest_first(layouts))
+    if layout.texts == len(columns) > max(1, len(source.column)):
+        check_positives(table, columns)
+    for line, cells in _complete(source, table.read(columns), layout.texts):
+        try:
+            yield layout.parse(cells)
+        except ValueError as error:
+            raise source.error(str(error), line) from None
 
 
 def _every_row(source: Source, layouts: Sequence[str]) -> Iterator[tuple[str, ...]]:

@@ -1,9 +1,20 @@
 """The word2vec text format: a name and its numbers on each line, under an optional line of two counts."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 
 from tinyct.io.lines import read_lines
 from tinyct.io.source import Source
+
+
+def write_vectors(path: Path, names: Sequence[str], vectors: np.ndarray) -> None:
+    """Nine digits give back the very same float32."""
+    line = "%s" + " %.9g" * vectors.shape[1] + "\n"
+    with open(path, "w", encoding="utf-8", errors="replace", newline="") as file:
+        file.write(f"{len(names)} {vectors.shape[1]}\n")
+        file.writelines(line % (name, *row.tolist()) for name, row in zip(names, vectors))
 
 
 def read_vectors(source: Source) -> tuple[list[str], np.ndarray]:

@@ -11,9 +11,11 @@ from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.safetensors import read_weights, write_safetensors
 from tinyct.io.section import Section
+from tinyct.models import conv1d
+from tinyct.models.bilm import BiLM
 from tinyct.models.config_file import FORMAT, read_config, written_config
-from tinyct.models.families import FAMILIES, Family
-from tinyct.models.heads import HEADS
+from tinyct.models.families import ELMO, FAMILIES, GPT2, Family
+from tinyct.models.heads import HEADS, STATED
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Init, blank
 from tinyct.nn.module import Module, check_state, walk
@@ -32,6 +34,10 @@ class Origin(NamedTuple):
     pooler: Weights  # transformers would fill this layer with random numbers if it were gone
 
 
+def new_body(family: Family, config: Config, init: Init) -> Any:
+    return (BiLM if family is ELMO else Transformer)(config, init)
+
+
 def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Module:
     return HEADS[kind](
         config, init, **(family.heads[kind].options if kind in family.heads else {}), **options
@@ -42,6 +48,8 @@ def their_name(name: str, family: Family, config: Config, head: str = "") -> str
     """Of a tensor of the body or of a head. A head that the family lacks is filed under "tinyct"."""
     if head and head not in family.heads:
         return f"tinyct.{head}.{name}"
+    if not family.names:
+        return name
     names, pattern = family.heads[head].names if head else family.names, re.sub(r"\d+", "{}", name)
     layer, _, part = pattern.rpartition(".")
     theirs = names[pattern] if pattern in names else f"{names[layer]}.{part}"
@@ -66,6 +74,7 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
     for name, values in read_weights(folder).items():
         name = name.removeprefix(family.prefix)
         weights[name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")] = values
+    weights = conv1d.read(weights) if family is GPT2 else weights
     _settle_ties(weights, family, config)
     pooler = {
         name: w for name, w in weights.items() if family.pooler and name.startswith(family.pooler + ".")
@@ -79,16 +88,21 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
         mine = {name: w for name, w in weights.items() if name in strays or name in names.values()}
         return adopt(module, mine, folder.name, names, config.heads)
 
-    heads = {}
+    heads, stated = {}, file.section("tinyct_heads", {})
+    stated.only(HEADS)
     for kind in HEADS:
-        options = _classifier_options(file, family, weights) if kind == "classifier" else {}
+        options = _head_options(kind, file, family, weights)
         if options is None:
             continue
-        head = new_head(kind, family, config, blank, **options)
+        try:
+            head = new_head(kind, family, config, blank, **options)
+        except (TypeError, ValueError) as error:
+            raise stated.error(f"{kind}: {error}") from None
         own = [their_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
-        if any(name in weights and name not in pooler for name in own):
+        named = kind in stated.values or (not own and "LMHead" in str(file.values.get("architectures")))
+        if named or any(name in weights and name not in pooler for name in own):
             heads[kind] = filled(head, kind)
-    return filled(Transformer(config, blank)), heads, Origin(family, file.values, pooler)
+    return filled(new_body(family, config, blank)), heads, Origin(family, file.values, pooler)
 
 
 def _root(name: str) -> str:
@@ -109,8 +123,12 @@ def _settle_ties(weights: Weights, family: Family, config: Config) -> None:
         weights.setdefault(tokens, weights["encoder.embed_tokens.weight"])
 
 
-def _classifier_options(file: Section, family: Family, weights: Weights) -> dict[str, Any] | None:
-    """None for a model of another task, whose head may have the same names."""
+def _head_options(kind: str, file: Section, family: Family, weights: Weights) -> dict[str, Any] | None:
+    """None if the model cannot have this head. That of another task may have the same names."""
+    if kind in STATED:
+        return file.section("tinyct_heads", {}).get(kind, dict, None)
+    if kind != "classifier":
+        return {}
     classes = str(file.values.get("architectures"))
     if "tinyct_texts" not in file.values and not (
         "classifier" in family.heads and "SequenceClass" in classes
@@ -152,6 +170,8 @@ def write_transformer(
     if head := heads.get("classifier"):
         config |= {"id2label": dict(enumerate(head.labels)), **head.facts}
         config["label2id"] = {label: n for n, label in enumerate(head.labels)}
+    if stated := {kind: heads[kind].options for kind in STATED if kind in heads}:
+        config["tinyct_heads"] = stated
     write_json(directory / "config.json", dict(sorted(config.items())))
 
     weights = dict(origin.pooler)
@@ -161,6 +181,7 @@ def write_transformer(
             weights[name] = their_layout(name, to_host(tensor.data), c.heads)
     for names in (head.names for head in known if "bias" in head.names and not c.tied):
         weights[names["table"].removesuffix("weight") + "bias"] = weights[names["bias"]]
+    weights = conv1d.written(weights) if family is GPT2 else weights
     body = {_root(name) for name in (*family.names.values(), family.pooler)} if known else ()
     write_weights({family.prefix * (_root(n) in body) + n: w for n, w in weights.items()}, directory, dtype)
 

@@ -9,7 +9,15 @@ from tinyct.nn.config import Config
 from tinyct.nn.transformer import SHARED
 
 FORMAT = 1
-STALE = "_name_or_path", "transformers_version", "torch_dtype", "num_labels", "_num_labels", "tinyct_texts"
+STALE = (
+    "_name_or_path",
+    "transformers_version",
+    "torch_dtype",
+    "num_labels",
+    "_num_labels",
+    "tinyct_texts",
+    "tinyct_heads",
+)
 
 # Settings that would change the computation, and the values that tinyct computes.
 REQUIRED: dict[str, tuple[Any, ...]] = {
@@ -30,7 +38,7 @@ ACTIVATIONS = {
 }
 RANGES = {  # of whole numbers, where it is not 1 to 2**24
     **dict.fromkeys(("layers", "decoder_layers", "groups"), range(1, 1001)),
-    "pad_id": range(1 << 24),
+    **dict.fromkeys(("pad_id", "letters"), range(1 << 24)),
     "buckets": range(4, 1 << 16),
     "max_distance": range(1, 1 << 16),
 }
@@ -60,6 +68,7 @@ def read_config(file: Section, family: Family) -> Config:
         raise file.error(f"a width of {c.width} does not divide into {c.heads} heads")
     if c.max_distance <= c.buckets // 2 or c.longest < 1 or (c.relative and c.width % 2):
         raise file.error("the settings for positions do not fit each other")
+    c.hidden = c.hidden or 4 * c.width * (c.layers > 0)
     c.decoder_layers *= c.decoder_layers != c.layers
     c.embedding_width *= family is not ELECTRA or c.embedding_width != c.width  # it projects only if it must
     return c

@@ -14,14 +14,16 @@ from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
-from tinyct.models.checkpoint import Origin, new_head
-from tinyct.models.families import BERT, Family, sized
+from tinyct.models.bilm import BiLM
+from tinyct.models.checkpoint import Origin, new_body, new_head
+from tinyct.models.families import BERT, TRANSFORMER, Family, sized
 from tinyct.models.pooling import Dense, Normalize, Pooling
 from tinyct.models.sentence_folder import read_encoder, write_encoder
-from tinyct.nn.batch import Batch
+from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Init, normal
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
+from tinyct.text.long import Shortening, check_method
 from tinyct.text.tokenizer import Tokenizer, check_text
 from tinyct.text.truncation import Truncation
 
@@ -50,6 +52,8 @@ class Encoder(Module):
     def __post_init__(self) -> None:
         check_count("max_seq_length", self.max_seq_length, self.tokenizer.overhead + 1)
         self.get_sentence_embedding_dimension()  # the layers must fit each other
+        if isinstance(self.transformer, BiLM):
+            self.transformer.spell(self.tokenizer)
 
     @classmethod
     def load(
@@ -82,19 +86,25 @@ class Encoder(Module):
     def embed(self, batch: Batch, prompt_length: int = 0, pooling: Pooling | None = None) -> Tensor:
         """(N, D), in float32 whatever the precision within."""
         states = self.transformer.states(batch, self.dtype)
-        vectors = (pooling or self.pooling)(states, batch.offsets, prompt_length)
+        vectors = (pooling or self.pooling)(states, self.rows(batch), prompt_length)
         for layer in self.layers:
             vectors = layer(vectors)
         return vectors
 
+    def rows(self, batch: Batch) -> np.ndarray:
+        """The offsets of the sequences among the states. ELMo has a state for each word, not each token."""
+        return (self.transformer.words(batch)[0] if isinstance(self.transformer, BiLM) else batch).offsets
+
     def summary(self, states: Tensor, batch: Batch) -> Tensor:
         """(N, C): the state that stands for each sequence, which is the first token's in most families."""
-        return Pooling((self.origin.family.summary,))([states], batch.offsets)
+        return Pooling((self.origin.family.summary,))([states], self.rows(batch))
 
-    def classify(self, batch: Batch) -> Tensor:
-        """(N, labels): the classifier's logits."""
-        keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]
-        return self.heads["classifier"](self.summary(self.transformer(batch, self.dtype), batch), keys)
+    def classify(self, batch: Batch, texts: np.ndarray | None = None) -> Tensor:
+        """(N, labels): the classifier's logits. Text n is the chunks texts[n]:texts[n + 1]."""
+        x, firsts = self.summary(self.transformer(batch, self.dtype), batch), batch.offsets[:-1]
+        if texts is not None and "long" in self.heads:
+            x, firsts = self.heads["long"](x, texts), firsts[texts[:-1]]
+        return self.heads["classifier"](x, None if batch.keys is None else batch.keys[firsts])
 
     def head(self, kind: str, init: Init, **options: Any) -> Any:
         """The model's own head of a kind, or else a new one, which from now on is saved with it."""
@@ -104,6 +114,12 @@ class Encoder(Module):
             if kind in family.heads and family.heads[kind].names.get("dense") == family.pooler:
                 for name, values in self.origin.pooler.items():  # a head that reads the pooler starts from it
                     getattr(self.heads[kind].dense, name.split(".")[-1]).data = np.array(values, np.float32)
+        return self.heads[kind]
+
+    def keep_head(self, kind: str, new: Any) -> Any:
+        """The model's own head if it has the options of the new one, or else the new one in its place."""
+        if kind not in self.heads or self.heads[kind].options != new.options:
+            self.heads[kind] = new
         return self.heads[kind]
 
     def forward(
@@ -126,9 +142,14 @@ class Encoder(Module):
         batch_size: int | None = None,
         normalize_embeddings: bool = False,
         prompt: str | None = None,
+        long: str = "head",
     ) -> np.ndarray:
-        """float32 vectors: (N, D) for N texts, (D,) for one string. `prompt` is put before each text."""
-        chunks = self.stream(texts, batch_size, normalize_embeddings, prompt)
+        """float32 vectors: (N, D) for N texts, (D,) for one string. `prompt` is put before each text.
+
+        `long` is for a text that does not fit: keep its "head", its "tail" or "both"; "compress" it to its
+        most typical sentences; or take the "mean" or the "max" of the vectors of its chunks.
+        """
+        chunks = self.stream(texts, batch_size, normalize_embeddings, prompt, long)
         vectors = np.concatenate(
             [np.empty((0, self.get_sentence_embedding_dimension()), np.float32), *chunks]
         )
@@ -140,12 +161,19 @@ class Encoder(Module):
         batch_size: int | None = None,
         unit: bool = False,
         prompt: str | None = None,
+        long: str = "head",
     ) -> Iterator[np.ndarray]:
         """What `encode` returns, a window of texts at a time, so that memory stays flat."""
         texts, (prompt, prompt_length) = each_text(texts), self.resolve_prompt(prompt)
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
-            sequences = (tokenize(prompt + check_text(text)) for text in texts)
-            yield from self.vectors(sequences, prompt_length, unit, batch_size)
+            shorten = Shortening(tokenize, check_method(long, learned=False))
+            groups = ([ids for ids, _ in shorten([text], prompt)] for text in texts)
+            if not shorten.pools:
+                yield from self.vectors((ids for (ids,) in groups), prompt_length, unit, batch_size)
+            while window := list(itertools.islice(groups, WINDOW // 16)):
+                chunks = self.vectors(itertools.chain(*window), prompt_length, False, batch_size)
+                x = Pooling((long,))([Tensor(np.concatenate([*chunks]))], offsets_of(window))
+                yield (normalize(x) if unit or Normalize in map(type, self.layers[-1:]) else x).data
 
     def vectors(
         self, sequences: Iterable[list[int]], prompt_length: int, unit: bool, batch_size: int | None = None
@@ -157,14 +185,21 @@ class Encoder(Module):
         return self.in_batches(run, map(tuple, sequences), batch_size)
 
     def in_batches(
-        self, run: Callable[[list[Any]], Tensor], sequences: Iterator[Any], batch_size: int | None = None
+        self,
+        run: Callable[[list[Any]], Tensor],
+        sequences: Iterator[Any],
+        batch_size: int | None = None,
+        size: Any = len,
     ) -> Iterator[np.ndarray]:
-        """`run` gives a row for each sequence of a batch. This yields all the rows, a window at a time."""
+        """`run` gives a row for each sequence of a batch. This yields all the rows, a window at a time.
+
+        `size` counts a sequence's tokens.
+        """
         batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
         while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
             row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
             with backend.threads(self.threads), no_grad():
-                batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device])
+                batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device], size)
                 results = backend.share_out(lambda batch: run(batch).data, batches, self.device)
             rows = np.concatenate([*map(backend.to_host, results)])
             yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
@@ -184,6 +219,8 @@ class Encoder(Module):
 
     def attention_weights(self, text: str) -> np.ndarray:
         """(layers, heads, L, L) for the L tokens of a text: how much each, by row, attends to each."""
+        if self.origin.family.kind != TRANSFORMER:
+            raise TinyctError(f"this model is {self.origin.family.kind}, and has no attention")
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
             weights = self.transformer.attention_weights(Batch.pack([tokenize(text)]))
         return np.stack([backend.to_host(layer) for layer in weights])
@@ -206,6 +243,15 @@ class Encoder(Module):
         return width
 
     @property
+    def end_id(self) -> int:
+        """The token that ends a text. In GPT-2 it also begins one."""
+        stated: Any = self.origin.config.get("eos_token_id")
+        known = (
+            self.transformer.config.causal and type(stated) is int and 0 <= stated < self.tokenizer.vocab_size
+        )
+        return stated if known else Truncation(self.tokenizer, self.max_seq_length)("")[-1]
+
+    @property
     def dtype(self) -> Any:
         return backend.working_dtype(self.precision, self.device)
 
@@ -222,7 +268,7 @@ def new_encoder(
     pooler = {"weight": np.eye(config.width), "bias": np.zeros(config.width)} if family.pooler else {}
     pooler = {f"{family.pooler}.{name}": values for name, values in pooler.items()}
     origin = Origin(family, {"pad_token_id": tokenizer.pad_id}, pooler)
-    return Encoder(tokenizer, Transformer(config, normal(seed)), origin, max_length)
+    return Encoder(tokenizer, new_body(family, config, normal(seed)), origin, max_length)
 
 
 def each_text(texts: Any) -> Iterator[str]:
@@ -231,11 +277,11 @@ def each_text(texts: Any) -> Iterator[str]:
     return iter([texts] if isinstance(texts, str) else texts)
 
 
-def _batches(sequences: list[Any], batch_size: int | None, tokens: int) -> list[list[Any]]:
+def _batches(sequences: list[Any], batch_size: int | None, tokens: int, size: Any) -> list[list[Any]]:
     """Runs of `batch_size` sequences, or else of equal shares of about `tokens` tokens."""
     if batch_size:
         return [sequences[start : start + batch_size] for start in range(0, len(sequences), batch_size)]
-    ends = np.cumsum([len(ids) for ids in sequences])
+    ends = np.cumsum([*map(size, sequences)])
     count = -(-ends[-1] // tokens)
     cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], count + 1)[1:], side="right")]
     return [sequences[start:stop] for start, stop in itertools.pairwise(cuts) if stop > start]

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from tinyct.nn.config import Config
 
+KINDS = TRANSFORMER, VECTORS, BILM = "a Transformer", "word vectors", "ELMo"
+
 
 class Head(NamedTuple):
     architecture: str  # what follows the family's name in the name of transformers' class
@@ -26,8 +28,9 @@ class Family:
     defaults: dict[str, Any] = field(default_factory=dict)  # where they are not those of Config
     required: dict[str, Any] = field(default_factory=dict)  # keys of config.json, and their one value here
     pooler: str = ""  # a layer of the body that only heads use
-    summary: str = "cls"  # which token's state stands for a sequence
+    summary: str = "cls"  # the pooling whose result stands for a sequence
     body: str = "Model"
+    kind: str = TRANSFORMER  # objectives say which kinds of model they can train
 
 
 def within(ours: str, theirs: str, names: dict[str, str]) -> dict[str, str]:
@@ -70,6 +73,7 @@ EMBEDDINGS = {
     "segments": "embeddings.token_type_embeddings",
     "norm": "embeddings.LayerNorm",
 }
+SPAN = Head("ForQuestionAnswering", {"weight": "qa_outputs.weight", "bias": "qa_outputs.bias"})
 FEED_FORWARD = "intermediate.dense output.dense output.LayerNorm"
 
 BERT = Family(
@@ -90,6 +94,7 @@ BERT = Family(
         "mlm": masked(
             *(f"cls.predictions.{x}" for x in ("transform.dense", "transform.LayerNorm", "decoder", "bias"))
         ),
+        "span": SPAN,
     },
     pooler="pooler.dense",
 )
@@ -111,6 +116,7 @@ DISTILBERT = Family(
     heads={
         "classifier": classifier("pre_classifier", "classifier", activation="relu"),
         "mlm": masked("vocab_transform", "vocab_layer_norm", "vocab_projector"),
+        "span": SPAN,
     },
     defaults={"segments": 0, "sites": ("fed",), "layers": 6},
 )
@@ -126,6 +132,7 @@ ROBERTA = replace(
         "mlm": masked(
             "lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head.bias", activation="gelu"
         ),
+        "span": SPAN,
     },
     defaults={"pad_id": 1},
 )
@@ -291,8 +298,63 @@ T5 = Family(
     body="EncoderModel",
 )
 
+GPT2 = Family(
+    "gpt2",
+    "GPT2",
+    "transformer.",
+    {"vocab_size": "vocab_size", "width": "n_embd", "layers": "n_layer", "heads": "n_head"}
+    | {"hidden": "n_inner", "positions": "n_positions", "activation": "activation_function"}
+    | {"eps": "layer_norm_epsilon", "dropout": "resid_pdrop", "attention_dropout": "attn_pdrop"},
+    {"tokens": "wte", "positions": "wpe", "final_norm": "ln_f"}
+    | block("h.{}.", "attn.", "q k v c_proj", "ln_1 mlp.c_fc mlp.c_proj ln_2"),  # see also conv1d.py
+    heads={"lm": Head("LMHeadModel", {"table": "lm_head.weight"}, {"bias": False})},
+    defaults={"positions": 1024, "segments": 0, "hidden": 0, "activation": "gelu_tanh", "eps": 1e-5}
+    | {"causal": True, "pre_norm": True, "embedding_norm": False},
+    required={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
+    summary="lasttoken",
+)
+
+# The last two are tinyct's own, and their weights keep its names. A table of word vectors is a Transformer
+# with no layers, so a text's vector is the mean of its words'.
+WORDS = Family(
+    "tinyct-words",
+    "Words",
+    "",
+    {name: name for name in ("vocab_size", "width")},
+    {},
+    heads={},
+    defaults={"layers": 0, "heads": 1, "hidden": 0, "positions": 0, "segments": 0, "embedding_norm": False}
+    | {"dropout": 0.0},
+    summary="mean",
+    kind=VECTORS,
+)
+
+ELMO = replace(
+    WORDS,
+    model_type="tinyct-elmo",
+    name="Elmo",
+    settings={name: name for name in ("vocab_size", "width", "layers", "hidden", "letters", "dropout")},
+    defaults={"layers": 2, "heads": 1, "positions": 0, "segments": 0},
+    summary="max",
+    kind=BILM,
+)
+
 FAMILIES = {
-    f.model_type: f for f in (BERT, DISTILBERT, ROBERTA, XLM_ROBERTA, MPNET, ALBERT, ELECTRA, XLNET, T5)
+    family.model_type: family
+    for family in (
+        BERT,
+        DISTILBERT,
+        ROBERTA,
+        XLM_ROBERTA,
+        MPNET,
+        ALBERT,
+        ELECTRA,
+        XLNET,
+        T5,
+        GPT2,
+        WORDS,
+        ELMO,
+    )
 }
 
 # Models trained from scratch: (layers, width), with heads of 64 and a feed-forward layer four times as wide.
@@ -302,5 +364,6 @@ SIZES = {"tiny": (2, 128), "small": (4, 256), "base": (12, 768), "large": (24, 1
 def sized(family: Family, size: str, vocab_size: int, longest: int, **settings: Any) -> Config:
     layers, width = SIZES[size]
     shape: dict[str, Any] = {"width": width, "layers": layers, "heads": width // 64, "hidden": 4 * width}
+    shape |= {} if family.names else family.defaults  # tinyct's own have one depth
     config = Config(vocab_size, **family.defaults | shape | settings)
     return replace(config, positions=config.positions and longest + config.pad_id + 1)

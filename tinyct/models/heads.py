@@ -8,12 +8,15 @@ import numpy as np
 
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
+from tinyct.models.formats import Formats
+from tinyct.models.judge import Judge
+from tinyct.models.long import LongText
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import drop
 from tinyct.nn.config import Config
 from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear
 from tinyct.nn.module import Module
-from tinyct.nn.transformer import Earlier, Transformer
+from tinyct.nn.transformer import Cache, Earlier, Transformer
 
 
 class Activated(Linear):
@@ -70,8 +73,8 @@ class Decoder(LinearHead):
         self.stack = Transformer(dataclasses.replace(c, layers=layers, causal=True, cross=True), init)
         self.scale = c.width**-0.5 if c.scale_logits else 1
 
-    def states(self, batch: Batch, source: Earlier, tokens: Embedding) -> Tensor:
-        x = self.stack(batch, source.states[-1].dtype, inputs=tokens(batch.ids), source=source)
+    def states(self, batch: Batch, source: Earlier, tokens: Embedding, cache: Cache | None = None) -> Tensor:
+        x = self.stack(batch, source.states[-1].dtype, inputs=tokens(batch.ids), source=source, cache=cache)
         return x * self.scale
 
 
@@ -104,4 +107,12 @@ HEADS: dict[str, Any] = {
     "mlm-linear": LinearHead,
     "lm": LinearHead,
     "decoder": Decoder,
+    "words": lambda c, init: LinearHead(dataclasses.replace(c, tied=False), init, c.width // 2),  # ELMo's
+    "span": lambda c, init: Linear(
+        c.width, 2, init=init
+    ),  # whether an answer starts at a token, or ends there
+    "formats": Formats,
+    "judge": Judge,
+    "long": LongText,
 }
+STATED = "formats", "judge", "long"  # config.json holds their `options`

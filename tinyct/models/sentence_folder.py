@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyct.backend import to_host
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.safetensors import read_weights
 from tinyct.io.section import Section
+from tinyct.io.word_vectors import write_vectors
 from tinyct.models.checkpoint import adopt, read_transformer, write_transformer, write_weights
+from tinyct.models.families import WORDS
 from tinyct.models.pooling import DENSE_ACTIVATIONS, MODES, Dense, Normalize, Pooling
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Linear, blank
@@ -133,6 +136,8 @@ def write_encoder(encoder: "Encoder", directory: Path, dtype: str = "float32") -
     mixing = {"output_hidden_states": True} if len(mix) > 1 else {}
     write_transformer(encoder.transformer, encoder.heads, encoder.origin, directory, dtype, **mixing)
     encoder.tokenizer.write(directory, encoder.max_seq_length)
+    if encoder.origin.family is WORDS:
+        write_vectors(directory / "vectors.txt", *word_table(encoder))
     reading = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
     write_json(directory / "sentence_bert_config.json", reading)
     general = {key: getattr(encoder, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
@@ -142,7 +147,7 @@ def write_encoder(encoder: "Encoder", directory: Path, dtype: str = "float32") -
     for n, module in enumerate(
         [encoder.transformer, *[mix] * bool(mixing), encoder.pooling, *encoder.layers]
     ):
-        kind = MIX if module is mix else type(module).__name__
+        kind = MIX if module is mix else type(module).__name__ if n else "Transformer"
         path = f"{n}_{kind}" if n else ""
         modules.append(
             {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
@@ -158,6 +163,12 @@ def write_encoder(encoder: "Encoder", directory: Path, dtype: str = "float32") -
             write_json(directory / path / "config.json", _dense_config(module))
             write_weights(module.state_dict(), directory / path, dtype)
     write_json(directory / "modules.json", modules)
+
+
+def word_table(encoder: "Encoder") -> tuple[list[str], np.ndarray]:
+    """A model's words, which are its tokens less the special ones, and their vectors."""
+    ids = sorted({*range(encoder.tokenizer.vocab_size)} - encoder.tokenizer.special_ids)
+    return encoder.tokenizer.tokens(ids), to_host(encoder.transformer.tokens.weight.data)[ids]
 
 
 def _pooling_config(pooling: Pooling, width: int) -> dict[str, Any]:

@@ -22,13 +22,25 @@ class Batch(NamedTuple):
     @staticmethod
     def pack(sequences: Sequence[Any], keys: Any = None, segments: Sequence[Any] | None = None) -> "Batch":
         """Join lists of token ids. `keys`, one for each sequence, turn dropout on."""
-        lengths = np.array([len(ids) for ids in sequences], np.int64)
-        offsets, ids = np.concatenate([[0], np.cumsum(lengths)]), join(sequences)
+        offsets, ids = offsets_of(sequences), join(sequences)
         positions = places(offsets)
-        keys = None if keys is None else fold(np.repeat(keys, lengths), positions)
+        keys = None if keys is None else fold(np.repeat(keys, np.diff(offsets)), positions)
         return Batch(
             ids, offsets, positions, np.zeros_like(ids) if segments is None else join(segments), keys
         )
+
+    @staticmethod
+    def pack_groups(groups: Sequence[Sequence[Any]], keys: Any = None) -> tuple["Batch", np.ndarray]:
+        """An example is one or more (ids, segments), with one key. Also gives the examples' offsets."""
+        offsets, (ids, segments) = offsets_of(groups), zip(*(pair for group in groups for pair in group))
+        if keys is not None:
+            keys, nth = np.asarray(keys, np.uint32)[owners(offsets)], places(offsets)
+            keys = np.where(nth, fold(keys, nth + (1 << 24)), keys)  # no token has such a position
+        return Batch.pack(ids, keys, segments), offsets
+
+
+def offsets_of(sequences: Sequence[Any]) -> np.ndarray:
+    return np.cumsum([0, *map(len, sequences)], dtype=np.int64)
 
 
 def join(sequences: Sequence[Any]) -> np.ndarray:

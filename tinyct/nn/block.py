@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tinyct.autograd import Tensor, layers
+from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.attention import attention
 from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError
@@ -44,9 +44,17 @@ class MultiHeadAttention(Module):
         self.relative = Sinusoids(c.width, inner, init) if relative else None
         self.heads, self.scale = c.heads, None if c.scale_scores else 1.0
 
-    def forward(self, x: Tensor, context: Tensor, **rule: Any) -> Tensor:
-        """Queries come from x, and keys and values from `context`, which may be x itself."""
-        return self.output(self.mix(self.query(x), self.key(context), self.value(context), **rule))
+    def forward(
+        self, x: Tensor, context: Tensor | None, past: list[Tensor] | None = None, **rule: Any
+    ) -> Tensor:
+        """Queries come from x, and keys and values from `context`, which may be x itself.
+
+        `past` holds the keys and values of earlier tokens, if there were any, and the new ones join them.
+        """
+        q, kv = self.query(x), [] if context is None else [self.key(context), self.value(context)]
+        if past is not None:
+            kv = past[:] = [*map(basic.concatenate, past, kv)] if past and kv else past or kv
+        return self.output(self.mix(q, kv[0], kv[1], **rule))
 
     def mix(
         self, q: Tensor, k: Tensor, v: Tensor, added: Any = (), pairs: Pairs | None = None, **rule: Any
@@ -77,8 +85,8 @@ class Block(Module):
         mixed = self.attention(asking, context, noise=noise("weights"), **rule)
         return self.add(self.attention_norm, x, mixed, noise("attended"))
 
-    def consult(self, x: Tensor, noise: Dropouts, source: Tensor, **rule: Any) -> Tensor:
-        """Cross-attention: `source` is an encoder's output."""
+    def consult(self, x: Tensor, noise: Dropouts, source: Tensor | None, **rule: Any) -> Tensor:
+        """Cross-attention: `source` is an encoder's output, or None if its keys and values are known."""
         mixed = self.cross(self.before(self.cross_norm, x), source, noise=noise("cross weights"), **rule)
         return self.add(self.cross_norm, x, mixed, noise("cross attended"))
 

@@ -13,6 +13,7 @@ class Config:
     head_size: int = 0  # if it is not width / heads
     embedding_width: int = 0  # if tokens are embedded at one width and projected to the other (ALBERT)
     segments: int = 2  # kinds of segment embedding; 0 for none
+    letters: int = 0  # the width of a character's vector, where words are read by their spelling (ELMo)
 
     # Positions: a learned vector for each, or something added to the attention scores, or both.
     positions: int = 512  # rows of learned vectors; 0 for none

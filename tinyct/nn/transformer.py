@@ -32,6 +32,23 @@ class Earlier(NamedTuple):
     states: list[Tensor]  # as a memory, what each layer read; as a decoder's source, just the output
 
 
+class Cache:
+    """The keys and values of one sequence so far, so that a causal model reads each token once."""
+
+    def __init__(self, earlier: "Cache | None" = None) -> None:
+        """It goes on from `earlier`, which stays as it is."""
+        self.ids: list[int] = [*earlier.ids] if earlier else []
+        self.pasts: dict[Any, list[Tensor]] = collections.defaultdict(list)  # by layer and sublayer
+        self.pasts.update({key: [*past] for key, past in earlier.pasts.items()} if earlier else {})
+
+    def extend(self, batch: Batch) -> tuple[Batch, Batch]:
+        """The batch at its place in the sequence; and all that it sees."""
+        self.ids += batch.ids.tolist()
+        seen = Batch.pack([self.ids])
+        positions = seen.positions[-len(batch.ids) :]
+        return batch._replace(positions=positions), seen._replace(ranks=(positions, seen.positions))
+
+
 class Transformer(Module):
     def __init__(self, c: Config, init: Init | None = None):
         self.config, init = c, init or normal()
@@ -60,6 +77,7 @@ class Transformer(Module):
         inputs: Tensor | None = None,
         memory: Earlier | None = None,
         source: Earlier | None = None,
+        cache: Cache | None = None,
         think: Callable[..., tuple[Tensor, Tensor]] = Block.think,
     ) -> Iterator[Tensor]:
         """The embeddings, then the output of each layer.
@@ -67,19 +85,23 @@ class Transformer(Module):
         A half-precision `dtype` is for states, never for weights. `inputs` stand in for the tokens' vectors,
         and `think` for each block's feed-forward sublayer.
         """
-        x, batch = self.embed(batch, inputs), self.ranked(batch)
+        batch, order = self.ranked(batch), None
+        batch, seen = cache.extend(batch) if cache else (batch, batch)
+        if memory:
+            seen, order = after(memory.batch, batch)
+        x, rule = self.embed(batch, inputs), self.rule(batch, seen)
         x = basic.cast(x, dtype=x.dtype if dtype is None else dtype)
-        seen, order = after(memory.batch, batch) if memory else (batch, None)
-        rule = self.rule(batch, seen)
         for depth, block in enumerate(self.layers()):
             yield x
             noise = Dropouts(self.config, batch.keys, depth + 1)
             context = memory and layers.embedding(basic.concatenate(memory.states[depth], x), ids=order)
-            x = block.attend(x, noise, context, **rule)
+            x = block.attend(x, noise, context, past=cache and cache.pasts[depth, "own"], **rule)
             if source:
+                known = cache.pasts[depth, "source"] if cache else None
                 offsets = {"offsets": batch.offsets, "key_offsets": source.batch.offsets}
-                x = block.consult(x, noise, source.states[-1], **offsets)
+                x = block.consult(x, noise, None if known else source.states[-1], past=known, **offsets)
             x, _ = think(block, x, noise)
+        noise = Dropouts(self.config, batch.keys, self.config.layers)
         yield drop(self.final_norm(x) if self.final_norm else x, noise("final"))
 
     def embed(self, batch: Batch, inputs: Tensor | None = None) -> Tensor:

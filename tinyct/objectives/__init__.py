@@ -5,11 +5,15 @@ from tinyct.objectives.base import Objective
 from tinyct.objectives.bert import BERT
 from tinyct.objectives.classify import Classify
 from tinyct.objectives.clustering import Clustering
+from tinyct.objectives.cogltx import CogLTX
 from tinyct.objectives.consert import ConSERT
 from tinyct.objectives.electra import ELECTRA
+from tinyct.objectives.elmo import ELMo
 from tinyct.objectives.ernie import ERNIE
 from tinyct.objectives.ernie2 import ERNIE2
 from tinyct.objectives.ernie_entities import ERNIEEntities
+from tinyct.objectives.glove import GloVe
+from tinyct.objectives.gpt import GPT
 from tinyct.objectives.instance import Instance
 from tinyct.objectives.roberta import RoBERTa
 from tinyct.objectives.sbert import SBERTClassify, SBERTRegress, SBERTTriplet
@@ -19,6 +23,7 @@ from tinyct.objectives.similarity import Similarity
 from tinyct.objectives.spanbert import SpanBERT
 from tinyct.objectives.structbert import StructBERT
 from tinyct.objectives.t5 import T5
+from tinyct.objectives.word2vec import CBOW, SkipGram
 from tinyct.objectives.xlnet import XLNet
 
 OBJECTIVES: dict[str, type[Objective]] = {
@@ -44,4 +49,10 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "ernie": ERNIE,
     "ernie2": ERNIE2,
     "ernie-entities": ERNIEEntities,
+    "gpt": GPT,
+    "skipgram": SkipGram,
+    "cbow": CBOW,
+    "glove": GloVe,
+    "elmo": ELMo,
+    "cogltx": CogLTX,
 }

@@ -9,6 +9,7 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
 from tinyct.models.encoder import Encoder, new_encoder
+from tinyct.models.families import KINDS, TRANSFORMER
 from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
@@ -29,7 +30,9 @@ class View(NamedTuple):
     ids: list[int]
     key: int  # all its randomness, dropout included, follows from this
     source: Hashable  # equal for views of equal texts
-    segments: list[int] | None = None  # if it is two texts joined
+    chunks: Sequence[
+        tuple[list[int], list[int]]
+    ] = ()  # for a classifier, ids and segments, in place of `ids`
 
 
 class Item(NamedTuple):
@@ -58,6 +61,11 @@ class Defaults(NamedTuple):
     lr: float = 3e-5
     epochs: int = 1
     weight_decay: float = 0.0
+    warmup: float = 0.1  # from scratch; from a checkpoint there is none
+    decay: bool = True  # of the learning rate
+    vocab_size: int = 8000
+    save_every: int = 500
+    chunk_size: int | None = None  # if examples are so large that the device's usual number is too many
 
 
 @dataclass(eq=False)
@@ -71,9 +79,20 @@ class Objective(Module):
     defaults: ClassVar[Defaults] = Defaults()
     contrasts: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
     splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
+    kinds: ClassVar[tuple[str, ...]] = KINDS  # of model that it can train
+    descends: ClassVar[bool] = False  # whether its `descend` takes the place of AdamW
 
     def accepts(self) -> tuple[str, ...]:
         return self.layouts
+
+    def usual(self) -> Defaults:
+        """Its defaults, given its settings."""
+        return self.defaults
+
+    def usual_lr(self, scratch: bool) -> float:
+        """Only a trained Transformer needs a gentle rate."""
+        is_trained = not scratch and self.encoder.origin.family.kind == TRANSFORMER
+        return self.usual().lr if is_trained else 0.128 / self.encoder.transformer.config.width
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         """What it trains from scratch."""
@@ -109,6 +128,10 @@ class Objective(Module):
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         """A scalar, from the whole batch at once."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(embeddings, batch)")
+
+    def descend(self, batch: list[Any], lr: float) -> float:
+        """Update the weights, and return the loss."""
+        raise NotImplementedError
 
     def before_epoch(self, examples: Iterable[Any]) -> None:
         """Called with the examples that the coming epoch will use."""

@@ -5,6 +5,7 @@ A text, or two joined into one sequence, goes through the Transformer, and a hea
     loss = CE(W2 tanh(W1 h_CLS), label)
 
 R-Drop runs each example twice, under different dropout, and also asks the two predictions to agree.
+Of a text that is too long, `long` says which part to read, or how to join the [CLS] states of its chunks.
 """
 
 from collections.abc import Sequence
@@ -17,9 +18,11 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy
 from tinyct.autograd.noise import fold
 from tinyct.losses import r_drop
+from tinyct.models.long import LongText
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults, Example, Item, Objective, View
-from tinyct.objectives.labels import classes
+from tinyct.objectives.labels import classifier
+from tinyct.text.long import KEEPING, Shortening
 
 
 @dataclass(eq=False)
@@ -27,31 +30,35 @@ class Classify(Objective):
     """Learn to label a text or a pair, for `tinyct predict`; needs labelled texts or pairs."""
 
     r_drop: float = 0.0  # the weight of the agreement, R-Drop's alpha; 0 for one plain pass
+    long: str = "head"
+    chunks: int | None = None  # the most that are read of a text
 
     layouts = ("labelled text", "labelled pair")
     defaults = Defaults(batch_size=32, epochs=3)
     contrasts = False
 
+    def usual(self) -> Defaults:
+        return self.defaults if self.long in KEEPING else self.defaults._replace(chunk_size=8)
+
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.classes, old = classes(context.examples), self.encoder.heads.get("classifier")
-        if old and set(self.classes) <= set(old.labels):  # it goes on learning
-            self.classes = {name: n for n, name in enumerate(old.labels)}
-        else:
-            self.encoder.heads.pop("classifier", None)
-        self.head = self.encoder.head("classifier", context.init, labels=self.classes)
-        self.head.facts = {"tinyct_texts": len(context.examples[0].texts), "problem_type": None}
+        self.reading = LongText(self.encoder.transformer.config, context.init, self.long, self.chunks)
+        self.head, self.classes = classifier(context, len(context.examples[0].texts))
+        if self.long != "head":
+            self.reading = self.encoder.keep_head("long", self.reading)
+        self.shorten = Shortening(self.tokenize, self.long, self.reading.chunks)
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Item]:
         batch, passes = [], np.arange(2 if self.r_drop else 1)
         for (texts, label), own in zip(examples, fold(keys[:, None], passes).tolist()):
-            ids, segments = self.tokenize.joined(texts)
-            batch.append(Item(tuple(View(ids, key, None, segments) for key in own), self.classes[label]))
+            chunks = self.shorten(texts)
+            batch.append(Item(tuple(View([], key, None, chunks) for key in own), self.classes[label]))
         return batch
 
     def encode(self, views: list[View]) -> Tensor:
-        ids, keys, _, segments = zip(*views)
-        return self.encoder.classify(Batch.pack(ids, keys, segments))
+        return self.encoder.classify(
+            *Batch.pack_groups([view.chunks for view in views], [v.key for v in views])
+        )
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         targets = np.array([item.label for item in batch])

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError
+from tinyct.models.families import TRANSFORMER
 from tinyct.nn.batch import Batch, join
 from tinyct.objectives.base import Context, Defaults, View
 from tinyct.objectives.two_views import TwoViews
@@ -31,6 +32,8 @@ class ConSERT(TwoViews):
 
     layouts = ("text",)
     defaults = Defaults(batch_size=96, max_length=64)
+
+    kinds = (TRANSFORMER,)
 
     def setup(self, context: Context) -> None:
         super().setup(context)

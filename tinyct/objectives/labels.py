@@ -5,7 +5,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from tinyct.errors import TinyctError
-from tinyct.objectives.base import Example, Item
+from tinyct.models.heads import Classifier
+from tinyct.objectives.base import Context, Example, Item
 
 
 def classes(examples: Sequence[Example]) -> dict[str, int]:
@@ -16,6 +17,16 @@ def classes(examples: Sequence[Example]) -> dict[str, int]:
     if len(names) < 2:
         raise TinyctError(f"training needs at least two classes, and every label is {names[0]!r}")
     return {name: n for n, name in enumerate(names)}
+
+
+def classifier(context: Context, texts: int) -> tuple[Classifier, dict[str, int]]:
+    """The model's classifier if it knows the examples' labels, or else a new one; and each label's number."""
+    heads, labels = context.encoder.heads, classes(context.examples)
+    if "classifier" in heads and not set(labels) <= set(heads["classifier"].labels):
+        del heads["classifier"]
+    head = context.encoder.head("classifier", context.init, labels=labels)
+    head.facts = {"tinyct_texts": texts, "problem_type": None}
+    return head, {name: n for n, name in enumerate(head.labels)}
 
 
 def score_range(examples: Sequence[Example]) -> tuple[float, float]:

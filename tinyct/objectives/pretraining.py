@@ -17,7 +17,7 @@ from tinyct.autograd.layers import cross_entropy, embedding
 from tinyct.backend import array_module
 from tinyct.errors import TinyctError
 from tinyct.models.encoder import Encoder, new_encoder
-from tinyct.models.families import BERT, Family
+from tinyct.models.families import BERT, TRANSFORMER, Family
 from tinyct.models.heads import Classifier, LinearHead
 from tinyct.nn.batch import Batch, join
 from tinyct.objectives.base import Context, Defaults, Objective
@@ -40,22 +40,39 @@ class Sample(NamedTuple):
 
 
 @dataclass(eq=False)
-class Pretraining(Objective):
-    rate: float = 0.15  # the share of the tokens to predict
+class OnProse(Objective):
+    """Its examples are cut from a corpus. `embed` gives one row: each task's total and count of targets."""
 
     layouts: ClassVar[tuple[str, ...]] = ("prose",)
-    defaults = Defaults(batch_size=32, lr=5e-5, weight_decay=0.01)
     contrasts = False
+
+    def more_data(self) -> dict[str, Any]:
+        """Files named in its settings, by kind, to be read along with the prose."""
+        return {}
+
+    def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
+        return Windows(corpus, max_length, across=True)
+
+    def task_weights(self) -> list[float]:
+        return [1]
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
+        totals, counts = embeddings
+        return (totals.sum(axis=0) / counts.data.sum(axis=0).clip(1, None) * self.task_weights()).sum()
+
+
+@dataclass(eq=False)
+class Pretraining(OnProse):
+    rate: float = 0.15  # the share of the tokens to predict
+
+    defaults = Defaults(batch_size=32, lr=5e-5, weight_decay=0.01)
+    kinds: ClassVar[tuple[str, ...]] = (TRANSFORMER,)
     family: ClassVar[Family] = BERT  # of a model trained from scratch
     parts: ClassVar[int] = 1  # how many segments a sequence may have
     weights: ClassVar[dict[str, float]] = {}  # of the tasks, where it is not 1
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         return new_encoder(Tokenizer.learn(texts, vocab_size), size, length, seed, self.family)
-
-    def more_data(self) -> dict[str, Any]:
-        """Files named in its settings, by kind, to be read along with the prose."""
-        return {}
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
         """The examples. Where a sequence has several segments, it is made of two windows."""
@@ -74,6 +91,7 @@ class Pretraining(Objective):
         self.corpus: Corpus = context.corpus
         self.heads: dict[str, Any] = {}
         self.modes, self.mode = [""], ""
+        self.any_vector = next(p for p in self.encoder.transformer.parameters() if p.data.ndim == 1)
 
     def sample(self, window: Any, rng: Random) -> Sample:
         raise NotImplementedError
@@ -101,11 +119,19 @@ class Pretraining(Objective):
         row = 0 if self.encoder.origin.family.summary == "cls" else length - 1
         return {task: ([row], [label]) for task, label in labels.items()}
 
+    def counts(self) -> np.ndarray:
+        """How often each token is the answer."""
+        return self.corpus.counts
+
+    def unigram(self) -> np.ndarray:
+        """The model of the training text that ignores its input. Each count is raised by one."""
+        counts = np.pad(self.counts(), (0, self.config.vocab_size - len(self.corpus.counts))) + 1
+        return counts / counts.sum()
+
     def primed(self, head: LinearHead) -> LinearHead:
         """A new head's bias starts at the tokens' log frequencies, which it would be slow to learn."""
         if head.bias and not head.bias.data.any():
-            counts = np.pad(self.corpus.counts, (0, len(head.bias) - len(self.corpus.counts))) + 1
-            head.bias.data = np.log(counts / counts.sum(), dtype=np.float32)
+            head.bias.data = np.log(self.unigram(), dtype=np.float32)
         return head
 
     def classifier(self, context: Context, count: int) -> Classifier:
@@ -127,9 +153,8 @@ class Pretraining(Objective):
         return predictions
 
     def embed(self, batch: list[Sample]) -> tuple[Tensor, ...]:
-        """The loss only adds rows up, so there is just one: each task's total, and its count of targets."""
         predictions = self.predict(batch)
-        nothing = self.encoder.transformer.blocks[0].output_norm.weight[:1] * 0  # a zero that has a gradient
+        nothing = self.any_vector[:1] * 0  # a zero that has a gradient
         counts = [len(predictions[task][1]) if task in predictions else 0 for task in self.heads]
         totals = [
             widen(cross_entropy(predictions[task][0], targets=predictions[task][1])).reshape(1) * count
@@ -139,10 +164,8 @@ class Pretraining(Objective):
         ]
         return concatenate(*totals).reshape(1, -1), Tensor(array_module(nothing.data).asarray([counts]))
 
-    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Sample]) -> Tensor:
-        totals, counts = embeddings
-        means = totals.sum(axis=0) / counts.data.sum(axis=0).clip(1, None)
-        return (means * [self.weights.get(task, 1) for task in self.heads]).sum()
+    def task_weights(self) -> list[float]:
+        return [self.weights.get(task, 1) for task in self.heads]
 
 
 def at(chosen: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count
 from tinyct.models.encoder import Encoder
 from tinyct.nn.batch import Batch
+from tinyct.tasks.metrics import softmax
 from tinyct.text.tokenizer import check_text
 
 BLANK = re.compile(r"\[MASK\]|<mask>")
@@ -43,8 +44,7 @@ def fill_mask(encoder: Encoder, text: str, top: int = 5) -> Filled:
         with no_grad(), backend.threads(encoder.threads):
             states = encoder.transformer(Batch.pack([ids]), encoder.dtype)
             x = backend.to_host(widen(head(states[rows], encoder.transformer.tokens)).data)
-        p = np.exp(x - x.max(axis=1, keepdims=True))
-        p = (p / p.sum(axis=1, keepdims=True))[:, : tokenizer.vocab_size]
+        p = softmax(x)[:, : tokenizer.vocab_size]
         p[:, list(tokenizer.special_ids)] = -1
         best = np.argsort(-p, axis=1, kind="stable")[:, : min(top, np.count_nonzero(p[0] >= 0))]
         candidates = candidates or [

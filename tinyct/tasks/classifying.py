@@ -1,68 +1,82 @@
 """Label texts, or pairs of them, with a model's classifier."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError, warn
+from tinyct.io.documents import listed_documents
 from tinyct.models.encoder import Encoder, each_text
-from tinyct.models.heads import Classifier
 from tinyct.nn.batch import Batch
 from tinyct.tasks.data import load_examples
+from tinyct.tasks.metrics import softmax
+from tinyct.tasks.reasoning import Prediction, evaluate_reasoner, is_reasoner, reason
+from tinyct.text.long import Shortening
 from tinyct.text.truncation import Truncation
 
 
-class Prediction(NamedTuple):
-    label: str
-    score: float
-    scores: dict[str, float]  # of every label
-
-
-def classifier_of(encoder: Encoder) -> Classifier:
-    if "classifier" not in getattr(encoder, "heads", ()):
+def classifier_of(encoder: Encoder) -> Any:
+    """A Classifier, or GPT's Formats."""
+    heads = getattr(encoder, "heads", {})
+    if not (head := heads.get("formats") or heads.get("classifier")):
         raise TinyctError("this model has no classifier: train one with the objective classify")
-    return encoder.heads["classifier"]
+    return head
 
 
 def predict(encoder: Encoder, texts: Iterable[Any]) -> list[Prediction]:
-    """For each text, or pair of texts, the likeliest label and its probability."""
+    """For each text, or pair of texts, the likeliest label or answer, and its probability."""
     return list(predictions(encoder, texts))
 
 
 def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
-    head = classifier_of(encoder)
+    if is_reasoner(encoder):
+        yield from reason(
+            encoder, listed_documents([texts] if isinstance(texts, dict) else each_text(texts), False)
+        )
+        return
+    head, long = classifier_of(encoder), encoder.heads.get("long")
     count, problem = head.facts.get("tinyct_texts"), head.facts.get("problem_type")
 
-    def joined(item: Any) -> tuple[tuple[int, int], ...]:
+    def sequences(item: Any) -> tuple[Any, ...]:
         parts = (item,) if isinstance(item, str) else item
         if not isinstance(parts, tuple | list) or len(parts) not in ((count,) if count else (1, 2)):
-            raise TinyctError(
-                f"this classifier takes {'pairs of texts' if count == 2 else 'texts'}, not {item!r:.60}"
-            )
-        return tuple(zip(*tokenize.joined(parts)))
+            need = {None: "texts", 1: "texts", 2: "pairs of texts"}.get(
+                count
+            ) or f"a context and {count - 1} choices"
+            raise TinyctError(f"this classifier takes {need}, not {item!r:.60}")
+        found = head.sequences(tokenize, parts) if "formats" in encoder.heads else shorten(parts)
+        return tuple((tuple(ids), tuple(segments)) for ids, segments in found)
 
-    def run(batch: list[Any]) -> Tensor:
-        ids, segments = zip(*(zip(*sequence) for sequence in batch))
-        return encoder.classify(Batch.pack(ids, None, segments))
+    def run(groups: list[Any]) -> Tensor:
+        if "formats" in encoder.heads:
+            return head(encoder.transformer, *Batch.pack_groups(groups), encoder.dtype)[0]
+        return encoder.classify(*Batch.pack_groups(groups))
+
+    def size(group: tuple[Any, ...]) -> int:
+        return sum(len(ids) for ids, _ in group)
 
     with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
-        for x in encoder.in_batches(run, map(joined, each_text(texts))):
+        shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
+        for x in encoder.in_batches(run, map(sequences, each_text(texts)), size=size):
             if problem == "multi_label_classification" or (x.shape[1] == 1 and problem != "regression"):
                 x = (1 + np.tanh(x / 2)) / 2  # the sigmoid
             elif problem != "regression":
-                x = np.exp(x - x.max(axis=1, keepdims=True))
-                x /= x.sum(axis=1, keepdims=True)
+                x = softmax(x)
             for row, best in zip(x.tolist(), x.argmax(axis=1)):
                 yield Prediction(head.labels[best], row[best], dict(zip(head.labels, row)))
 
 
 def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str, float]:
-    """Accuracy, 0 to 100, on labelled texts or pairs."""
+    """Accuracy, 0 to 100, on labelled texts, pairs or choices."""
+    if is_reasoner(encoder):
+        return evaluate_reasoner(encoder, data, **reading)
     head, layouts = classifier_of(encoder), ("labelled text", "labelled pair")
     count = head.facts.get("tinyct_texts")
-    rows = load_examples(data, layouts[count - 1 : count] if count else layouts, **reading)
+    rows = load_examples(
+        data, ("choice",) if (count or 0) > 2 else layouts[count - 1 : count] if count else layouts, **reading
+    )
     # A file may number the labels that a checkpoint names, or write them in another case.
     known = (
         {str(n): label for n, label in enumerate(head.labels)}

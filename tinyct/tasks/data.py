@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from tinyct.errors import TinyctError, warn
+from tinyct.io.choices import listed_choices, read_choices
+from tinyct.io.documents import LongExample, listed_documents, read_documents
 from tinyct.io.layouts import Layout, check_labels, narrowest_first
 from tinyct.io.reader import Source, read_examples
 
@@ -19,16 +21,30 @@ def is_file(data: Any) -> bool:
 def load_examples(
     data: Any, layouts: Sequence[str] = ("text", "pair"), **reading: Any
 ) -> list[tuple[Any, ...]]:
-    """Plain tuples, all in one of the named layouts (see io.layouts)."""
+    """Plain tuples, all in one of the named layouts (see io.layouts), or else choices."""
+    if "choice" in layouts:
+        return list(
+            read_choices(Source(data, **reading)) if is_file(data) else listed_choices(_rows(data, reading))
+        )
     if is_file(data):
         name, examples = Source(data).name, list(read_examples(Source(data, **reading), layouts))
-    elif flags := [flag for flag, value in reading.items() if value not in (None, ())]:
-        raise TinyctError(f"{flags[0]} says how to read a file, and the data is no file")
     else:
-        name, examples = "the data", _listed(data, layouts)
+        name, examples = "the data", _listed(_rows(data, reading), layouts)
     if all(layout.startswith("labelled") for layout in layouts):
         check_labels(name, (example[-1] for example in examples))
     return examples
+
+
+def load_documents(data: Any, **reading: Any) -> list[LongExample]:
+    """Long texts that all have a label, or all an answer."""
+    found = list(
+        read_documents(Source(data, **reading)) if is_file(data) else listed_documents(_rows(data, reading))
+    )
+    name = Source(data).name if is_file(data) else "the data"
+    if len({example.label is None for example in found}) != 1:
+        raise TinyctError(f"{name}: there should be examples, all with a label or all with an answer")
+    check_labels(name, (example.label or "" for example in found))
+    return found
 
 
 def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]:
@@ -40,7 +56,7 @@ def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]
 
 
 def _listed(data: Any, layouts: Sequence[str]) -> list[tuple[Any, ...]]:
-    rows = [(row,) if isinstance(row, str) else row for row in _rows(data)]
+    rows = [(row,) if isinstance(row, str) else row for row in data]
     allowed, examples = narrowest_first(layouts), []
     for n, row in enumerate(rows):
         fitting = [layout for layout in allowed if _fits(row, layout)]
@@ -69,7 +85,9 @@ def _fits(row: Any, layout: Layout) -> bool:
     return values and all(isinstance(text, str) for text in texts)
 
 
-def _rows(data: Any) -> list[Any]:
+def _rows(data: Any, reading: Mapping[str, Any]) -> list[Any]:
+    if flags := [flag for flag, value in reading.items() if value not in (None, ())]:
+        raise TinyctError(f"{flags[0]} says how to read a file, and the data is no file")
     # Iterating over a mapping or a data frame would give its column names.
     if not isinstance(data, Iterable) or isinstance(data, bytes | Mapping) or hasattr(data, "columns"):
         raise TinyctError(f"the data should be a path or a list of rows, not {type(data).__name__}")

@@ -23,7 +23,7 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
     For labels it is their frequency among these very targets.
     """
     rows = np.unique(np.linspace(0, len(examples) - 1, MOST).astype(int))
-    unigram = (counts := objective.corpus.counts + 1) / counts.sum()
+    unigram = objective.unigram()
     scores: dict[str, list[np.ndarray]] = defaultdict(list)
     labels: dict[str, Counter[int]] = defaultdict(Counter)
     for objective.mode in objective.modes:  # noqa: B020

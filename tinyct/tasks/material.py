@@ -15,13 +15,14 @@ from tinyct.errors import TinyctError, TinyctWarning, warn
 from tinyct.io.layouts import LAYOUTS
 from tinyct.io.prose import DOCUMENT, Line, Pair, from_items, read_prose
 from tinyct.io.source import Source
-from tinyct.objectives import Classify, Objective
+from tinyct.objectives import GPT, Classify, CogLTX, Objective
 from tinyct.objectives.base import Example
-from tinyct.objectives.pretraining import Pretraining
+from tinyct.objectives.pretraining import OnProse, Pretraining
 from tinyct.tasks import sts
 from tinyct.tasks.classifying import evaluate_classifier
-from tinyct.tasks.data import is_file, load_examples, load_scored_pairs
+from tinyct.tasks.data import is_file, load_documents, load_examples, load_scored_pairs
 from tinyct.tasks.held_out import evaluate_pretraining
+from tinyct.tasks.reasoning import evaluate_reasoner
 from tinyct.text.corpus import PREFIX, Corpus, Prose
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.training import state
@@ -30,11 +31,17 @@ from tinyct.training.ranks import Ranks
 
 class Rows:
     def __init__(self, objective: Objective, data: Any, reading: dict[str, Any]) -> None:
-        rows, layouts = load_examples(data, objective.accepts(), **reading), objective.accepts()
+        layouts = objective.accepts()
+        is_long = layouts == ("document",)
+        rows: list[Any] = (
+            load_documents(data, **reading) if is_long else load_examples(data, layouts, **reading)
+        )
         if not rows or (objective.contrasts and all(row == rows[0] for row in rows)):
             raise TinyctError("training needs at least two different examples, to be each other's negatives")
-        labelled = LAYOUTS[layouts[0]].texts < len(LAYOUTS[layouts[0]].roles)
-        self.rows = [Example(row[:-1], row[-1]) if labelled else Example(row) for row in rows]
+        labelled = layouts[0] not in LAYOUTS or LAYOUTS[layouts[0]].texts < len(LAYOUTS[layouts[0]].roles)
+        self.rows = (
+            rows if is_long else [Example(row[:-1], row[-1]) if labelled else Example(row) for row in rows]
+        )
         digest = hashlib.sha256()
         for row in rows:
             digest.update(json.dumps(row).encode())
@@ -49,7 +56,7 @@ class Rows:
 
 
 class Text:
-    def __init__(self, objective: Pretraining, data: Any, reading: dict[str, Any], more: bool = True) -> None:
+    def __init__(self, objective: OnProse, data: Any, reading: dict[str, Any], more: bool = True) -> None:
         paired = "pair" in objective.layouts
         if is_file(data):
             items = read_prose(Source(data, **reading), paired)
@@ -108,7 +115,7 @@ def _more(kind: str, path: str) -> Iterator[Line | Pair]:
 
 
 def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> Rows | Text:
-    if isinstance(objective, Pretraining):
+    if isinstance(objective, OnProse) and "prose" in objective.accepts():
         return Text(objective, data, reading)
     return Rows(objective, data, reading)
 
@@ -116,8 +123,11 @@ def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> R
 def load_evaluation(objective: Objective, data: Any) -> Callable[[], dict[str, float]]:
     """Scored pairs; or, for a classifier or for pretraining, held-out data of its own kind."""
     try:
-        if isinstance(objective, Classify):
-            rows = load_examples(data, objective.layouts)
+        if isinstance(objective, CogLTX):
+            documents = load_documents(data)
+            return _repeated(lambda: evaluate_reasoner(objective.encoder, documents))
+        if isinstance(objective, Classify) or (isinstance(objective, GPT) and objective.task):
+            rows = load_examples(data, objective.accepts())
             return _repeated(lambda: evaluate_classifier(objective.encoder, rows))
         if isinstance(objective, Pretraining):
             return _repeated(_held_out(objective, Text(objective, data, {}, more=False)))

@@ -1,8 +1,13 @@
-"""Scores of agreement with people's judgements, each between 0 (or -1) and 1."""
+"""Probabilities from logits, and scores of agreement with people's judgements, from 0 (or -1) to 1."""
 
 from collections.abc import Hashable, Iterable
 
 import numpy as np
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    p = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return p / p.sum(axis=-1, keepdims=True)
 
 
 def spearman(x: np.ndarray, y: np.ndarray) -> float:

@@ -8,7 +8,6 @@ from tinyct import backend
 from tinyct.errors import TinyctError
 from tinyct.models.encoder import Encoder
 from tinyct.models.heads import HEADS
-from tinyct.nn.module import walk
 from tinyct.objectives import OBJECTIVES, Objective
 from tinyct.tasks import settings as by_name
 
@@ -17,11 +16,11 @@ from tinyct.tasks import settings as by_name
 class Shared:
     """The settings that every objective takes."""
 
-    warmup: float | None = None  # 0 from a checkpoint, 0.1 from scratch
+    warmup: float | None = None  # 0 from a checkpoint, and from scratch the objective's own
     weight_decay: float | None = None  # the objective's own
     max_grad_norm: float = 1.0
     dropout: float | None = None  # in place of the model's own rates
-    vocab_size: int | None = None  # 8,000; from scratch only
+    vocab_size: int | None = None  # from scratch only
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -41,10 +40,19 @@ def configure(objective: Any, settings: Mapping[str, Any]) -> tuple[Objective, S
         if name not in known:
             raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {', '.join(known)}")
     own, shared = by_name.take(kind, settings), Shared(**by_name.take(Shared, settings))
+    if kind.descends and (unused := sorted(settings.keys() & {"weight_decay", "max_grad_norm", "dropout"})):
+        raise TinyctError(f"{kind.__name__} has no {unused[0]}")
     if not isinstance(objective, Objective):
         return kind(**own), shared
     vars(objective).update(own)
     return objective, shared
+
+
+def check_kind(objective: Objective, encoder: Encoder) -> None:
+    if (kind := encoder.origin.family.kind) not in objective.kinds:
+        raise TinyctError(
+            f"{type(objective).__name__} trains {' or '.join(objective.kinds)}, and this model is {kind}"
+        )
 
 
 def adapt(
@@ -66,7 +74,7 @@ def adapt(
 def drop_unused_heads(objective: Objective) -> None:
     """A head that is not trained along with the Transformer would no longer fit it."""
     heads, own = objective.encoder.heads, [x for x in vars(objective).values() if x is not objective.encoder]
-    held = {tensor for _, tensor in walk(own)}
+    held = {id(x) for each in own for x in (each.values() if isinstance(each, dict) else [each])}
     objective.encoder.heads = {
-        kind: heads[kind] for kind in HEADS if any(x in held for _, x in walk(heads.get(kind)))
+        kind: heads[kind] for kind in HEADS if kind in heads and id(heads[kind]) in held
     }

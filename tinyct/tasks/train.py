@@ -17,7 +17,7 @@ from tinyct.objectives.base import Context, Objective
 from tinyct.tasks import settings as by_name
 from tinyct.tasks.material import load_evaluation, load_material
 from tinyct.tasks.plot import check_picture, plot_history
-from tinyct.tasks.start import adapt, configure, drop_unused_heads
+from tinyct.tasks.start import adapt, check_kind, configure, drop_unused_heads
 from tinyct.text.truncation import Truncation
 from tinyct.training.ranks import joined
 from tinyct.training.run import Record, Run, find_state
@@ -50,7 +50,7 @@ def train(
     seed: int = 0,
     eval: Any = None,
     plot: FilePath | None = None,
-    save_every: int = 500,
+    save_every: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
     device: str | None = None,
@@ -70,7 +70,7 @@ def train(
         if not isinstance(set or {}, Mapping):
             raise TinyctError("set takes a dict of settings, such as {'temperature': 0.1}")
         objective, shared = configure(objective, {**(set or {}), **settings})
-        usual, scratch = objective.defaults, model is None
+        usual, scratch = objective.usual(), model is None
         if not scratch and (size is not None or shared.vocab_size is not None):
             raise TinyctError(
                 "size and vocab_size describe a new model, so they cannot go with a model to start from"
@@ -86,8 +86,8 @@ def train(
         batch_size = _count("batch_size", batch_size, 1 + objective.contrasts, usual.batch_size)
         steps, epochs = _count("steps", steps, 0), _count("epochs", epochs, 0, usual.epochs)
         chunk_size, max_length = _count("chunk_size", chunk_size, 1), _count("max_length", max_length, 3)
-        save_every = check_count("save_every", save_every, 1)
-        vocab_size = _count("vocab_size", shared.vocab_size, 1, 8000)
+        save_every = _count("save_every", save_every, 1, usual.save_every)
+        vocab_size = _count("vocab_size", shared.vocab_size, 1, usual.vocab_size)
         if (seed := check_count("seed", seed, 0)) >= 2**32:
             raise TinyctError(f"seed should be below 2**32, not {seed}")
         if lr is not None and (lr := by_name.convert("lr", lr, float)) < 0:
@@ -107,6 +107,7 @@ def train(
         else:
             length = max_length or max(usual.max_length, 128)
             encoder = objective.new_model(material.texts(), size, vocab_size, length, seed)
+        check_kind(objective, encoder)
         config = encoder.transformer.config
         max_length = max_length or min(encoder.max_seq_length, max(usual.max_length, 128 * scratch))
         if max_length > config.longest:
@@ -124,11 +125,12 @@ def train(
             plan = Plan(
                 epochs * math.ceil(len(examples) / batch_size) if steps is None else steps,
                 batch_size,
-                (0.128 / config.width if scratch else usual.lr) if lr is None else lr,
+                objective.usual_lr(scratch) if lr is None else lr,
                 seed,
-                0.1 * scratch if shared.warmup is None else shared.warmup,
+                usual.warmup * scratch if shared.warmup is None else shared.warmup,
                 usual.weight_decay if shared.weight_decay is None else shared.weight_decay,
                 shared.max_grad_norm,
+                usual.decay,
             )
             identity = {
                 "objective": type(objective).__name__,

@@ -2,15 +2,16 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.section import Section
 from tinyct.text.added import AddedToken
 from tinyct.text.bpe import BPE, SYMBOLS, symbols
 from tinyct.text.characters import CHINESE, PUNCTUATION
-from tinyct.text.model import MAX_CHARS
+from tinyct.text.model import MAX_CHARS, Model
 from tinyct.text.normalize import Normalizer
 from tinyct.text.presets import PRESETS
 from tinyct.text.recipe import Recipe
@@ -21,13 +22,19 @@ from tinyct.text.wordpiece import WordPiece
 Pair = tuple[str, str]
 
 
-def learn_recipe(texts: Iterable[str], size: int, bpe: bool, lowercase: bool, extra: list[str]) -> Recipe:
-    """BERT's tokenizer or RoBERTa's, with a vocabulary of its own."""
+Learn = Callable[[Counter[str], list[str], int], Model]  # from the words, the special tokens and a size
+
+
+def learn_recipe(
+    texts: Iterable[str], size: int, learn: Learn, lowercase: bool, extra: Sequence[str] = (), **settings: Any
+) -> Recipe:
+    """BERT's tokenizer or RoBERTa's, with a vocabulary of its own. `settings` are those of presets.py."""
+    bpe = learn is learn_bpe
     name = "Roberta" if bpe else "Bert"
     preset = PRESETS[name]
     specials = list(dict.fromkeys([*preset.roles.values(), *extra]))
     check_count("vocab_size", size, len(specials) + (len(SYMBOLS) if bpe else 2))
-    settings = preset.settings | ({} if bpe else {"do_lower_case": lowercase})
+    settings = preset.settings | ({} if bpe else {"do_lower_case": lowercase}) | settings
     normalize = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
     split = Splitter(Section(preset.splitter(settings), "pre_tokenizer"))
     counted = normalize.lowercased() if bpe and lowercase else normalize
@@ -42,7 +49,7 @@ def learn_recipe(texts: Iterable[str], size: int, bpe: bool, lowercase: bool, ex
     if not any(map(str.strip, words)):
         raise TinyctError("the texts hold no words to learn a vocabulary from")
 
-    model = (learn_bpe if bpe else learn_wordpiece)(words, specials, size)
+    model = learn(words, specials, size)
     # "<mask>" stands for a word together with the space before it.
     added = [AddedToken(model.vocab[token], token, lstrip=bpe and token == "<mask>") for token in specials]
     template = Template(Section(preset.template(preset.roles, model.vocab), "post_processor"))
@@ -60,7 +67,8 @@ def learn_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
     return BPE(Section({"vocab": vocab, "merges": list(pairs)}, "model"))
 
 
-def learn_wordpiece(words: Counter[str], specials: list[str], size: int) -> WordPiece:
+def alphabet(words: Counter[str], specials: list[str], size: int) -> dict[str, None]:
+    """The special tokens, then the commonest characters."""
     letters: Counter[str] = Counter()
     for word, count in words.items():
         for char in word:
@@ -72,12 +80,31 @@ def learn_wordpiece(words: Counter[str], specials: list[str], size: int) -> Word
         forms = [char] if CHINESE.match(char) or PUNCTUATION.match(char) else [char, "##" + char]
         if len(pieces) + len(forms) <= size:
             pieces.update(dict.fromkeys(forms))
+    return pieces
 
+
+def learn_wordpiece(words: Counter[str], specials: list[str], size: int) -> WordPiece:
+    pieces = alphabet(words, specials, size)
     known = set(pieces)
     words = Counter({word: count for word, count in words.items() if known.issuperset(word)})
     joined = merges(words, lambda word: [word[0], *("##" + char for char in word[1:])], "##")
     while len(pieces) < size and (merge := next(joined, None)):
         pieces[merge[1]] = None
+    return wordpiece(pieces)
+
+
+def learn_words(words: Counter[str], specials: list[str], size: int, least: int, spelled: bool) -> WordPiece:
+    """Whole words, the commonest first. Others, and punctuation, are unknown unless they are `spelled`."""
+    pieces = alphabet(words, specials, size // 2) if spelled else dict.fromkeys(specials)
+    for word in sorted(words, key=lambda word: (-words[word], word)):
+        if len(pieces) < size and words[word] >= least and (spelled or not PUNCTUATION.match(word)):
+            pieces[word] = None
+    if len(pieces) == len(specials):
+        raise TinyctError(f"no word occurs {least} times: give more text, or a lower min_count")
+    return wordpiece(pieces)
+
+
+def wordpiece(pieces: Iterable[str]) -> WordPiece:
     vocab = {piece: index for index, piece in enumerate(pieces)}
     return WordPiece(Section({"vocab": vocab, "unk_token": "[UNK]"}, "model"))
 

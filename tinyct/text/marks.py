@@ -90,6 +90,10 @@ def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np
     return tokens
 
 
+def has_spaced_chinese(text: str) -> bool:
+    return "h" in _shape(text)
+
+
 def _shape(text: str) -> str:
     """Each character's kind. Chinese with a space after every few characters has been cut into words."""
     shape = text.translate(_kinds)

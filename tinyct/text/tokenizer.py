@@ -1,5 +1,6 @@
 """Text to ids: find the added tokens, normalise, split into words, spell each word, fill the template."""
 
+import copy
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
 from tinyct.text.added import Finder
-from tinyct.text.learn import learn_recipe
+from tinyct.text.learn import learn_bpe, learn_recipe, learn_wordpiece
 from tinyct.text.load import read_recipe
 from tinyct.text.model import MAX_CHARS
 from tinyct.text.recipe import Recipe, write_recipe
@@ -74,7 +75,8 @@ class Tokenizer:
         if not all(map(str.strip, extra)):
             raise TinyctError("a special token can't be blank")
         lowercase = kind == "wordpiece" if lowercase is None else bool(lowercase)
-        return cls(learn_recipe(check_texts(texts, "texts"), vocab_size, kind == "bpe", lowercase, extra))
+        learn = learn_bpe if kind == "bpe" else learn_wordpiece
+        return cls(learn_recipe(check_texts(texts, "texts"), vocab_size, learn, lowercase, extra))
 
     def lowercased(self) -> "Tokenizer":
         """A copy that lower-cases, as sentence-transformers' `do_lower_case` does: accents fare as before."""
@@ -91,7 +93,18 @@ class Tokenizer:
             return self._before + self._ids(text) + self._after, False
         room = check_count("max_length", max_length, self.overhead) - self.overhead
         ids = self._enough_ids(text, room)
-        return self._before + self._keep(ids, room) + self._after, len(ids) > room
+        return self._before + self.keep(ids, room) + self._after, len(ids) > room
+
+    def bare(self, text: str, room: int | None = None) -> list[int]:
+        """The ids of a text without the template's; at most `room` of them."""
+        check_text(text)
+        return self._ids(text) if room is None else self.keep(self._enough_ids(text, room), room)
+
+    def keeping(self, end: bool) -> "Tokenizer":
+        """The same, but of a long text it keeps the end, or else the start."""
+        other = copy.copy(self)
+        other._keep_end = end
+        return other
 
     def cut_pair(self, first: str, second: str, max_length: int | None) -> tuple[list[int], list[int], bool]:
         """The ids and segments of two texts, and whether any were left out. The longer text is cut first."""
@@ -107,7 +120,7 @@ class Tokenizer:
             first_is_longer = self._length(first) > self._length(second)
         share = min(len(a), len(b), room // 2)
         sizes = (room - share, share) if first_is_longer else (share, room - share)
-        return *self.join(*map(self._keep, (a, b), sizes)), len(a) + len(b) > room
+        return *self.join(*map(self.keep, (a, b), sizes)), len(a) + len(b) > room
 
     def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
         """One or more lists of ids with the template's tokens around them, and the segment of each id."""
@@ -144,7 +157,7 @@ class Tokenizer:
                 places += [min(end, len(text) - 1)] * len(pieces)
         return ids, places
 
-    def _keep(self, ids: list[int], size: int) -> list[int]:
+    def keep(self, ids: list[int], size: int) -> list[int]:
         return ids[max(len(ids) - size, 0) :] if self._keep_end else ids[:size]
 
     def _length(self, text: str) -> float:

@@ -18,15 +18,26 @@ class Truncation:
         ids, was_cut = self.tokenizer.cut(text, self.max_length)
         self.seen += 1
         self.cut += was_cut
-        return ids
+        return ids or self.nothing()
+
+    def nothing(self) -> list[int]:
+        """GPT-2 puts no token around a text, and an empty one must still give a state."""
+        return [self.tokenizer.unk_id or 0]
 
     def bare(self, text: str, room: int | None = None) -> list[int]:
         """Without the tokens around a text; at most `room` ids, if that is given."""
-        blank, _ = self.tokenizer.join([-1])
-        ids, was_cut = self.tokenizer.cut(text, self.max_length if room is None else room + len(blank) - 1)
+        room = self.max_length - self.tokenizer.overhead if room is None else room
+        ids = self.tokenizer.bare(text, room + 1)
         self.seen += 1
-        self.cut += was_cut
-        return ids[blank.index(-1) :][: len(ids) - len(blank) + 1]
+        self.cut += len(ids) > room
+        return self.tokenizer.keep(ids, room)
+
+    def share(self, first: str, second: str, room: int) -> tuple[list[int], list[int]]:
+        """Two bare texts in `room` tokens. Each may have half, and whatever the other leaves."""
+        a, b = (self.tokenizer.bare(text, room + 1) for text in (first, second))
+        self.seen += 1
+        self.cut += len(a) + len(b) > room
+        return a[: max(room // 2, room - len(b))], b[: max(room // 2, room - len(a))]
 
     def joined(self, texts: Sequence[str]) -> tuple[list[int], list[int]]:
         """One text or two as one sequence: its ids and their segments."""
@@ -35,7 +46,7 @@ class Truncation:
         ids, segments, was_cut = self.tokenizer.cut_pair(texts[0], texts[1], self.max_length)
         self.seen += 1
         self.cut += was_cut
-        return ids, segments
+        return (ids, segments) if ids else (self.nothing(), [0])
 
     def __enter__(self) -> "Truncation":
         return self

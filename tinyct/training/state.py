@@ -50,16 +50,19 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[A
         warn(f"{change}, so the resumed run may round differently from an unbroken one")
     for name, array in live.items():
         array[...] = backend.to_device(arrays.pop(name), backend.device_of(array))
-    trainer.done = trainer.optimizer.steps = step
+    trainer.done = step
+    if trainer.optimizer:
+        trainer.optimizer.steps = step
     return history
 
 
 def _arrays(trainer: Trainer) -> dict[str, backend.Array]:
     optimizer = trainer.optimizer
     arrays = {f"weights.{name}": array for name, array in trainer.objective.state_dict().items()}
-    for name, parameter in trainer.objective.named_parameters():
-        arrays[f"mean.{name}"] = optimizer.mean[parameter]
-        arrays[f"square.{name}"] = optimizer.square[parameter]
+    if optimizer:
+        for name, parameter in trainer.objective.named_parameters():
+            arrays[f"mean.{name}"] = optimizer.mean[parameter]
+            arrays[f"square.{name}"] = optimizer.square[parameter]
     return arrays
 
 

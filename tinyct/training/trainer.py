@@ -28,6 +28,7 @@ class Plan:
     warmup: float = 0.0  # the share of the steps over which the learning rate rises
     weight_decay: float = 0.0  # not on biases and norms
     max_grad_norm: float = 1.0  # 0 for no clipping
+    decay: bool = True  # of the learning rate, in a line to nothing
 
 
 class Trainer:
@@ -49,50 +50,68 @@ class Trainer:
         if is_split and not objective.splits:
             name = type(objective).__name__
             raise TinyctError(f"{name} cannot split a batch into chunks or over processes")
-        usual = CHUNK_SIZE[objective.encoder.device] if objective.splits else plan.batch_size
-        self.chunk_size = min(chunk_size or usual, plan.batch_size)
+        usual = objective.usual().chunk_size or CHUNK_SIZE[objective.encoder.device]
+        self.chunk_size = min(chunk_size or usual, plan.batch_size) if objective.splits else plan.batch_size
         self.ranks.copy_first(objective.named_tensors().values())
         parameters = objective.parameters()
-        self.optimizer = AdamW(
-            parameters,
-            plan.lr,
-            weight_decay=plan.weight_decay,
-            no_decay=[p for p in parameters if p.data.ndim < 2],
-            max_grad_norm=plan.max_grad_norm,
+        self.optimizer = (
+            None
+            if objective.descends
+            else AdamW(
+                parameters,
+                plan.lr,
+                weight_decay=plan.weight_decay,
+                no_decay=[p for p in parameters if p.data.ndim < 2],
+                max_grad_norm=plan.max_grad_norm,
+            )
         )
         self.done, self.watch_geometry = 0, False  # steps; and whether to report on the embeddings too
         self._epoch, self._order = -1, np.arange(0)
 
     def step(self) -> dict[str, float]:
-        plan, optimizer = self.plan, self.optimizer
-        optimizer.lr = plan.lr * linear_schedule(self.done, plan.steps, round(plan.warmup * plan.steps))
+        plan = self.plan
+        lr = plan.lr * (
+            linear_schedule(self.done, plan.steps, round(plan.warmup * plan.steps)) if plan.decay else 1
+        )
         if self.done % self.steps_per_epoch == 0:
             coming = self.order()[: (plan.steps - self.done) * plan.batch_size]
             self.objective.before_epoch(self.examples[n] for n in coming)
+        with np.errstate(all="ignore"):  # an overflow is reported with its step
+            if self.optimizer:
+                record = self.update(self.optimizer, lr)
+            else:
+                record = {"loss": self.objective.descend(self.prepare(), lr)}
+        self._check(record)
+        self.done += 1
+        self.objective.after_step(self.done)
+        return {"step": self.done, **record, "lr": lr}
+
+    def update(self, optimizer: AdamW, lr: float) -> dict[str, float]:
+        optimizer.lr = lr
         optimizer.zero_grad()
-        with np.errstate(all="ignore"):  # an overflow is reported below, with its step
-            batch = self.forward()
-            batch.backward(optimizer.params)
-            norm = optimizer.step()
+        batch = self.forward()
+        batch.backward(optimizer.params)
+        norm = optimizer.step()
         optimizer.zero_grad()
         record = {"loss": batch.loss.item(), "grad_norm": float(norm)}  # the only wait for a GPU
-        self._check(record)
         if self.watch_geometry and len(batch.embeddings) > 1 and len(batch.embeddings[0]) > 1:
             first, second = (x.detach() for x in batch.embeddings[:2])
             record |= {
                 "batch_alignment": alignment(first, second).item(),
                 "batch_uniformity": uniformity(first).item(),
             }
-        self.done += 1
-        self.objective.after_step(self.done)
-        return {"step": self.done, **record, "lr": optimizer.lr}
+        return record
 
-    def forward(self) -> SplitBatch:
-        """The next step's batch, as far as its loss."""
+    def prepare(self) -> list[Any]:
+        """The next step's batch."""
         examples = [self.examples[n] for n in self.indices()]
         keys = fold(fold(self.plan.seed, self.done), np.arange(len(examples)))
         self.objective.at_step(self.done, self.plan.steps)
-        return SplitBatch(self.objective, self.objective.prepare(examples, keys), self.chunk_size, self.ranks)
+        return self.objective.prepare(examples, keys)
+
+    def forward(self) -> SplitBatch:
+        """That batch, as far as its loss."""
+        return SplitBatch(self.objective, self.prepare(), self.chunk_size, self.ranks)
 
     @property
     def steps_per_epoch(self) -> int:

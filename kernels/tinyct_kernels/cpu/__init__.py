@@ -10,4 +10,6 @@ KERNELS = {
     "similarity_logsumexp": "similarity",
     "cross_entropy": "cross_entropy",
     "adamw": "adamw",
+    "word2vec": "word_vectors",
+    "glove": "word_vectors",
 }

@@ -25,7 +25,10 @@ def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) ->
 def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     """a @ b + bias. Cutting the longer side of the result leaves each thread the least to read."""
     y, turned = np.empty((len(a), b.shape[1]), F), not b.flags.c_contiguous
-    stored, work = b.T if turned else b, y.size * len(b) / 30
+    stored, work = (
+        b.T if turned else b,
+        max(len(a), 12) * b.size / 30,
+    )  # with few rows, reading b takes the time
     own = panels.serves(a, stored, y)
     (N, M), unit = y.shape, panels.WIDE if own else 1
 

@@ -1,0 +1,130 @@
+"""ELMo's body (Peters et al. 2018): a vector for each word from its letters, and LSTMs each way over those.
+
+It stands where a Transformer would. Its tokens are common words whole, and any other word letter by letter;
+its states are one for each word. Shapes: W words; each direction is P wide, and a state is C = 2P.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd.basic import concatenate, logsumexp, relu
+from tinyct.autograd.layers import embedding
+from tinyct.autograd.lstm import lstm
+from tinyct.autograd.noise import Noise
+from tinyct.errors import TinyctError
+from tinyct.models.pooling import Pooling
+from tinyct.nn.batch import Batch, owners, places
+from tinyct.nn.block import drop
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Embedding, Init, Linear
+from tinyct.nn.module import Module
+from tinyct.text.tokenizer import Tokenizer
+
+OPEN, CLOSE, BLANK = 256, 257, 258  # letters are the bytes of UTF-8, and these
+LONGEST = 48  # bytes that are read of a word
+FILTERS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 8, 7: 8}  # for each width, its share in 32 of the filters
+
+
+class Letters(Embedding):
+    """The character CNN (Kim et al. 2016): filters, each one's maximum over the word, and two highways."""
+
+    def __init__(self, c: Config, init: Init):
+        super().__init__(BLANK + 1, c.letters, init)
+        unit = max(c.width // 16, 1)
+        self.filters = [
+            Linear(width * c.letters, share * unit, init=init) for width, share in FILTERS.items()
+        ]
+        self.highways = [[Linear(32 * unit, 32 * unit, init=init) for _ in "ab"] for _ in range(2)]
+        self.project = Linear(32 * unit, c.width // 2, init=init)
+
+    def forward(self, words: Any) -> Tensor:
+        letters = Batch.pack([[OPEN, *word[:LONGEST], CLOSE] for word in words])
+        rows = np.arange(len(letters.ids))[:, None] + np.arange(max(FILTERS))  # from each letter on
+        inside = rows < letters.offsets[1:][owners(letters.offsets), None]
+        windows = np.where(inside, letters.ids[rows * inside], BLANK)
+        found = [
+            layer(embedding(self.weight, ids=windows[:, :width]).reshape(len(rows), -1))
+            for width, layer in zip(FILTERS, self.filters)
+        ]
+        x = relu(Pooling(("max",))([concatenate(*found, axis=1)], letters.offsets))
+        for change, gate in self.highways:
+            x = x + (relu(change(x)) - x) * ((gate(x) * 0.5 - 1).tanh() * 0.5 + 0.5)  # sigmoid(gate - 2)
+        return self.project(x)
+
+
+class LSTM(Module):
+    def __init__(self, width: int, cells: int, init: Init):
+        self.input = Linear(width, 4 * cells, init=init)
+        self.weight, self.projection = Tensor(init(4 * cells, width), True), Tensor(init(width, cells), True)
+
+    def forward(self, x: Tensor, offsets: np.ndarray, reverse: bool) -> Tensor:
+        return lstm(self.input(x), self.weight, self.projection, offsets=offsets, reverse=reverse)
+
+
+class Mix(Module):
+    """scale * sum_j softmax(weights)_j * layer_j."""
+
+    def __init__(self, count: int):
+        self.weights, self.scale = (
+            Tensor(np.zeros(count, np.float32), True),
+            Tensor(np.ones(1, np.float32), True),
+        )
+
+    def forward(self, layers: list[Tensor]) -> Tensor:
+        shares = (self.weights - logsumexp(self.weights)).exp() * self.scale
+        return sum((x * shares[n : n + 1] for n, x in enumerate(layers) if n), layers[0] * shares[:1])
+
+
+class BiLM(Module):
+    def __init__(self, c: Config, init: Init):
+        if c.width % 2:
+            raise TinyctError(f"ELMo's width is two directions, so it cannot be {c.width}")
+        self.config, P = c, c.width // 2
+        self.tokens = Letters(c, init) if c.letters else Embedding(c.vocab_size, P, init)
+        self.stacks = [[LSTM(P, c.hidden, init) for _ in range(c.layers)] for _ in ("forward", "backward")]
+        self.mix = Mix(c.layers + 1)
+
+    def spell(self, tokenizer: Tokenizer) -> None:
+        pieces, self.unknown = tokenizer.tokens(range(tokenizer.vocab_size)), tokenizer.unk_id or 0
+        self.opens = np.array([not piece.startswith("##") for piece in pieces])
+        self.spellings = np.array([p.removeprefix("##").encode(errors="replace") for p in pieces], object)
+
+    def words(self, batch: Batch) -> tuple[Batch, np.ndarray]:
+        """The batch by words, where one of several tokens has the unknown's id; and where each one starts."""
+        starts = np.flatnonzero(self.opens[batch.ids] | (places(batch.offsets) == 0))
+        ids = np.where(np.diff(starts, append=len(batch.ids)) > 1, self.unknown, batch.ids[starts])
+        offsets, keys = starts.searchsorted(batch.offsets), None if batch.keys is None else batch.keys[starts]
+        return Batch(ids, offsets, places(offsets), np.zeros_like(ids), keys), starts
+
+    def directions(self, batch: Batch) -> list[list[Tensor]]:
+        """Forward and backward: the words' vectors and each layer's output, (W, P). The two never meet."""
+        (words, starts), seen = self.words(batch), dict[bytes, int]()
+        if self.config.letters:  # a word is read once, however often it occurs
+            rows = [seen.setdefault(w, len(seen)) for w in np.add.reduceat(self.spellings[batch.ids], starts)]
+            x = embedding(self.tokens(seen), ids=np.array(rows))
+        else:
+            x = self.tokens(words.ids)
+        found = [[x], [x]]
+        for reverse, (stack, states) in enumerate(zip(self.stacks, found)):
+            for depth, layer in enumerate(stack):
+                noise = Noise.at(words.keys, 16 * depth + reverse, self.config.dropout)
+                y = layer(drop(states[-1], noise), words.offsets, bool(reverse))
+                states.append(y + states[-1] if depth else y)
+        return found
+
+    def layers(self, batch: Batch) -> list[Tensor]:
+        return [concatenate(*both, axis=1) for both in zip(*self.directions(batch))]
+
+    def states(self, batch: Batch, dtype: Any = None) -> Iterator[Tensor]:
+        """Each layer (W, C), and then their mix. It computes in float32 whatever the `dtype`."""
+        yield from (layers := self.layers(batch))
+        yield self.mix(layers)
+
+    def forward(self, batch: Batch, dtype: Any = None) -> Tensor:
+        """What a task's head reads. As in the paper, the task learns the mix and leaves the LSTMs alone."""
+        with no_grad():
+            layers = self.layers(batch)
+        return self.mix(layers)

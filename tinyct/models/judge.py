@@ -1,0 +1,94 @@
+"""CogLTX's judge, and MemRecall, by which it fills a short memory from a long text (Ding et al. 2020)."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.autograd.basic import softplus, widen
+from tinyct.autograd.layers import sum_by
+from tinyct.errors import check_count
+from tinyct.nn.batch import Batch, join, offsets_of
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Init, Linear
+from tinyct.nn.module import Module
+from tinyct.nn.transformer import Transformer
+from tinyct.text.blocks import Blocks
+from tinyct.text.truncation import Truncation
+
+BLOCK = 63  # tokens; with a small memory, a quarter of it
+Scorer = Callable[
+    [Iterable[list[int]]], Iterator[np.ndarray]
+]  # for each memory, a score for each block in it
+
+
+class Memory(NamedTuple):
+    """[CLS] query [SEP] some blocks [SEP]."""
+
+    ids: list[int]
+    segments: list[int]
+    blocks: list[int]  # their numbers
+    owner: np.ndarray  # for each token, its block's place among those; -1 for the rest
+
+
+class Document:
+    def __init__(self, query: str, text: str, tokenize: Truncation) -> None:
+        """The query may take up to a quarter of the memory."""
+        self.tokenizer, capacity = tokenize.tokenizer, check_count("max_length", tokenize.max_length, 16)
+        self.query = [tokenize.bare(query, capacity // 4)] if query else []
+        self.room = capacity - len(self.tokenizer.join(*self.query, [])[0])
+        self.blocks = Blocks(text, self.tokenizer, min(BLOCK, self.room // 4))
+
+    def memory(self, numbers: list[int]) -> Memory:
+        parts = [self.blocks[n] for n in numbers]
+        # In place of its id, a block's token holds -2 - its block's place.
+        blanks = [-2 - place for place, ids in enumerate(parts) for _ in ids]
+        ids, segments = self.tokenizer.join(*self.query, blanks)
+        tokens = np.array(ids or [self.tokenizer.unk_id or 0])
+        owner = np.maximum(-2 - tokens, -1)
+        tokens[owner >= 0] = join(parts)
+        return Memory(tokens.tolist(), segments or [0], numbers, owner)
+
+    def run_from(self, first: int) -> list[int]:
+        """As many blocks in a row as fit."""
+        used = np.cumsum(self.blocks.sizes[first : first + self.room])
+        return list(range(first, first + int(used.searchsorted(self.room, "right"))))
+
+
+def pack(memories: Sequence[Memory], keys: Any = None) -> Batch:
+    return Batch.pack([memory.ids for memory in memories], keys, [memory.segments for memory in memories])
+
+
+class Judge(Module):
+    """A second Transformer, which says of each token whether the task needs it."""
+
+    def __init__(self, c: Config, init: Init, rounds: int = 2):
+        self.stack, self.output = Transformer(c, init), Linear(c.width, 1, init=init)
+        self.options = {"rounds": check_count("rounds", rounds, 1)}
+
+    def forward(self, memories: Sequence[Memory], dtype: Any, keys: Any = None) -> Tensor:
+        """(T, 1) logits."""
+        return self.output(widen(self.stack(pack(memories, keys), dtype)))
+
+    def scores(self, memories: Sequence[Memory], dtype: Any) -> Tensor:
+        """(all their blocks,): the mean of its tokens' probabilities."""
+        offsets = offsets_of([memory.blocks for memory in memories])
+        ids = join([np.where(m.owner < 0, offsets[-1], m.owner + at) for m, at in zip(memories, offsets)])
+        totals = sum_by((-softplus(-self(memories, dtype))).exp(), ids=ids, count=offsets[-1] + 1)
+        return (totals.reshape(-1) / np.bincount(ids, minlength=len(totals)).clip(1))[:-1]
+
+
+def recall(blocks: Blocks, room: int, score: Scorer, rounds: int = 2, keep: int = 3) -> dict[int, float]:
+    """The blocks that the task needs most, in the order of the text, with their scores."""
+    z: list[int] = []
+    for _ in range(rounds if sum(blocks.sizes) > room else 1):
+        # Retrieval: each block outside is judged after those already held, so one clue can lead to the next.
+        outside, scores = np.setdiff1d(np.arange(len(blocks)), z), np.zeros(len(blocks))
+        if sum(blocks.sizes) > room:
+            scores[outside] = np.fromiter((each[-1] for each in score([*z, int(n)] for n in outside)), float)
+        z = blocks.best(scores, room, kept=z)
+        # Rehearsal: the blocks are judged together. Decay: only the best stay, though the others may return.
+        together = dict(zip(z, next(score([z])).tolist()))
+        z = sorted(sorted(z, key=together.__getitem__, reverse=True)[:keep])
+    return together

@@ -1,0 +1,192 @@
+"""CogLTX (Ding et al. 2020, "CogLTX: Applying BERT to Long Texts").
+
+A few blocks of a long text are enough to solve its task. A judge learns which, and a reasoner solves the
+task from those alone. Unless they are marked, a block is relevant if the reasoner does worse without it.
+
+    loss = BCE(judge(token), its block is relevant) + CE(reasoner(memory), the label or the answer's ends)
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd.basic import concatenate, softplus, widen
+from tinyct.autograd.layers import cross_entropy, pool
+from tinyct.autograd.noise import fold
+from tinyct.backend import array_module, to_host
+from tinyct.errors import TinyctError, check_count, warn
+from tinyct.io.documents import LongExample, Span
+from tinyct.models.families import TRANSFORMER
+from tinyct.models.judge import Document, Memory, pack
+from tinyct.models.spans import rows_of
+from tinyct.nn.batch import join, offsets_of
+from tinyct.objectives.base import Context, Defaults, Objective
+from tinyct.objectives.labels import classifier
+
+RUNS = 3  # of blocks, from which the judge picks the reasoner's distractors
+
+
+class Lesson(NamedTuple):
+    example: LongExample
+    judged: list[Memory]  # blocks in a row; and the relevant ones among others at random
+    relevant: np.ndarray  # for each block of the document
+    memory: Memory  # the reasoner's: the relevant blocks, and those that the judge likes best
+    key: int
+
+
+@dataclass(eq=False)
+class CogLTX(Objective):
+    """Label a long text, or answer a question on it, from a few of its blocks; needs labels or answers."""
+
+    rounds: int = 2  # of MemRecall, when predicting
+    up: float = 0.2  # a block's level rises if the loss without it is this much higher,
+    down: float = -0.05  # and falls if it is this much lower
+
+    layouts = ("document",)
+    defaults = Defaults(batch_size=8, max_length=512, lr=5e-5, epochs=3)
+    contrasts, kinds = False, (TRANSFORMER,)
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        encoder, examples, is_new = self.encoder, context.examples, "judge" not in self.encoder.heads
+        self.documents = [Document(example.query, example.text, self.tokenize) for example in examples]
+        self.answers = [find_answer(example) for example in examples]
+        if examples[0].label is not None:
+            self.head, self.classes = classifier(context, len(examples[0].texts))
+        elif (lost := self.answers.count(None)) == len(examples):
+            raise TinyctError("no answer stands in its text, and the reasoner can only point at one")
+        else:
+            self.head, self.classes = encoder.head("span", context.init), {}
+            if lost:
+                warn(
+                    f"{lost:,} of {len(examples):,} answers are not in their texts, and teach only the judge"
+                )
+        self.judge = encoder.head("judge", context.init)
+        self.judge.options["rounds"], encoder.max_seq_length = (
+            check_count("rounds", self.rounds, 1),
+            self.tokenize.max_length,
+        )
+        if is_new:
+            self.judge.stack.load_state_dict(encoder.transformer.state_dict())
+        # A level for each block of each document, from -1 to 2. From 1 on it is relevant.
+        self.offsets = offsets_of([document.blocks for document in self.documents])
+        words = telling_tokens(examples, self.documents)
+        self.levels = Tensor(
+            join([self.first_levels(e, words[e.label]) for e in examples]).astype(np.float32)
+        )
+
+    def first_levels(self, example: LongExample, telling: dict[int, float]) -> np.ndarray:
+        """The user's marks; or else the two blocks most like the query, or with the most telling token."""
+        blocks, query = self.documents[example.n].blocks, self.documents[example.n].query
+        levels = 2 * blocks.touching([*example.relevant, *filter(None, [self.answers[example.n]])])
+        if not example.relevant:
+            scores = (
+                blocks.resemblance(query[0])
+                if query
+                else [max((telling[t] for t in ids), default=0) for ids in blocks]
+            )
+            levels[np.argsort(np.negative(scores), kind="stable")[:2]] += 1
+        return levels.clip(max=2)
+
+    def prepare(self, examples: Sequence[LongExample], keys: np.ndarray) -> list[Lesson]:
+        self.last = [self.lesson(example, key) for example, key in zip(examples, keys.tolist())]
+        return self.last
+
+    def lesson(self, example: LongExample, key: int) -> Lesson:
+        document, rng, n = self.documents[example.n], np.random.default_rng(key), example.n
+        blocks, relevant = (
+            document.blocks,
+            to_host(self.levels.data[self.offsets[n] : self.offsets[n + 1]]) >= 1,
+        )
+        runs = [
+            document.memory(document.run_from(first)) for first in rng.integers(len(blocks) or 1, size=RUNS)
+        ]
+        scores = rng.random(len(blocks)) - 1
+        mixture = document.memory(blocks.best(scores + 2 * relevant, document.room))
+        if sum(blocks.sizes) > document.room:
+            with no_grad():
+                scores[join([run.blocks for run in runs])] = to_host(
+                    self.judge.scores(runs, self.encoder.dtype).data
+                )
+        scores += 2 * relevant + 4 * blocks.touching(filter(None, [self.answers[n]]))
+        return Lesson(
+            example, [runs[0], mixture], relevant, document.memory(blocks.best(scores, document.room)), key
+        )
+
+    def embed(self, batch: list[Lesson]) -> tuple[Tensor, ...]:
+        """Each example's loss for the judge, and for the reasoner."""
+        keys = fold(np.array([lesson.key for lesson in batch])[:, None], np.arange(3))
+        judged = [(memory, lesson.relevant) for lesson in batch for memory in lesson.judged]
+        logits = self.judge([memory for memory, _ in judged], self.encoder.dtype, keys[:, :2].ravel())
+        signs = join([1 - 2 * np.append(relevant[m.blocks], False)[m.owner] for m, relevant in judged])
+        shares = np.concatenate([(m.owner >= 0) / max((m.owner >= 0).sum(), 1) / 2 for m, _ in judged])
+        offsets = offsets_of([memory.ids for memory, _ in judged])[::2]
+        judging = pool(softplus(logits * signs[:, None]), offsets=offsets, weights=shares)
+        return judging, self.reason([(lesson.example, lesson.memory) for lesson in batch], keys[:, 2])
+
+    def reason(self, cases: list[tuple[LongExample, Memory]], keys: Any = None) -> Tensor:
+        """(N, 1): the reasoner's loss on each example, given that memory of it."""
+        batch, losses = pack([memory for _, memory in cases], keys), []
+        if self.classes:
+            logits = self.encoder.classify(batch)
+        else:
+            logits = self.head(widen(self.encoder.transformer(batch, self.encoder.dtype)))
+        for n, (example, memory) in enumerate(cases):
+            if self.classes:
+                own, targets = logits[n : n + 1], np.array([self.classes[example.label or ""]])
+            else:
+                own, span = logits[batch.offsets[n] : batch.offsets[n + 1]].T, self.answers[example.n]
+                targets = rows_of(self.documents[example.n], memory, span or (0, 0))
+            losses.append(cross_entropy(own, targets=targets) if len(targets) else own.sum() * 0)
+        return concatenate(*(loss.reshape(1, 1) for loss in losses))
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
+        return (embeddings[0] + embeddings[1]).mean()
+
+    def after_step(self, step: int) -> None:
+        """Intervention: take each block out of the memory in turn, without dropout, and see what it costs."""
+        for example, _, _, memory, _ in self.last:
+            if example.relevant or not (self.classes or self.answers[example.n]):
+                continue
+            document = self.documents[example.n]
+            needed = document.blocks.touching(filter(None, [self.answers[example.n]]))
+            tried = [n for n in memory.blocks if not needed[n]]
+            without = [document.memory([n for n in memory.blocks if n != gone]) for gone in tried]
+            with no_grad():
+                losses = to_host(self.reason([(example, each) for each in (memory, *without)]).data)[:, 0]
+            rise, xp = losses[1:] - losses[0], array_module(self.levels.data)
+            rows, change = (
+                xp.asarray(self.offsets[example.n] + join([tried])),
+                1 * (rise >= self.up) - (rise <= self.down),
+            )
+            self.levels.data[rows] = (self.levels.data[rows] + xp.asarray(change, np.float32)).clip(-1, 2)
+
+
+def find_answer(example: LongExample) -> Span | None:
+    """Where it stands as whole words, by choice in a relevant sentence. Yes and no stand nowhere."""
+    if example.label is not None or not example.answer or example.answer.lower() in ("yes", "no"):
+        return None
+    pattern = re.compile(rf"(?<![a-z\d]){re.escape(example.answer)}(?![a-z\d])", re.IGNORECASE)
+    places = (pattern.search(example.text, *span) for span in (*example.relevant, (0, len(example.text))))
+    return next((found.span() for found in places if found), None)
+
+
+def telling_tokens(examples: Sequence[LongExample], documents: list[Document]) -> dict[Any, dict[int, float]]:
+    """For each label: how much likelier than others its texts are to hold a token, in standard deviations."""
+    holders: dict[Any, Counter[int]] = defaultdict(Counter)
+    for example, document in zip(examples, documents):
+        holders[example.label].update({token for ids in document.blocks for token in ids})
+    everyone, sizes, N = (
+        sum(holders.values(), Counter[int]()),
+        Counter(e.label for e in examples),
+        len(examples),
+    )
+    return {
+        label: {t: (n / sizes[label] - everyone[t] / N) / (everyone[t] / N) ** 0.5 for t, n in counts.items()}
+        for label, counts in holders.items()
+    }

@@ -1,0 +1,75 @@
+"""ELMo (Peters et al. 2018, arXiv:1802.05365).
+
+Two LSTM language models, one reading forwards and one backwards, share the words' vectors and the softmax.
+A later task, such as `classify`, learns its own mix of their layers: see models/bilm.py.
+
+    loss = -mean_t log p(word_t | the words before) - mean_t log p(word_t | the words after)
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd.layers import embedding
+from tinyct.autograd.noise import Noise
+from tinyct.models.encoder import Encoder, new_encoder
+from tinyct.models.families import BILM, ELMO
+from tinyct.nn.batch import Batch
+from tinyct.nn.block import drop
+from tinyct.objectives.base import Context
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack
+from tinyct.objectives.word_vectors import word_tokenizer
+from tinyct.text.masking import Random
+from tinyct.text.windows import Window
+
+
+@dataclass(eq=False)
+class ELMo(Pretraining):
+    """Predict each word from those before it and from those after it, with LSTMs; needs prose."""
+
+    rate: float = field(default=0.5, init=False)  # nothing is masked
+    characters: bool = True  # or else a word's vector is looked up
+
+    kinds = (BILM,)
+
+    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+        tokenizer = word_tokenizer(texts, vocab_size, least=1, lowercase=False, spelled=True)
+        encoder = new_encoder(tokenizer, size, length, seed, ELMO, letters=16 * self.characters)
+        for name, p in encoder.transformer.named_parameters():
+            if (
+                p.data.ndim == 2
+            ):  # there are no norms, so each layer starts out keeping the scale of its input
+                p.data *= 50 if name == "tokens.weight" else 50 / p.shape[1] ** 0.5
+            elif name.endswith("input.bias"):
+                np.split(p.data, 4)[1][:] = 1  # the forget gate starts open
+        return encoder
+
+    def usual_lr(self, scratch: bool) -> float:
+        return (0.64 if scratch else 0.128) / self.config.width
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.model: Any = self.encoder.transformer
+        self.heads["forward"] = self.heads["backward"] = self.primed(self.encoder.head("words", context.init))
+
+    def counts(self) -> np.ndarray:
+        words = (self.model.words(Batch.pack([part["id"]]))[0].ids for _, part in self.corpus.parts())
+        return np.sum([np.bincount(ids, minlength=len(self.corpus.counts)) for ids in words], axis=0)
+
+    def sample(self, window: Window, rng: Random) -> Sample:
+        tokens, segments = self.frame(window.tokens)
+        return Sample(tokens["id"], segments, {})
+
+    def predict(self, batch: list[Sample]) -> Predictions:
+        packed, found = pack(batch), {}
+        words, _ = self.model.words(packed)
+        later = np.flatnonzero(words.positions)  # each word that has one before it
+        tasks = {"forward": (later - 1, later), "backward": (later, later - 1)}
+        for n, ((task, (rows, answers)), states) in enumerate(
+            zip(tasks.items(), self.model.directions(packed))
+        ):
+            top = drop(states[-1], Noise.at(words.keys, 8 + n, self.config.dropout))
+            found[task] = self.heads[task](embedding(top, ids=rows), None), words.ids[answers]
+        return found

@@ -1,0 +1,151 @@
+"""Zero-, one- and few-shot prompting (Brown et al. 2020, arXiv:2005.14165). No weight changes.
+
+The prompt is an instruction, some solved examples and the query. Of the possible answers, the model's is
+the one whose tokens have the highest mean log-probability after it.
+"""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from tinyct.errors import TinyctError, check_count, warn
+from tinyct.io.choices import choices_of, has_choices
+from tinyct.io.reader import Source, examples_of
+from tinyct.io.table import open_table
+from tinyct.models.encoder import Encoder
+from tinyct.tasks.data import is_file, load_examples
+from tinyct.tasks.generation import Writer, has_decoder
+
+LAYOUTS = "labelled text", "labelled pair"
+TEMPLATES = {1: "{1}\nAnswer:", 2: "{1}\n{2}\nAnswer:"}  # by the number of texts
+SLOT = re.compile(r"\{([12]?)\}")
+
+
+def log_probabilities(writer: Writer, ids: list[int], answers: list[list[int]]) -> list[np.ndarray]:
+    """Of each token of each answer, after `ids`. Those are read once, and the writer stays where it was."""
+    writer, found = writer.branch(), []
+    first = writer.read(ids)
+    for answer in answers:
+        x = (
+            np.concatenate([first, writer.branch().read(answer[:-1], len(answer) - 1)])
+            if answer[1:]
+            else first
+        )
+        x = x - x.max(axis=1, keepdims=True)
+        found.append(x[np.arange(len(answer)), answer] - np.log(np.exp(x).sum(axis=1)))
+    return found
+
+
+def evaluate_prompting(
+    encoder: Encoder,
+    data: Any,
+    *,
+    examples: Any = None,
+    shots: int | None = None,
+    instruction: str = "",
+    template: str | None = None,
+    words: Mapping[Any, str] | None = None,
+    summed: bool = False,
+    seed: int = 0,
+    progress: bool = False,
+    **reading: Any,
+) -> dict[str, float]:
+    """Accuracy, and that of always giving the commonest answer, on labelled texts, pairs or choices.
+
+    `shots` of the `examples` are drawn once. `words` gives a label the text that stands for it.
+    """
+    decodes, tokenizer = has_decoder(encoder), encoder.tokenizer
+    (rows, is_choice), shots = (
+        _load(data, reading),
+        (4 if examples is not None else 0) if shots is None else shots,
+    )
+    solved = [] if examples is None else _load(examples, reading)[0]
+    if (
+        check_count("shots", shots, 0) > len(solved)
+        or not rows
+        or any(len(row) != len(rows[0]) for row in solved)
+    ):
+        raise TinyctError(
+            f"prompting needs rows to score, and for {shots} shots as many examples of their kind"
+        )
+    count, labels = 1 if is_choice else len(rows[0]) - 1, sorted({row[-1] for row in rows + solved})
+    template = template or ("{1}" if is_choice else TEMPLATES[count])
+    words = {str(label): word for label, word in (words or {}).items()}
+    if {int(n or 1) for n in SLOT.findall(template)} != {*range(1, count + 1)}:
+        raise TinyctError(
+            f"the template should hold {' and '.join(['{1}', '{2}'][:count])}, where the texts go"
+        )
+    if stray := words.keys() - set(() if is_choice else labels):
+        raise TinyctError(f"there is a word for the label {min(stray)!r}, and the data has no such label")
+
+    def question(row: tuple[str, ...]) -> tuple[str, list[str], int]:
+        """The query, the possible answers, and the right one's number."""
+        query = SLOT.sub(lambda slot: row[int(slot[1] or 1) - 1], template)
+        if is_choice:
+            return query, [*row[1:-1]], int(row[-1])
+        return query, [words.get(label, label) for label in labels], labels.index(row[-1])
+
+    drawn = map(question, _draw(solved, shots, check_count("seed", seed, 0)))
+    shown = [f"{query} {answers[right]}\n\n" for query, answers, right in drawn]
+    longest = encoder.max_seq_length if decodes else encoder.transformer.config.longest
+
+    @functools.cache
+    def opening(dropped: int) -> list[int]:
+        return tokenizer.bare(
+            (instruction + "\n\n" if instruction else "") + "".join(shown[dropped:]), longest + 1
+        )
+
+    @functools.lru_cache(2)
+    def primed(dropped: int) -> Writer:
+        writer = Writer(encoder)
+        if opening(dropped):
+            writer.read(opening(dropped))
+        return writer
+
+    hits, crowded = [], 0
+    for n, (query, texts, right) in enumerate(
+        map(question, tqdm(rows, disable=None if progress else True, leave=False))
+    ):
+        ids = tokenizer.bare(query, longest + 1) or [encoder.end_id]
+        answers = [tokenizer.bare(" " + text, longest + 1) or [encoder.end_id] for text in texts]
+        room = longest - len(ids) - (tokenizer.overhead if decodes else max(map(len, answers)) - 1)
+        dropped = next(
+            (k for k in range(shots + 1) if len(opening(k)) <= room), None
+        )  # the query is never cut
+        if dropped is None:
+            raise TinyctError(f"row {n}, with the instruction, is longer than the model's {longest:,} tokens")
+        if decodes:
+            writer, ids = Writer(encoder, tokenizer.join(opening(dropped) + ids)[0]), [tokenizer.pad_id or 0]
+        found = log_probabilities(writer if decodes else primed(dropped), ids, answers)
+        hits.append(np.argmax([x.sum() if summed else x.mean() for x in found]) == right)
+        crowded += dropped > 0
+    if crowded:
+        warn(f"{crowded:,} of {len(rows):,} rows left room for fewer than {shots} examples")
+    commonest = max(Counter(row[-1] for row in rows).values())
+    return {"accuracy": 100 * float(np.mean(hits)), "baseline": 100 * commonest / len(rows)}
+
+
+def _load(data: Any, reading: dict[str, Any]) -> tuple[list[tuple[str, ...]], bool]:
+    """The rows, and whether they are choices."""
+    if is_file(data):
+        with open_table(source := Source(data, **reading), 2) as table:
+            is_choice = len(source.column) > 3 if source.column else has_choices(table)
+            return list(choices_of(table) if is_choice else examples_of(table, LAYOUTS)), is_choice
+    is_choice = isinstance(data, list | tuple) and any(
+        isinstance(row, tuple | list) and row[3:] for row in data
+    )
+    return load_examples(data, ("choice",) if is_choice else LAYOUTS, **reading), is_choice
+
+
+def _draw(rows: list[tuple[str, ...]], count: int, seed: int) -> list[tuple[str, ...]]:
+    """At random, but with the labels as even as they can be."""
+    rng, seen, turns = np.random.default_rng(seed), Counter[str](), {}
+    for n in rng.permutation(len(rows)):
+        seen[rows[n][-1]] += 1
+        turns[n] = seen[rows[n][-1]]
+    return [rows[n] for n in rng.permutation(sorted(turns, key=turns.__getitem__)[:count])]
