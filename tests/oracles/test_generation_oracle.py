@@ -1,4 +1,4 @@
-"""GPT-2 and T5 against transformers: logits, greedy text, gradients and saved files. ELMo's LSTM against PyTorch's."""
+"""Generation, GPT's gradients and answer spans against transformers, and ELMo's LSTM against PyTorch's."""
 
 import numpy as np
 import pytest

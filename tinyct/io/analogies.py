@@ -28,5 +28,4 @@ def read_word_tests(source: Source) -> Iterator[tuple[Any, ...]]:
         for line, cells in table.read(columns):
             if not all(cells):
                 raise source.error("an analogy needs four words", line)
-            if [cell.lower() for cell in cells] != [*"abcd"]:  # too short to have been taken for a header
-                yield tuple(cells)
+            yield tuple(cells)

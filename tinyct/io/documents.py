@@ -52,7 +52,7 @@ def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[Lon
     """A row is a record; or a text or two, and then any label. The shorter of two texts is the query."""
     for n, row in enumerate(rows):
         if isinstance(row, LongExample):
-            yield row
+            yield row._replace(n=n)
             continue
         if not isinstance(row, Mapping):
             cells = list(row) if isinstance(row, tuple | list) else [row]

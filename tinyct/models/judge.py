@@ -34,9 +34,9 @@ class Memory(NamedTuple):
 
 class Document:
     def __init__(self, query: str, text: str, tokenize: Truncation) -> None:
-        """The query may take up to a quarter of the memory."""
+        """The query may take up to half of the memory."""
         self.tokenizer, capacity = tokenize.tokenizer, check_count("max_length", tokenize.max_length, 16)
-        self.query = [tokenize.bare(query, capacity // 4)] if query else []
+        self.query = [tokenize.bare(query, capacity // 2)] if query else []
         self.room = capacity - len(self.tokenizer.join(*self.query, [])[0])
         self.blocks = Blocks(text, self.tokenizer, min(BLOCK, self.room // 4))
 

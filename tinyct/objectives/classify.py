@@ -46,6 +46,7 @@ class Classify(Objective):
         self.head, self.classes = classifier(context, len(context.examples[0].texts))
         if self.long != "head":
             self.reading = self.encoder.keep_head("long", self.reading)
+            self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
         self.shorten = Shortening(self.tokenize, self.long, self.reading.chunks)
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Item]:

@@ -81,7 +81,7 @@ class CogLTX(Objective):
         )
 
     def first_levels(self, example: LongExample, telling: dict[int, float]) -> np.ndarray:
-        """The user's marks; or else the two blocks most like the query, or with the most telling token."""
+        """The user's marks; or else a block or two: those most like the query, or with a telling token."""
         blocks, query = self.documents[example.n].blocks, self.documents[example.n].query
         levels = 2 * blocks.touching([*example.relevant, *filter(None, [self.answers[example.n]])])
         if not example.relevant:
@@ -90,7 +90,8 @@ class CogLTX(Objective):
                 if query
                 else [max((telling[t] for t in ids), default=0) for ids in blocks]
             )
-            levels[np.argsort(np.negative(scores), kind="stable")[:2]] += 1
+            best = np.argsort(np.negative(scores), kind="stable")[:2]
+            levels[[n for n in best if 2 * scores[n] >= scores[best[0]]]] += 1
         return levels.clip(max=2)
 
     def prepare(self, examples: Sequence[LongExample], keys: np.ndarray) -> list[Lesson]:

@@ -23,13 +23,13 @@ SMALL = 10**8  # words in a corpus for which x_max is 10, not the paper's 100
 
 
 def cooccurrences(corpus: Corpus, tokenizer: Tokenizer, window: int) -> tuple[np.ndarray, ...]:
-    """i, j and X_ij, for the counts that are not zero. No pair reaches over the end of a sentence."""
+    """i, j and X_ij, for the counts that are not zero. No pair reaches over the end of a line."""
     V, pairs, counts = tokenizer.vocab_size, np.empty(0, np.int64), np.empty(0)
     for _, part in corpus.parts():
-        ids, sentences = known_words(part, tokenizer)
+        ids, lines = known_words(part, tokenizer)
         met = []  # each meeting as one number: the lower id, the higher, and the distance
         for d in range(1, window + 1):
-            a, b = (x[sentences[:-d] == sentences[d:]].astype(np.int64) for x in (ids[:-d], ids[d:]))
+            a, b = (x[lines[:-d] == lines[d:]].astype(np.int64) for x in (ids[:-d], ids[d:]))
             met.append((np.minimum(a, b) * V + np.maximum(a, b)) << 8 | d)
         meetings, times = np.unique(np.concatenate(met), return_counts=True)
         pairs, which = np.unique(np.append(pairs, meetings >> 8), return_inverse=True)
@@ -54,7 +54,7 @@ class GloVe(WordVectors):
         """An example is `max_length` of the counts, drawn at random."""
         columns = cooccurrences(corpus, tokenizer, self.check_window())
         if not (count := len(columns[0])):
-            raise TinyctError("no two words that the model knows stand in one sentence")
+            raise TinyctError("no two words that the model knows stand in one line")
         order = np.random.default_rng(0).permutation(count)
         return list(zip(*(np.array_split(x[order], -(-count // max_length)) for x in columns)))
 

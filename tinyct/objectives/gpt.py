@@ -18,7 +18,7 @@ from tinyct.io.prose import DOCUMENT
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import GPT2
 from tinyct.models.formats import LAYOUTS, Formats
-from tinyct.nn.batch import Batch, join
+from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.labels import classes
 from tinyct.objectives.pretraining import Predictions, Pretraining, Sample
@@ -73,10 +73,11 @@ class GPT(Pretraining):
         return [self.lm_weight, 1] if self.task else [1]
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        """The end token stands between documents. The first token is predicted from the one before it."""
-        tokens, start = window.tokens, window.of.cuts[window.n]
-        answers = np.insert(tokens["id"], np.flatnonzero(tokens["opens"] >= DOCUMENT), self.end_id)
-        ids = join([self.corpus.tokens["id"][max(start - 1, 0) : start], answers])
+        """The end token closes each document. A window's last answer is the first token of the next."""
+        start, stop = window.of.cuts[window.n : window.n + 2]
+        tokens = self.corpus.tokens[start : stop + 1]
+        ends = np.flatnonzero(np.append(tokens["opens"][1:] >= DOCUMENT, stop == len(self.corpus.tokens)))
+        ids = np.insert(tokens["id"], ends + 1, self.end_id)
         return Sample(ids[:-1], np.zeros(len(ids) - 1), {"next": (range(len(ids) - 1), ids[1:])})
 
     def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:

@@ -45,6 +45,7 @@ class OnProse(Objective):
 
     layouts: ClassVar[tuple[str, ...]] = ("prose",)
     contrasts = False
+    marked: ClassVar[bool] = True  # whether it needs more of the corpus than ids and lines: see text/marks.py
 
     def more_data(self) -> dict[str, Any]:
         """Files named in its settings, by kind, to be read along with the prose."""

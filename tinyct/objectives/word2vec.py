@@ -43,7 +43,7 @@ class SkipGram(WordVectors):
         self.kept = np.sqrt(ratio) + ratio  # the chance that a word stays
 
         noise = counts**0.75 / (counts**0.75).sum()
-        slots = max(1 << 20, 16 * len(counts))  # a word holds as many as is its share
+        slots = max(1 << 16, 16 * len(counts))  # a word holds as many as is its share
         self.noise = np.cumsum(noise).searchsorted((np.arange(slots) + 0.5) / slots).astype(np.int32)
         self.run = int(
             np.clip(HITS / (1 + check_count("negatives", self.negatives, 1)) / noise.max(), 1, 256)
@@ -51,13 +51,13 @@ class SkipGram(WordVectors):
         self.steps = np.delete(np.arange(-self.check_window(), self.window + 1), self.window)
 
     def neighbours(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
-        """The words (N,), and for each those within a random reach in its sentence (N, 2 * window), or -1."""
-        ids, sentences = known_words(window.tokens, self.encoder.tokenizer)
+        """The words (N,), and for each those within a random reach in its line (N, 2 * window), or -1."""
+        ids, lines = known_words(window.tokens, self.encoder.tokenizer)
         stay = rng.random(len(ids)) < self.kept[ids]
-        ids, sentences = ids[stay], np.append(sentences[stay], -1)
+        ids, lines = ids[stay], np.append(lines[stay], -1)
         at = (np.arange(len(ids))[:, None] + self.steps).clip(-1, len(ids))  # (N, 2 * window)
         near = np.abs(self.steps) <= rng.integers(1, self.window + 1, (len(ids), 1))
-        return ids, np.where(near & (sentences[at] == sentences[:-1, None]), np.append(ids, -1)[at], -1)
+        return ids, np.where(near & (lines[at] == lines[:-1, None]), np.append(ids, -1)[at], -1)
 
     def pairs(self, words: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each item's inputs, of which -1 is none, and the word to predict."""
@@ -67,7 +67,9 @@ class SkipGram(WordVectors):
         batch: list[Items] = []
         for window, rng in zip(examples, map(np.random.default_rng, keys)):
             inputs, targets = self.pairs(*self.neighbours(window, rng))
-            outputs = self.noise[rng.integers(len(self.noise), size=(len(inputs), 1 + self.negatives))]
+            outputs = self.noise.take(
+                rng.integers(0, len(self.noise), (len(inputs), 1 + self.negatives), np.int32)
+            )
             outputs[:, 0] = targets
             batch.append((inputs, outputs))
         return batch

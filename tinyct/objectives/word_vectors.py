@@ -32,13 +32,13 @@ def word_tokenizer(texts: Iterable[str], size: int, least: int, lowercase: bool,
     """Chinese is read by characters, unless its words stand apart."""
     texts = iter(texts)
     first = list(itertools.islice(texts, 200))
-    settings = {"strip_accents": False, "tokenize_chinese_chars": not has_spaced_chinese(" ".join(first))}
+    settings = {"strip_accents": False, "tokenize_chinese_chars": not has_spaced_chinese(".".join(first))}
     learn = functools.partial(learn_words, least=least, spelled=spelled)
     return Tokenizer(learn_recipe(itertools.chain(first, texts), size, learn, lowercase, (), **settings))
 
 
 def known_words(tokens: np.ndarray, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
-    """The ids of the words in the vocabulary, and the number of each one's sentence."""
+    """The ids of the words in the vocabulary, and the number of each one's line."""
     known = tokens["id"] > max(tokenizer.special_ids)  # the special tokens come first
     return tokens["id"][known], np.cumsum(tokens["opens"] >= SENTENCE)[known]
 
@@ -51,7 +51,7 @@ class WordVectors(OnProse):
     lowercase: bool = True
 
     kinds = (VECTORS,)
-    splits, descends = False, True
+    splits, descends, marked = False, True, False
     kernel: ClassVar[str]  # the name of what may stand in for `updates`
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:

@@ -92,6 +92,8 @@ def _rows(data: Any, reading: Mapping[str, Any]) -> list[Any]:
     if not isinstance(data, Iterable) or isinstance(data, bytes | Mapping) or hasattr(data, "columns"):
         raise TinyctError(f"the data should be a path or a list of rows, not {type(data).__name__}")
     return [
-        tuple(row) if isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping) else row
+        tuple(row)
+        if isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping | tuple)
+        else row
         for row in data
     ]

@@ -80,15 +80,16 @@ class Text:
     @contextlib.contextmanager
     def examples(self, tokenizer: Tokenizer, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
         """The tokens lie in `out` while there is a run to resume. A rank without them makes its own."""
-        name, keep, is_new = Corpus.name(self.prose, tokenizer), False, out and not out.exists()
+        marked = self.objective.marked
+        name, keep, is_new = Corpus.name(self.prose, tokenizer, marked), False, out and not out.exists()
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
             try:
                 if not ranks.rank:
-                    corpus = Corpus(self.prose, tokenizer, (out or Path(temporary)) / name)
+                    corpus = Corpus(self.prose, tokenizer, (out or Path(temporary)) / name, marked)
                 ranks.gather(None)
                 if ranks.rank:
                     folder = out if out and (out / name).exists() else Path(temporary)
-                    corpus = Corpus(self.prose, tokenizer, folder / name)
+                    corpus = Corpus(self.prose, tokenizer, folder / name, marked)
                 yield self.objective.cut(corpus, tokenizer, length), corpus
             except BaseException:
                 keep = bool(out and (out / state.FILE).exists())

@@ -14,7 +14,7 @@ from tinyct.errors import TinyctError
 from tinyct.io.atomic import write_file
 from tinyct.io.prose import DOCUMENT, SENTENCE, Line, Pair
 from tinyct.text.collocations import PART, join_characters, join_words
-from tinyct.text.marks import TOKEN, mark
+from tinyct.text.marks import TOKEN, mark, unmarked
 from tinyct.text.tokenizer import Tokenizer
 
 PREFIX = ".corpus-"
@@ -30,9 +30,9 @@ class Prose:
         self.file, digest, self.count = tempfile.TemporaryFile(), hashlib.sha256(), 0  # noqa: SIM115
         try:
             for item in items:
-                digest.update(json.dumps(item).encode())
+                digest.update(written := json.dumps(item).encode())
                 for line in self._lines(item):
-                    self.file.write(json.dumps(line).encode() + b"\n")
+                    self.file.write((written if line is item else json.dumps(line).encode()) + b"\n")
                     self.count += 1
             self.file.flush()
         except OSError as error:
@@ -43,7 +43,7 @@ class Prose:
         if isinstance(item, Pair):
             self.pairs[item.kind].append(item)
             yield from (Line(text, DOCUMENT) for text in (item.first, item.second) if item.kind == "paired")
-        elif item.phrases or item.entities:
+        elif item.phrases or item.entities or 0 < len(item.text) <= BLOCK:
             self.has_phrases |= bool(item.phrases)
             self.has_entities |= bool(item.entities)
             yield item
@@ -57,7 +57,7 @@ class Prose:
 
     def __iter__(self) -> Iterator[Line]:
         self.file.seek(0)
-        return (Line(*json.loads(row)) for row in self.file)
+        return (Line(*json.loads(row.decode())) for row in self.file)
 
     def __del__(self) -> None:
         self.file.close()
@@ -66,31 +66,37 @@ class Prose:
 class Corpus:
     """`tokens` is a read-only array of marks.TOKEN. If `path` exists, it is used as it is."""
 
-    def __init__(self, prose: Prose, tokenizer: Tokenizer, path: Path) -> None:
+    def __init__(self, prose: Prose, tokenizer: Tokenizer, path: Path, marked: bool = True) -> None:
         self.pairs, self.has_phrases, self.has_entities = prose.pairs, prose.has_phrases, prose.has_entities
         if not path.exists():
             with write_file(path) as file:
                 for lines in _blocks(prose):
-                    file.write(mark(lines, tokenizer, not prose.has_entities).tobytes())
+                    tokens = (
+                        mark(lines, tokenizer, not prose.has_entities)
+                        if marked
+                        else unmarked(lines, tokenizer)
+                    )
+                    file.write(tokens.tobytes())
                 if not file.tell():
                     raise TinyctError("the data holds no text")
                 file.flush()
-                tokens = np.memmap(file.name, TOKEN, "r+")
-                join_characters(tokens)
-                if not prose.has_phrases:
-                    join_words(tokens)
-                tokens.flush()
-                del tokens
+                mapped = np.memmap(file.name, TOKEN, "r+")
+                if marked:
+                    join_characters(mapped)
+                if marked and not prose.has_phrases:
+                    join_words(mapped)
+                mapped.flush()
+                del mapped
         self.tokens = np.asarray(np.memmap(path, TOKEN, "r"))
         self.counts = np.zeros(tokenizer.vocab_size, np.int64)
         for _, part in self.parts():
             self.counts += np.bincount(part["id"], minlength=len(self.counts))
 
     @staticmethod
-    def name(prose: Prose, tokenizer: Tokenizer) -> str:
+    def name(prose: Prose, tokenizer: Tokenizer, marked: bool) -> str:
         """It changes with the text, with the tokenizer and with the layout of a token."""
         sample = [tokenizer.encode(line.text, 256) for line in itertools.islice(prose, 1000)]
-        facts = f"{TOKEN} {prose.fingerprint} {tokenizer.vocab_size} {sample}"
+        facts = f"{TOKEN} {prose.fingerprint} {tokenizer.vocab_size} {sample} {marked}"
         return PREFIX + hashlib.sha256(facts.encode()).hexdigest()[:16]
 
     def parts(self) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,6 +1,7 @@
 """Tokenise lines of prose, and mark on each token what the masking rules need to know of its text."""
 
 import hashlib
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -88,6 +89,16 @@ def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np
             if " " in found[0] or (found.start() not in sentences and len(found[0]) > 1):
                 span("entity", *found.span())
     return tokens
+
+
+def unmarked(lines: Sequence[Line], tokenizer: Tokenizer) -> np.ndarray:
+    """The lines' TOKENs with only their ids, and what each line opens. This is several times as quick."""
+    found = [tokenizer.bare(line.text) for line in lines]
+    *starts, count = itertools.accumulate(map(len, found), initial=0)
+    tokens = np.zeros(count + 1, TOKEN)  # the last line may have none
+    tokens["id"][:-1] = np.fromiter(itertools.chain(*found), np.int32, count)
+    np.maximum.at(tokens["opens"], starts, [line.opens for line in lines])
+    return tokens[:-1]
 
 
 def has_spaced_chinese(text: str) -> bool:

@@ -24,6 +24,8 @@ Int = Annotated[int, types.int64]
 OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 helper: Callable[[Any], Any] = numba.njit(**OPTIONS)
 inlined: Callable[[Any], Any] = numba.njit(inline="always", **OPTIONS)  # a call would stop a loop vectorising
+# Each row that is taken of an array costs an atomic count. A helper that allocates nothing can do without.
+borrowing: Callable[[Any], Any] = numba.njit(_nrt=False, **OPTIONS)
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 
