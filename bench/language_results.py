@@ -100,9 +100,10 @@ def elmo(data: Path, **computing: object) -> None:
         "max_length": 32,
         "batch_size": 64,
         "dropout": 0,
+        "vocab_size": 4000,
         **computing,
     }
-    history = tinyct.train("elmo", steps=1000, save_every=1000, eval=data / "wiki-en/test.txt.gz", **prose)
+    history = tinyct.train("elmo", steps=800, save_every=800, eval=data / "wiki-en/test.txt.gz", **prose)
     print({key: round(value, 3) for key, value in history[-1].items() if key.endswith("_loss")}, end="\n\n")
     untrained = tinyct.train("elmo", steps=0, **prose).model
     rows = [

@@ -1,4 +1,4 @@
-"""ELMo: neither direction sees its target, words are read by their letters, and a task learns only the mix."""
+"""ELMo: neither direction sees its target, words are read by their letters, and a task learns the mix."""
 
 import numpy as np
 import pytest

@@ -122,7 +122,8 @@ def test_each_format_is_learned_saved_and_predicted_from_a_file(task, tmp_path, 
 
 def test_choices_are_read_by_name_or_by_flag_and_a_label_in_any_of_its_forms(tmp_path):
     (file := tmp_path / "rows.csv").write_text(
-        "id,premise,question,option_a,option_b,label\n7,It fell.,cause,Wind,Sun,B\n8,It rose.,effect,Joy,Rain,Joy\n"
+        "id,premise,question,option_a,option_b,label\n"
+        "7,It fell.,cause,Wind,Sun,B\n8,It rose.,effect,Joy,Rain,Joy\n"
     )
     assert load_examples(file, ["choice"]) == [
         ("It fell. cause", "Wind", "Sun", "1"),
@@ -253,7 +254,8 @@ def test_a_prompt_is_instruction_examples_and_query_and_only_examples_are_droppe
 
 def test_prompting_finds_what_the_model_knows_and_changes_no_weight(folder, tmp_path, capsys):
     (file := tmp_path / "rows.tsv").write_text(
-        "premise\tchoice1\tchoice2\tlabel\none two,\tbuckle my\tthe door\t0\none two, buckle\tfour\tmy shoe\t1\n"
+        "premise\tchoice1\tchoice2\tlabel\n"
+        "one two,\tbuckle my\tthe door\t0\none two, buckle\tfour\tmy shoe\t1\n"
     )
     assert cli.main(["eval", "prompt", str(folder), str(file), "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == {"accuracy": 100, "baseline": 50}

@@ -19,7 +19,7 @@ from tinyct.models.pooling import Pooling
 from tinyct.nn.batch import Batch, owners, places
 from tinyct.nn.block import drop
 from tinyct.nn.config import Config
-from tinyct.nn.layers import Embedding, Init, Linear
+from tinyct.nn.layers import Embedding, Init, LayerNorm, Linear
 from tinyct.nn.module import Module
 from tinyct.text.tokenizer import Tokenizer
 
@@ -29,7 +29,10 @@ FILTERS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 8, 7: 8}  # for each width, its shar
 
 
 class Letters(Embedding):
-    """The character CNN (Kim et al. 2016): filters, each one's maximum over the word, and two highways."""
+    """The character CNN (Kim et al. 2016): filters, each one's maximum over the word, and two highways.
+
+    Maxima are nearly all positive, so they are normalised, or every word would start out much the same.
+    """
 
     def __init__(self, c: Config, init: Init):
         super().__init__(BLANK + 1, c.letters, init)
@@ -37,6 +40,7 @@ class Letters(Embedding):
         self.filters = [
             Linear(width * c.letters, share * unit, init=init) for width, share in FILTERS.items()
         ]
+        self.norm = LayerNorm(32 * unit)
         self.highways = [[Linear(32 * unit, 32 * unit, init=init) for _ in "ab"] for _ in range(2)]
         self.project = Linear(32 * unit, c.width // 2, init=init)
 
@@ -49,7 +53,7 @@ class Letters(Embedding):
             layer(embedding(self.weight, ids=windows[:, :width]).reshape(len(rows), -1))
             for width, layer in zip(FILTERS, self.filters)
         ]
-        x = relu(Pooling(("max",))([concatenate(*found, axis=1)], letters.offsets))
+        x = self.norm(Pooling(("max",))([concatenate(*found, axis=1)], letters.offsets))
         for change, gate in self.highways:
             x = x + (relu(change(x)) - x) * ((gate(x) * 0.5 - 1).tanh() * 0.5 + 0.5)  # sigmoid(gate - 2)
         return self.project(x)

@@ -38,9 +38,7 @@ class ELMo(Pretraining):
         tokenizer = word_tokenizer(texts, vocab_size, least=1, lowercase=False, spelled=True)
         encoder = new_encoder(tokenizer, size, length, seed, ELMO, letters=16 * self.characters)
         for name, p in encoder.transformer.named_parameters():
-            if (
-                p.data.ndim == 2
-            ):  # there are no norms, so each layer starts out keeping the scale of its input
+            if p.data.ndim == 2:  # the LSTMs have no norms, so a layer starts out keeping its input's scale
                 p.data *= 50 if name == "tokens.weight" else 50 / p.shape[1] ** 0.5
             elif name.endswith("input.bias"):
                 np.split(p.data, 4)[1][:] = 1  # the forget gate starts open
