@@ -13,7 +13,7 @@ import pytest
 import emulator
 import standin
 import tinyct
-from helpers import TEXTS, assert_same_weights, data_for, tiny_encoder
+from helpers import ROWS, TEXTS, assert_same_weights, data_for, tiny_encoder
 from op_checks import twins
 from tinyct import backend, cli
 from tinyct.models import families
@@ -72,7 +72,7 @@ def test_training_with_dropout_follows_the_cpu(objective, pooling, precision, pa
 
 
 @pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("objective", [name for name, kind in OBJECTIVES.items() if not kind.descends])
 def test_every_objective_follows_the_cpu(objective, precision):
     """Each on its own architecture. Rounding may change one of ELECTRA's draws, and its gradient with it."""
     options = {"model": None, "max_length": 16, "vocab_size": 300, "batch_size": 3, "chunk_size": 2}
@@ -85,6 +85,45 @@ def test_every_objective_follows_the_cpu(objective, precision):
     assert [r["loss"] for r in history] == pytest.approx([r["loss"] for r in expected], rel=tolerance)
     if (objective, precision) != ("electra", "bfloat16"):
         assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize("objective", ["skipgram", "cbow", "glove"])
+def test_word_vectors_follow_the_cpu(objective):
+    options = {"model": None, "lr": 0.05, "dimensions": 8} | (
+        {} if objective == "glove" else {"subsample": 0}
+    )
+    with twins():
+        want = train(objective, **options, device="cpu").model.encode(TEXTS)
+    np.testing.assert_allclose(train(objective, **options).model.encode(TEXTS), want, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "objective, rows, settings",
+    [
+        ("gpt", "choice", {"task": "choice"}),
+        ("classify", "document", {"long": "attention"}),
+        ("cogltx", "question", {}),
+    ],
+)
+def test_predictions_follow_the_cpu(objective, rows, settings):
+    def scores(device):
+        options = {"model": tiny_encoder(family=families.GPT2, layers=1), "device": device, **settings}
+        model = tinyct.train(objective, ROWS[rows][:3], steps=1, batch_size=1, **options).model
+        row = ROWS[rows][0]
+        return tinyct.tasks.predict(model, [row if rows == "question" else row[:-1]])[0].score
+
+    with twins():
+        want = scores("cpu")
+    assert scores("cuda") == pytest.approx(want, rel=1e-3)
+
+
+@pytest.mark.parametrize("family, head", [(families.GPT2, "lm"), (families.T5, "decoder")], ids=["gpt", "t5"])
+def test_generation_follows_the_cpu(family, head):
+    model = tiny_encoder(family=family, layers=1)
+    model.head(head, tinyct.nn.normal(0, 0.2))
+    with twins():
+        want = tinyct.tasks.generate(model, TEXTS[0], seed=0, max_tokens=4)
+    assert tinyct.tasks.generate(model.to("cuda"), TEXTS[0], seed=0, max_tokens=4) == want != ""
 
 
 @pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"supervised"}))
