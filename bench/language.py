@@ -19,9 +19,9 @@ from harness import Workers, agreement, print_table, processor
 DIMENSIONS, TOKENS = 100, 48
 PROMPTS = {
     "distilbert/distilgpt2": "The history of the printing press begins in the city of Mainz, where",
-    "google-t5/t5-small": "translate English to German: The history of the printing press begins in the city of "
-    "Mainz, where a goldsmith cast letters from metal, set them in lines, and printed a book that readers "
-    "all over Europe soon wanted to own, to copy and to sell to their neighbours.",
+    "google-t5/t5-small": "translate English to German: The history of the printing press begins in the "
+    "city of Mainz, where a goldsmith cast letters from metal, set them in lines, and printed a book that "
+    "readers all over Europe soon wanted to own, to copy and to sell to their neighbours.",
 }
 
 

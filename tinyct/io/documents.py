@@ -13,7 +13,8 @@ from tinyct.io.source import Source
 from tinyct.io.table import open_table
 
 Span = tuple[int, int]  # in characters
-KEYS = "question", "query", "context", "label", "answer"
+CONTEXT = "context", "text", "document", "passage"  # its names, the likeliest first
+KEYS = "question", "query", *CONTEXT, "label", "answer"
 
 
 class LongExample(NamedTuple):
@@ -33,7 +34,9 @@ def read_documents(source: Source, texts: int = 0) -> Iterator[LongExample]:
     """Given how many `texts` a row has, it needs no label and no answer."""
     with open_table(source, texts or 2) as table:
         named = [column for column in table.columns if column.key in KEYS]
-        if source.column or "context" not in [column.key for column in named]:
+        keys = {column.key for column in table.columns}
+        is_record = "context" in keys or (keys & {*CONTEXT} and keys & {"answer", "supportingfacts"})
+        if source.column or not is_record:
             if not texts:
                 yield from listed_documents(examples_of(table, ("labelled text", "labelled pair")))
             elif table.columns:
@@ -67,14 +70,11 @@ def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[Lon
 
 def _from_record(n: int, record: Any, where: str, labelled: bool) -> LongExample:
     record = {str(key).lower(): value for key, value in record.items() if value not in (None, "")}
-    query, label, answer = (
-        record.get("question", record.get("query", "")),
-        record.get("label"),
-        record.get("answer"),
-    )
+    query = record.get("question", record.get("query", ""))
+    label, answer = record.get("label"), record.get("answer")
     if not isinstance(query, str) or any(isinstance(x, list | dict) for x in (label, answer)):
         raise TinyctError(f"{where}: a question, a label and an answer should each be one text")
-    text, sentences = _context(record.get("context", ""), where)
+    text, sentences = _context(next((record[key] for key in CONTEXT if key in record), ""), where)
     if labelled and (not text.strip() or (label is None and answer is None)):
         raise TinyctError(f"{where}: a record needs a context, and a label or an answer")
     facts, relevant = record.get("supporting_facts", []), []

@@ -23,7 +23,7 @@ from tinyct.tasks.generation import Writer, has_decoder
 
 LAYOUTS = "labelled text", "labelled pair"
 TEMPLATES = {1: "{1}\nAnswer:", 2: "{1}\n{2}\nAnswer:"}  # by the number of texts
-SLOT = re.compile(r"\{([12]?)\}")
+SLOT, GAP = re.compile(r"\{([12]?)\}"), "\n\n"
 
 
 def log_probabilities(writer: Writer, ids: list[int], answers: list[list[int]]) -> list[np.ndarray]:
@@ -39,6 +39,46 @@ def log_probabilities(writer: Writer, ids: list[int], answers: list[list[int]]) 
         x = x - x.max(axis=1, keepdims=True)
         found.append(x[np.arange(len(answer)), answer] - np.log(np.exp(x).sum(axis=1)))
     return found
+
+
+class Prompt:
+    """An instruction and solved examples, which a causal model reads once for all the queries."""
+
+    def __init__(self, encoder: Encoder, instruction: str, solved: list[str]) -> None:
+        self.encoder, self.decodes, self.crowded = encoder, has_decoder(encoder), 0
+        self.longest = encoder.max_seq_length if self.decodes else encoder.transformer.config.longest
+        self.instruction, self.solved = [instruction] if instruction else [], solved
+        self.opening, self.primed = functools.cache(self._opening), functools.lru_cache(2)(self._primed)
+
+    def ids(self, text: str) -> list[int]:
+        return self.encoder.tokenizer.bare(text, self.longest + 1)
+
+    def _opening(self, dropped: int) -> list[int]:
+        return self.ids(GAP.join(self.instruction + self.solved[dropped:]))
+
+    def _primed(self, dropped: int) -> Writer:
+        writer = Writer(self.encoder)
+        if self.opening(dropped):
+            writer.read(self.opening(dropped))
+        return writer
+
+    def scores(self, query: str, texts: list[str]) -> list[np.ndarray]:
+        """Each answer's log-probabilities. To make room, examples are dropped, and the query is never cut."""
+        tokenizer, end = self.encoder.tokenizer, [self.encoder.end_id]
+        answers = [self.ids(" " + text) or end for text in texts]
+        room = self.longest - (tokenizer.overhead if self.decodes else max(map(len, answers)) - 1)
+        for dropped in range(len(self.solved) + 1):
+            # The gap goes with the query: at the end of a text, BPE would give it another token.
+            ids = self.ids(GAP + query if self.opening(dropped) else query) or end
+            if len(self.opening(dropped)) + len(ids) <= room:
+                break
+        else:
+            raise TinyctError(f"the row {query!r:.40} is longer than the model's {self.longest:,} tokens")
+        self.crowded += dropped > 0
+        if not self.decodes:
+            return log_probabilities(self.primed(dropped), ids, answers)
+        writer = Writer(self.encoder, tokenizer.join(self.opening(dropped) + ids)[0])
+        return log_probabilities(writer, [tokenizer.pad_id or 0], answers)
 
 
 def evaluate_prompting(
@@ -59,11 +99,9 @@ def evaluate_prompting(
 
     `shots` of the `examples` are drawn once. `words` gives a label the text that stands for it.
     """
-    decodes, tokenizer = has_decoder(encoder), encoder.tokenizer
-    (rows, is_choice), shots = (
-        _load(data, reading),
-        (4 if examples is not None else 0) if shots is None else shots,
-    )
+    has_decoder(encoder)
+    rows, is_choice = _load(data, reading)
+    shots = 4 * (examples is not None) if shots is None else shots
     solved = [] if examples is None else _load(examples, reading)[0]
     if (
         check_count("shots", shots, 0) > len(solved)
@@ -91,41 +129,14 @@ def evaluate_prompting(
         return query, [words.get(label, label) for label in labels], labels.index(row[-1])
 
     drawn = map(question, _draw(solved, shots, check_count("seed", seed, 0)))
-    shown = [f"{query} {answers[right]}\n\n" for query, answers, right in drawn]
-    longest = encoder.max_seq_length if decodes else encoder.transformer.config.longest
-
-    @functools.cache
-    def opening(dropped: int) -> list[int]:
-        return tokenizer.bare(
-            (instruction + "\n\n" if instruction else "") + "".join(shown[dropped:]), longest + 1
+    prompt = Prompt(encoder, instruction, [f"{query} {answers[right]}" for query, answers, right in drawn])
+    hits = []
+    for query, answers, right in map(question, tqdm(rows, disable=None if progress else True, leave=False)):
+        hits.append(
+            np.argmax([x.sum() if summed else x.mean() for x in prompt.scores(query, answers)]) == right
         )
-
-    @functools.lru_cache(2)
-    def primed(dropped: int) -> Writer:
-        writer = Writer(encoder)
-        if opening(dropped):
-            writer.read(opening(dropped))
-        return writer
-
-    hits, crowded = [], 0
-    for n, (query, texts, right) in enumerate(
-        map(question, tqdm(rows, disable=None if progress else True, leave=False))
-    ):
-        ids = tokenizer.bare(query, longest + 1) or [encoder.end_id]
-        answers = [tokenizer.bare(" " + text, longest + 1) or [encoder.end_id] for text in texts]
-        room = longest - len(ids) - (tokenizer.overhead if decodes else max(map(len, answers)) - 1)
-        dropped = next(
-            (k for k in range(shots + 1) if len(opening(k)) <= room), None
-        )  # the query is never cut
-        if dropped is None:
-            raise TinyctError(f"row {n}, with the instruction, is longer than the model's {longest:,} tokens")
-        if decodes:
-            writer, ids = Writer(encoder, tokenizer.join(opening(dropped) + ids)[0]), [tokenizer.pad_id or 0]
-        found = log_probabilities(writer if decodes else primed(dropped), ids, answers)
-        hits.append(np.argmax([x.sum() if summed else x.mean() for x in found]) == right)
-        crowded += dropped > 0
-    if crowded:
-        warn(f"{crowded:,} of {len(rows):,} rows left room for fewer than {shots} examples")
+    if prompt.crowded:
+        warn(f"{prompt.crowded:,} of {len(rows):,} rows left room for fewer than {shots} examples")
     commonest = max(Counter(row[-1] for row in rows).values())
     return {"accuracy": 100 * float(np.mean(hits)), "baseline": 100 * commonest / len(rows)}
 
