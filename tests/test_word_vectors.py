@@ -193,7 +193,7 @@ def test_the_commands_on_a_file_of_vectors(tmp_path, monkeypatch, capsys):
         ("skipgram", {"chunk_size": 1}, "cannot split"),
         ("skipgram", {"lr": 1e30, "subsample": 0}, "not finite"),
         ("glove", {"x_max": 0}, "x_max is above 0"),
-        ("glove", {"model": tiny_encoder()}, "trains word vectors, and this model is a Transformer"),
+        ("glove", {"model": tiny_encoder()}, "is a Transformer, and the objective needs word vectors"),
     ],
 )
 def test_a_mistake_is_named(name, settings, cause):

@@ -99,7 +99,10 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
         except (TypeError, ValueError) as error:
             raise stated.error(f"{kind}: {error}") from None
         own = [their_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
-        named = kind in stated.values or (not own and "LMHead" in str(file.values.get("architectures")))
+        # A head that is tied to the embeddings may have no weight of its own to show that it is there.
+        named = kind in stated.values or (
+            not own and "LMHead" in str(file.values.get("architectures", "LMHead"))
+        )
         if named or any(name in weights and name not in pooler for name in own):
             heads[kind] = filled(head, kind)
     return filled(new_body(family, config, blank)), heads, Origin(family, file.values, pooler)

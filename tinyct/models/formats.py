@@ -38,8 +38,8 @@ LAYOUTS = {  # the rows that each task takes
 class Formats(Module):
     def __init__(self, c: Config, init: Init, task: str, labels: Sequence[str], concatenate: bool = False):
         """With `concatenate`, similarity's two states stand side by side."""
-        if task not in LAYOUTS or (concatenate and task != "similarity"):
-            raise TinyctError(f"task is one of {', '.join(LAYOUTS)}, and concatenate is for similarity")
+        if task not in LAYOUTS:
+            raise TinyctError(f"task is one of {', '.join(LAYOUTS)}, not {task!r}")
         self.config, self.task, self.labels = c, task, [*map(str, labels)]
         self.options = {"task": task, "labels": self.labels, "concatenate": concatenate}
         count = check_count("the number of labels", len(self.labels), 2)

@@ -10,15 +10,17 @@ from tinyct.models.pooling import Pooling
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
-from tinyct.text.long import check_method
+from tinyct.text.long import KEEPING, check_method
 
 
 class LongText(Module):
     def __init__(self, c: Config, init: Init, method: str, chunks: int | None = None):
         """`chunks` is the most that are read of a text. "concat" needs a number, and pads with zeros."""
         self.method, self.chunks = check_method(method), chunks or (4 if method == "concat" else None)
-        if chunks is not None and check_count("chunks", chunks, 1) > 1024:
-            raise TinyctError(f"chunks is at most 1024, not {chunks}")
+        if chunks is not None and (check_count("chunks", chunks, 1) > 1024 or method in KEEPING):
+            raise TinyctError(
+                "chunks is at most 1024, and is for a method that pools them, such as long=mean"
+            )
         self.options = {"method": method, "chunks": chunks}
         sizes = {"attention": (c.width, 1), "concat": (c.width * (self.chunks or 0), c.width)}
         self.linear = Linear(*sizes[method], bias=False, init=init) if method in sizes else None

@@ -60,8 +60,8 @@ class GPT(Pretraining):
         super().setup(context)
         if not self.config.causal:
             raise TinyctError("gpt needs a causal model, such as GPT-2, and this one sees the tokens ahead")
-        if self.lm_weight < 0:
-            raise TinyctError(f"lm_weight should be at least 0, not {self.lm_weight}")
+        if self.lm_weight < 0 or (self.concatenate and self.task != "similarity"):
+            raise TinyctError("lm_weight should be at least 0, and concatenate is for the task similarity")
         self.heads["next"], self.end_id = self.encoder.head("lm", context.init), self.encoder.end_id
         if self.task:
             numbers = map(str, range(len(context.examples[0].texts) - 1))

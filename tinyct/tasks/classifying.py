@@ -21,7 +21,7 @@ def classifier_of(encoder: Encoder) -> Any:
     """A Classifier, or GPT's Formats."""
     heads = getattr(encoder, "heads", {})
     if not (head := heads.get("formats") or heads.get("classifier")):
-        raise TinyctError("this model has no classifier: train one with the objective classify")
+        raise TinyctError("this model has no classifier: train one with classify, or with gpt and a task")
     return head
 
 

@@ -50,9 +50,7 @@ def configure(objective: Any, settings: Mapping[str, Any]) -> tuple[Objective, S
 
 def check_kind(objective: Objective, encoder: Encoder) -> None:
     if (kind := encoder.origin.family.kind) not in objective.kinds:
-        raise TinyctError(
-            f"{type(objective).__name__} trains {' or '.join(objective.kinds)}, and this model is {kind}"
-        )
+        raise TinyctError(f"this model is {kind}, and the objective needs {' or '.join(objective.kinds)}")
 
 
 def adapt(
