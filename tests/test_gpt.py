@@ -122,8 +122,8 @@ def test_each_format_is_learned_saved_and_predicted_from_a_file(task, tmp_path, 
 
 def test_choices_are_read_by_name_or_by_flag_and_a_label_in_any_of_its_forms(tmp_path):
     (file := tmp_path / "rows.csv").write_text(
-        "id,premise,question,option_a,option_b,label\n"
-        "7,It fell.,cause,Wind,Sun,B\n8,It rose.,effect,Joy,Rain,Joy\n"
+        "question,notes,premise,option_a,option_b,label\n"
+        "cause,it is B,It fell.,Wind,Sun,B\neffect,checked,It rose.,Joy,Rain,Joy\n"
     )
     assert load_examples(file, ["choice"]) == [
         ("It fell. cause", "Wind", "Sun", "1"),

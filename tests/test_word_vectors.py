@@ -163,7 +163,7 @@ def test_the_commands_on_a_file_of_vectors(tmp_path, monkeypatch, capsys):
     files = {
         "v.txt": COMPASS,
         "pairs.csv": "word1,word2,score\nnorth,northeast,7\nnorth,east,5\nnorth,south,1\nnorth,up,9\n",
-        "four.tsv": "a\tb\tc\td\tsection\nsouth\tnorth\teast\tnortheast\tx\nsouth\tnorth\teast\tsouth\tx\n",
+        "four.tsv": "section\ta\tb\td\tc\nx\tsouth\tnorth\tnortheast\teast\nx\tsouth\tnorth\tsouth\teast\n",
         "four.txt": ": compass\nsouth north east northeast\n",
     }
     for name, text in files.items():

@@ -21,8 +21,10 @@ def read_word_tests(source: Source) -> Iterator[tuple[Any, ...]]:
                 yield tuple(words)
             return
         columns = [flagged(source, table.columns, flag) for flag in source.column]
-        columns = columns or [column for column in table.columns if column.is_words()][:4]
-        if len(columns) != 4 or any(column.is_numbers() for column in table.columns if not source.column):
+        named = [column for key in "abcd" for column in table.columns if column.key == key]
+        columns = columns or named or [column for column in table.columns if column.is_words()][:4]
+        scored = not (source.column or named) and any(column.is_numbers() for column in table.columns)
+        if len(columns) != 4 or scored:
             yield from examples_of(table, ("scored pair",))
             return
         for line, cells in table.read(columns):

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.columns import LABEL, flagged, unclear
-from tinyct.io.layouts import as_label
+from tinyct.io.columns import LABEL, TEXT, flagged, number, unclear
 from tinyct.io.source import Source, excerpt
 from tinyct.io.table import Table, open_table
 
@@ -23,7 +22,7 @@ def has_choices(table: Table) -> bool:
 
 
 def choices_of(table: Table, labelled: bool = True) -> Iterator[tuple[str, ...]]:
-    """Answers are the columns named like choice1. The other columns of words, together, are the context."""
+    """Answers are the columns named like choice1. The context is any text, and then any question."""
     source, columns = table.source, table.columns
     if not columns:
         raise source.error("there are no rows")
@@ -32,7 +31,11 @@ def choices_of(table: Table, labelled: bool = True) -> Iterator[tuple[str, ...]]
     else:
         answers = [column for column in columns if CHOICE.fullmatch(column.key)]
         label = [column for column in columns if column.key in LABEL.names | {"answer"}]
-        context = [column for column in columns if column.is_words() and column not in answers + label]
+        others = [column for column in columns if column not in answers + label]
+        context = [column for column in others if column.key in TEXT.names | {"context", "stem"}]
+        context = sorted(context, key=lambda column: column.key in ("question", "query"))
+        if not context and len(sentences := [column for column in others if column.is_sentences()]) == 1:
+            context = sentences
         fits = context and has_choices(table) and (len(label) == 1 or not labelled)
         chosen, parts = (context + answers + label * labelled if fits else []), len(context)
     if len(chosen) < parts + 2 + labelled:
@@ -60,15 +63,10 @@ def _parse(cells: list[str], labelled: bool, where: str) -> tuple[str, ...]:
     if not labelled:
         return tuple(cells)
     context, *answers, label = cells
-    numbers = range(len(answers))
-    for names in (
-        [*map(str, numbers)],
-        answers,
-        [chr(65 + n) for n in numbers],
-        [chr(97 + n) for n in numbers],
-    ):
-        if label and (name := label if names is answers else as_label(label)) in names:
-            return context, *answers, str(names.index(name))
-    raise TinyctError(
-        f"{where}: the label {excerpt(label)} is not a choice's number, from 0 to {numbers[-1]}"
-    )
+    for n in range(len(answers)):
+        if number(label) == n:
+            return context, *answers, str(n)
+    for n, answer in enumerate(answers):
+        if label and (label == answer or (label not in answers and label.upper() == chr(65 + n))):
+            return context, *answers, str(n)
+    raise TinyctError(f"{where}: the label {excerpt(label)} is not a choice's number, from 0 to {n}")

@@ -57,7 +57,8 @@ def is_name(cell: str) -> bool:
 def _count_names(row: Row, rows: Sequence[Row], asked: set[str]) -> int:
     """A class may be called "question", so a name counts only in a row that is unlike the others."""
     keys = [key(cell) for cell in row.cells]
-    known = sum(name in KNOWN or name in asked for name in keys) + 4 * (keys[:4] == [*"abcd"])  # of analogies
+    known = sum(name in KNOWN or name in asked for name in keys)
+    known += 4 * ({*"abcd"} <= {*keys})  # the columns of analogies
     if known != 1 or asked.intersection(keys):
         return known
     if _recurs(row, rows) or any(number(cell) is not None for cell in row.cells):

@@ -172,7 +172,8 @@ def find_answer(example: LongExample) -> Span | None:
     """Where it stands as whole words, by choice in a relevant sentence. Yes and no stand nowhere."""
     if example.label is not None or not example.answer or example.answer.lower() in ("yes", "no"):
         return None
-    pattern = re.compile(rf"(?<![a-z\d]){re.escape(example.answer)}(?![a-z\d])", re.IGNORECASE)
+    words = r"\s+".join(map(re.escape, example.answer.split()))
+    pattern = re.compile(rf"(?<![a-z\d]){words}(?![a-z\d])", re.IGNORECASE)
     places = (pattern.search(example.text, *span) for span in (*example.relevant, (0, len(example.text))))
     return next((found.span() for found in places if found), None)
 
