@@ -93,7 +93,7 @@ class Corpus:
             self.counts += np.bincount(part["id"], minlength=len(self.counts))
 
     @staticmethod
-    def name(prose: Prose, tokenizer: Tokenizer, marked: bool) -> str:
+    def name(prose: Prose, tokenizer: Tokenizer, marked: bool = True) -> str:
         """It changes with the text, with the tokenizer and with the layout of a token."""
         sample = [tokenizer.encode(line.text, 256) for line in itertools.islice(prose, 1000)]
         facts = f"{TOKEN} {prose.fingerprint} {tokenizer.vocab_size} {sample} {marked}"
