@@ -1,6 +1,6 @@
 """GPT's four formats, prompting, and ELMo's mix of layers: python bench/language_results.py DATA
 
-Nothing is tuned: rates are the defaults, and the sizes are what two cores can do in a few minutes.
+Nothing is tuned on a test set. The sizes are what two cores can do in a few minutes.
 """
 
 import argparse

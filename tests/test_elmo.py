@@ -45,10 +45,10 @@ def test_the_mix_starts_as_the_mean_and_a_classifier_learns_it_and_leaves_the_re
     before = {name: x.copy() for name, x in model.transformer.state_dict().items()}
     rows = ROWS["labelled text"]
     assert (
-        train("classify", rows, model=model, steps=60, lr=3e-3, dropout=0, eval=rows)[-1]["accuracy"] == 100
+        train("classify", rows, model=model, steps=40, lr=3e-3, dropout=0, eval=rows)[-1]["accuracy"] == 100
     )
     changed = {name for name, x in model.transformer.state_dict().items() if (x != before[name]).any()}
-    assert changed == {"mix.weights", "mix.scale"}
+    assert changed == {"mix.weights", "mix.scale", "task.weight", "task.bias"}
 
 
 def test_both_directions_beat_the_unigram_baseline():

@@ -11,7 +11,7 @@ import numpy as np
 
 from tinyct.autograd import Tensor, no_grad
 from tinyct.autograd.basic import concatenate, logsumexp, relu
-from tinyct.autograd.layers import embedding
+from tinyct.autograd.layers import embedding, normalize
 from tinyct.autograd.lstm import lstm
 from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError
@@ -89,7 +89,7 @@ class BiLM(Module):
         self.config, P = c, c.width // 2
         self.tokens = Letters(c, init) if c.letters else Embedding(c.vocab_size, P, init)
         self.stacks = [[LSTM(P, c.hidden, init) for _ in range(c.layers)] for _ in ("forward", "backward")]
-        self.mix = Mix(c.layers + 1)
+        self.mix, self.task = Mix(c.layers + 1), Linear(c.width, c.width, init=init)
 
     def spell(self, tokenizer: Tokenizer) -> None:
         pieces, self.unknown = tokenizer.tokens(range(tokenizer.vocab_size)), tokenizer.unk_id or 0
@@ -120,7 +120,9 @@ class BiLM(Module):
         return found
 
     def layers(self, batch: Batch) -> list[Tensor]:
-        return [concatenate(*both, axis=1) for both in zip(*self.directions(batch))]
+        """Both directions side by side. The layers' scales grow far apart, so all are brought to one."""
+        joined = (concatenate(*both, axis=1) for both in zip(*self.directions(batch)))
+        return [normalize(x) * self.config.width**0.5 for x in joined]
 
     def states(self, batch: Batch, dtype: Any = None) -> Iterator[Tensor]:
         """Each layer (W, C), and then their mix. It computes in float32 whatever the `dtype`."""
@@ -128,7 +130,7 @@ class BiLM(Module):
         yield self.mix(layers)
 
     def forward(self, batch: Batch, dtype: Any = None) -> Tensor:
-        """What a task's head reads. As in the paper, the task learns the mix and leaves the LSTMs alone."""
+        """What a classifier pools. It learns the mix and one layer over it, and leaves the LSTMs alone."""
         with no_grad():
             layers = self.layers(batch)
-        return self.mix(layers)
+        return relu(self.task(self.mix(layers)))

@@ -36,7 +36,7 @@ class ELMo(Pretraining):
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         tokenizer = word_tokenizer(texts, vocab_size, least=1, lowercase=False, spelled=True)
-        encoder = new_encoder(tokenizer, size, length, seed, ELMO, letters=16 * self.characters)
+        encoder = new_encoder(tokenizer, size, max(length, 2048), seed, ELMO, letters=16 * self.characters)
         for name, p in encoder.transformer.named_parameters():
             if p.data.ndim == 2:  # the LSTMs have no norms, so a layer starts out keeping its input's scale
                 p.data *= 50 if name == "tokens.weight" else 50 / p.shape[1] ** 0.5

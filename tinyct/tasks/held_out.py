@@ -24,6 +24,7 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
     """
     rows = np.unique(np.linspace(0, len(examples) - 1, MOST).astype(int))
     unigram = objective.unigram()
+    commonest = max(objective.masker.ordinary, key=unigram.__getitem__)
     scores: dict[str, list[np.ndarray]] = defaultdict(list)
     labels: dict[str, Counter[int]] = defaultdict(Counter)
     for objective.mode in objective.modes:  # noqa: B020
@@ -39,9 +40,10 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
                 elif isinstance(head, Classifier):
                     labels[name].update(answers.tolist())
                 prior = unigram if isinstance(head, LinearHead) else np.bincount(answers) / len(answers)
+                usual = commonest if isinstance(head, LinearHead) else prior.argmax()
                 x = x - x.max(axis=1, keepdims=True)
                 loss = np.log(np.exp(x).sum(axis=1)) - x[np.arange(len(x)), answers]
-                right = (100 * (x.argmax(axis=1) == answers), 100 * (prior.argmax() == answers))
+                right = (100 * (x.argmax(axis=1) == answers), 100 * (usual == answers))
                 scores[name].append(np.stack([loss, right[0], -np.log(prior[answers]), right[1]], axis=1))
 
     result: dict[str, float] = {}
