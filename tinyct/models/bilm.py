@@ -72,10 +72,8 @@ class Mix(Module):
     """scale * sum_j softmax(weights)_j * layer_j."""
 
     def __init__(self, count: int):
-        self.weights, self.scale = (
-            Tensor(np.zeros(count, np.float32), True),
-            Tensor(np.ones(1, np.float32), True),
-        )
+        self.weights = Tensor(np.zeros(count, np.float32), requires_grad=True)
+        self.scale = Tensor(np.ones(1, np.float32), requires_grad=True)
 
     def forward(self, layers: list[Tensor]) -> Tensor:
         shares = (self.weights - logsumexp(self.weights)).exp() * self.scale

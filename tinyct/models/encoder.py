@@ -246,10 +246,8 @@ class Encoder(Module):
     def end_id(self) -> int:
         """The token that ends a text. In GPT-2 it also begins one."""
         stated: Any = self.origin.config.get("eos_token_id")
-        known = (
-            self.transformer.config.causal and type(stated) is int and 0 <= stated < self.tokenizer.vocab_size
-        )
-        return stated if known else Truncation(self.tokenizer, self.max_seq_length)("")[-1]
+        known = self.transformer.config.causal and stated in range(self.tokenizer.vocab_size)
+        return int(stated) if known else Truncation(self.tokenizer, self.max_seq_length)("")[-1]
 
     @property
     def dtype(self) -> Any:

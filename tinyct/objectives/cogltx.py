@@ -6,8 +6,6 @@ task from those alone. Unless they are marked, a block is relevant if the reason
     loss = BCE(judge(token), its block is relevant) + CE(reasoner(memory), the label or the answer's ends)
 """
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,13 +18,14 @@ from tinyct.autograd.layers import cross_entropy, pool
 from tinyct.autograd.noise import fold
 from tinyct.backend import array_module, to_host
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.documents import LongExample, Span
+from tinyct.io.documents import LongExample
 from tinyct.models.families import TRANSFORMER
 from tinyct.models.judge import Document, Memory, pack
 from tinyct.models.spans import rows_of
 from tinyct.nn.batch import join, offsets_of
 from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.objectives.labels import classifier
+from tinyct.objectives.relevance import find_answer, first_levels
 
 RUNS = 3  # of blocks, from which the judge picks the reasoner's distractors
 
@@ -58,41 +57,20 @@ class CogLTX(Objective):
         self.answers = [find_answer(example) for example in examples]
         if examples[0].label is not None:
             self.head, self.classes = classifier(context, len(examples[0].texts))
-        elif (lost := self.answers.count(None)) == len(examples):
-            raise TinyctError("no answer stands in its text, and the reasoner can only point at one")
         else:
-            self.head, self.classes = encoder.head("span", context.init), {}
+            if (lost := self.answers.count([])) == len(examples):
+                raise TinyctError("no answer stands in its text, and the reasoner can only point at one")
             if lost:
-                warn(
-                    f"{lost:,} of {len(examples):,} answers are not in their texts, and teach only the judge"
-                )
+                warn(f"{lost:,} of {len(examples):,} answers are not in the text, and teach only the judge")
+            self.head, self.classes = encoder.head("span", context.init), {}
         self.judge = encoder.head("judge", context.init)
-        self.judge.options["rounds"], encoder.max_seq_length = (
-            check_count("rounds", self.rounds, 1),
-            self.tokenize.max_length,
-        )
+        self.judge.options["rounds"] = check_count("rounds", self.rounds, 1)
         if is_new:
             self.judge.stack.load_state_dict(encoder.transformer.state_dict())
+        encoder.max_seq_length = self.tokenize.max_length
         # A level for each block of each document, from -1 to 2. From 1 on it is relevant.
+        self.levels = Tensor(join([*first_levels(examples, self.documents)]).astype(np.float32))
         self.offsets = offsets_of([document.blocks for document in self.documents])
-        words = telling_tokens(examples, self.documents)
-        self.levels = Tensor(
-            join([self.first_levels(e, words[e.label]) for e in examples]).astype(np.float32)
-        )
-
-    def first_levels(self, example: LongExample, telling: dict[int, float]) -> np.ndarray:
-        """The user's marks; or else a block or two: those most like the query, or with a telling token."""
-        blocks, query = self.documents[example.n].blocks, self.documents[example.n].query
-        levels = 2 * blocks.touching([*example.relevant, *filter(None, [self.answers[example.n]])])
-        if not example.relevant:
-            scores = (
-                blocks.resemblance(query[0])
-                if query
-                else [max((telling[t] for t in ids), default=0) for ids in blocks]
-            )
-            best = np.argsort(np.negative(scores), kind="stable")[:2]
-            levels[[n for n in best if 2 * scores[n] >= scores[best[0]]]] += 1
-        return levels.clip(max=2)
 
     def prepare(self, examples: Sequence[LongExample], keys: np.ndarray) -> list[Lesson]:
         self.last = [self.lesson(example, key) for example, key in zip(examples, keys.tolist())]
@@ -100,24 +78,17 @@ class CogLTX(Objective):
 
     def lesson(self, example: LongExample, key: int) -> Lesson:
         document, rng, n = self.documents[example.n], np.random.default_rng(key), example.n
-        blocks, relevant = (
-            document.blocks,
-            to_host(self.levels.data[self.offsets[n] : self.offsets[n + 1]]) >= 1,
-        )
-        runs = [
-            document.memory(document.run_from(first)) for first in rng.integers(len(blocks) or 1, size=RUNS)
-        ]
+        blocks, room = document.blocks, document.room
+        relevant = to_host(self.levels.data[self.offsets[n] : self.offsets[n + 1]]) >= 1
+        runs = [document.memory(document.run_from(at)) for at in rng.integers(len(blocks) or 1, size=RUNS)]
         scores = rng.random(len(blocks)) - 1
-        mixture = document.memory(blocks.best(scores + 2 * relevant, document.room))
-        if sum(blocks.sizes) > document.room:
+        mixture = document.memory(blocks.best(scores + 2 * relevant, room))
+        if sum(blocks.sizes) > room:
             with no_grad():
-                scores[join([run.blocks for run in runs])] = to_host(
-                    self.judge.scores(runs, self.encoder.dtype).data
-                )
-        scores += 2 * relevant + 4 * blocks.touching(filter(None, [self.answers[n]]))
-        return Lesson(
-            example, [runs[0], mixture], relevant, document.memory(blocks.best(scores, document.room)), key
-        )
+                judged = self.judge.scores(runs, self.encoder.dtype)
+            scores[join([run.blocks for run in runs])] = to_host(judged.data)
+        chosen = blocks.best(scores + 2 * relevant + 4 * blocks.touching(self.answers[n]), room)
+        return Lesson(example, [runs[0], mixture], relevant, document.memory(chosen), key)
 
     def embed(self, batch: list[Lesson]) -> tuple[Tensor, ...]:
         """Each example's loss for the judge, and for the reasoner."""
@@ -141,8 +112,10 @@ class CogLTX(Objective):
             if self.classes:
                 own, targets = logits[n : n + 1], np.array([self.classes[example.label or ""]])
             else:
-                own, span = logits[batch.offsets[n] : batch.offsets[n + 1]].T, self.answers[example.n]
-                targets = rows_of(self.documents[example.n], memory, span or (0, 0))
+                own = logits[batch.offsets[n] : batch.offsets[n + 1]].T
+                targets = join(
+                    [rows_of(self.documents[example.n], memory, x) for x in self.answers[example.n]]
+                )
             losses.append(cross_entropy(own, targets=targets) if len(targets) else own.sum() * 0)
         return concatenate(*(loss.reshape(1, 1) for loss in losses))
 
@@ -155,40 +128,12 @@ class CogLTX(Objective):
             if example.relevant or not (self.classes or self.answers[example.n]):
                 continue
             document = self.documents[example.n]
-            needed = document.blocks.touching(filter(None, [self.answers[example.n]]))
+            needed = document.blocks.touching(self.answers[example.n])
             tried = [n for n in memory.blocks if not needed[n]]
             without = [document.memory([n for n in memory.blocks if n != gone]) for gone in tried]
             with no_grad():
                 losses = to_host(self.reason([(example, each) for each in (memory, *without)]).data)[:, 0]
             rise, xp = losses[1:] - losses[0], array_module(self.levels.data)
-            rows, change = (
-                xp.asarray(self.offsets[example.n] + join([tried])),
-                1 * (rise >= self.up) - (rise <= self.down),
-            )
-            self.levels.data[rows] = (self.levels.data[rows] + xp.asarray(change, np.float32)).clip(-1, 2)
-
-
-def find_answer(example: LongExample) -> Span | None:
-    """Where it stands as whole words, by choice in a relevant sentence. Yes and no stand nowhere."""
-    if example.label is not None or not example.answer or example.answer.lower() in ("yes", "no"):
-        return None
-    words = r"\s+".join(map(re.escape, example.answer.split()))
-    pattern = re.compile(rf"(?<![a-z\d]){words}(?![a-z\d])", re.IGNORECASE)
-    places = (pattern.search(example.text, *span) for span in (*example.relevant, (0, len(example.text))))
-    return next((found.span() for found in places if found), None)
-
-
-def telling_tokens(examples: Sequence[LongExample], documents: list[Document]) -> dict[Any, dict[int, float]]:
-    """For each label: how much likelier than others its texts are to hold a token, in standard deviations."""
-    holders: dict[Any, Counter[int]] = defaultdict(Counter)
-    for example, document in zip(examples, documents):
-        holders[example.label].update({token for ids in document.blocks for token in ids})
-    everyone, sizes, N = (
-        sum(holders.values(), Counter[int]()),
-        Counter(e.label for e in examples),
-        len(examples),
-    )
-    return {
-        label: {t: (n / sizes[label] - everyone[t] / N) / (everyone[t] / N) ** 0.5 for t, n in counts.items()}
-        for label, counts in holders.items()
-    }
+            rows = xp.asarray(self.offsets[example.n] + join([tried]))
+            change = xp.asarray(1 * (rise >= self.up) - (rise <= self.down), np.float32)
+            self.levels.data[rows] = (self.levels.data[rows] + change).clip(-1, 2)

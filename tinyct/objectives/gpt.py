@@ -97,8 +97,6 @@ class GPT(Pretraining):
         logits, states = self.heads["label"](model, packed, texts, self.encoder.dtype)
         found = {"label": (logits, np.array(labels))}
         if self.lm_weight and len(rows := np.flatnonzero(packed.ids[1:] >= 0)):  # a mark is not predicted
-            found["next"] = (
-                self.heads["next"](embedding(states, ids=rows), model.tokens),
-                packed.ids[rows + 1],
-            )
+            logits = self.heads["next"](embedding(states, ids=rows), model.tokens)
+            found["next"] = logits, packed.ids[rows + 1]
         return found

@@ -16,6 +16,9 @@ from tinyct.tasks.reasoning import Prediction, evaluate_reasoner, is_reasoner, r
 from tinyct.text.long import Shortening
 from tinyct.text.truncation import Truncation
 
+TAKES = {1: "texts", 2: "pairs of texts"}
+LAYOUTS = {None: ("labelled text", "labelled pair"), 1: ("labelled text",), 2: ("labelled pair",)}
+
 
 def classifier_of(encoder: Encoder) -> Any:
     """A Classifier, or GPT's Formats."""
@@ -32,9 +35,8 @@ def predict(encoder: Encoder, texts: Iterable[Any]) -> list[Prediction]:
 
 def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     if is_reasoner(encoder):
-        yield from reason(
-            encoder, listed_documents([texts] if isinstance(texts, dict) else each_text(texts), False)
-        )
+        rows = [texts] if isinstance(texts, dict) else each_text(texts)
+        yield from reason(encoder, listed_documents(rows, labelled=False))
         return
     head, long = classifier_of(encoder), encoder.heads.get("long")
     count, problem = head.facts.get("tinyct_texts"), head.facts.get("problem_type")
@@ -42,9 +44,7 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     def sequences(item: Any) -> tuple[Any, ...]:
         parts = (item,) if isinstance(item, str) else item
         if not isinstance(parts, tuple | list) or len(parts) not in ((count,) if count else (1, 2)):
-            need = {None: "texts", 1: "texts", 2: "pairs of texts"}.get(
-                count
-            ) or f"a context and {count - 1} choices"
+            need = TAKES.get(count or 1) or f"a context and {count - 1} choices"
             raise TinyctError(f"this classifier takes {need}, not {item!r:.60}")
         found = head.sequences(tokenize, parts) if "formats" in encoder.heads else shorten(parts)
         return tuple((tuple(ids), tuple(segments)) for ids, segments in found)
@@ -72,11 +72,8 @@ def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str
     """Accuracy, 0 to 100, on labelled texts, pairs or choices."""
     if is_reasoner(encoder):
         return evaluate_reasoner(encoder, data, **reading)
-    head, layouts = classifier_of(encoder), ("labelled text", "labelled pair")
-    count = head.facts.get("tinyct_texts")
-    rows = load_examples(
-        data, ("choice",) if (count or 0) > 2 else layouts[count - 1 : count] if count else layouts, **reading
-    )
+    head = classifier_of(encoder)
+    rows = load_examples(data, LAYOUTS.get(head.facts.get("tinyct_texts"), ("choice",)), **reading)
     # A file may number the labels that a checkpoint names, or write them in another case.
     known = (
         {str(n): label for n, label in enumerate(head.labels)}

@@ -22,10 +22,10 @@ def load_examples(
     data: Any, layouts: Sequence[str] = ("text", "pair"), **reading: Any
 ) -> list[tuple[Any, ...]]:
     """Plain tuples, all in one of the named layouts (see io.layouts), or else choices."""
+    if "choice" in layouts and is_file(data):
+        return list(read_choices(Source(data, **reading)))
     if "choice" in layouts:
-        return list(
-            read_choices(Source(data, **reading)) if is_file(data) else listed_choices(_rows(data, reading))
-        )
+        return list(listed_choices(_rows(data, reading)))
     if is_file(data):
         name, examples = Source(data).name, list(read_examples(Source(data, **reading), layouts))
     else:
@@ -37,10 +37,10 @@ def load_examples(
 
 def load_documents(data: Any, **reading: Any) -> list[LongExample]:
     """Long texts that all have a label, or all an answer."""
-    found = list(
-        read_documents(Source(data, **reading)) if is_file(data) else listed_documents(_rows(data, reading))
-    )
-    name = Source(data).name if is_file(data) else "the data"
+    if is_file(data):
+        name, found = Source(data).name, list(read_documents(Source(data, **reading)))
+    else:
+        name, found = "the data", list(listed_documents(_rows(data, reading)))
     if len({example.label is None for example in found}) != 1:
         raise TinyctError(f"{name}: there should be examples, all with a label or all with an answer")
     check_labels(name, (example.label or "" for example in found))
@@ -91,9 +91,5 @@ def _rows(data: Any, reading: Mapping[str, Any]) -> list[Any]:
     # Iterating over a mapping or a data frame would give its column names.
     if not isinstance(data, Iterable) or isinstance(data, bytes | Mapping) or hasattr(data, "columns"):
         raise TinyctError(f"the data should be a path or a list of rows, not {type(data).__name__}")
-    return [
-        tuple(row)
-        if isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping | tuple)
-        else row
-        for row in data
-    ]
+    whole = str, bytes, Mapping, tuple
+    return [tuple(row) if isinstance(row, Iterable) and not isinstance(row, whole) else row for row in data]

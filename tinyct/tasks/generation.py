@@ -99,10 +99,8 @@ def generate(
     callback: Callable[[str], Any] | None = None,
 ) -> str:
     """What follows the prompt, or answers it. `callback` gets each piece as soon as it is written."""
-    sampler, max_tokens = (
-        Sampler(0 if greedy else temperature, top_k, top_p),
-        check_count("max_tokens", max_tokens, 0),
-    )
+    sampler = Sampler(0 if greedy else temperature, top_k, top_p)
+    max_tokens = check_count("max_tokens", max_tokens, 0)
     rng, text = np.random.default_rng(None if seed is None else check_count("seed", seed, 0)), ""
     writer, ids = start(encoder, prompt)
     tokens = itertools.islice(tokens_after(writer, ids, lambda logits: sampler(logits, rng)), max_tokens)

@@ -31,17 +31,16 @@ from tinyct.training.ranks import Ranks
 
 class Rows:
     def __init__(self, objective: Objective, data: Any, reading: dict[str, Any]) -> None:
-        layouts = objective.accepts()
-        is_long = layouts == ("document",)
-        rows: list[Any] = (
-            load_documents(data, **reading) if is_long else load_examples(data, layouts, **reading)
-        )
+        rows: list[Any]
+        if (layouts := objective.accepts()) == ("document",):
+            rows = load_documents(data, **reading)
+            self.rows = rows
+        else:
+            rows, layout = load_examples(data, layouts, **reading), LAYOUTS.get(layouts[0])
+            labelled = not layout or layout.texts < len(layout.roles)
+            self.rows = [Example(row[:-1], row[-1]) if labelled else Example(row) for row in rows]
         if not rows or (objective.contrasts and all(row == rows[0] for row in rows)):
             raise TinyctError("training needs at least two different examples, to be each other's negatives")
-        labelled = layouts[0] not in LAYOUTS or LAYOUTS[layouts[0]].texts < len(LAYOUTS[layouts[0]].roles)
-        self.rows = (
-            rows if is_long else [Example(row[:-1], row[-1]) if labelled else Example(row) for row in rows]
-        )
         digest = hashlib.sha256()
         for row in rows:
             digest.update(json.dumps(row).encode())

@@ -31,11 +31,8 @@ def log_probabilities(writer: Writer, ids: list[int], answers: list[list[int]]) 
     writer, found = writer.branch(), []
     first = writer.read(ids)
     for answer in answers:
-        x = (
-            np.concatenate([first, writer.branch().read(answer[:-1], len(answer) - 1)])
-            if answer[1:]
-            else first
-        )
+        later = [writer.branch().read(answer[:-1], len(answer) - 1)] if answer[1:] else []
+        x = np.concatenate([first, *later])
         x = x - x.max(axis=1, keepdims=True)
         found.append(x[np.arange(len(answer)), answer] - np.log(np.exp(x).sum(axis=1)))
     return found

@@ -81,10 +81,8 @@ def _read(encoder: Encoder, document: Document, numbers: list[int]) -> Predictio
     if "span" in encoder.heads:
         logits = encoder.heads["span"](widen(encoder.transformer(pack([memory]), encoder.dtype)))
         return Prediction(*best_span(document, memory, backend.to_host(logits.data)), {})
-    labels, (p,) = (
-        encoder.heads["classifier"].labels,
-        softmax(backend.to_host(encoder.classify(pack([memory])).data)),
-    )
+    (p,) = softmax(backend.to_host(encoder.classify(pack([memory])).data))
+    labels = encoder.heads["classifier"].labels
     return Prediction(labels[p.argmax()], float(p.max()), dict(zip(labels, p.tolist())))
 
 

@@ -32,10 +32,8 @@ class Vocabulary:
             raise TinyctError(
                 "this model has no vectors of whole words: train one with skipgram, cbow or glove"
             )
-        self.vectors, numbered = (
-            unit_rows(vectors),
-            [*enumerate(self.words)][::-1],
-        )  # the first of equals counts
+        self.vectors = unit_rows(vectors)
+        numbered = [*enumerate(self.words)][::-1]  # of equals, the first counts
         self.rows = {word.lower(): n for n, word in numbered} | {word: n for n, word in numbered}
 
     def row(self, word: str) -> int:
@@ -56,10 +54,8 @@ def nearest_words(
     model: Model, words: str | Sequence[str], top: int = 10, *, minus: str | Sequence[str] = ()
 ) -> list[tuple[str, float]]:
     """Words and their cosines with the sum of `words` less those of `minus`, each of length 1."""
-    vocabulary, (plus, less) = (
-        Vocabulary(model),
-        ([x] if isinstance(x, str) else [*x] for x in (words, minus)),
-    )
+    vocabulary = Vocabulary(model)
+    plus, less = ([x] if isinstance(x, str) else [*x] for x in (words, minus))
     rows = [*map(vocabulary.row, plus + less)]
     if -1 in rows or not rows:
         raise TinyctError(

@@ -1,5 +1,6 @@
 """A corpus of any size: read once, tokenised once into a file, and from then on memory-mapped."""
 
+import functools
 import hashlib
 import itertools
 import json
@@ -68,15 +69,11 @@ class Corpus:
 
     def __init__(self, prose: Prose, tokenizer: Tokenizer, path: Path, marked: bool = True) -> None:
         self.pairs, self.has_phrases, self.has_entities = prose.pairs, prose.has_phrases, prose.has_entities
+        read = functools.partial(mark, find_entities=not prose.has_entities) if marked else unmarked
         if not path.exists():
             with write_file(path) as file:
                 for lines in _blocks(prose):
-                    tokens = (
-                        mark(lines, tokenizer, not prose.has_entities)
-                        if marked
-                        else unmarked(lines, tokenizer)
-                    )
-                    file.write(tokens.tobytes())
+                    file.write(read(lines, tokenizer).tobytes())
                 if not file.tell():
                     raise TinyctError("the data holds no text")
                 file.flush()

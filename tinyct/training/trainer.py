@@ -54,24 +54,22 @@ class Trainer:
         self.chunk_size = min(chunk_size or usual, plan.batch_size) if objective.splits else plan.batch_size
         self.ranks.copy_first(objective.named_tensors().values())
         parameters = objective.parameters()
-        self.optimizer = (
-            None
-            if objective.descends
-            else AdamW(
+        self.optimizer: AdamW | None = None
+        if not objective.descends:
+            self.optimizer = AdamW(
                 parameters,
                 plan.lr,
                 weight_decay=plan.weight_decay,
                 no_decay=[p for p in parameters if p.data.ndim < 2],
                 max_grad_norm=plan.max_grad_norm,
             )
-        )
         self.done, self.watch_geometry = 0, False  # steps; and whether to report on the embeddings too
         self._epoch, self._order = -1, np.arange(0)
 
     def step(self) -> dict[str, float]:
-        plan = self.plan
+        plan, warmup = self.plan, round(self.plan.warmup * self.plan.steps)
         lr = plan.lr * (
-            linear_schedule(self.done, plan.steps, round(plan.warmup * plan.steps)) if plan.decay else 1
+            linear_schedule(self.done, plan.steps, warmup) if plan.decay or self.done < warmup else 1
         )
         if self.done % self.steps_per_epoch == 0:
             coming = self.order()[: (plan.steps - self.done) * plan.batch_size]

@@ -25,7 +25,7 @@ OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "n
 helper: Callable[[Any], Any] = numba.njit(**OPTIONS)
 inlined: Callable[[Any], Any] = numba.njit(inline="always", **OPTIONS)  # a call would stop a loop vectorising
 # Each row that is taken of an array costs an atomic count. A helper that allocates nothing can do without.
-borrowing: Callable[[Any], Any] = numba.njit(_nrt=False, **OPTIONS)
+borrowing: Callable[[Any], Any] = numba.njit(**OPTIONS | {"_nrt": False})
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 
