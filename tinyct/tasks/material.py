@@ -34,7 +34,7 @@ class Rows:
         rows: list[Any]
         if (layouts := objective.accepts()) == ("document",):
             rows = load_documents(data, **reading)
-            self.rows = rows
+            self.rows: list[Any] = rows
         else:
             rows, layout = load_examples(data, layouts, **reading), LAYOUTS.get(layouts[0])
             labelled = not layout or layout.texts < len(layout.roles)

@@ -69,8 +69,8 @@ class Corpus:
 
     def __init__(self, prose: Prose, tokenizer: Tokenizer, path: Path, marked: bool = True) -> None:
         self.pairs, self.has_phrases, self.has_entities = prose.pairs, prose.has_phrases, prose.has_entities
-        read = functools.partial(mark, find_entities=not prose.has_entities) if marked else unmarked
         if not path.exists():
+            read = functools.partial(mark, find_entities=not prose.has_entities) if marked else unmarked
             with write_file(path) as file:
                 for lines in _blocks(prose):
                     file.write(read(lines, tokenizer).tobytes())

@@ -25,7 +25,8 @@ OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "n
 helper: Callable[[Any], Any] = numba.njit(**OPTIONS)
 inlined: Callable[[Any], Any] = numba.njit(inline="always", **OPTIONS)  # a call would stop a loop vectorising
 # Each row that is taken of an array costs an atomic count. A helper that allocates nothing can do without.
-borrowing: Callable[[Any], Any] = numba.njit(**OPTIONS | {"_nrt": False})
+UNCOUNTED: dict[str, Any] = OPTIONS | {"_nrt": False}
+borrowing: Callable[[Any], Any] = numba.njit(**UNCOUNTED)
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 
