@@ -92,9 +92,12 @@ def test_glove_counts_by_distance_within_a_line_and_an_exact_factorisation_gives
 @pytest.mark.parametrize("name", ["skipgram", "cbow"])
 def test_an_update_is_the_autograds_with_repeated_rows_added_and_no_other_row_touched(name):
     objective, batch = prepared(name, count=1)
+    if name == "cbow":  # items with four neighbours, each of which takes the whole gradient of their mean
+        batch = [[x[(batch[0][0] >= 0).sum(axis=1) == 4] for x in batch[0]]]
     objective.run, count = 10**6, len(batch[0][0])
     loss(objective, batch).backward()
-    expected = [table.data - 0.1 * count * table.grad for table in objective.tables]
+    paces = [4 if name == "cbow" else 1, 1]
+    expected = [x.data - 0.1 * count * pace * x.grad for x, pace in zip(objective.tables, paces)]
     objective.descend(batch, 0.1)
     for table, want in zip(objective.tables, expected):
         np.testing.assert_allclose(table.data, want, atol=1e-12)

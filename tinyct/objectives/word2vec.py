@@ -8,11 +8,13 @@ drawn at random; CBOW tells the true word from those, given the mean of its neig
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import softplus
+from tinyct.backend import array_module
 from tinyct.errors import TinyctError, check_count
 from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.word_vectors import Items, WordVectors, known_words
@@ -92,3 +94,8 @@ class CBOW(SkipGram):
     def pairs(self, words: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         accompanied = (around >= 0).any(axis=1)
         return around[accompanied], words[accompanied]
+
+    def directions(self, rows: list[Tensor], items: Items) -> list[Any]:
+        """As in word2vec, each neighbour takes the mean's whole gradient. With its share it would lag."""
+        dv, du = super().directions(rows, items)
+        return [dv * array_module(dv).asarray((items[0] >= 0).sum(axis=1), dv.dtype)[:, None, None], du]

@@ -89,6 +89,10 @@ class WordVectors(OnProse):
         """The sum of the items' losses, given those rows."""
         raise NotImplementedError
 
+    def directions(self, rows: list[Tensor], items: Items) -> list[Any]:
+        """What those rows move against."""
+        return [x.grad for x in rows]
+
     def embed(self, batch: list[Items]) -> tuple[Tensor, ...]:
         items = [*map(np.concatenate, zip(*batch))]
         rows = [embedding(table, ids=ids) for table, ids in zip(self.tables, self.used(items))]
@@ -110,8 +114,8 @@ class WordVectors(OnProse):
             rows = [Tensor(table.data[ids], requires_grad=True) for table, ids in zip(self.tables, used)]
             loss = self.total(rows, some)
             loss.backward()
-            for table, squares, ids, x in itertools.zip_longest(self.tables, self.squares, used, rows):
-                gradient: Any = x.grad
+            moves = itertools.zip_longest(self.tables, self.squares, used, self.directions(rows, some))
+            for table, squares, ids, gradient in moves:
                 if squares:
                     xp.add.at(squares.data, ids, gradient * gradient)
                     gradient = gradient / xp.sqrt(squares.data[ids])

@@ -73,7 +73,7 @@ def _word2vec_run(
                 total, product = total + np.log(product), 1.0
             dscores[n, k] = sign * (F(1) if z > 0 else small) / (F(1) + small)
         for k in range(K):
-            _add(dmeans[n], share * dscores[n, k], u[outputs[n, k]])
+            _add(dmeans[n], dscores[n, k], u[outputs[n, k]])
     for n in range(len(inputs)):
         for k in range(K):
             _add(u[outputs[n, k]], -lr * dscores[n, k], means[n])
