@@ -100,6 +100,9 @@ def planted(data: Path, **computing: object) -> None:
 
     train, test, model = documents(240), documents(100), []
     print_table(["Objective", "Accuracy", "Read the sentence"], map(row, ["classify", "cogltx"]))
+    tasks.predict(
+        model[-1], [text for text, _ in documents(1, 100)]
+    )  # so that nothing loads within a measure
     print_table(["Sentences", "KiB of text", "Peak KiB allocated"], map(peak, [100, 1000]))
 
 

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from tinyct import Encoder, TinyctWarning, Tokenizer, train
+from tinyct import Encoder, Tensor, TinyctWarning, Tokenizer, gradcheck, train
 from tinyct.models.checkpoint import Origin
 from tinyct.models.families import BERT
 from tinyct.nn.config import Config
@@ -40,7 +40,14 @@ RECORDS = [
     {"turns": ["Who eats an apple?", "The old grey horse."]},
     *({"query": a, "title": b, "label": n % 2} for n, (a, b, _) in enumerate(SCORED)),
 ]
+PIXELS = np.random.default_rng(0).integers(0, 100, (12, 16, 16, 3), np.uint8)
+PIXELS[::2, ..., 2] += 150
+PIXELS[1::2, ..., 0] += 150
+IMAGE_OBJECTIVES = [name for name, kind in OBJECTIVES.items() if "image" in kind.layouts]
+TEXT_OBJECTIVES = [name for name in OBJECTIVES if name not in IMAGE_OBJECTIVES]
 ROWS = {
+    "image": PIXELS,
+    "labelled image": list(zip(PIXELS, ["blue", "red"] * 6)),
     "text": TEXTS,
     "pair": [row[:2] for row in SCORED],
     "triplet": list(zip(TEXTS, TEXTS[1:], TEXTS[2:]))[::2] + list(zip(WHO, WHAT, NAMES)),
@@ -75,6 +82,18 @@ def set_up(name, data=None, model=None, **settings):
     for p in objective.parameters():
         p.data = p.data + rng.normal(0, 0.1, p.shape)
     return objective, seen[0].examples
+
+
+def assert_gradient_through_all(objective, batch, eps=1e-7):
+    rng, parameters = np.random.default_rng(0), objective.parameters()
+    starts, ways = [p.data for p in parameters], [rng.normal(size=(p.data.size, 4)) for p in parameters]
+
+    def loss(step):  # all the weights move at once, along four random directions
+        for p, start, way in zip(parameters, starts, ways):
+            vars(p).update(vars((way @ step).reshape(start.shape) + start))
+        return objective.loss(objective.embed(batch), batch)
+
+    assert gradcheck(loss, Tensor(np.zeros(4), True), directions=2, eps=eps)
 
 
 def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from tinyct.autograd import attention, basic, layers, lstm, similarity
+from tinyct.autograd import attention, basic, image, layers, lstm, similarity
 from tinyct.autograd.noise import Noise
 
 TABLE = {}  # name -> (op, strategy)
@@ -178,6 +178,55 @@ def recurrent(draw, rng):
     width = draw(st.sampled_from([1, 2, 5]))
     shapes = (cuts[-1], 4 * cells), (4 * cells, width), (width, cells)
     return [rng.normal(size=shape) / 2 for shape in shapes], {"offsets": cuts, "reverse": draw(st.booleans())}
+
+
+def maps(draw, rng, least, channels):
+    sides = (draw(st.integers(least, least + 6)) for _ in range(2))
+    return rng.normal(size=(draw(st.sampled_from([1, 2, 5])), *sides, channels))
+
+
+@case(image.convolution)
+def convolution(draw, rng):
+    size, channels = (
+        draw(st.sampled_from([(1, 1), (3, 3), (2, 3), (4, 4)])),
+        st.sampled_from([1, 3, 16, 48, 70]),
+    )
+    sliding = {"stride": draw(st.integers(1, 3)), "padding": draw(st.integers(0, 2))}
+    sliding["dilation"] = draw(st.integers(1, 2))
+    x = maps(
+        draw, rng, max(sliding["dilation"] * (size[1] - 1) + 1 - 2 * sliding["padding"], 1), draw(channels)
+    )
+    return [x, rng.normal(size=(*size, x.shape[3], draw(channels))) / x.shape[3] ** 0.5], sliding
+
+
+@case(image.average_pool)
+def average_pool(draw, rng):
+    size = draw(st.integers(1, 3))
+    return [maps(draw, rng, size, draw(widths))], {"size": size, "stride": draw(st.integers(1, 3))}
+
+
+@case(image.max_pool)
+def max_pool(draw, rng):
+    (x,), settings = average_pool(draw, rng)
+    apart = rng.permutation(x.size).reshape(x.shape) / 100 - 1  # a tie has no finite difference
+    return [apart], settings | {"padding": draw(st.integers(0, settings["size"] // 2))}
+
+
+@case(image.batch_norm)
+def batch_norm(draw, rng):
+    x = maps(draw, rng, 3, draw(widths)) + draw(st.sampled_from([0, 5]))
+    x = x.reshape(-1, x.shape[3]) if draw(st.booleans()) else x
+    weight, bias = rng.normal(size=(2, x.shape[-1]))
+    relu = draw(st.booleans())
+    residual = off_zero(rng, x.shape) * 100 if relu else maybe(draw, rng.normal(size=x.shape))  # off the kink
+    return [x, weight, bias, residual], {"relu": relu}
+
+
+@case(image.group_norm)
+def group_norm(draw, rng):
+    groups = draw(st.integers(1, 3))
+    x = maps(draw, rng, 3, groups * draw(st.integers(1, 5)))
+    return [x, *rng.normal(size=(2, x.shape[3]))], {"groups": groups}
 
 
 @case(similarity.similarity_softplus)

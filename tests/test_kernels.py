@@ -50,7 +50,7 @@ def assert_kernel_matches(name, arrays, settings, threads=2):
     assert bool(served[0]) != (dense_bias or (name == "dropout" and not settings["noise"]))
 
 
-@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw", "word2vec", "glove"}))
+@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw", "thin", "word2vec", "glove"}))
 @given(drawn=st.data(), threads=st.integers(1, 3))
 def test_kernel_matches_its_twin(name, drawn, threads):
     assert_kernel_matches(name, *drawn.draw(TABLE[name][1]), threads)
@@ -65,6 +65,35 @@ def test_the_product_by_panels_on_any_processor(rows, inputs, outputs, has_bias,
     with mock.patch.object(panels, "multiply", wraps=panels.multiply) as multiply:
         assert_kernel_matches("linear", arrays[: 2 + has_bias], {}, threads)
     assert {call.args[2] for call in multiply.call_args_list} == {True, inputs == 16}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("rows", "inputs", "outputs"), [(1, 16, 4), (7, 48, 6), (13, 384, 1537), (63, 32, 3001)]
+)
+def test_the_thin_product(rows, inputs, outputs, threads):
+    arrays = [*map(np.random.default_rng(0).standard_normal, [(rows, inputs), (outputs, inputs), outputs])]
+    with mock.patch.object(pool, "post", wraps=pool.post) as post:
+        assert_kernel_matches("linear", arrays, {}, threads)
+    assert post.call_args_list[0].args[1] == (threads - 1) * (outputs > 1000)
+
+
+def test_thin_products_from_many_threads_give_the_bits_of_one():
+    x, weight = (np.random.default_rng(0).standard_normal(s, np.float32) for s in [(200, 5, 64), (2000, 64)])
+
+    def product(rows, threads=3):
+        with pool.threads(threads):
+            return backend.kernel("thin", x)(rows, weight)[0]
+
+    with ThreadPoolExecutor(3) as callers:
+        np.testing.assert_array_equal([*callers.map(product, x)], [product(rows, 1) for rows in x])
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_convolution_of_more_images_than_its_buffer_holds(stride, monkeypatch):
+    monkeypatch.setattr("tinyct_kernels.cpu.convolution.BUFFER", 1)
+    arrays = [*map(np.random.default_rng(0).standard_normal, [(75, 7, 8, 32), (3, 3, 32, 96)])]
+    assert_kernel_matches("convolution", arrays, {"stride": stride, "padding": 1})
 
 
 @pytest.mark.parametrize("kinds", [1, 700])

@@ -8,9 +8,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 STACK = ["backend", "autograd", "nn losses", "models", "objectives", "training", "tasks", "cli"]
-MAY_IMPORT = {"errors": "", "io": "", "text": "io"}  # the leaves on the host
+MAY_IMPORT = {"errors": "", "io": "", "text": "io", "vision": "io backend"}  # the leaves
 for height, layer in enumerate(STACK):
-    MAY_IMPORT |= dict.fromkeys(layer.split(), " ".join(STACK[:height] + ["io text"] * (height >= 3)))
+    MAY_IMPORT |= dict.fromkeys(layer.split(), " ".join(STACK[:height] + ["io text vision"] * (height >= 3)))
 
 
 def imports(path):

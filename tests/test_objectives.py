@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import ROWS, TEXTS, set_up, tiny_encoder
-from tinyct import Tensor, TinyctError, gradcheck, losses, no_grad
+from helpers import ROWS, TEXT_OBJECTIVES, TEXTS, assert_gradient_through_all, set_up, tiny_encoder
+from tinyct import Tensor, TinyctError, losses, no_grad
 from tinyct.autograd.noise import fold
 from tinyct.models import families, formats
 from tinyct.models.pooling import MODES
@@ -27,7 +27,7 @@ OWN_FAMILY["gpt"] = families.GPT2
 MODES_OF = {"ernie": ["token", "phrase", "entity", "dialogue"]}
 MODES_OF["ernie2"] = ["mlm", "capital", "recurs", "reorder", "distance", "discourse", "relevance"]
 CASES = [
-    *((name, {"mode": mode}) for name in OBJECTIVES for mode in MODES_OF.get(name, [""])),
+    *((name, {"mode": mode}) for name in TEXT_OBJECTIVES for mode in MODES_OF.get(name, [""])),
     *(("simcse", {"pooling": mode}) for mode in MODES),
     *(("instance", {"loss": loss}) for loss in LOSSES),
     ("simcse", {"loss": "debiased", "positives": 3}),
@@ -68,15 +68,7 @@ def test_gradient_through_the_whole_model_with_dropout(name, settings):
     if name == "xlnet":  # no gradient goes into the memory, so it must not move with the weights
         memory = objective.remember(batch)
         objective.remember = lambda _: memory
-    rng, parameters = np.random.default_rng(0), objective.parameters()
-    starts, ways = [p.data for p in parameters], [rng.normal(size=(p.data.size, 4)) for p in parameters]
-
-    def loss(step):  # all the weights move at once, along four random directions
-        for p, start, way in zip(parameters, starts, ways):
-            vars(p).update(vars((way @ step).reshape(start.shape) + start))
-        return objective.loss(objective.embed(batch), batch)
-
-    assert gradcheck(loss, Tensor(np.zeros(4), True), directions=2, eps=1e-7)
+    assert_gradient_through_all(objective, batch)
 
 
 @each_case

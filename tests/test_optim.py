@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tinyct import Tensor
+from tinyct import Tensor, optim
 from tinyct.training.optim import AdamW, linear_schedule
 
 both_paths = pytest.mark.parametrize("dtype", [np.float64, np.float32])  # the twin, and the kernel
@@ -49,3 +49,15 @@ def test_a_gradient_that_is_not_finite_changes_nothing(dtype, bad):
 def test_the_schedule_rises_then_falls_and_wastes_no_step():
     assert [linear_schedule(n, 4) for n in range(5)] == [1, 0.75, 0.5, 0.25, 0]
     assert [linear_schedule(n, 5, 3) for n in range(5)] == [0.25, 0.5, 0.75, 1, 0.5]
+
+
+def test_lars_steps_by_each_weights_own_length_and_leaves_biases_to_sgd():
+    weight, bias, zero = (Tensor(np.array(x, float), True) for x in ([[3, 4]], [1], [[0]]))
+    optimizer = optim.LARS([weight, bias, zero], lr=2)
+    weight.grad, bias.grad, zero.grad = np.array([[0, 700.0]]), np.ones(1), np.ones((1, 1))
+    optimizer.step()
+    assert [*weight.data[0], bias.item(), zero.item()] == pytest.approx([3, 4 - 2 * 0.001 * 5, -1, -2])
+    optimizer.step()
+    assert bias.item() == pytest.approx(-1 - 2 * 1.9)
+    bias.grad[0], before = np.nan, weight.data.copy()
+    assert np.isnan(optimizer.step()) and np.array_equal(weight.data, before)

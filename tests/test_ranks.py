@@ -58,6 +58,17 @@ tinyct.train(Failing, TEXTS, steps=6, batch_size=5, save_every=2, out=sys.argv[2
 """
 
 
+IMAGES = """
+import numpy as np, tinyct
+from helpers import PIXELS
+from tinyct.backend import launch
+
+models = [tinyct.train(name, PIXELS, steps=2, batch_size=11, width=4).model for name in ("moco", "amdim")]
+weights = np.concatenate([p.data.ravel() for model in models for p in model.parameters()])
+np.savez(f"rank-{launch().rank}", weights=weights, mean=models[0].network.stem.norm.mean.data)
+"""
+
+
 def python(folder, *arguments, ranks=2):
     command = [MPIEXEC, "-n", str(ranks)] * (ranks > 1) + [sys.executable, *map(str, arguments)]
     environment = os.environ | {
@@ -129,3 +140,10 @@ def test_a_failed_rank_ends_the_job_and_it_resumes(tmp_path, unbroken, how, kept
 def test_an_objective_that_cannot_be_split_is_refused_by_name(tmp_path):
     done = python(tmp_path, "-c", FAILING, "whole", "out")
     assert done.returncode != 0 and "Failing cannot split" in done.stderr and not (tmp_path / "out").exists()
+
+
+def test_ranks_share_their_weights_and_keep_their_own_batch_statistics(tmp_path):
+    done = python(tmp_path, "-c", IMAGES)
+    assert done.returncode == 0, done.stderr
+    first, second = (np.load(tmp_path / f"rank-{n}.npz") for n in (0, 1))
+    assert np.array_equal(first["weights"], second["weights"]) and (first["mean"] != second["mean"]).all()

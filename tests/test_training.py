@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import SCORED, TEXTS, assert_same_weights, data_for, tiny_encoder
+from helpers import SCORED, TEXT_OBJECTIVES, TEXTS, assert_same_weights, data_for, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, train
-from tinyct.objectives import OBJECTIVES
 from tinyct.training import state
 
 # Three steps an epoch.
@@ -81,7 +80,7 @@ def test_the_log_is_the_history_with_evaluations_at_the_start_and_each_checkpoin
 
 
 @pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("objective", TEXT_OBJECTIVES)
 def test_every_objective_trains_from_scratch_resumes_and_leaves_a_model_to_go_on_from(tmp_path, objective):
     data, run = data_for(objective), {"steps": 4, "batch_size": 5, "max_length": 24, "vocab_size": 300}
     unbroken = train(objective, data, out=tmp_path / "a", **run)

@@ -5,13 +5,14 @@ defined by such code, its *twin*; `kernel` offers a faster stand-in when one is 
 """
 
 import contextlib
+import contextvars
 import functools
 import importlib
 import importlib.util
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ import numpy as np
 from tinyct.errors import TinyctError, check_count, require, warn
 
 Array = Any  # a NumPy or a CuPy array
+_light = contextvars.ContextVar("light", default=False)
 
 
 class Launch(NamedTuple):
@@ -113,7 +115,23 @@ def kernel(name: str, x: Array) -> Callable[..., Any] | None:
 
     It takes the twin's arguments, with arrays for tensors, and returns None for a call it can't serve.
     """
+    if _light.get():
+        return _load("thin", "cpu") if name == "linear" and not kernels_off() else None
     return None if kernels_off() else _load(name, device_of(x))
+
+
+@contextlib.contextmanager
+def light(wanted: bool = True) -> Iterator[None]:
+    """For a job on the CPU, with no gradient, that is over before Numba would have loaded.
+
+    Within this block the only kernel is the thin product. Whether a job is light must follow from the job
+    alone, never from what has been compiled so far, so that a call gives the same bits every time.
+    """
+    token = _light.set(wanted)
+    try:
+        yield
+    finally:
+        _light.reset(token)
 
 
 def kernels_off() -> bool:

@@ -7,14 +7,25 @@ Work is cut by the thread count alone, never by who is free, so sums come out th
 
 import contextlib
 import contextvars
+import ctypes
 import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+STAY = 2  # the slot of a mailbox that says whether its watchers may wait for more
 _size: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
+
+
+class Mailbox:
+    """Memory in which native code posts work for threads that watch it: see cpu/thin.py."""
+
+    def __init__(self) -> None:
+        self.slots = (ctypes.c_int64 * 16)()
+        self.address, self.lock = ctypes.addressof(self.slots), threading.Lock()
+        self.watchers: list[Future[None]] = []
 
 
 class _Process:
@@ -25,6 +36,7 @@ class _Process:
         self.lock = threading.Lock()
         self.limits: list[int] = []  # BLAS's limit is process-wide, so it is the least that anyone holds
         self.unlimited: list[int] = []
+        self.mailbox = Mailbox()
 
 
 _process = _Process()
@@ -117,6 +129,8 @@ def run(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         finally:
             waiting.clear()  # after an error or Ctrl-C, no one starts anything new
 
+    if helpers > 0:
+        _process.mailbox.slots[STAY] = 0  # the cores are wanted
     with threads(1):
         futures = [_process.workers.submit(contextvars.copy_context().run, work) for _ in range(helpers)]
         try:
@@ -126,6 +140,19 @@ def run(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     for error in filter(None, errors):
         raise error
     return results
+
+
+def post(send: Callable[[int], None], helpers: int, watch: Callable[[int], None]) -> None:
+    """Call `send` with a mailbox's address, while helpers `watch` it. If it is in use, work alone."""
+    box = _process.mailbox
+    if helpers and not box.lock.locked():
+        with box.lock:
+            box.slots[STAY], box.watchers = 1, [each for each in box.watchers if not each.done()]
+            for _ in range(helpers - len(box.watchers)):
+                box.watchers.append(_process.workers.submit(watch, box.address))
+            return send(box.address)
+    box = Mailbox()
+    return send(box.address)
 
 
 def parts(count: int, nanoseconds: float) -> list[slice]:

@@ -13,7 +13,16 @@ import pytest
 import emulator
 import standin
 import tinyct
-from helpers import ROWS, TEXTS, assert_same_weights, data_for, tiny_encoder
+from helpers import (
+    IMAGE_OBJECTIVES,
+    PIXELS,
+    ROWS,
+    TEXT_OBJECTIVES,
+    TEXTS,
+    assert_same_weights,
+    data_for,
+    tiny_encoder,
+)
 from op_checks import twins
 from tinyct import backend, cli
 from tinyct.models import families
@@ -72,7 +81,7 @@ def test_training_with_dropout_follows_the_cpu(objective, pooling, precision, pa
 
 
 @pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("objective", [name for name, kind in OBJECTIVES.items() if not kind.descends])
+@pytest.mark.parametrize("objective", [name for name in TEXT_OBJECTIVES if not OBJECTIVES[name].descends])
 def test_every_objective_follows_the_cpu(objective, precision):
     """Each on its own architecture. Rounding may change one of ELECTRA's draws, and its gradient with it."""
     options = {"model": None, "max_length": 16, "vocab_size": 300, "batch_size": 3, "chunk_size": 2}
@@ -85,6 +94,25 @@ def test_every_objective_follows_the_cpu(objective, precision):
     assert [r["loss"] for r in history] == pytest.approx([r["loss"] for r in expected], rel=tolerance)
     if (objective, precision) != ("electra", "bfloat16"):
         assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize(
+    "objective, settings",
+    [
+        *((name, {}) for name in IMAGE_OBJECTIVES),
+        ("simclr", {"augment": "rotate,cutout,blur,noise,sobel", "selective": True, "norm": "group"}),
+        ("byol", {"encoder": "transformer", "optimizer": "lars"}),
+        ("simclr", {"side": 72}),
+    ],
+    ids=str,
+)
+def test_images_follow_the_cpu(objective, settings):
+    options = {"model": None, "steps": 2, "width": 8, "dimensions": 8, "optimizer": "sgd"} | settings
+    with twins():
+        expected = train(objective, **options, device="cpu")
+    history = train(objective, **options)
+    assert history.model.device == "cuda" and history[0] == pytest.approx(expected[0], rel=1e-3)
+    np.testing.assert_allclose(history.model.encode(PIXELS), expected.model.encode(PIXELS), atol=1e-2)
 
 
 @pytest.mark.parametrize("objective", ["skipgram", "cbow", "glove"])

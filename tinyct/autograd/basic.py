@@ -24,7 +24,8 @@ def add(a: Tensor, b: Tensor) -> Tensor:
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:
     def backward(dy: Array) -> tuple[Array, Array]:
-        return unbroadcast(dy * b.data, a.shape), unbroadcast(dy * a.data, b.shape)
+        da = unbroadcast(dy * b.data, a.shape) if a.requires_grad else None
+        return da, unbroadcast(dy * a.data, b.shape) if b.requires_grad else None
 
     return record(a.data * b.data, (a, b), backward)
 
@@ -116,7 +117,7 @@ def index(x: Tensor, *, key: Any) -> Tensor:
     def backward(dy: Array) -> tuple[Array]:
         xp = array_module(x.data)
         dx = xp.zeros(x.shape, dy.dtype)
-        if isinstance(key, slice):
+        if all(isinstance(part, slice | int) for part in (key if isinstance(key, tuple) else [key])):
             dx[key] = dy
         else:
             xp.add.at(dx, key, dy)  # `dx[key] += dy` would count a repeated index once

@@ -104,6 +104,30 @@ def attention(
     dropout(q, noise)
 
 
+def convolution(
+    x: Any, weight: Any, stride: int = 1, padding: int = 0, dilation: int = 1, given: bool = False
+) -> None:
+    _shape("the weight", weight, (*weight.shape[:2], x.shape[-1], weight.shape[-1]))
+    windows(x, weight.shape[:2], stride, padding, dilation)
+
+
+def windows(x: Any, size: tuple[int, int], stride: int, padding: int = 0, dilation: int = 1) -> None:
+    if len(x.shape) != 4 or min(*size, stride, dilation, padding + 1) < 1:
+        raise TinyctError("a window slides over maps (N, H, W, C), with a size and a stride of at least 1")
+    if any(dilation * (n - 1) >= length + 2 * padding for n, length in zip(size, x.shape[1:])):
+        raise TinyctError(f"a window of {size} does not fit in maps of shape {x.shape}")
+
+
+def batch_norm(x: Any, weight: Any, bias: Any, residual: Any = None, **_: Any) -> None:
+    layer_norm(x, weight, bias, residual)
+
+
+def group_norm(x: Any, weight: Any, bias: Any, groups: int) -> None:
+    layer_norm(x, weight, bias)
+    if groups < 1 or x.shape[-1] % groups:
+        raise TinyctError(f"{x.shape[-1]} channels do not divide into {groups} groups")
+
+
 def _shape(what: str, x: Any, shape: tuple[int, ...]) -> None:
     if x is not None and x.shape != shape:
         raise TinyctError(f"{what} should have shape {shape}, and has {x.shape}")

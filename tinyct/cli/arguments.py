@@ -15,7 +15,7 @@ from tinyct.text.long import KEEPING, POOLING
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
 VECTORS = "a folder of word vectors, or a file in word2vec's text format"
-FILE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input"
+FILE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input; or images, as .npz or a folder"
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def parser() -> Parser:
-    top = Parser(prog="tinyct", description="Train, evaluate and search with sentence encoders.")
+    top = Parser(prog="tinyct", description="Train, evaluate and search with encoders of text and images.")
     top.add_argument("--version", action="version", version=f"tinyct {__version__}")
     group = top.add_subparsers(metavar="COMMAND", required=True)
 
@@ -115,8 +115,8 @@ def _evaluations(group: Any) -> None:
 
     add = _command(group, uses.probe, _reading, _computing, _reporting)
     add("model", metavar="MODEL", help=MODEL)
-    add("train", metavar="TRAIN", help=f"labelled texts to fit the classifiers to: {FILE}")
-    add("test", metavar="TEST", help="labelled texts to score them on")
+    add("train", metavar="TRAIN", help=f"labelled rows to fit the classifiers to: {FILE}")
+    add("test", metavar="TEST", help="labelled rows to score them on")
 
 
 def _uses(group: Any) -> None:
@@ -125,7 +125,7 @@ def _uses(group: Any) -> None:
     add("--overwrite", action="store_true", help="replace the index in DIR")
 
     add = _command(group, uses.search, *ON_A_FILE)
-    add("query", metavar="QUERY", help="the text to look for")
+    add("query", metavar="QUERY", help="the text to look for; for images, a picture or the number of a row")
     add("--top", type=int, metavar="K", help="how many results (default: 10)")
 
     add = _command(group, uses.cluster, *ON_A_FILE)
@@ -181,13 +181,13 @@ def _training(command: Parser) -> None:
         "--chunk-size",
         type=int,
         metavar="N",
-        help="examples embedded at a time; lower it to save memory, the result is the same",
+        help="examples embedded at a time; lower it to save memory; only batch norm can tell",
     )
     add(
         "--lr",
         type=float,
         metavar="X",
-        help="peak learning rate (from scratch, 0.128 / width by default)",
+        help="peak learning rate (for text from scratch, 0.128 / width by default)",
     )
     add("--max-length", type=int, metavar="N", help="tokens in a sequence")
     add("--pooling", metavar="P", help=f"{', '.join(MODES)} (default: the model's own, or mean)")
@@ -202,7 +202,7 @@ def _training(command: Parser) -> None:
     )
     add("--resume", action="store_true", help="go on with the run in DIR; give the same flags as before")
     add("--overwrite", action="store_true", help="replace the run in DIR")
-    shared = "warmup, weight_decay, max_grad_norm, dropout, vocab_size"
+    shared = "warmup, weight_decay, max_grad_norm, dropout, vocab_size, optimizer"
     add(
         "--set", action="extend", nargs="+", metavar="KEY=VALUE", help=f"an objective's settings, or {shared}"
     )

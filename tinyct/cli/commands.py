@@ -7,8 +7,8 @@ import tinyct
 from tinyct.backend import launch
 from tinyct.cli.common import check_out, load, pairs, reading, report
 from tinyct.io.npy import write_rows
-from tinyct.io.reader import Source, read_texts
 from tinyct.objectives import OBJECTIVES
+from tinyct.tasks.data import load_inputs
 from tinyct.tasks.demo import run_demo
 from tinyct.tasks.info import describe
 from tinyct.tasks.settings import values
@@ -51,7 +51,7 @@ def objectives(as_json: bool = False) -> None:
 
 
 def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> None:
-    """Train an encoder on your text, from a checkpoint or from scratch."""
+    """Train an encoder on your text or images, from a checkpoint or from scratch."""
     settings = {key.replace("-", "_"): value for key, value in pairs("--set", set).items()}
     if "plot" in arguments:
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
@@ -72,9 +72,10 @@ def encode(
     as_json: bool = False,
     **flags: Any,
 ) -> None:
-    """Write one vector for each row of a file."""
+    """Write one vector for each row of a file, or each image."""
     check_out(out, overwrite)
-    encoder, texts = load(model, flags), read_texts(Source(file, **reading(flags)))
+    encoder = load(model, flags)
+    texts = load_inputs(encoder, file, **reading(flags))
     width = encoder.get_sentence_embedding_dimension()
     rows = write_rows(out, track(encoder.stream(texts, batch_size, normalize, prompt, long), True), width)
     report(as_json, {"out": out, "rows": rows, "width": width})

@@ -6,18 +6,16 @@ from tinyct.cli.common import load, reading, report
 from tinyct.io.choices import read_choices
 from tinyct.io.documents import read_documents
 from tinyct.io.reader import Source, read_inputs
+from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
 from tinyct.tasks import blanks, classifying
+from tinyct.tasks.data import load_inputs
 
 
 def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     """Print each row's label or answer, and its probability; with CogLTX, also the blocks that it read."""
-    encoder, source = load(model, flags), Source(file, **reading(flags))
-    stated = 2 if "span" in encoder.heads else classifying.classifier_of(encoder).facts.get("tinyct_texts")
-    count = stated or 1 + (len(source.column) > 1)
-    if classifying.is_reasoner(encoder):
-        rows: Any = read_documents(source, count)
-    else:
-        rows = read_choices(source, labelled=False) if count > 2 else read_inputs(source, count)
+    encoder = load(model, flags)
+    rows = (load_inputs if encoder.kind == IMAGES else _rows)(encoder, file, **reading(flags))
     found = classifying.predictions(encoder, rows)
     if as_json:
         report(True, [_as_dict(each) for each in found])
@@ -26,13 +24,22 @@ def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
         report(False, None, [f"{each.label}  {each.score:.4f}", *read])
 
 
+def _rows(encoder: Encoder, path: str, **reading: Any) -> Any:
+    source = Source(path, **reading)
+    stated = 2 if "span" in encoder.heads else classifying.classifier_of(encoder).facts.get("tinyct_texts")
+    count = stated or 1 + (len(source.column) > 1)
+    if classifying.is_reasoner(encoder):
+        return read_documents(source, count)
+    return read_choices(source, labelled=False) if count > 2 else read_inputs(source, count)
+
+
 def _as_dict(found: classifying.Prediction) -> dict[str, Any]:
     *usual, (_, blocks) = found._asdict().items()
     return dict(usual) | ({"blocks": [block._asdict() for block in blocks]} if blocks else {})
 
 
 def classify(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
-    """A classifier's accuracy on labelled texts, pairs or choices (0 to 100)."""
+    """A classifier's accuracy on labelled texts, pairs, choices or images (0 to 100)."""
     report(as_json, classifying.evaluate_classifier(load(model, flags), file, **reading(flags)))
 
 

@@ -4,16 +4,18 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tinyct import backend
 from tinyct.cli.common import check_out, fields, load, reading, report
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.reader import Source, read_texts
+from tinyct.io.folder import Folder
+from tinyct.io.pictures import holds_pictures
+from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
 from tinyct.tasks import explore, probing
-from tinyct.tasks.data import load_examples
+from tinyct.tasks.data import load_examples, load_inputs, load_pictures
 from tinyct.tasks.plot import check_picture, plot_map
 from tinyct.tasks.retrieval import evaluate_retrieval
+from tinyct.tasks.search import FILE as INDEX_FILE
 from tinyct.tasks.search import Index
 from tinyct.tasks.sts import evaluate_sts
 from tinyct.tasks.vectors import embed
@@ -31,11 +33,11 @@ def retrieval(model: str, file: str, as_json: bool = False, **flags: Any) -> Non
 
 def probe(model: str, train: str, test: str, as_json: bool = False, **flags: Any) -> None:
     """Accuracy (0 to 100) of a linear classifier and of nearest neighbours on the frozen vectors."""
-    sets = [[*zip(*load_examples(file, ("labelled text",), **reading(flags)))] for file in (train, test)]
+    sets = [[*zip(*_labelled(file, **reading(flags)))] for file in (train, test)]
     (train_texts, train_labels), (test_texts, test_labels) = sets
     probing.count_classes(train_labels)
-    vectors = embed(load(model, flags), train_texts + test_texts, progress=True, unit=False)
-    known, unknown = np.split(vectors, [len(train_texts)])
+    encoder = load(model, flags)
+    known, unknown = (embed(encoder, x, progress=True, unit=False) for x in (train_texts, test_texts))
     with backend.threads(flags.get("threads")):
         report(as_json, probing.probe(known, train_labels, unknown, test_labels))
 
@@ -45,7 +47,7 @@ def index(
 ) -> None:
     """Save a file's texts with their vectors, so that `search` need not encode them again."""
     check_out(out, overwrite, folder=True)
-    made = _index_of(model, file, flags)
+    made = _index_of(load(model, flags), file, flags)
     made.save(out)
     report(as_json, {"out": out, "rows": len(made)})
 
@@ -53,12 +55,16 @@ def index(
 def search(model: str, file: str, query: str, top: int = 10, as_json: bool = False, **flags: Any) -> None:
     """Print the rows of a file or a saved index that are nearest to a query: cosine, row from 0, text."""
     check_count("--top", top, 1)
-    if not os.path.isdir(os.path.expanduser(file)):
-        hits = _index_of(model, file, flags).search(query, top)
+    encoder, is_folder = load(model, flags), os.path.isdir(os.path.expanduser(file))
+    wanted: Any = query
+    if encoder.kind == IMAGES:  # a bad query shows before the wait
+        wanted = _picture(query, file)
+    if not is_folder or (encoder.kind == IMAGES and not Folder.open(file).has(INDEX_FILE)):
+        hits = _index_of(encoder, file, flags).search(wanted, top)
     elif unused := [*reading(flags)]:
         raise TinyctError(f"--{unused[0]} says how to read a file, and {file} is a folder")
     else:
-        hits = Index.load(file, encoder=load(model, flags)).search(query, top)
+        hits = Index.load(file, encoder=encoder).search(wanted, top)
     report(as_json, [hit._asdict() for hit in hits], [f"{h.score:.4f}  {h.row}  {h.text}" for h in hits])
 
 
@@ -113,7 +119,24 @@ def map(
     report(as_json, {"out": out, "rows": drawn, "points": points.tolist()}, [f"{out}: {title}"])
 
 
-def _index_of(model: str, file: str, flags: dict[str, Any]) -> Index:
-    made = Index(load(model, flags))
-    made.add(read_texts(Source(file, **reading(flags))), progress=True)
+def _index_of(encoder: Encoder, file: str, flags: dict[str, Any]) -> Index:
+    made = Index(encoder)
+    made.add(load_inputs(encoder, file, **reading(flags)), progress=True)
     return made
+
+
+def _labelled(file: str, **reading: Any) -> list[tuple[Any, ...]]:
+    if holds_pictures(file):
+        return [(picture, picture.label) for picture in load_pictures(file, True, **reading)]
+    return load_examples(file, ("labelled text",), **reading)
+
+
+def _picture(query: str, file: str) -> Any:
+    """The one picture at a path, or a row of the file."""
+    is_row = query.isdecimal() and not os.path.exists(query)
+    pictures = load_pictures(file if is_row else query)
+    if int(query) >= len(pictures) if is_row else len(pictures) > 1:
+        raise TinyctError(f"the query should be one picture, or the number of a row from 0, not {query}")
+    picture = pictures[int(query) if is_row else 0]
+    picture.read(1)
+    return picture

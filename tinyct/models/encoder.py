@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
 from tinyct.models.bilm import BiLM
 from tinyct.models.checkpoint import Origin, new_body, new_head
-from tinyct.models.families import BERT, TRANSFORMER, Family, sized
+from tinyct.models.families import BERT, IMAGES_TYPE, TRANSFORMER, Family, sized
 from tinyct.models.pooling import Dense, Normalize, Pooling
 from tinyct.models.sentence_folder import read_encoder, write_encoder
 from tinyct.nn.batch import Batch, offsets_of
@@ -28,6 +29,7 @@ from tinyct.text.tokenizer import Tokenizer, check_text
 from tinyct.text.truncation import Truncation
 
 WINDOW = 4096  # texts tokenised at a time
+LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
 # Enough to fill the matrix units; on a CPU, no more than its cache.
 BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 
@@ -74,14 +76,26 @@ class Encoder(Module):
         folder = Folder.open(
             name_or_folder, revision=revision, local_files_only=local_files_only, progress=progress
         )
-        return cls(**read_encoder(folder), threads=threads, precision=precision).to(device)
+        return cls.from_folder(folder, threads=threads, precision=precision).to(device)
+
+    @classmethod
+    def from_folder(cls, folder: Folder, **computing: Any) -> "Encoder":
+        config = folder.json("config.json", None)
+        if isinstance(config, dict) and config.get("model_type") == IMAGES_TYPE:
+            from tinyct.models.image_encoder import ImageEncoder  # which is built on this class
+
+            return ImageEncoder.from_folder(folder, **computing)
+        return cls(**read_encoder(folder), **computing)
 
     def save(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:
         """Write a folder, atomically, that transformers and sentence-transformers open too."""
         if dtype not in ("float32", "float16"):
             raise TinyctError(f"dtype is 'float32' or 'float16', not {dtype!r}")
         with write_folder(path) as staging:
-            write_encoder(self, staging, dtype)
+            self.write(staging, dtype)
+
+    def write(self, directory: Path, dtype: str = "float32") -> None:
+        write_encoder(self, directory, dtype)
 
     def embed(self, batch: Batch, prompt_length: int = 0, pooling: Pooling | None = None) -> Tensor:
         """(N, D), in float32 whatever the precision within."""
@@ -198,8 +212,9 @@ class Encoder(Module):
         batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
         while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
             row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
-            with backend.threads(self.threads), no_grad():
-                batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device], size)
+            batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device], size)
+            is_light = self.device == "cpu" and sum(map(size, row_of)) <= LIGHT_TOKENS
+            with backend.threads(self.threads), backend.light(is_light), no_grad():
                 results = backend.share_out(lambda batch: run(batch).data, batches, self.device)
             rows = np.concatenate([*map(backend.to_host, results)])
             yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
@@ -219,8 +234,8 @@ class Encoder(Module):
 
     def attention_weights(self, text: str) -> np.ndarray:
         """(layers, heads, L, L) for the L tokens of a text: how much each, by row, attends to each."""
-        if self.origin.family.kind != TRANSFORMER:
-            raise TinyctError(f"this model is {self.origin.family.kind}, and has no attention")
+        if self.kind != TRANSFORMER:
+            raise TinyctError(f"this model is {self.kind}, and has no attention")
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
             weights = self.transformer.attention_weights(Batch.pack([tokenize(text)]))
         return np.stack([backend.to_host(layer) for layer in weights])
@@ -248,6 +263,10 @@ class Encoder(Module):
         stated: Any = self.origin.config.get("eos_token_id")
         known = self.transformer.config.causal and stated in range(self.tokenizer.vocab_size)
         return int(stated) if known else Truncation(self.tokenizer, self.max_seq_length)("")[-1]
+
+    @property
+    def kind(self) -> str:
+        return self.origin.family.kind
 
     @property
     def dtype(self) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tinyct.nn.config import Config
 
 KINDS = TRANSFORMER, VECTORS, BILM = "a Transformer", "word vectors", "ELMo"
+IMAGES, IMAGES_TYPE = "an image encoder", "tinyct-images"  # of no family: see image_encoder.py
 
 
 class Head(NamedTuple):

@@ -1,12 +1,15 @@
 """One file for each paper."""
 
 from tinyct.objectives.albert import ALBERT
+from tinyct.objectives.amdim import AMDIM
 from tinyct.objectives.base import Objective
 from tinyct.objectives.bert import BERT
+from tinyct.objectives.byol import BYOL
 from tinyct.objectives.classify import Classify
 from tinyct.objectives.clustering import Clustering
 from tinyct.objectives.cogltx import CogLTX
 from tinyct.objectives.consert import ConSERT
+from tinyct.objectives.cpc import CPC
 from tinyct.objectives.electra import ELECTRA
 from tinyct.objectives.elmo import ELMo
 from tinyct.objectives.ernie import ERNIE
@@ -15,9 +18,12 @@ from tinyct.objectives.ernie_entities import ERNIEEntities
 from tinyct.objectives.glove import GloVe
 from tinyct.objectives.gpt import GPT
 from tinyct.objectives.instance import Instance
+from tinyct.objectives.moco import MoCo
 from tinyct.objectives.roberta import RoBERTa
 from tinyct.objectives.sbert import SBERTClassify, SBERTRegress, SBERTTriplet
 from tinyct.objectives.seq2seq import Seq2Seq
+from tinyct.objectives.simclr import SimCLR
+from tinyct.objectives.simclr2 import SimCLR2
 from tinyct.objectives.simcse import SimCSE, SupervisedSimCSE
 from tinyct.objectives.similarity import Similarity
 from tinyct.objectives.spanbert import SpanBERT
@@ -25,6 +31,7 @@ from tinyct.objectives.structbert import StructBERT
 from tinyct.objectives.t5 import T5
 from tinyct.objectives.word2vec import CBOW, SkipGram
 from tinyct.objectives.xlnet import XLNet
+from tinyct.objectives.yadim import YADIM
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "simcse": SimCSE,
@@ -55,4 +62,11 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "glove": GloVe,
     "elmo": ELMo,
     "cogltx": CogLTX,
+    "simclr": SimCLR,
+    "simclr2": SimCLR2,
+    "moco": MoCo,
+    "byol": BYOL,
+    "cpc": CPC,
+    "amdim": AMDIM,
+    "yadim": YADIM,
 }

@@ -14,7 +14,6 @@ from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
 from tinyct.text.tokenizer import Tokenizer
-from tinyct.text.truncation import Truncation
 
 
 class Example(NamedTuple):
@@ -47,7 +46,7 @@ class Context:
     """What an objective is set up with."""
 
     encoder: Encoder
-    tokenize: Truncation  # text -> ids, cut to the run's max_length
+    tokenize: Any  # a Truncation: text -> ids, cut to the run's max_length. None for images.
     init: Init  # the starting weights of new layers
     examples: Sequence[Any]
     corpus: Any = None  # that they are windows of, in pretraining
@@ -91,7 +90,7 @@ class Objective(Module):
 
     def usual_lr(self, scratch: bool) -> float:
         """Only a trained Transformer needs a gentle rate."""
-        is_trained = not scratch and self.encoder.origin.family.kind == TRANSFORMER
+        is_trained = not scratch and self.encoder.kind == TRANSFORMER
         return self.usual().lr if is_trained else 0.128 / self.encoder.transformer.config.width
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:

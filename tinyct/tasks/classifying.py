@@ -1,4 +1,4 @@
-"""Label texts, or pairs of them, with a model's classifier."""
+"""Label texts, pairs of them or images with a model's classifier."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,9 +8,11 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError, warn
 from tinyct.io.documents import listed_documents
+from tinyct.io.pictures import pictures_of
 from tinyct.models.encoder import Encoder, each_text
+from tinyct.models.image_encoder import ImageEncoder
 from tinyct.nn.batch import Batch
-from tinyct.tasks.data import load_examples
+from tinyct.tasks.data import load_examples, load_pictures
 from tinyct.tasks.metrics import softmax
 from tinyct.tasks.reasoning import Prediction, evaluate_reasoner, is_reasoner, reason
 from tinyct.text.long import Shortening
@@ -34,6 +36,12 @@ def predict(encoder: Encoder, texts: Iterable[Any]) -> list[Prediction]:
 
 
 def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
+    if isinstance(encoder, ImageEncoder):
+        if "classifier" not in encoder.heads:
+            raise TinyctError("this model has no classifier: train one with simclr2 and task=finetune")
+        for x in encoder.each(encoder.logits, pictures_of(texts)):
+            yield from _likeliest(softmax(x), encoder.labels)
+        return
     if is_reasoner(encoder):
         rows = [texts] if isinstance(texts, dict) else each_text(texts)
         yield from reason(encoder, listed_documents(rows, labelled=False))
@@ -64,16 +72,24 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
                 x = (1 + np.tanh(x / 2)) / 2  # the sigmoid
             elif problem != "regression":
                 x = softmax(x)
-            for row, best in zip(x.tolist(), x.argmax(axis=1)):
-                yield Prediction(head.labels[best], row[best], dict(zip(head.labels, row)))
+            yield from _likeliest(x, head.labels)
+
+
+def _likeliest(scores: np.ndarray, labels: list[str]) -> Iterator[Prediction]:
+    for row, best in zip(scores.tolist(), scores.argmax(axis=1)):
+        yield Prediction(labels[best], row[best], dict(zip(labels, row)))
 
 
 def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str, float]:
-    """Accuracy, 0 to 100, on labelled texts, pairs or choices."""
+    """Accuracy, 0 to 100, on labelled texts, pairs, choices or images."""
     if is_reasoner(encoder):
         return evaluate_reasoner(encoder, data, **reading)
-    head = classifier_of(encoder)
-    rows = load_examples(data, LAYOUTS.get(head.facts.get("tinyct_texts"), ("choice",)), **reading)
+    if isinstance(encoder, ImageEncoder):
+        head: Any = encoder
+        rows: list[Any] = [(picture, picture.label) for picture in load_pictures(data, True, **reading)]
+    else:
+        head = classifier_of(encoder)
+        rows = load_examples(data, LAYOUTS.get(head.facts.get("tinyct_texts"), ("choice",)), **reading)
     # A file may number the labels that a checkpoint names, or write them in another case.
     known = (
         {str(n): label for n, label in enumerate(head.labels)}
@@ -84,8 +100,8 @@ def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str
     gold = [row[-1] if row[-1] in head.labels else known.get(row[-1].lower()) for row in rows]
     if not rows:
         raise TinyctError("there are no labelled rows to evaluate on")
-    if unknown := gold.count(None):
+    if (unknown := gold.count(None)) and head.labels:
         example = rows[gold.index(None)][-1]
         warn(f"{unknown:,} of {len(rows):,} rows have a label that the model lacks, such as {example!r}")
-    found = predictions(encoder, (row[:-1] for row in rows))
+    found = predictions(encoder, (row[0] if head is encoder else row[:-1] for row in rows))
     return {"accuracy": 100 * float(np.mean([guess.label == label for guess, label in zip(found, gold)]))}

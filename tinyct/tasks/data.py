@@ -11,7 +11,10 @@ from tinyct.errors import TinyctError, warn
 from tinyct.io.choices import listed_choices, read_choices
 from tinyct.io.documents import LongExample, listed_documents, read_documents
 from tinyct.io.layouts import Layout, check_labels, narrowest_first
-from tinyct.io.reader import Source, read_examples
+from tinyct.io.pictures import Pictures, holds_pictures, pictures_of
+from tinyct.io.reader import Source, read_examples, read_texts
+from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
 
 
 def is_file(data: Any) -> bool:
@@ -45,6 +48,31 @@ def load_documents(data: Any, **reading: Any) -> list[LongExample]:
         raise TinyctError(f"{name}: there should be examples, all with a label or all with an answer")
     check_labels(name, (example.label or "" for example in found))
     return found
+
+
+def load_pictures(data: Any, labelled: bool = False, **reading: Any) -> Pictures:
+    if flags := [flag for flag, value in reading.items() if value not in (None, ())]:
+        raise TinyctError(f"{flags[0]} says how to read a file of text, and the data is images")
+    pictures = pictures_of(data)
+    if labelled and (bare := [picture for picture in pictures if not picture.label]):
+        how = "give each class a subfolder, or the .npz an array named labels"
+        raise TinyctError(
+            f"{len(bare):,} of {len(pictures):,} images have no label, such as {bare[0]}: {how}"
+        )
+    return pictures
+
+
+def load_inputs(encoder: Encoder, path: str, **reading: Any) -> Iterable[str]:
+    """What a model reads, one for each row of a file: texts or pictures."""
+    check_reads(encoder, holds_pictures(path), path)
+    return load_pictures(path, **reading) if encoder.kind == IMAGES else read_texts(Source(path, **reading))
+
+
+def check_reads(encoder: Encoder, pictures: bool, name: str) -> None:
+    if pictures and encoder.kind != IMAGES:
+        raise TinyctError(f"this model reads text, and {name} is images or a folder")
+    if not pictures and encoder.kind == IMAGES:
+        raise TinyctError(f"this model reads images, and {name} is no picture, folder, .npz or .npy")
 
 
 def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]:

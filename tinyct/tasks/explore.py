@@ -1,4 +1,4 @@
-"""Exploring a file of texts: its clusters, its outliers and its map, judged by its labels if it has any."""
+"""The clusters, outliers and map of a file of texts or images, judged by its labels if it has any."""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +9,11 @@ import numpy as np
 from tinyct import backend
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.layouts import as_label, check_labels
+from tinyct.io.pictures import holds_pictures
 from tinyct.io.reader import Source, read_labelled
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.clustering import check_clusters, kmeans, typical_rows
+from tinyct.tasks.data import load_pictures
 from tinyct.tasks.metrics import auroc, nmi
 from tinyct.tasks.outliers import odd_labels, outlier_scores, threshold
 from tinyct.tasks.projection import pca, tsne
@@ -32,7 +34,10 @@ class Rows(NamedTuple):
     @classmethod
     def read(cls, path: str, **reading: Any) -> "Rows":
         source = Source(path, **reading)
-        rows = [*read_labelled(source)]
+        if holds_pictures(path):
+            rows: list[Any] = [(picture, picture.label) for picture in load_pictures(path, **reading)]
+        else:
+            rows = [*read_labelled(source)]
         if len(rows) < 2:
             raise source.error(f"this needs at least two rows, not {len(rows)}")
         texts, labels = map(list, zip(*rows))
@@ -85,7 +90,7 @@ def outliers(
     vectors = embed(encoder, rows.texts + (normal.texts if normal else []), progress=True)
     own, usual = np.split(vectors, [len(rows.texts)])
     with backend.threads(encoder.threads):
-        apart = normal and normal.texts != rows.texts  # or else each row would be its own neighbour
+        apart = normal and not np.array_equal(own, usual)  # or else each row would be its own neighbour
         scores = outlier_scores(own, usual if apart else None, neighbours=neighbours)
         limit = threshold(usual, neighbours) if normal else None
     worst = np.argsort(-scores, kind="stable")[:top].tolist()

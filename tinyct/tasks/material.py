@@ -1,10 +1,11 @@
-"""What a run learns from and is evaluated on: rows of texts and labels, or prose."""
+"""What a run learns from and is evaluated on: rows of texts and labels, prose, or images."""
 
 import contextlib
 import functools
 import hashlib
 import itertools
 import json
+import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,20 +14,45 @@ from typing import Any
 
 from tinyct.errors import TinyctError, TinyctWarning, warn
 from tinyct.io.layouts import LAYOUTS
+from tinyct.io.pictures import holds_pictures
 from tinyct.io.prose import DOCUMENT, Line, Pair, from_items, read_prose
 from tinyct.io.source import Source
+from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
 from tinyct.objectives import GPT, Classify, CogLTX, Objective
 from tinyct.objectives.base import Example
 from tinyct.objectives.pretraining import OnProse, Pretraining
 from tinyct.tasks import sts
 from tinyct.tasks.classifying import evaluate_classifier
-from tinyct.tasks.data import is_file, load_documents, load_examples, load_scored_pairs
+from tinyct.tasks.data import is_file, load_documents, load_examples, load_pictures, load_scored_pairs
 from tinyct.tasks.held_out import evaluate_pretraining
+from tinyct.tasks.probing import probe_halves
 from tinyct.tasks.reasoning import evaluate_reasoner
 from tinyct.text.corpus import PREFIX, Corpus, Prose
 from tinyct.text.tokenizer import Tokenizer
+from tinyct.text.truncation import Truncation
 from tinyct.training import state
 from tinyct.training.ranks import Ranks
+from tinyct.vision.geometry import squares
+
+
+class Images:
+    def __init__(self, objective: Objective, data: Any, reading: dict[str, Any]) -> None:
+        self.pictures = load_pictures(data, objective.accepts() == ("labelled image",), **reading)
+        if len(self.pictures) < 2:
+            raise TinyctError("training needs at least two images")
+        self.fingerprint = ""  # known once they are read
+
+    def texts(self) -> Iterator[str]:
+        return iter(self.pictures)
+
+    @contextlib.contextmanager
+    def read_by(self, encoder: Encoder, side: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+        pixels, labels = squares(self.pictures, side), [picture.label for picture in self.pictures]
+        digest = hashlib.sha256(pixels.data)
+        digest.update(json.dumps(labels).encode())
+        self.fingerprint = f"{len(pixels)} images ({digest.hexdigest()[:12]})"
+        yield None, [*map(Example, pixels, labels)], None
 
 
 class Rows:
@@ -50,8 +76,10 @@ class Rows:
         return (text for row in self.rows for text in row.texts)
 
     @contextlib.contextmanager
-    def examples(self, tokenizer: Tokenizer, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
-        yield self.rows, None
+    def read_by(self, encoder: Encoder, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+        """How to tokenise, the examples, and the corpus that they are cut from."""
+        with Truncation(encoder.tokenizer, length) as tokenize:
+            yield tokenize, self.rows, None
 
 
 class Text:
@@ -75,6 +103,12 @@ class Text:
 
     def texts(self) -> Iterator[str]:
         return (line.text for line in self.prose)
+
+    @contextlib.contextmanager
+    def read_by(self, encoder: Encoder, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+        tokenizer = encoder.tokenizer
+        with Truncation(tokenizer, length) as tokenize, self.examples(tokenizer, length, out, ranks) as found:
+            yield tokenize, *found
 
     @contextlib.contextmanager
     def examples(self, tokenizer: Tokenizer, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
@@ -114,7 +148,11 @@ def _more(kind: str, path: str) -> Iterator[Line | Pair]:
         yield item
 
 
-def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> Rows | Text:
+def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> Rows | Text | Images:
+    if IMAGES in objective.kinds:
+        return Images(objective, data, reading)
+    if is_file(data) and os.path.isfile(data) and holds_pictures(data):
+        raise TinyctError(f"{data} holds images, and this objective reads text: for images, take simclr")
     if isinstance(objective, OnProse) and "prose" in objective.accepts():
         return Text(objective, data, reading)
     return Rows(objective, data, reading)
@@ -122,6 +160,10 @@ def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> R
 
 def load_evaluation(objective: Objective, data: Any) -> Callable[[], dict[str, float]]:
     """Scored pairs; or, for a classifier or for pretraining, held-out data of its own kind."""
+    if IMAGES in objective.kinds:
+        pictures = load_pictures(data, labelled=True)
+        score = evaluate_classifier if getattr(objective, "task", "pretrain") != "pretrain" else probe_halves
+        return _repeated(lambda: score(objective.encoder, pictures))
     try:
         if isinstance(objective, CogLTX):
             documents = load_documents(data)

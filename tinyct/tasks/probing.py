@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinyct.errors import TinyctError, warn
+from tinyct.models.encoder import Encoder
 from tinyct.tasks.lbfgs import minimise
 from tinyct.tasks.metrics import number_classes
 from tinyct.tasks.neighbours import nearest
@@ -35,6 +36,13 @@ def probe(
         )
     guesses = {"linear": linear(train, known, test), "knn": knn(train, known, test)}
     return {name: 100 * float(np.mean(guess == truth)) for name, guess in guesses.items()}
+
+
+def probe_halves(encoder: Encoder, pictures: Sequence[Any]) -> dict[str, float]:
+    """Fit to every second picture of each class, and score on the others."""
+    order = sorted(pictures, key=lambda picture: picture.label)
+    x, labels = encoder.encode(order), [picture.label for picture in order]
+    return probe(x[::2], labels[::2], x[1::2], labels[1::2])
 
 
 def count_classes(labels: Sequence[Hashable]) -> int:

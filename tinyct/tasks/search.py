@@ -1,4 +1,4 @@
-"""Search: embed the texts once, then rank them by their cosine with a query."""
+"""Search: embed the texts, or images, once, then rank them by their cosine with a query."""
 
 import hashlib
 import os
@@ -11,10 +11,11 @@ from tinyct import backend
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
 from tinyct.io.packed import PackedTexts
+from tinyct.io.pictures import Picture, pictures_of
 from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
 from tinyct.models.encoder import Encoder, each_text
-from tinyct.models.sentence_folder import read_encoder, write_encoder
+from tinyct.models.image_encoder import ImageEncoder
 from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.vectors import DOCUMENT, QUERY, embed
 from tinyct.text.tokenizer import check_text
@@ -48,15 +49,15 @@ class Index:
     def add(self, texts: str | Iterable[str], *, progress: bool = False) -> None:
         """Adding to a loaded index reads all of it into memory."""
         self._check_encoder()
-        texts = [check_text(text) for text in each_text(texts)]
+        texts = self._inputs(texts)
         vectors = embed(self.encoder, texts, progress, role=DOCUMENT)
         if isinstance(self._texts, PackedTexts):
             self._texts = self._read(range(len(self)))
             self._rows = {text: row for row, text in enumerate(self._texts)}
-        if known := [n for n, text in enumerate(texts) if text in self._rows]:
+        if known := [n for n, x in enumerate(texts) if x in self._rows and not isinstance(x, Picture)]:
             vectors[known] = self._vectors()[[self._rows[texts[n]] for n in known]]
-        self._rows.update((text, row) for row, text in enumerate(texts, len(self)))
-        self._texts += texts
+        self._rows.update((str(text), row) for row, text in enumerate(texts, len(self)))
+        self._texts += map(str, texts)  # of a picture, only its name
         self._parts.append(vectors)
 
     @overload
@@ -66,10 +67,9 @@ class Index:
     def search(self, query: str | Iterable[str], top: int = 10) -> list[Hit] | list[list[Hit]]:
         """The `top` nearest texts, best first; ties go by row. Many queries give a list for each."""
         top = check_count("top", top, 1)
-        hits = self._rank(
-            embed(self.encoder, [check_text(text) for text in each_text(query)], role=QUERY), top
-        )
-        return hits[0] if isinstance(query, str) else hits
+        queries = self._inputs(query)
+        hits = self._rank(embed(self.encoder, queries, role=QUERY), top)
+        return hits[0] if getattr(queries, "single", isinstance(query, str)) else hits
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one folder with the texts, their vectors and the encoder that they belong to."""
@@ -99,7 +99,7 @@ class Index:
             raise
         except (KeyError, ValueError) as error:
             raise TinyctError(f"{file} is damaged: {error!r:.80}") from error
-        saved = Encoder(**read_encoder(folder.sub("encoder")), threads=threads)
+        saved = Encoder.from_folder(folder.sub("encoder"), threads=threads)
         width = saved.get_sentence_embedding_dimension()
         if not texts.is_whole() or (vectors.dtype, vectors.shape) != (np.float32, (len(texts), width)):
             raise TinyctError(f"{file} is damaged: its vectors do not match its texts and its encoder")
@@ -112,6 +112,11 @@ class Index:
         index._check_encoder()
         index._texts, index._parts = texts, [vectors]
         return index
+
+    def _inputs(self, given: Any) -> Any:
+        if isinstance(self.encoder, ImageEncoder):
+            return pictures_of(given)
+        return [check_text(text) for text in each_text(given)]
 
     def _rank(self, queries: np.ndarray, top: int) -> list[list[Hit]]:
         self._check_encoder()
@@ -146,17 +151,20 @@ def write_index(
     arrays = {"vectors": vectors, "texts": texts.data, "offsets": texts.offsets}
     with write_folder(path) as staging:
         (staging / "encoder").mkdir()
-        write_encoder(encoder, staging / "encoder")
+        encoder.write(staging / "encoder")
         write_safetensors(staging / FILE, arrays, {"tinyct_format": str(FORMAT)})
 
 
 def _identity(encoder: Encoder, samples: int | None = None) -> Any:
     """What decides an encoder's vectors: its settings, and its weights or evenly spaced samples of each."""
-    flat = [p.data.ravel() for part in (encoder.transformer, *encoder.layers) for p in part.parameters()]
+    parts = [encoder.network] if isinstance(encoder, ImageEncoder) else [encoder.transformer, *encoder.layers]
+    flat = [x.ravel() for part in parts for x in part.state_dict().values()]
     values = [x[:: max(1, len(x) // samples)] for x in flat] if samples else flat
     weights = backend.to_host(backend.array_module(flat[0]).concatenate(values)).astype(
         np.float32, copy=False
     )
+    if isinstance(encoder, ImageEncoder):
+        return hashlib.sha256(weights.data).digest(), encoder.shape
     reading = encoder.tokenizer.encode("Café, 狗 and 42 dogs"), encoder.max_seq_length, dict(encoder.prompts)
     pooling = tuple(encoder.pooling.modes), encoder.pooling.include_prompt, encoder.default_prompt_name
     return hashlib.sha256(weights.data).digest(), reading, pooling

@@ -7,9 +7,12 @@ from typing import Any
 from tinyct import backend
 from tinyct.errors import TinyctError
 from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
 from tinyct.models.heads import HEADS
+from tinyct.models.image_encoder import ImageEncoder, check_precision
 from tinyct.objectives import OBJECTIVES, Objective
 from tinyct.tasks import settings as by_name
+from tinyct.training.optim import OPTIMIZERS
 
 
 @dataclasses.dataclass
@@ -21,13 +24,26 @@ class Shared:
     max_grad_norm: float = 1.0
     dropout: float | None = None  # in place of the model's own rates
     vocab_size: int | None = None  # from scratch only
+    optimizer: str = "adamw"
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None and value < 0:
+            if isinstance(value, int | float) and value < 0:
                 raise TinyctError(f"{name} should be at least 0, not {value}")
         if (self.warmup or 0) > 1 or (self.dropout or 0) >= 1:
             raise TinyctError("warmup is a share of the steps, at most 1, and dropout a rate below 1")
+        self.optimizer = self.optimizer.lower()
+        if self.optimizer not in OPTIMIZERS:
+            raise TinyctError(f"optimizer is one of {', '.join(OPTIMIZERS)}, not {self.optimizer!r}")
+
+    def rates(self, objective: Objective, scratch: bool, batch_size: int) -> tuple[float, float]:
+        """The usual learning rate; and the weight decay."""
+        _, lr, decay = OPTIMIZERS[self.optimizer]
+        if self.optimizer == "adamw":
+            lr, decay = objective.usual_lr(scratch), objective.usual().weight_decay
+        else:
+            lr *= batch_size / 256
+        return lr, decay if self.weight_decay is None else self.weight_decay
 
 
 def configure(objective: Any, settings: Mapping[str, Any]) -> tuple[Objective, Shared]:
@@ -40,7 +56,8 @@ def configure(objective: Any, settings: Mapping[str, Any]) -> tuple[Objective, S
         if name not in known:
             raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {', '.join(known)}")
     own, shared = by_name.take(kind, settings), Shared(**by_name.take(Shared, settings))
-    if kind.descends and (unused := sorted(settings.keys() & {"weight_decay", "max_grad_norm", "dropout"})):
+    lacks = {"weight_decay", "max_grad_norm", "dropout", "optimizer"} if kind.descends else set()
+    if unused := sorted(settings.keys() & ({"dropout", "vocab_size"} if IMAGES in kind.kinds else lacks)):
         raise TinyctError(f"{kind.__name__} has no {unused[0]}")
     if not isinstance(objective, Objective):
         return kind(**own), shared
@@ -49,8 +66,27 @@ def configure(objective: Any, settings: Mapping[str, Any]) -> tuple[Objective, S
 
 
 def check_kind(objective: Objective, encoder: Encoder) -> None:
-    if (kind := encoder.origin.family.kind) not in objective.kinds:
+    if (kind := encoder.kind) not in objective.kinds:
         raise TinyctError(f"this model is {kind}, and the objective needs {' or '.join(objective.kinds)}")
+
+
+def choose_length(encoder: Encoder, given: int | None, usual: int) -> int:
+    """The tokens in a sequence, or the side of an image."""
+    if isinstance(encoder, ImageEncoder):
+        if given is not None:
+            raise TinyctError("max_length counts tokens: for images, set side")
+        return encoder.shape.side
+    length, longest = given or min(encoder.max_seq_length, usual), encoder.transformer.config.longest
+    if length > longest:
+        raise TinyctError(f"max_length {length} is more than the model's {longest} positions")
+    return length
+
+
+def describe(encoder: Encoder) -> dict[str, Any]:
+    """What a resumed run must find unchanged in its model."""
+    config = encoder.shape if isinstance(encoder, ImageEncoder) else encoder.transformer.config
+    facts = {f"the model's {name}": value for name, value in dataclasses.asdict(config).items()}
+    return facts if encoder.kind == IMAGES else facts | {"pooling": encoder.pooling.modes}
 
 
 def adapt(
@@ -58,6 +94,8 @@ def adapt(
 ) -> None:
     """Change what the caller asked to have changed, once it is known that all of it can be."""
     backend.working_dtype(precision or encoder.precision, device or encoder.device)
+    if encoder.kind == IMAGES:
+        check_precision(precision or "float32")
     if pooling is not None:
         chosen = dataclasses.replace(
             encoder.pooling, modes=by_name.convert("pooling", pooling, tuple[str, ...])
@@ -74,5 +112,5 @@ def drop_unused_heads(objective: Objective) -> None:
     heads, own = objective.encoder.heads, [x for x in vars(objective).values() if x is not objective.encoder]
     held = {id(x) for each in own for x in (each.values() if isinstance(each, dict) else [each])}
     objective.encoder.heads = {
-        kind: heads[kind] for kind in HEADS if kind in heads and id(heads[kind]) in held
+        kind: heads[kind] for kind in ("first", *HEADS) if kind in heads and id(heads[kind]) in held
     }

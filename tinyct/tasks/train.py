@@ -17,8 +17,7 @@ from tinyct.objectives.base import Context, Objective
 from tinyct.tasks import settings as by_name
 from tinyct.tasks.material import load_evaluation, load_material
 from tinyct.tasks.plot import check_picture, plot_history
-from tinyct.tasks.start import adapt, check_kind, configure, drop_unused_heads
-from tinyct.text.truncation import Truncation
+from tinyct.tasks.start import adapt, check_kind, choose_length, configure, describe, drop_unused_heads
 from tinyct.training.ranks import joined
 from tinyct.training.run import Record, Run, find_state
 from tinyct.training.trainer import Plan, Trainer
@@ -108,36 +107,33 @@ def train(
             length = max_length or max(usual.max_length, 128)
             encoder = objective.new_model(material.texts(), size, vocab_size, length, seed)
         check_kind(objective, encoder)
-        config = encoder.transformer.config
-        max_length = max_length or min(encoder.max_seq_length, max(usual.max_length, 128 * scratch))
-        if max_length > config.longest:
-            raise TinyctError(f"max_length {max_length} is more than the model's {config.longest} positions")
+        max_length = choose_length(encoder, max_length, max(usual.max_length, 128 * scratch))
         adapt(encoder, pooling, shared.dropout, device, precision)
 
         with (
             backend.threads(threads if threads is not None else encoder.threads or ranks.threads()),
-            Truncation(encoder.tokenizer, max_length) as tokenize,
-            material.examples(encoder.tokenizer, max_length, folder, ranks) as (examples, corpus),
+            material.read_by(encoder, max_length, folder, ranks) as (tokenize, examples, corpus),
         ):
             # No encoder starts from that seed.
             objective.setup(Context(encoder, tokenize, normal(seed + 2**32), examples, corpus))
             drop_unused_heads(objective)
+            usual_lr, weight_decay = shared.rates(objective, scratch, batch_size)
             plan = Plan(
                 epochs * math.ceil(len(examples) / batch_size) if steps is None else steps,
                 batch_size,
-                objective.usual_lr(scratch) if lr is None else lr,
+                usual_lr if lr is None else lr,
                 seed,
                 usual.warmup * scratch if shared.warmup is None else shared.warmup,
-                usual.weight_decay if shared.weight_decay is None else shared.weight_decay,
+                weight_decay,
                 shared.max_grad_norm,
                 usual.decay,
+                shared.optimizer,
             )
             identity = {
                 "objective": type(objective).__name__,
                 "the data": material.fingerprint,
-                **{f"the model's {name}": value for name, value in dataclasses.asdict(config).items()},
+                **describe(encoder),
                 "the start": f"size {size} with vocab_size {vocab_size}" if scratch else "a checkpoint",
-                "pooling": encoder.pooling.modes,
                 "max_length": max_length,
                 **{name: value for name, value in dataclasses.asdict(plan).items() if name != "steps"},
                 **_plain(by_name.values(objective)),

@@ -7,7 +7,10 @@ import numpy as np
 from tqdm import tqdm
 
 from tinyct.errors import TinyctError
+from tinyct.io.pictures import Picture
 from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
+from tinyct.tasks.data import check_reads
 
 QUERY, DOCUMENT = ("query",), ("document", "passage", "corpus")  # the names that models give their prompts
 
@@ -23,6 +26,11 @@ def embed(
     """(N, D), with the model's prompt for the role if it has one. Equal texts get exactly equal vectors."""
     if not isinstance(encoder, Encoder):
         raise TinyctError(f"expected an Encoder, not {type(encoder).__name__}")
+    if len(texts):
+        check_reads(encoder, isinstance(texts[0], Picture), f"{texts[0]!r:.60}")
+    if encoder.kind == IMAGES:
+        none = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
+        return np.concatenate([none, *track(encoder.stream(texts, unit=unit), progress, len(texts))])
     prompt = next((encoder.prompts[name] for name in role if encoder.prompts.get(name)), None)
     first: dict[str, int] = {}
     origin = np.array([first.setdefault(text, row) for row, text in enumerate(texts)], np.int64)
@@ -40,7 +48,7 @@ def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None
     if not progress:
         yield from chunks
         return
-    with tqdm(total=total, unit=" texts", disable=None, leave=False) as bar:
+    with tqdm(total=total, unit=" rows", disable=None, leave=False) as bar:
         for chunk in chunks:
             bar.update(len(chunk))
             yield chunk

@@ -1,44 +1,44 @@
-"""AdamW with gradient clipping, and the learning-rate schedule."""
+"""AdamW, SGD and LARS, with gradient clipping; and the learning-rate schedule."""
 
+import functools
+import math
 from collections.abc import Iterable
+from typing import Any
 
 from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.backend import Array, array_module
 from tinyct.errors import TinyctError
 
-__all__ = ["AdamW", "linear_schedule"]
+__all__ = ["LARS", "SGD", "AdamW", "linear_schedule"]
 
 
-class AdamW:
-    """Adam with decoupled weight decay (Loshchilov and Hutter 2017), with PyTorch's names and defaults.
-
-    `no_decay` lists parameters that are not decayed. With `max_grad_norm`, gradients whose joint
+class Optimizer:
+    """`no_decay` lists parameters that are not decayed. With `max_grad_norm`, gradients whose joint
     length is greater are scaled down to it. `lr` may be changed between steps.
     """
+
+    averages = ["mean"]  # the attributes that hold an array for each parameter
 
     def __init__(
         self,
         params: Iterable[Tensor],
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0.01,
-        *,
+        lr: float,
+        weight_decay: float,
         no_decay: Iterable[Tensor] = (),
         max_grad_norm: float | None = None,
     ) -> None:
         self.params = list(dict.fromkeys(params))  # a tied weight steps once
         if not self.params:
-            raise TinyctError("AdamW was given no parameters")
-        if not (lr >= 0 and eps > 0 and weight_decay >= 0 and all(0 <= beta < 1 for beta in betas)):
-            raise TinyctError("AdamW needs lr >= 0, eps > 0, weight_decay >= 0 and betas from 0 to below 1")
-        self.lr, self.betas, self.eps, self.max_grad_norm = lr, betas, eps, max_grad_norm
-        spared = set(no_decay)
-        self.decay = {p: 0.0 if p in spared else weight_decay for p in self.params}
-        self.mean = {p: array_module(p.data).zeros(p.shape, p.dtype) for p in self.params}
-        self.square = {p: array_module(p.data).zeros(p.shape, p.dtype) for p in self.params}
-        self.steps = 0
+            raise TinyctError(f"{type(self).__name__} was given no parameters")
+        if not (lr >= 0 and weight_decay >= 0):
+            raise TinyctError(f"{type(self).__name__} needs lr >= 0 and weight_decay >= 0")
+        self.lr, self.max_grad_norm, self.spared, self.steps = lr, max_grad_norm, set(no_decay), 0
+        self.decay = {p: 0.0 if p in self.spared else weight_decay for p in self.params}
+        self.mean = self.zeros()
+
+    def zeros(self) -> dict[Tensor, Array]:
+        return {p: array_module(p.data).zeros(p.shape, p.dtype) for p in self.params}
 
     def zero_grad(self) -> None:
         for p in self.params:
@@ -53,8 +53,34 @@ class AdamW:
         if not live:
             raise TinyctError("no parameter has a gradient: call backward() before step()")
         self.steps += 1
+        return self.update(live, self.max_grad_norm or math.inf)
+
+    def update(self, live: list[Any], max_norm: float) -> Array:
+        raise NotImplementedError
+
+
+class AdamW(Optimizer):
+    """Adam with decoupled weight decay (Loshchilov and Hutter 2017), with PyTorch's names and defaults."""
+
+    averages = ["mean", "square"]
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+        **shared: Any,
+    ) -> None:
+        super().__init__(params, lr, weight_decay, **shared)
+        if not (eps > 0 and all(0 <= beta < 1 for beta in betas)):
+            raise TinyctError("AdamW needs eps > 0 and betas from 0 to below 1")
+        self.betas, self.eps, self.square = betas, eps, self.zeros()
+
+    def update(self, live: list[Any], max_norm: float) -> Array:
         arguments = [(p.data, p.grad, self.mean[p], self.square[p], self.decay[p]) for p in live]
-        settings = (self.lr, *self.betas, self.eps, self.steps, self.max_grad_norm or float("inf"))
+        settings = (self.lr, *self.betas, self.eps, self.steps, max_norm)
         kernel = backend.kernel("adamw", live[0].data)
         norm = kernel(arguments, *settings) if kernel else None
         return adamw(arguments, *settings) if norm is None else norm
@@ -83,6 +109,60 @@ def adamw(
         weight *= 1 - lr * decay
         weight -= lr / (1 - beta1**step) * mean / (xp.sqrt(square / (1 - beta2**step)) + eps)
     return norm
+
+
+class SGD(Optimizer):
+    """Gradient descent with momentum, with PyTorch's names and defaults."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        *,
+        weight_decay: float = 0.0,
+        **shared: Any,
+    ) -> None:
+        super().__init__(params, lr, weight_decay, **shared)
+        if not 0 <= momentum < 1:
+            raise TinyctError(f"momentum should be from 0 to below 1, not {momentum}")
+        self.momentum = momentum
+
+    def update(self, live: list[Any], max_norm: float) -> Array:
+        norm = sum((p.grad * p.grad).sum() for p in live) ** 0.5
+        for p in live if math.isfinite(length := float(norm)) else ():
+            gradient = p.grad * min(1.0, max_norm / (length + 1e-6)) + self.decay[p] * p.data
+            self.mean[p] *= self.momentum
+            self.mean[p] += gradient * self.trust(p, gradient)
+            p.data -= self.lr * self.mean[p]
+        return norm
+
+    def trust(self, p: Tensor, gradient: Array) -> Array:
+        return 1
+
+
+class LARS(SGD):
+    """SGD whose step for each weight is in proportion to that weight's own length (You et al. 2017).
+
+    As in SimCLR, biases, norms and whatever else is not decayed take plain steps.
+    """
+
+    def __init__(self, params: Iterable[Tensor], lr: float = 0.3, momentum: float = 0.9, **shared: Any):
+        super().__init__(params, lr, momentum, **shared)
+
+    def trust(self, p: Tensor, gradient: Array) -> Array:
+        if p in self.spared or p.data.ndim < 2:
+            return 1
+        xp, (weight, slope) = array_module(gradient), ((x * x).sum() ** 0.5 for x in (p.data, gradient))
+        return xp.where(weight * slope > 0, 0.001 * weight / xp.maximum(slope, 1e-30), xp.ones_like(slope))
+
+
+# How `train` makes each; and, but for AdamW's, its learning rate at a batch of 256 and its weight decay.
+OPTIMIZERS: dict[str, tuple[Any, float, float]] = {
+    "adamw": (AdamW, 0, 0),
+    "sgd": (functools.partial(SGD, momentum=0.9), 0.03, 1e-4),
+    "lars": (LARS, 0.3, 1e-6),
+}
 
 
 def linear_schedule(step: int, steps: int, warmup_steps: int = 0) -> float:

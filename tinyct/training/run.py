@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
-from tinyct.models.sentence_folder import write_encoder
 from tinyct.training import state
 from tinyct.training.trainer import Trainer
 
@@ -93,7 +92,9 @@ class Run:
         if due:
             trainer.rehearse()  # an update can ruin the weights, and only the next loss shows it
             record |= self.evaluate() if self.evaluate else {}
-        self.shown |= {key: f"{record[key]:.4g}" for key in ("loss", "spearman", "accuracy") if key in record}
+        self.shown |= {
+            key: f"{record[key]:.4g}" for key in ("loss", "spearman", "accuracy", "linear") if key in record
+        }
         bar.set_postfix(self.shown, refresh=False)
         bar.update()
         try:
@@ -125,7 +126,7 @@ class Run:
         """The model and the training state change together or not at all."""
         if self.out:
             with write_folder(self.out) as staging:
-                write_encoder(self.trainer.objective.encoder, staging)
+                self.trainer.objective.encoder.write(staging)
                 state.write_state(staging, self.trainer, self.identity, self.history)
         self.trainer.ranks.gather(None)  # no rank may exit, and so end the job, during a save
 

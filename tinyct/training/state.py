@@ -61,8 +61,7 @@ def _arrays(trainer: Trainer) -> dict[str, backend.Array]:
     arrays = {f"weights.{name}": array for name, array in trainer.objective.state_dict().items()}
     if optimizer:
         for name, parameter in trainer.objective.named_parameters():
-            arrays[f"mean.{name}"] = optimizer.mean[parameter]
-            arrays[f"square.{name}"] = optimizer.square[parameter]
+            arrays |= {f"{kind}.{name}": getattr(optimizer, kind)[parameter] for kind in optimizer.averages}
     return arrays
 
 

@@ -12,7 +12,7 @@ from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError
 from tinyct.losses import alignment, uniformity
 from tinyct.objectives.base import Objective
-from tinyct.training.optim import AdamW, linear_schedule
+from tinyct.training.optim import OPTIMIZERS, Optimizer, linear_schedule
 from tinyct.training.ranks import Ranks
 from tinyct.training.split import SplitBatch
 
@@ -29,6 +29,7 @@ class Plan:
     weight_decay: float = 0.0  # not on biases and norms
     max_grad_norm: float = 1.0  # 0 for no clipping
     decay: bool = True  # of the learning rate, in a line to nothing
+    optimizer: str = "adamw"
 
 
 class Trainer:
@@ -54,9 +55,9 @@ class Trainer:
         self.chunk_size = min(chunk_size or usual, plan.batch_size) if objective.splits else plan.batch_size
         self.ranks.copy_first(objective.named_tensors().values())
         parameters = objective.parameters()
-        self.optimizer: AdamW | None = None
+        self.optimizer: Optimizer | None = None
         if not objective.descends:
-            self.optimizer = AdamW(
+            self.optimizer = OPTIMIZERS[plan.optimizer][0](
                 parameters,
                 plan.lr,
                 weight_decay=plan.weight_decay,
@@ -84,7 +85,7 @@ class Trainer:
         self.objective.after_step(self.done)
         return {"step": self.done, **record, "lr": lr}
 
-    def update(self, optimizer: AdamW, lr: float) -> dict[str, float]:
+    def update(self, optimizer: Optimizer, lr: float) -> dict[str, float]:
         optimizer.lr = lr
         optimizer.zero_grad()
         batch = self.forward()
@@ -94,6 +95,7 @@ class Trainer:
         record = {"loss": batch.loss.item(), "grad_norm": float(norm)}  # the only wait for a GPU
         if self.watch_geometry and len(batch.embeddings) > 1 and len(batch.embeddings[0]) > 1:
             first, second = (x.detach() for x in batch.embeddings[:2])
+            first, second = (x.mean(1) if x.data.ndim == 3 else x for x in (first, second))  # over places
             record |= {
                 "batch_alignment": alignment(first, second).item(),
                 "batch_uniformity": uniformity(first).item(),
@@ -129,11 +131,11 @@ class Trainer:
 
     def rehearse(self) -> None:
         """Raise if the next step's loss would fail or not be finite. Changes nothing."""
-        tokenize = self.objective.tokenize
-        counts = tokenize.seen, tokenize.cut
+        counts = vars(self.objective.tokenize) if self.objective.tokenize else {}  # of texts that were cut
+        before = dict(counts)
         with no_grad(), np.errstate(all="ignore"):
             self._check({"loss": self.forward().loss.item()})
-        tokenize.seen, tokenize.cut = counts
+        counts.update(before)
 
     def _check(self, record: dict[str, float]) -> None:
         for name, value in record.items():

@@ -2,6 +2,7 @@
 
 KERNELS = {
     "linear": "linear",
+    "thin": "thin",
     "gelu": "gelu",
     "dropout": "dropout",
     "layer_norm": "layer_norm",
@@ -9,6 +10,8 @@ KERNELS = {
     "attention": "attention",
     "similarity_logsumexp": "similarity",
     "cross_entropy": "cross_entropy",
+    "convolution": "convolution",
+    "batch_norm": "batch_norm",
     "adamw": "adamw",
     "word2vec": "word_vectors",
     "glove": "word_vectors",

@@ -1,11 +1,11 @@
-"""A layer's three matrix products, shared out over the pool. Each part goes to panels.py or to BLAS."""
+"""A layer's three matrix products, shared out over the pool. Each goes to thin.py, panels.py or BLAS."""
 
 from typing import Any
 
 import numpy as np
 
 from tinyct_kernels import pool
-from tinyct_kernels.cpu import panels
+from tinyct_kernels.cpu import panels, thin
 from tinyct_kernels.cpu.jit import F, rows_of, serves
 
 
@@ -19,6 +19,8 @@ def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) ->
         dx, dweight = _product(dy, weight).reshape(x.shape), _product(dy.T, rows)
         return dx, dweight, None if bias is None else dy.sum(axis=0)
 
+    if len(rows) < 64 and (result := thin.thin(x, weight, bias)):
+        return result[0], backward
     return _product(rows, weight.T, bias).reshape(*x.shape[:-1], -1), backward
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 
-from tinyct_kernels.cpu.jit import F, Int, Matrix, OutMatrix, Vector, intrinsic, kernel
-from tinyct_kernels.cpu.vectors import LANES, Arrays
+from tinyct_kernels.cpu.jit import Int, Matrix, OutMatrix, Vector, intrinsic, kernel
+from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays, aligned
 
 ROWS, WIDE = 6, 4 * LANES  # a tile of y: 24 of the 32 registers
 DEEP, PANELS = 384, 4  # of b at a time: 384 KB
-AVAILABLE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+AVAILABLE = AVX512
 
 
 def serves(a: np.ndarray, b: np.ndarray, y: np.ndarray) -> bool:
@@ -34,9 +33,7 @@ def _tile(context: Any, a: Any, panel: Any, start: Any, y: Any, i: Any, j: Any, 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         at = Arrays(context, builder, signature, arguments)
         (A, PANEL, START, Y), (i, j, k, step) = range(4), arguments[4:]
-        last = builder.sub(at.length(A), i.type(1))
-        rows = [builder.add(i, i.type(n)) for n in range(ROWS)]
-        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
+        rows = at.clipped(i, ROWS, A)
         columns = [j.type(n) for n in range(0, WIDE, LANES)]
         starts = [
             [at.load(START, builder.mul(row, step), builder.add(j, n)) for n in columns] for row in rows
@@ -78,8 +75,7 @@ def _turn(context: Any, source: Any, target: Any, i: Any, j: Any, row: Any, colu
 @kernel
 def multiply(a: Matrix, b: Matrix, turned: Int, bias: Vector, y: OutMatrix, first: Int, stop: Int) -> None:
     """Columns first:stop of y. If `turned`, b is given as its transpose."""
-    room = np.empty(PANELS * DEEP * WIDE + LANES, F)
-    room = room[-np.int64(room.ctypes.data) // 4 % LANES :]  # so that no vector straddles two cache lines
+    room = aligned(PANELS * DEEP * WIDE)
     for j in range(first, stop, PANELS * WIDE):
         for k in range(0, a.shape[1], DEEP):
             count, depth = min(PANELS, (stop - j) // WIDE), min(DEEP, a.shape[1] - k)

@@ -2,12 +2,24 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
+
+from tinyct_kernels.cpu.jit import helper
 
 LANES = 16
+AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]  # 32 registers of that size
 VECTOR, INT32 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
+
+
+@helper
+def aligned(size: Any) -> Any:
+    """Room that starts on a cache line, so that no vector straddles two."""
+    room = np.empty(size + LANES, np.float32)
+    return room[-np.int64(room.ctypes.data) // 4 % LANES :]
 
 
 class Arrays:
@@ -40,10 +52,17 @@ class Arrays:
 
     def spread(self, which: int, *index: Any) -> Any:
         """One element, in every lane."""
-        vector = self.builder.insert_element(
-            VECTOR(None), self.builder.load(self.element(which, *index)), INT32(0)
-        )
+        return self.splat(self.builder.load(self.element(which, *index)))
+
+    def splat(self, value: Any) -> Any:
+        vector = self.builder.insert_element(VECTOR(None), value, INT32(0))
         return self.builder.shuffle_vector(vector, vector, ir.VectorType(INT32, LANES)(None))
+
+    def clipped(self, first: Any, count: int, which: int) -> list[Any]:
+        """`count` row numbers of an array. At its end the last one repeats, with the same result."""
+        last = self.builder.sub(self.length(which), first.type(1))
+        rows = [self.builder.add(first, first.type(n)) for n in range(count)]
+        return [self.builder.select(self.builder.icmp_signed("<", row, last), row, last) for row in rows]
 
     def add_product(self, total: Any, left: Any, right: Any) -> None:
         """`total` points to a vector."""

@@ -1,0 +1,170 @@
+"""The image encoder: pixels -> a network's feature maps -> their mean, h."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd.layers import normalize
+from tinyct.backend import Array
+from tinyct.errors import TinyctError, check_count
+from tinyct.io.folder import Folder, write_json
+from tinyct.io.pictures import pictures_of
+from tinyct.io.safetensors import read_weights
+from tinyct.io.section import Section
+from tinyct.models.checkpoint import adopt, write_weights
+from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES, IMAGES_TYPE
+from tinyct.models.networks import NETWORKS, ImageConfig
+from tinyct.nn.convolution import Normed, Seen, scaled
+from tinyct.nn.layers import Init, Linear, blank
+from tinyct.nn.module import walk
+from tinyct.vision.geometry import as_planes, patches, squares
+
+FORMAT = 1
+WINDOW_PIXELS, BATCH_PIXELS = 1 << 22, {"cpu": 1 << 16, "cuda": 1 << 21}
+
+
+class Features(NamedTuple):
+    fine: Tensor  # (N, H, W, C)
+    coarse: Tensor  # likewise. If the network reads patches, both are the grid of their vectors.
+    h: Tensor  # (N, D)
+
+
+class ImageEncoder(Encoder):
+    """An Encoder of pictures, so the tasks that need only vectors take it. It has no parts for text."""
+
+    def __init__(
+        self, config: ImageConfig, init: Init, threads: int | None = None, precision: str = "float32"
+    ):
+        self.shape, self.threads, self.precision = config, threads, check_precision(precision)
+        self.network = NETWORKS[config.network](config, init)
+        self.heads, self.labels = {}, list[str]()  # SimCLR v2's "first" layer, and a "classifier"
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("tokenizer", "transformer", "origin", "pooling", "max_seq_length"):
+            raise TinyctError("this model reads images, and the task needs one that reads text")
+        raise AttributeError(name)
+
+    @classmethod
+    def from_folder(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
+        file = Section(folder.json("config.json"), f"{folder.name}/config.json")
+        file.check_format(FORMAT)
+        stated = {field.name: file.get(field.name, field.type) for field in dataclasses.fields(ImageConfig)}  # type: ignore[arg-type]
+        file.only([*stated, "model_type", "tinyct_format", "first_layer", "labels"])
+        try:
+            config = ImageConfig(**stated)
+        except TinyctError as error:
+            raise file.error(str(error)) from None
+        encoder = cls(config, blank, **computing)
+        if file.get("first_layer", bool, False):
+            encoder.first_layer(blank)
+        if labels := file.get("labels", list, []):
+            encoder.classifier([*map(str, labels)], blank)
+        return adopt(encoder, read_weights(folder), folder.name)
+
+    def write(self, directory: Path, dtype: str = "float32") -> None:
+        heads = {"first_layer": "first" in self.heads, "labels": self.labels * ("classifier" in self.heads)}
+        facts = {"model_type": IMAGES_TYPE, "tinyct_format": FORMAT}
+        write_json(directory / "config.json", facts | dataclasses.asdict(self.shape) | heads)
+        write_weights(self.state_dict(), directory, dtype)
+
+    def features(self, planes: Array, seen: Seen = None) -> Features:
+        """Of images (N, 3, S, S), from 0 to 1. With `seen`, batch norm uses this batch's statistics."""
+        x = (planes.transpose(0, 2, 3, 1) - 0.5) * 4  # photographs then have a spread of about 1
+        x = backend.array_module(x).ascontiguousarray(x, dtype=self.weight.dtype)
+        if not self.shape.patch:
+            maps = self.network(Tensor(x), seen)
+            return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
+        x = patches(x, self.shape.patch)  # (N, rows, columns, P, P, 3)
+        grid = self.network(Tensor(x.reshape(-1, *x.shape[3:])), seen)[-1].mean((1, 2))
+        grid = grid.reshape(*x.shape[:3], -1)
+        return Features(grid, grid, grid.mean((1, 2)))
+
+    def first_layer(self, init: Init) -> Normed:
+        width = self.widths[-1]
+        return self.heads.setdefault(
+            "first", Normed(Linear(width, width, False, scaled(init, width)), self.shape.norm)
+        )
+
+    def classifier(self, labels: list[str], init: Init) -> Linear:
+        """The model's own if it knows these labels, or else a new one."""
+        if "classifier" not in self.heads or not set(labels) <= set(self.labels):
+            self.heads["classifier"], self.labels = Linear(self.widths[-1], len(labels), init=init), labels
+        return self.heads["classifier"]
+
+    def logits(self, planes: Array, seen: Seen = None) -> Tensor:
+        h = self.features(planes, seen).h
+        return self.heads["classifier"](self.heads["first"](h, seen) if "first" in self.heads else h)
+
+    def forward(self, images: Any) -> Tensor:  # type: ignore[override]
+        """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
+        with backend.threads(self.threads):
+            return self.features(self.planes(squares(pictures_of(images), self.shape.side))).h
+
+    def planes(self, pixels: np.ndarray) -> Array:
+        return as_planes(backend.to_device(pixels, self.device))
+
+    def encode(self, texts: Any, **options: Any) -> np.ndarray:
+        """float32 vectors: (N, D) for N images, (D,) for one. See `pictures_of` for what an image may be."""
+        pictures = pictures_of(texts)
+        vectors = super().encode(pictures, **options)
+        return vectors[0] if pictures.single else vectors
+
+    def stream(
+        self,
+        texts: Any,
+        batch_size: int | None = None,
+        unit: bool = False,
+        prompt: str | None = None,
+        long: str = "head",
+    ) -> Iterator[np.ndarray]:
+        if prompt or long != "head":
+            raise TinyctError("a prompt, and the ways to read a long text, do not apply to images")
+        for vectors in self.each(lambda x: self.features(x).h, pictures_of(texts), batch_size):
+            yield normalize(Tensor(vectors)).data if unit else vectors
+
+    def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
+        """`run` gives a row for each image of a batch. Pictures are read a window at a time."""
+        area = self.shape.side**2
+        size = check_count("batch_size", batch_size, 1) if batch_size is not None else None
+        size = size or max(BATCH_PIXELS[self.device] // area, 1)
+        window = max(WINDOW_PIXELS // area // size, 2) * size
+        for start in range(0, len(pictures), window):
+            with backend.threads(self.threads), no_grad():
+                pixels = squares(pictures[start : start + window], self.shape.side)
+                batches = [pixels[n : n + size] for n in range(0, len(pixels), size)]
+                rows = backend.share_out(lambda x: run(self.planes(x)).data, batches, self.device)
+            yield np.concatenate([*map(backend.to_host, rows)]).astype(np.float32, copy=False)
+
+    @property
+    def widths(self) -> list[int]:
+        """Of the three Features."""
+        widths = self.network.widths
+        return [widths[-1]] * 3 if self.shape.patch else [*widths[:2], widths[-1]]
+
+    def get_sentence_embedding_dimension(self) -> int:
+        return self.widths[-1]
+
+    @property
+    def kind(self) -> str:
+        return IMAGES
+
+    @property
+    def weight(self) -> Array:
+        """Any one, for its type and its device."""
+        return next(walk(self.network))[1].data
+
+    @property
+    def device(self) -> str:
+        return backend.device_of(self.weight)
+
+
+def check_precision(precision: str) -> str:
+    if precision != "float32":
+        raise TinyctError(f"image models compute in float32, not {precision}")
+    return precision

@@ -1,0 +1,190 @@
+"""The networks that read images (N, S, S, 3). Each gives its last feature maps, finest first."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor, image
+from tinyct.errors import TinyctError
+from tinyct.nn.batch import Batch
+from tinyct.nn.config import Config
+from tinyct.nn.convolution import MLP, NORMS, Convolution, Normed, Seen
+from tinyct.nn.layers import Init
+from tinyct.nn.module import Module
+from tinyct.nn.transformer import Transformer
+
+# A ResNet's blocks in each stage, by its depth. From 50 on they are bottlenecks.
+STAGES = {
+    8: (0, 1, 1, 1),
+    10: (1, 1, 1, 1),
+    18: (2, 2, 2, 2),
+    34: (3, 4, 6, 3),
+    50: (3, 4, 6, 3),
+    101: (3, 4, 23, 3),
+    152: (3, 8, 36, 3),
+}
+
+
+@dataclass
+class ImageConfig:
+    network: str
+    side: int  # of the square that an image is scaled to
+    depth: int
+    width: int  # of the first maps
+    norm: str = "batch"
+    selective: bool = False
+    dilation: int = 1  # of a selective kernel's second branch
+    patch: int = 0  # if the network reads patches of this side, half overlapping, one at a time
+
+    def __post_init__(self) -> None:
+        for name, known in ("network", NETWORKS), ("norm", NORMS):
+            if getattr(self, name) not in known:
+                raise TinyctError(f"the {name} is one of {', '.join(known)}, not {getattr(self, name)!r}")
+        for name, low, high in ("side", 8, 2048), ("depth", 1, 200), ("width", 1, 8192), ("dilation", 1, 8):
+            if not low <= getattr(self, name) <= high:
+                raise TinyctError(f"{name} should be from {low} to {high:,}, not {getattr(self, name)}")
+        if self.patch and not 2 <= self.patch <= self.side:
+            raise TinyctError(f"patch should be 0, or from 2 to the side, {self.side}, not {self.patch}")
+        if self.network == "resnet" and self.depth not in STAGES:
+            raise TinyctError(f"a ResNet's depth is one of {', '.join(map(str, STAGES))}, not {self.depth}")
+        if self.network == "multiscale" and (self.patch or self.side) < 16:
+            raise TinyctError("the multiscale encoder needs images, or patches, of at least 16 pixels")
+        if self.selective and self.network != "resnet":
+            raise TinyctError("only a ResNet has selective kernels")
+
+
+def unit(c: ImageConfig, init: Init, *shape: int, relu: bool = True, **sliding: int) -> Normed:
+    inputs, outputs, size = shape
+    return Normed(Convolution(inputs, outputs, (size, size), init, **sliding), c.norm, relu)
+
+
+class Selective(Module):
+    """Selective kernels (Li et al. 2019): each channel of each image chooses between two convolutions."""
+
+    def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, stride: int):
+        self.branches = [
+            unit(c, init, inputs, width, 3, stride=stride, padding=n, dilation=n) for n in (1, c.dilation)
+        ]
+        self.choose = MLP([width, max(width // 16, 32), 2 * width], init, c.norm)
+
+    def forward(self, x: Tensor, seen: Seen) -> Tensor:
+        u1, u2 = (branch(x, seen) for branch in self.branches)
+        logits = self.choose((u1 + u2).mean((1, 2)), seen).reshape(len(x), 2, 1, 1, -1)
+        share = ((logits[:, 0] - logits[:, 1]) / 2).tanh() / 2 + 0.5  # a softmax over the two branches
+        return u2 + (u1 - u2) * share
+
+
+class Residual(Module):
+    """ReLU(f(x) + x). Where f changes the shape, x is projected to fit."""
+
+    def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, stride: int):
+        narrows = c.depth >= 50
+        middle, self.outputs = (width, 4 * width) if narrows else (inputs, width)
+        self.layers: list[Module] = [unit(c, init, inputs, width, 1)] if narrows else []
+        if c.selective:
+            self.layers.append(Selective(c, init, middle, width, stride))
+        else:
+            self.layers.append(unit(c, init, middle, width, 3, stride=stride, padding=1))
+        self.last = unit(c, init, width, self.outputs, 1 if narrows else 3, padding=int(not narrows))
+        fits = (inputs, stride) == (self.outputs, 1)
+        self.shortcut = None if fits else unit(c, init, inputs, self.outputs, 1, stride=stride, relu=False)
+
+    def forward(self, x: Tensor, seen: Seen) -> Tensor:
+        residual = self.shortcut(x, seen) if self.shortcut else x
+        for layer in self.layers:
+            x = layer(x, seen)
+        return self.last(x, seen, residual)
+
+
+class ResNet(Module):
+    """He et al. 2015. Each stage after the first halves the side and doubles the width."""
+
+    def __init__(self, c: ImageConfig, init: Init):
+        self.large, self.width = c.side > 64, c.width
+        size, stride = (7, 2) if self.large else (3, 2 if c.depth < 18 else 1)
+        self.stem = unit(c, init, 3, c.width, size, stride=stride, padding=size // 2)
+        self.stages: list[list[Residual]] = [[] for _ in STAGES[c.depth]]
+        for n, count in enumerate(STAGES[c.depth]):
+            for k in range(count):
+                self.stages[n].append(Residual(c, init, self.width, c.width << n, 2 if n and not k else 1))
+                self.width = self.stages[n][-1].outputs
+        self.widths = [stage[-1].outputs for stage in self.stages[2:]]
+
+    def forward(self, x: Tensor, seen: Seen) -> list[Tensor]:
+        x, maps = self.stem(x, seen), []
+        x = image.max_pool(x, size=3, stride=2, padding=1) if self.large else x
+        for stage in self.stages:
+            for block in stage:
+                x = block(x, seen)
+            maps.append(x)
+        return maps[2:]
+
+
+class Shrinking(Module):
+    """A residual block with no padding. One convolution looks around, and `depth` more at one place."""
+
+    def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, size: int, stride: int):
+        self.window = {"size": size, "stride": stride}
+        self.look = unit(c, init, inputs, width, size, stride=stride)
+        self.shortcut = Convolution(inputs, width, (1, 1), init) if inputs != width else None
+        self.mix = [unit(c, init, width, width, 1) for _ in range(c.depth)]
+
+    def forward(self, x: Tensor, seen: Seen) -> Tensor:
+        residual, x = image.average_pool(x, **self.window), self.look(x, seen)
+        residual = self.shortcut(residual) if self.shortcut else residual
+        for layer in self.mix:
+            x = residual = layer(x, seen, residual)
+        return x
+
+
+class Multiscale(Module):
+    """AMDIM's encoder: maps of 7 x 7, 5 x 5 and 1 x 1. With no padding, no feature can tell where it is."""
+
+    def __init__(self, c: ImageConfig, init: Init):
+        self.stem, side = unit(c, init, 3, c.width, 4, stride=2), (c.patch or c.side) // 2 - 1
+        plan = []  # of each block: its width in multiples of the first, its window and its stride
+        while side >= 15:
+            side = (side - 1) // 2
+            plan.append((2 if side < 15 else 1, 3, 2))
+        plan += [(2, side - 6, 1)] * (side > 7 or not plan) + [(2, 3, 1), (4, 3, 1), (8, 3, 1)]
+        widths = [c.width, *(c.width * times for times, _, _ in plan)]
+        self.blocks = [Shrinking(c, init, *both, *row[1:]) for both, row in zip(pairwise(widths), plan)]
+        self.widths = [widths[n] for n in (-4, -3, -1)]
+
+    def forward(self, x: Tensor, seen: Seen) -> list[Tensor]:
+        maps = [self.stem(x, seen)]
+        for block in self.blocks:
+            maps.append(block(maps[-1], seen))
+        return [maps[n] for n in (-4, -3, -1)]
+
+
+class PatchTransformer(Module):
+    """The one Transformer, with squares of pixels for its tokens (Dosovitskiy et al. 2020)."""
+
+    def __init__(self, c: ImageConfig, init: Init):
+        side = c.patch or c.side
+        square, heads = min(max(side // 8, 2), 16), c.width // 64 if c.width % 64 == 0 else 1
+        self.cut = Convolution(3, c.width, (square, square), init, stride=square)
+        shape = Config(0, c.width, c.depth, heads, 4 * c.width, positions=(side // square) ** 2, segments=0)
+        shape.pre_norm, shape.embedding_norm, shape.eps = True, False, 1e-6
+        self.transformer, self.widths = Transformer(shape, init), [c.width] * 2
+        del self.transformer.tokens
+
+    def forward(self, x: Tensor, seen: Seen) -> list[Tensor]:
+        x = self.cut(x)
+        N, H, W, C = x.shape
+        states = [*self.transformer.states(Batch.pack([np.zeros(H * W)] * N), inputs=x.reshape(-1, C))]
+        return [states[n].reshape(x.shape) for n in (-2, -1)]
+
+
+NETWORKS: dict[str, Any] = {"resnet": ResNet, "multiscale": Multiscale, "transformer": PatchTransformer}
+
+# For each --size: the longest side by default, and each network's depth and width.
+SHAPES = {
+    "tiny": (32, {"resnet": (8, 32), "multiscale": (1, 32), "transformer": (2, 128)}),
+    "small": (64, {"resnet": (18, 64), "multiscale": (2, 64), "transformer": (4, 256)}),
+    "base": (224, {"resnet": (50, 64), "multiscale": (8, 128), "transformer": (12, 768)}),
+    "large": (224, {"resnet": (152, 64), "multiscale": (10, 256), "transformer": (24, 1024)}),
+}

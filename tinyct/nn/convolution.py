@@ -1,0 +1,107 @@
+"""Layers for feature maps (N, H, W, C).
+
+There is no training mode. A call that is given `seen` normalises by its own batch, and notes the batch's
+statistics there for whoever trains; a call without it uses the running averages.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor, basic, image
+from tinyct.backend import Array
+from tinyct.nn.layers import Init, Linear
+from tinyct.nn.module import Module
+
+Seen = dict["BatchNorm", list[Array]] | None
+USUAL_SPREAD = 0.0176  # of what an Init draws
+
+
+def scaled(init: Init, fan_in: int) -> Init:
+    """A variance of 1 / (3 fan_in), like PyTorch's. Before a norm, smaller weights turn faster."""
+
+    def draw(*shape: int) -> np.ndarray:
+        values = init(*shape)
+        return values * np.float32((3 * fan_in) ** -0.5 / USUAL_SPREAD) if values.flags.writeable else values
+
+    return draw
+
+
+class Convolution(Module):
+    def __init__(self, inputs: int, outputs: int, size: tuple[int, int], init: Init, **sliding: int):
+        self.weight = Tensor(scaled(init, inputs * size[0] * size[1])(*size, inputs, outputs), True)
+        self.sliding = sliding  # stride, padding, dilation
+
+    def forward(self, x: Tensor) -> Tensor:
+        return image.convolution(x, self.weight, given=not x.requires_grad, **self.sliding)
+
+
+class GroupNorm(Module):
+    def __init__(self, width: int):
+        self.weight = Tensor(np.ones(width, np.float32), requires_grad=True)
+        self.bias = Tensor(np.zeros(width, np.float32), requires_grad=True)
+
+    def forward(self, x: Tensor, seen: Seen, residual: Tensor | None = None, relu: bool = False) -> Tensor:
+        x = self.normalize(x)
+        x = x if residual is None else x + residual
+        return basic.relu(x) if relu else x
+
+    def normalize(self, x: Tensor) -> Tensor:
+        """Up to 32 groups, of at least 8 channels if there are so many."""
+        width = len(self.bias)
+        groups = max(n for n in range(1, 33) if width % n == 0 and n <= max(width // 8, 1))
+        return image.group_norm(x, self.weight, self.bias, groups=groups)
+
+
+class BatchNorm(GroupNorm):
+    def __init__(self, width: int):
+        super().__init__(width)
+        self.mean, self.variance = Tensor(np.zeros(width, np.float32)), Tensor(np.ones(width, np.float32))
+
+    def forward(self, x: Tensor, seen: Seen, residual: Tensor | None = None, relu: bool = False) -> Tensor:
+        if seen is None:
+            return super().forward(x, seen, residual, relu)
+        return image.batch_norm(
+            x, self.weight, self.bias, residual, relu=relu, seen=seen.setdefault(self, [])
+        )
+
+    def normalize(self, x: Tensor) -> Tensor:
+        scale = self.weight * (self.variance + 1e-5) ** -0.5
+        return x * scale + (self.bias - self.mean * scale)
+
+    def follow(self, statistics: list[Array], rate: float) -> None:
+        for running, now in zip((self.mean, self.variance), statistics):
+            running.data = running.data + rate * (now - running.data)
+
+
+NORMS = {"batch": BatchNorm, "group": GroupNorm}
+
+
+class Normed(Module):
+    """A layer and its norm; then a residual, if there is one; then ReLU."""
+
+    def __init__(self, layer: Convolution | Linear, norm: str, relu: bool = True):
+        self.layer, self.relu = layer, relu
+        self.norm = NORMS[norm](layer.weight.shape[0 if isinstance(layer, Linear) else -1])
+
+    def forward(self, x: Tensor, seen: Seen, residual: Tensor | None = None) -> Tensor:
+        return self.norm(self.layer(x), seen, residual, self.relu)
+
+
+class MLP(Module):
+    """Linear layers of the given widths with ReLU between, and before each ReLU a `norm`, if one is named."""
+
+    def __init__(self, widths: list[int], init: Init, norm: str = "", norm_last: bool = False):
+        self.layers: list[Any] = []
+        for n, (inputs, outputs) in enumerate(zip(widths, widths[1:]), 2):
+            normed = norm and (n < len(widths) or norm_last)
+            layer = Linear(inputs, outputs, not normed, scaled(init, inputs))
+            self.layers.append(Normed(layer, norm, relu=n < len(widths)) if normed else layer)
+
+    def forward(self, x: Tensor, seen: Seen) -> Tensor:
+        for layer in self.layers:
+            if isinstance(layer, Normed):
+                x = layer(x, seen)
+            else:
+                x = layer(x) if layer is self.layers[-1] else basic.relu(layer(x))
+        return x

@@ -1,0 +1,56 @@
+"""BYOL (Grill et al. 2020, arXiv:2006.07733).
+
+From one view, predict what a slow average of the network makes of the other. There are no negatives: it is
+the predictor, and a target that takes no gradient, that keep all images from one vector.
+
+    loss = 2 - 2 s(predict(z_1), target_2) + the same with the views swapped,   s the cosine
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tinyct.autograd import Tensor
+from tinyct.autograd.layers import normalize
+from tinyct.errors import check_count
+from tinyct.losses.pairs import dots
+from tinyct.nn.convolution import MLP
+from tinyct.nn.layers import Init
+from tinyct.objectives.framework import Framework, Shown
+from tinyct.objectives.momentum import Projected, Target, momentum_for
+
+
+@dataclass(eq=False)
+class BYOL(Framework):
+    """One view must predict a slow copy's vector of another, with no negatives; needs only images."""
+
+    dimensions: int = 256
+    hidden: int | None = None  # twice the width of h, which for ResNet-50 is the paper's 4,096
+    momentum: float | None = None  # at the start; it rises to 1
+
+    fixed = "extraction", "similarity", "loss_", "temperature", "head"
+
+    def build(self, init: Init, examples: Sequence[Any]) -> None:
+        width, norm = self.encoder.widths[-1], self.encoder.shape.norm
+        hidden = check_count("hidden", 2 * width if self.hidden is None else self.hidden, 1)
+        self.online = Projected(self.encoder, MLP([width, hidden, self.dimensions], init, norm))
+        self.predictor = MLP([self.dimensions, hidden, self.dimensions], init, norm)
+        self.target = Target(self.online)
+
+    def embed(self, batch: list[Shown]) -> tuple[Tensor, ...]:
+        x, N = self.views(batch, 2), len(batch)
+        predictions, targets = self.predictor(self.online(x, self.seen), self.seen), self.target(x)
+        return predictions[:N], predictions[N:], targets[:N], targets[N:]
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
+        p1, p2, t1, t2 = map(normalize, embeddings)
+        return (4 - 2 * dots(p1, t2.detach()) - 2 * dots(p2, t1.detach())).mean()
+
+    def at_step(self, step: int, steps: int) -> None:
+        start = momentum_for(self.momentum, 0.996, steps)
+        self.m = 1 - (1 - start) * (1 + math.cos(math.pi * step / max(steps, 1))) / 2
+
+    def after_step(self, step: int) -> None:
+        super().after_step(step)
+        self.target.follow(self.online, self.m)

@@ -1,0 +1,137 @@
+"""Augmentations of a whole batch, as SimCLR defines them (Chen et al. 2020, appendix A).
+
+Each takes planes x (N, 3, S, S), from 0 to 1, and u (N, DRAWS): every image's own uniform numbers, on the
+host. So an image's fate depends on its key alone, whatever batch or device it is in.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinyct.backend import Array, array_module
+from tinyct.vision.geometry import filtered, resampling
+
+DRAWS = 24
+Augmentation = Callable[[Array, np.ndarray], Array]
+
+
+def crop(x: Array, u: np.ndarray, area: float = 0.08) -> Array:
+    """A share of the image from `area` to 1, of aspect 3/4 to 4/3: the first of ten tries that fits."""
+    S, share, aspect = x.shape[2], area + (1 - area) * u[:, :10], (4 / 3) ** (2 * u[:, 10:20] - 1)
+    tries = np.sqrt([share / aspect, share * aspect])  # (2, N, 10): heights and widths
+    sizes = S * np.minimum(tries[:, np.arange(len(u)), (tries.max(axis=0) <= 1).argmax(axis=1)], 1)
+    starts, xp = u[:, 20:22].T * (S - sizes), array_module(x)
+    return filtered(x, *(resampling(xp.asarray(a), xp.asarray(b), S, S) for a, b in zip(starts, sizes)))
+
+
+def flip(x: Array, u: np.ndarray) -> Array:
+    return _some(x, u[:, 0] < 0.5, lambda x: x[..., ::-1])
+
+
+def rotate(x: Array, u: np.ndarray) -> Array:
+    """By none to three quarter turns."""
+    for turn in range(1, 4):
+        x = _some(x, 4 * u[:, 0] >= turn, lambda x: x.swapaxes(2, 3)[:, :, ::-1])
+    return x
+
+
+def jitter(x: Array, u: np.ndarray, strength: float = 1.0) -> Array:
+    """For four images in five: brightness, contrast, saturation and hue, each in an order of its own."""
+    xp, x, order = array_module(x), x.copy(), u[:, 1:5].argsort(axis=1)
+    amounts = 2 * u[:, 5:9] - 1
+    amounts = np.column_stack(
+        [np.maximum(1 + 0.8 * strength * amounts[:, :3], 0), 0.2 * strength * amounts[:, 3]]
+    )
+    for turn in range(4):
+        for n, change in enumerate((brightness, contrast, saturation, hue)):
+            if (rows := np.flatnonzero((order[:, turn] == n) & (u[:, 0] < 0.8))).size:
+                x[rows] = xp.clip(change(x[rows], _each(x, amounts[rows, n])), 0, 1)
+    return x
+
+
+def brightness(x: Array, factor: Array) -> Array:
+    return x * factor
+
+
+def contrast(x: Array, factor: Array) -> Array:
+    return x * factor + luma(x).mean(axis=(2, 3), keepdims=True) * (1 - factor)
+
+
+def saturation(x: Array, factor: Array) -> Array:
+    return x * factor + luma(x) * (1 - factor)
+
+
+def hue(x: Array, turns: Array) -> Array:
+    """Turn the hue of HSV. It is counted in sixths of the circle: red is at 0, green at 2 and blue at 4."""
+    xp, (r, g, b) = array_module(x), (x[:, n : n + 1] for n in range(3))
+    top = xp.maximum(xp.maximum(r, g), b)
+    chroma = top - xp.minimum(xp.minimum(r, g), b)
+    angle = xp.where(top == r, g - b, xp.where(top == g, b - r + 2 * chroma, r - g + 4 * chroma))
+    away = angle / xp.maximum(chroma, 1e-12) + (6 * turns - xp.arange(0, 6, 2, dtype=x.dtype)[:, None, None])
+    away = xp.abs(away - 6 * xp.rint(away / 6))  # from each channel's own hue, the short way round
+    return top - chroma * xp.clip(away - 1, 0, 1)
+
+
+def luma(x: Array) -> Array:
+    return 0.299 * x[:, :1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:]
+
+
+def grey(x: Array, u: np.ndarray) -> Array:
+    return _some(x, u[:, 0] < 0.2, luma)
+
+
+def blur(x: Array, u: np.ndarray) -> Array:
+    """For half the images, a Gaussian with a deviation of 0.1 to 2 pixels, a tenth of the side across."""
+    xp, S, chosen = array_module(x), x.shape[2], u[:, 0] < 0.5
+    distance = xp.abs(xp.arange(S, dtype=x.dtype) - xp.arange(S, dtype=x.dtype)[:, None])
+    near, spread = distance <= max(S // 20, 1), _each(x, 0.1 + 1.9 * u[chosen, 1])[:, 0]
+    weights = xp.exp(-0.5 * xp.minimum(distance / spread, 8) ** 2) * near  # (N, S, S)
+    weights /= weights.sum(axis=2, keepdims=True)
+    return _some(x, chosen, lambda x: filtered(x, weights, weights))
+
+
+def cutout(x: Array, u: np.ndarray) -> Array:
+    """Zero a square of half the side."""
+    xp, S = array_module(x), x.shape[2]
+    within = np.arange(S) - (u[:, :2, None] * (S - S // 2 + 1)).astype(int)  # (N, 2, S)
+    within = xp.asarray((within >= 0) & (within < S // 2))
+    return x * ~(within[:, :1, :, None] & within[:, 1:, None, :])
+
+
+def noise(x: Array, u: np.ndarray) -> Array:
+    """Gaussian, with a deviation of up to 0.1."""
+    xp, seeds = array_module(x), (u[:, 0] * 2**32).astype(np.int64)
+    draws = np.stack([np.random.default_rng(seed).standard_normal(x.shape[1:], np.float32) for seed in seeds])
+    return xp.clip(x + xp.asarray(draws) * _each(x, 0.1 * u[:, 1]), 0, 1)
+
+
+def sobel(x: Array, u: np.ndarray) -> Array:
+    """For half the images, the length of the gradient of the brightness."""
+    xp, S = array_module(x), x.shape[2]
+    before, here, after = (
+        np.eye(S, dtype=np.float32)[np.clip(np.arange(S) + n, 0, S - 1)] for n in (-1, 0, 1)
+    )
+    smooth, slope = xp.asarray((before + 2 * here + after)[None] / 4), xp.asarray((after - before)[None])
+
+    def edges(x: Array) -> Array:
+        return xp.minimum(xp.hypot(filtered(luma(x), smooth, slope), filtered(luma(x), slope, smooth)), 1)
+
+    return _some(x, u[:, 0] < 0.5, edges)
+
+
+def _each(x: Array, values: np.ndarray) -> Array:
+    """A number for each image, to broadcast against planes."""
+    return array_module(x).asarray(values, dtype=x.dtype).reshape(-1, 1, 1, 1)
+
+
+def _some(x: Array, chosen: np.ndarray, change: Callable[[Array], Array]) -> Array:
+    x, rows = x.copy(), np.flatnonzero(chosen)
+    if rows.size:
+        x[rows] = change(x[rows])
+    return x
+
+
+AUGMENTATIONS: dict[str, Any] = {
+    f.__name__: f for f in (crop, flip, rotate, cutout, jitter, grey, blur, noise, sobel)
+}

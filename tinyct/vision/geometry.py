@@ -1,0 +1,51 @@
+"""Scaling and cutting images. Pixels are uint8 (N, H, W, 3); planes are (N, 3, H, W), from 0 to 1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tinyct.backend import Array, array_module
+from tinyct.io.pictures import Picture
+
+
+def as_planes(pixels: Array) -> Array:
+    return pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
+
+
+def resampling(start: Array, length: Array, old: int, new: int) -> Array:
+    """(N, new, old): matrices that scale a stretch of `old` pixels, for each image its own, to `new` ones.
+
+    A new pixel averages the old ones under a triangle, which widens when shrinking so that none is missed.
+    """
+    xp, step = array_module(start), (length / new).astype(np.float32)[:, None, None]
+    centres = start.astype(np.float32)[:, None, None] + step * (
+        xp.arange(new, dtype=np.float32)[:, None] + 0.5
+    )
+    weights = xp.maximum(xp.maximum(step, 1) - xp.abs(xp.arange(old, dtype=np.float32) + 0.5 - centres), 0)
+    return weights / weights.sum(axis=2, keepdims=True)
+
+
+def filtered(planes: Array, down: Array, across: Array) -> Array:
+    """Apply to each image a matrix along its columns, and one along its rows."""
+    return down[:, None] @ planes @ array_module(planes).ascontiguousarray(across.swapaxes(1, 2))[:, None]
+
+
+def squares(pictures: Sequence[Picture], side: int) -> np.ndarray:
+    """Pixels: the middle square of each picture, scaled to the side."""
+    pixels = np.empty((len(pictures), side, side, 3), np.uint8)
+    for n, picture in enumerate(pictures):
+        x = picture.read(side)
+        (H, W), size = x.shape[:2], min(x.shape[:2])
+        x = x[(H - size) // 2 :, (W - size) // 2 :][:size, :size]
+        if size != side:
+            matrix = resampling(np.zeros(1), np.full(1, size), size, side)
+            x = np.rint(255 * filtered(as_planes(x[None]), matrix, matrix)[0]).transpose(1, 2, 0)
+        pixels[n] = x
+    return pixels
+
+
+def patches(x: Array, size: int) -> Array:
+    """(N, S, S, C) -> (N, rows, columns, size, size, C). Each patch covers half of the next."""
+    xp = array_module(x)
+    at = xp.arange(0, x.shape[1] - size + 1, size // 2)[:, None] + xp.arange(size)  # (rows, size)
+    return x[:, at[:, None, :, None], at[None, :, None, :]]
