@@ -1,7 +1,10 @@
-"""tinyct against PyTorch on the CPU: python bench/cpu.py DATA"""
+"""tinyct against ONNX Runtime and PyTorch on the CPU: python bench/cpu.py DATA"""
 
 import argparse
+import itertools
+import multiprocessing
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
@@ -15,7 +18,9 @@ from harness import Result, Workers, agreement, print_table, processor
 
 SIDE, REPEATS = 2048, 4  # of the large matrix product that stands for the machine's limit
 MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
+ONNX, BERT = "Xenova/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 HEADER = "Job", "tinyct", "Peer", "Speed-up", "Peak MiB, tinyct / peer", "Of the limit", "Outputs differ"
+Rows = Iterator[list[object]]
 
 
 def product(threads: int):
@@ -31,37 +36,82 @@ def product(threads: int):
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.data, self.threads, self.rounds = options.data, options.threads, options.rounds
+        self.compiled = options.compile
         self.texts = encoder_jobs.read_sentences(self.data / "stsb-en/test.tsv.gz")
 
-    def encode(self) -> list[object]:
-        job = MINILM, self.texts, self.threads
-        jobs = {f"batch {n}": partial(encoder_jobs.torch_encode, *job, n) for n in (32, 64, 128)}
-        jobs["tinyct"] = partial(encoder_jobs.tinyct_encode, *job)
-        flops = encoder_jobs.forward_flops(MINILM, self.texts)
-        return self.row(f"Encode {len(self.texts):,} sentences, MiniLM", jobs, flops)
+    def encode(self) -> Rows:
+        return self.against_onnx(f"Encode {len(self.texts):,} sentences", self.texts, (16, 32))
 
-    def simcse(self) -> list[object]:
-        batches = [self.texts[start : start + 64] for start in range(0, 256, 64)]
-        job = MINILM, batches, 32, self.threads, "cpu", "float32"
-        jobs = {"tinyct": partial(encoder_jobs.tinyct_steps, *job)}
-        jobs["eager"] = partial(encoder_jobs.torch_steps, *job)
-        # Two views, and a backward pass of twice the forward's arithmetic.
-        flops = 6 * encoder_jobs.forward_flops(MINILM, self.texts[:256], 32)
-        return self.row("4 SimCSE steps, MiniLM, batch 64, length 32", jobs, flops)
+    def passages(self) -> Rows:
+        passages = [" ".join(self.texts[n::64]) for n in range(64)]
+        return self.against_onnx("Encode 64 passages of 256 tokens", passages, (2, 8))
 
-    def mlm(self) -> list[object]:
+    def single(self) -> Rows:
+        return self.against_onnx(
+            "200 sentences, one at a time", self.texts[:200], (1,), encoder_jobs.tinyct_singly
+        )
+
+    def against_onnx(
+        self, name: str, texts: list[str], sizes: tuple, ours=encoder_jobs.tinyct_encode
+    ) -> Rows:
+        jobs = {
+            f"ONNX Runtime, batch {n}": partial(encoder_jobs.onnx_encode, ONNX, texts, self.threads, n)
+            for n in sizes
+        }
+        jobs["tinyct"] = partial(ours, MINILM, texts, self.threads)
+        return self.rows(name, jobs, encoder_jobs.forward_flops(MINILM, texts))
+
+    def numpy(self) -> Rows:
+        job = MINILM, self.texts[:1000], self.threads
+        jobs = {
+            f"sentence-transformers, batch {n}": partial(encoder_jobs.torch_encode, *job, n) for n in (32, 64)
+        }
+        jobs["tinyct"] = partial(encoder_jobs.numpy_encode, *job)
+        return self.rows("1,000 sentences, NumPy alone", jobs, encoder_jobs.forward_flops(*job[:2]))
+
+    def simcse(self, model: str = MINILM, size: int = 64, steps: int = 4) -> Rows:
+        """On whole sentences; and on texts that are all cut to one length."""
+        joined = [" ".join(self.texts[n::512]) for n in range(size * steps)]
+        for kind, texts, length in ("sentences", self.texts, 128), ("texts of 16 tokens", joined, 16):
+            batches = [texts[start : start + size] for start in range(0, size * steps, size)]
+            job = model, batches, length, self.threads, "cpu", "float32"
+            jobs = {"tinyct": partial(encoder_jobs.tinyct_steps, *job)}
+            jobs["eager"] = partial(encoder_jobs.torch_steps, *job)
+            if self.compiled:
+                jobs["`torch.compile`"] = partial(encoder_jobs.torch_steps, *job, compiled=True)
+            # Two views, and a backward pass of twice the forward's arithmetic.
+            flops = 6 * encoder_jobs.forward_flops(model, texts[: size * steps], length)
+            name = "MiniLM" if model == MINILM else "BERT-base"
+            yield from self.rows(f"{steps} SimCSE steps, {name}, {size} {kind}", jobs, flops)
+
+    def base(self) -> Rows:
+        return self.simcse(BERT, 64, 2)
+
+    def scaling(self) -> None:
+        """Each is encoded once, after a warm-up, so that the peak holds one output."""
+        texts = encoder_jobs.read_sentences(self.data / "wiki-sentences/train.txt.gz")
+        texts = [" ".join(text.split()[:8]) for text in texts]
+
+        def row(count: int) -> list[object]:
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                seconds, peak = pool.apply(encoder_jobs.tinyct_once, (MINILM, texts, count, self.threads))
+            return [f"{count:,}", f"{seconds:.1f}", f"{peak / 2**20:.0f}", f"{count * 384 * 4 / 2**20:.0f}"]
+
+        print_table(["Texts of eight words", "Seconds", "Peak MiB", "MiB of output"], map(row, (4500, 45000)))
+
+    def mlm(self) -> Rows:
         ids, labels = training_jobs.masked_batch(DISTILBERT, self.texts, 8, 128)
         job = DISTILBERT, ids, labels, self.threads
         jobs = {"tinyct": partial(training_jobs.tinyct_mlm, *job)}
         jobs["transformers"] = partial(training_jobs.torch_mlm, *job)
         body = encoder_jobs.forward_flops(DISTILBERT, [" ".join(self.texts)] * 8, 128)
         head = 2 * (labels >= 0).sum() * 768 * (768 + 30522)
-        return self.row("An MLM step, DistilBERT, 8 x 128 tokens", jobs, 3 * (body + head))
+        return self.rows("An MLM step, DistilBERT, 8 x 128 tokens", jobs, 3 * (body + head))
 
-    def nt_xent(self, rows: int = 8192) -> list[object]:
+    def nt_xent(self, rows: int = 8192) -> Rows:
         jobs = {"tinyct": partial(training_jobs.tinyct_nt_xent, rows, self.threads)}
         jobs["dense"] = partial(training_jobs.torch_nt_xent, rows, self.threads)
-        return self.row(f"NT-Xent, {rows:,} x 128, with gradient", jobs, 5 * rows**2 * training_jobs.WIDTH)
+        return self.rows(f"NT-Xent, {rows:,} x 128, with gradient", jobs, 5 * rows**2 * training_jobs.WIDTH)
 
     def memory(self) -> None:
         texts = encoder_jobs.read_sentences(self.data / "stsb-en/train.tsv.gz")
@@ -80,43 +130,43 @@ class Bench:
         with Workers(list(jobs), pause=0.3) as workers:  # new processes, so that each peak is this job's
             return workers.compare(jobs, rounds, warm=0)
 
-    def row(self, name: str, jobs: dict[str, partial], flops: float) -> list[object]:
+    def rows(self, name: str, jobs: dict[str, partial], flops: float) -> Rows:
+        """One for each peer, at the best of its batch sizes."""
         results = self.compare(jobs | {"limit": partial(product, self.threads)}, self.rounds)
         limit = REPEATS * self.threads * 2 * SIDE**3 / results.pop("limit").median
         gap, ours = agreement(results, 1e-4), results.pop("tinyct")
-        best, theirs = min(results.items(), key=lambda item: item[1].median)
-        memory = f"{ours.memory / 2**20:,.0f} / {min(r.memory for r in results.values()) / 2**20:,.0f}"
         share = f"{flops / ours.median / limit:.0%} of {limit / 1e9:.0f} GFLOP/s"
-        return [
-            name,
-            ours,
-            f"{theirs} ({best})",
-            f"{theirs.median / ours.median:.2f}",
-            memory,
-            share,
-            f"{gap:.0e}",
-        ]
+        for _, settings in itertools.groupby(results.items(), lambda item: item[0].split(",")[0]):
+            best, theirs = min(settings, key=lambda item: item[1].median)
+            memory = f"{ours.memory / 2**20:,.0f} / {theirs.memory / 2**20:,.0f}"
+            speed_up = f"{theirs.median / ours.median:.2f}"
+            yield [name, ours, f"{theirs} ({best})", speed_up, memory, share, f"{gap:.0e}"]
 
 
 def main() -> None:
-    timed = ["encode", "simcse", "mlm", "nt_xent"]
+    timed = ["encode", "passages", "single", "numpy", "simcse", "base", "mlm", "nt_xent"]
+    others = ["scaling", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--jobs", nargs="+", default=[*timed, "memory"], choices=[*timed, "memory"])
+    parser.add_argument("--jobs", nargs="+", default=timed + others, choices=timed + others)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True, help="needs g++")
     options = parser.parse_args()
     print(f"{processor()}, {options.threads} threads, float32")
     print(
-        *(f"{name} {version(name)}" for name in ("numpy", "numba", "torch", "sentence-transformers")),
+        *(
+            f"{name} {version(name)}"
+            for name in ("numpy", "numba", "onnxruntime", "torch", "sentence-transformers")
+        ),
         sep=", ",
         end="\n\n",
     )
     bench = Bench(options)
     if chosen := [job for job in timed if job in options.jobs]:
-        print_table(HEADER, (getattr(bench, job)() for job in chosen))
-    if "memory" in options.jobs:
-        bench.memory()
+        print_table(HEADER, (row for job in chosen for row in getattr(bench, job)()))
+    for job in (job for job in others if job in options.jobs):
+        getattr(bench, job)()
 
 
 if __name__ == "__main__":

@@ -1,19 +1,23 @@
-"""Encoding and a SimCSE step, in tinyct and in PyTorch, for the CPU and the GPU benchmarks.
+"""Encoding and a SimCSE step, in tinyct and its peers, for the CPU and the GPU benchmarks.
 
 Each job imports its own library only, so that its process's memory is its own. Tokenising is timed.
 """
 
 import gzip
+import sys
+import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 
+from harness import peak_memory
+
 
 def read_sentences(path: Path) -> list[str]:
     """The sentences of an STS file, shuffled, without the repeats that tinyct would encode only once."""
     with gzip.open(path, "rt", encoding="utf-8") as file:
-        texts = [text for line in list(file)[1:] for text in line.split("\t")[:2]]
+        texts = [text for line in list(file)[1:] for text in line.rstrip("\n").split("\t")[:2]]
     texts = list({"".join(text.lower().split()): text for text in texts}.values())
     return [texts[n] for n in np.random.default_rng(0).permutation(len(texts))]
 
@@ -44,6 +48,59 @@ def tinyct_encode(model: str, texts: list[str], threads: int):
 def torch_encode(model: str, texts: list[str], threads: int, batch_size: int):
     encoder = load_torch(model, threads)
     return lambda: encoder.encode(texts, batch_size=batch_size)
+
+
+def numpy_encode(model: str, texts: list[str], threads: int):
+    """As if the extra `fast` were not installed. BLAS then picks its own number of threads."""
+    sys.modules.update(dict.fromkeys(["numba", "llvmlite", "threadpoolctl"]))
+    return tinyct_encode(model, texts, threads)
+
+
+def tinyct_singly(model: str, texts: list[str], threads: int):
+    encoder = load_tinyct(model, threads)
+    return lambda: [encoder.encode(text) for text in texts]
+
+
+def tinyct_once(model: str, texts: list[str], count: int, threads: int) -> tuple[float, int]:
+    """Seconds, and the process's peak bytes."""
+    encoder = load_tinyct(model, threads)
+    encoder.encode(texts[-500:])
+    start = time.perf_counter()
+    encoder.encode(texts[:count])
+    return time.perf_counter() - start, peak_memory()
+
+
+def onnx_encode(model: str, texts: list[str], threads: int, batch_size: int):
+    """In batches sorted by their number of tokens, with every graph optimisation; or one text at a time."""
+    import onnxruntime
+    import tokenizers
+    from huggingface_hub import hf_hub_download
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model.onnx"), options)
+    tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(256)
+
+    def embed(batch: list[list[int]]) -> np.ndarray:
+        ids = np.zeros((len(batch), max(map(len, batch))), np.int64)
+        for row, some in zip(ids, batch):
+            row[: len(some)] = some
+        mask = np.int64(ids > 0)
+        states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+        sums = (np.float32(mask[:, None]) @ states)[:, 0]
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+    def run() -> np.ndarray:
+        if batch_size == 1:
+            return np.concatenate([embed([tokenizer.encode(text).ids]) for text in texts])
+        ids = [each.ids for each in tokenizer.encode_batch(texts)]
+        order = np.argsort([*map(len, ids)])
+        batches = (order[start : start + batch_size] for start in range(0, len(ids), batch_size))
+        return np.concatenate([embed([ids[n] for n in batch]) for batch in batches])[order.argsort()]
+
+    return run
 
 
 def tinyct_steps(
@@ -78,7 +135,15 @@ def tinyct_steps(
     return run
 
 
-def torch_steps(model: str, batches: list[list[str]], length: int, threads: int, device: str, precision: str):
+def torch_steps(
+    model: str,
+    batches: list[list[str]],
+    length: int,
+    threads: int,
+    device: str,
+    precision: str,
+    compiled: bool = False,
+):
     """The same: both views in one pass, padded to the batch's longest, fused attention and fused AdamW."""
     import torch
     from torch.nn import functional
@@ -100,6 +165,8 @@ def torch_steps(model: str, batches: list[list[str]], length: int, threads: int,
     with torch.no_grad():
         output = loss(batches[0], batches[1]).item()
     encoder.train()
+    for layer in encoder[0].auto_model.encoder.layer if compiled else ():  # they share one compilation
+        layer.compile(dynamic=True)
 
     def run():
         for batch in batches:

@@ -98,12 +98,15 @@ def _serve(pipe: Any) -> None:
                 start = time.perf_counter()
                 run()
                 seconds = time.perf_counter() - start
-                pipe.send((seconds, getattr(run, "memory", _peak_memory)()))
+                pipe.send((seconds, getattr(run, "memory", peak_memory)()))
         except Exception:
             pipe.send(traceback.format_exc())
 
 
-def _peak_memory() -> int:
+def peak_memory() -> int:
+    """On Linux, getrusage would count the parent's peak at the time of the fork."""
+    if (status := Path("/proc/self/status")).exists():
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 

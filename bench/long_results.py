@@ -83,7 +83,7 @@ def planted(data: Path, **computing: object) -> None:
 
     def row(objective: str) -> list[str]:
         model.append(tinyct.Encoder.load(MINILM, **computing))
-        tinyct.train(objective, train, model=model[-1], max_length=128, steps=60, batch_size=4, lr=1e-4)
+        tinyct.train(objective, train, model=model[-1], max_length=128, steps=180, batch_size=4, lr=1e-4)
         model[-1].max_seq_length = 128
         found = tasks.predict(model[-1], [text for text, _ in test])
         right = np.mean([guess.label == str(label) for guess, (_, label) in zip(found, test)])

@@ -1,6 +1,7 @@
 """The Numba kernels against their twins, and the pool that runs them."""
 
 import multiprocessing
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from helpers import TEXTS, tiny_encoder
 from op_checks import assert_matches_twin, twins
 from op_table import TABLE
 from tinyct import Tensor, backend
-from tinyct_kernels import pool
+from tinyct_kernels import buffers, pool
 from tinyct_kernels.cpu import KERNELS
 
 pytest.importorskip("numba")
@@ -135,6 +136,7 @@ def test_training_takes_the_same_steps_with_kernels_and_twins():
 def test_kernels_that_fail_to_load_fall_back_with_one_warning(monkeypatch):
     encoder = tiny_encoder()
     expected = encoder.encode(TEXTS)
+    monkeypatch.setattr("tinyct.models.encoder.LIGHT_TOKENS", 0)
     monkeypatch.setattr(backend, "_load", backend.functools.cache(backend._load.__wrapped__))
     monkeypatch.setattr(backend, "_failures", {})
     for module in ("attention", "gelu"):
@@ -158,7 +160,36 @@ def test_pool_keeps_order_holds_blas_to_one_thread_and_restores_it():
     assert blas_threads() == before
 
 
-def test_threads_may_share_an_encoder():
+def test_a_buffer_is_used_again_only_once_every_view_of_it_is_gone():
+    with buffers.reusing(spare := []):
+        first = buffers.empty((300, 100))
+        address, view = first.ctypes.data, first[5:].T
+        del first
+        assert not spare and not np.shares_memory(buffers.empty((300, 100)), view) and address % 64 == 0
+        del view
+        assert buffers.empty((290, 100)).ctypes.data == address
+        for rows in range(300, 3000, 50):
+            buffers.empty((rows, 100))
+        assert len(spare) <= 2
+
+
+def test_a_light_job_loads_no_numba_and_gives_the_same_bits_once_it_is_loaded(tmp_path):
+    tiny_encoder().save(tmp_path)
+    code = f"""if True:
+        import sys, tinyct
+        encoder = tinyct.Encoder.load(sys.argv[1])
+        first = encoder.encode("the dog")
+        assert "numba" not in sys.modules and "tinyct_kernels.cpu.thin" in sys.modules
+        among = encoder.encode(["the dog", *{TEXTS * 2}, "a cat " * 99])
+        assert "numba" in sys.modules and abs(among[0] - first).max() < 1e-5
+        assert (encoder.encode("the dog") == first).all()
+    """
+    subprocess.run([sys.executable, "-W", "ignore", "-c", code, tmp_path], check=True)
+
+
+@pytest.mark.parametrize("light", [0, 1000])
+def test_threads_may_share_an_encoder(light, monkeypatch):
+    monkeypatch.setattr("tinyct.models.encoder.LIGHT_TOKENS", light)
     encoder, before = tiny_encoder(), blas_threads()
     expected = encoder.encode(TEXTS, batch_size=2)
     with ThreadPoolExecutor(4) as threads:
@@ -171,6 +202,8 @@ def _in_child(encoder, expected):
     together = threading.Barrier(2, timeout=30)
     with pool.threads(2):
         pool.run(lambda _: together.wait(), range(2))
+        ones = np.ones((2000, 64), np.float32)
+        assert (backend.kernel("thin", ones)(ones[:3], ones)[0] == 64).all()
     np.testing.assert_array_equal(encoder.encode(TEXTS, batch_size=2), expected)
 
 

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -30,10 +31,11 @@ def test_round_trip_in_any_order_gives_the_same_bytes(tmp_path, tensors, metadat
     write_safetensors(tmp_path / "b", dict(reversed(tensors.items())), dict(reversed(metadata.items())))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     loaded, loaded_metadata = read_safetensors(tmp_path / "a")
+    (tmp_path / "a").write_bytes(bytes((tmp_path / "a").stat().st_size))  # the arrays are no views of it
     assert loaded_metadata == metadata and loaded.keys() == tensors.keys()
     for name, array in loaded.items():
         np.testing.assert_array_equal(array, tensors[name], strict=True)
-        assert array.flags.owndata and array.flags.writeable
+        assert array.flags.aligned and array.flags.writeable
 
 
 def test_the_bytes_are_those_of_the_format(tmp_path):
@@ -137,3 +139,17 @@ def test_rows_that_fail_leave_the_old_file(tmp_path):
     with pytest.raises(ValueError, match="width 2"):
         write_rows(tmp_path / "a.npy", [np.zeros((5, 2)), np.zeros((5, 3))], 2)
     assert np.load(tmp_path / "a.npy").tolist() == [[1, 1]]
+
+
+def test_the_large_tables_of_a_lasting_file_are_mapped_and_may_be_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr("tinyct.io.safetensors.LARGE", 100)
+    arrays, path = (
+        {"a": np.ones(3, np.float32), "b": np.ones(99, np.float32), "c": np.zeros(2, np.float32)},
+        tmp_path / "x",
+    )
+    write_safetensors(path, arrays)
+    with mock.patch.object(np, "frombuffer", wraps=np.frombuffer) as viewed:
+        found = read_safetensors(path, lasting=True)[0]
+    np.testing.assert_equal(found, arrays)
+    found["b"] += 1
+    assert viewed.call_count == 1 and (read_safetensors(path)[0]["b"] == 1).all()

@@ -184,6 +184,11 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
     return _pool().threads(count)
 
 
+def reusing(spare: list[np.ndarray]) -> contextlib.AbstractContextManager[None]:
+    """Within this block, the CPU's kernels keep in `spare` the memory of results that are done with."""
+    return importlib.import_module("tinyct_kernels.buffers").reusing(spare)
+
+
 def thread_count() -> int:
     return _pool().size()
 

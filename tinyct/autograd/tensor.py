@@ -57,7 +57,7 @@ class Tensor:
             if node._backward is None:
                 dy = xp.asarray(dy if node.grad is None else node.grad + dy, dtype=node.dtype)
                 # Ops pass one array on to several inputs, but a .grad is its owner's to change.
-                node.grad = dy.copy() if dy.base is not None or id(dy) in handed_out else dy
+                node.grad = dy.copy() if isinstance(dy.base, type(dy)) or id(dy) in handed_out else dy
                 handed_out.add(id(node.grad))
                 continue
             for x, dx in zip(node._inputs, node._backward(dy)):

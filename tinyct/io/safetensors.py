@@ -20,6 +20,7 @@ DTYPES = {
     "U64": "<u8", "U32": "<u4", "U16": "<u2", "U8": "|u1",
 }  # fmt: skip
 STORED = DTYPES | {"BF16": "<u2"}  # NumPy has no bfloat16, so its bits are read as integers
+LARGE = 1 << 25  # bytes. Such a weight is a table of tokens, of which a job uses few rows.
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
@@ -32,21 +33,24 @@ class Entry(NamedTuple):
 
 
 def read_safetensors(
-    path: str | os.PathLike[str], *, mapped: bool = False
+    path: str | os.PathLike[str], *, mapped: bool = False, lasting: bool = False
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """The tensors, each read straight into an array of its own, and the metadata. BF16 becomes float32.
 
     If `mapped`, the arrays are read-only views of the file, whose pages are read as they are touched.
+    Of a `lasting` file, which no one will overwrite, just the large tables are such views, copied on writing.
     """
     try:
         with open(path, "rb") as file:
-            entries, metadata = _read_header(file, str(path))
-            view = (
-                memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[file.tell() :]
-                if mapped
-                else None
-            )
-            return {entry.name: _read_tensor(file, view, entry, str(path)) for entry in entries}, metadata
+            (entries, metadata), arrays, view = _read_header(file, str(path)), {}, None
+            start, access = file.tell(), mmap.ACCESS_READ if mapped else mmap.ACCESS_COPY
+            if mapped or (lasting and start % 8 == 0):
+                view = memoryview(mmap.mmap(file.fileno(), 0, access=access))[start:]
+            for entry in entries:
+                file.seek(start + entry.start)
+                is_view = mapped or (entry.end - entry.start > LARGE and entry.start % 4 == 0)
+                arrays[entry.name] = _read_tensor(file, view if is_view else None, entry, str(path))
+            return arrays, metadata
     except OSError as error:
         raise TinyctError(f"cannot read {path}: {error.strerror}") from error
 
@@ -81,8 +85,8 @@ def write_safetensors(
 
 def read_weights(folder: Folder) -> dict[str, np.ndarray]:
     """A model's weights, from one file or from the shards that an index lists."""
-    if path := folder.find(WEIGHTS):
-        return read_safetensors(path)[0]
+    if path := folder.find(WEIGHTS):  # the hub's cache names a file by its contents, and never changes it
+        return read_safetensors(path, lasting=path.resolve().parent.name == "blobs")[0]
     if folder.has(INDEX):
         return _read_shards(folder)
     if folder.has("pytorch_model.bin") or folder.has("pytorch_model.bin.index.json"):
@@ -157,7 +161,8 @@ def _entry(name: str, fields: Any, path: str) -> Entry:
 def _read_tensor(file: BufferedReader, view: memoryview | None, entry: Entry, path: str) -> np.ndarray:
     try:
         if view is None:
-            array = np.empty(entry.shape, STORED[entry.dtype])
+            room = np.empty(entry.end - entry.start + 64, np.uint8)  # to start on a cache line
+            array = np.ndarray(entry.shape, STORED[entry.dtype], room.data, -room.ctypes.data % 64)
         else:
             array = np.frombuffer(view[entry.start : entry.end], STORED[entry.dtype]).reshape(entry.shape)
     except ValueError:  # such as (0, 2**62, 2**62), which needs no bytes

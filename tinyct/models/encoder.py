@@ -163,10 +163,10 @@ class Encoder(Module):
         `long` is for a text that does not fit: keep its "head", its "tail" or "both"; "compress" it to its
         most typical sentences; or take the "mean" or the "max" of the vectors of its chunks.
         """
-        chunks = self.stream(texts, batch_size, normalize_embeddings, prompt, long)
-        vectors = np.concatenate(
-            [np.empty((0, self.get_sentence_embedding_dimension()), np.float32), *chunks]
-        )
+        vectors = np.empty((0, self.get_sentence_embedding_dimension()), np.float32)
+        for chunk in self.stream(texts, batch_size, normalize_embeddings, prompt, long):
+            vectors.resize((len(vectors) + len(chunk), vectors.shape[1]), refcheck=False)  # never held twice
+            vectors[-len(chunk) :] = chunk
         return vectors[0] if isinstance(texts, str) else vectors
 
     def stream(
@@ -214,7 +214,7 @@ class Encoder(Module):
             row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
             batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device], size)
             is_light = self.device == "cpu" and sum(map(size, row_of)) <= LIGHT_TOKENS
-            with backend.threads(self.threads), backend.light(is_light), no_grad():
+            with backend.threads(self.threads), backend.light(is_light), backend.reusing([]), no_grad():
                 results = backend.share_out(lambda batch: run(batch).data, batches, self.device)
             rows = np.concatenate([*map(backend.to_host, results)])
             yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)

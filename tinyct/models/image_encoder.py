@@ -135,7 +135,7 @@ class ImageEncoder(Encoder):
         size = size or max(BATCH_PIXELS[self.device] // area, 1)
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
-            with backend.threads(self.threads), no_grad():
+            with backend.threads(self.threads), backend.reusing([]), no_grad():
                 pixels = squares(pictures[start : start + window], self.shape.side)
                 batches = [pixels[n : n + size] for n in range(0, len(pixels), size)]
                 rows = backend.share_out(lambda x: run(self.planes(x)).data, batches, self.device)

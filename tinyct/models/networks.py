@@ -110,7 +110,7 @@ class ResNet(Module):
             for k in range(count):
                 self.stages[n].append(Residual(c, init, self.width, c.width << n, 2 if n and not k else 1))
                 self.width = self.stages[n][-1].outputs
-        self.widths = [stage[-1].outputs for stage in self.stages[2:]]
+        self.widths = [stage[-1].outputs for stage in self.stages[-2:]]
 
     def forward(self, x: Tensor, seen: Seen) -> list[Tensor]:
         x, maps = self.stem(x, seen), []
@@ -119,7 +119,7 @@ class ResNet(Module):
             for block in stage:
                 x = block(x, seen)
             maps.append(x)
-        return maps[2:]
+        return maps[-2:]
 
 
 class Shrinking(Module):

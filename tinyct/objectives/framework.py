@@ -119,9 +119,9 @@ class Framework(TwoViews):
         return MLP(widths, init, self.encoder.shape.norm, norm_last=True)
 
     def augmentations(self) -> list[Any]:
-        """Small images get gentler colours, and no blur unless the list is the user's own."""
+        """Small images get gentler crops and colours, and no blur unless the list is the user's own."""
         small = self.encoder.shape.side <= 64
-        area = (0.08 if small else 0.08) if self.area is None else self.area
+        area = (0.2 if small else 0.08) if self.area is None else self.area
         strength = (0.5 if small else 1.0) if self.strength is None else self.strength
         if not 0 < area <= 1 or strength < 0:
             raise TinyctError("area is a share of the image, above 0, and strength is at least 0")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyct import backend
 from tinyct.autograd import no_grad
 from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError
@@ -66,6 +67,7 @@ class Trainer:
             )
         self.done, self.watch_geometry = 0, False  # steps; and whether to report on the embeddings too
         self._epoch, self._order = -1, np.arange(0)
+        self._spare: list[np.ndarray] = []
 
     def step(self) -> dict[str, float]:
         plan, warmup = self.plan, round(self.plan.warmup * self.plan.steps)
@@ -75,7 +77,7 @@ class Trainer:
         if self.done % self.steps_per_epoch == 0:
             coming = self.order()[: (plan.steps - self.done) * plan.batch_size]
             self.objective.before_epoch(self.examples[n] for n in coming)
-        with np.errstate(all="ignore"):  # an overflow is reported with its step
+        with np.errstate(all="ignore"), backend.reusing(self._spare):  # an overflow is reported below
             if self.optimizer:
                 record = self.update(self.optimizer, lr)
             else:

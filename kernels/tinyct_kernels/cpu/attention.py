@@ -10,41 +10,49 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu import jit
-from tinyct_kernels.cpu.jit import F, Float, Int, Integers, Keys, Matrix, OutMatrix, fold, helper
+from tinyct_kernels.cpu.jit import F, Float, Int, Integers, Keys, Matrix, OutMatrix, borrowing, fold
 from tinyct_kernels.cpu.product import ROWS, add_product, round_up
-from tinyct_kernels.cpu.vectors import LANES
+from tinyct_kernels.cpu.vectors import LANES, affine, row_largest, row_total, turn, zeros
 
 BLOCK = 32
 
 
-@helper
+@borrowing
 def _load(source: Any, first: Any, count: Any, head: Any, size: Any, scale: Any, buffer: Any) -> None:
     for t in range(count):
-        row = source[first + t, head * size :]
-        for d in range(size):
-            buffer[t, d] = row[d] * scale
+        affine(source[first + t, head * size :], scale, 0, buffer[t], size)
 
 
-@helper
+@borrowing
+def _load_turned(source: Any, first: Any, count: Any, head: Any, size: Any, buffer: Any) -> None:
+    """A square at a time, if there are whole ones. Past the last row it repeats that, for no one to see."""
+    for t in range(0, count, LANES):
+        for d in range(0, size - LANES + 1, LANES):
+            turn(source[first : first + count], buffer, t, head * size + d, d, t)
+    for d in range(size - size % LANES, size):
+        for t in range(count):
+            buffer[d, t] = source[first + t, head * size + d]
+
+
+@borrowing
 def _store(buffer: Any, first: Any, count: Any, head: Any, size: Any, scale: Any, target: Any) -> None:
     for t in range(count):
-        row = target[first + t, head * size :]
-        for d in range(size):
-            row[d] = buffer[t, d] * scale
+        affine(buffer[t], scale, 0, target[first + t, head * size :], size)
 
 
-@helper
-def _clear(buffer: Any) -> Any:
+@borrowing
+def _clear(buffer: Any) -> None:
     flat = buffer.reshape(-1)
     for n in range(len(flat)):
         flat[n] = 0
-    return buffer
 
 
-@helper
+@borrowing
 def _softmax(p: Any, count: Any, K: Any, query_rank: Any, key_rank: Any, table: Any, level: Any) -> None:
     """Scores to weights, for `count` queries and K keys. The first query is level with key `level`."""
+    jit.wide()
     reach = len(table) // 2
     for i in range(count):
         row = p[i]
@@ -56,18 +64,14 @@ def _softmax(p: Any, count: Any, K: Any, query_rank: Any, key_rank: Any, table: 
                 row[j] = row[j] if key_rank[j] <= query_rank[i] else F(-np.inf)
         for j in range(K, len(row)):
             row[j] = -np.inf
-        peak = jit.largest(row)
-        for j in range(len(row)):
-            row[j] -= peak
+    for i in range(count):
+        affine(p[i], 1, -row_largest(p, i), p[i], p.shape[1])
     flat = p[:count].reshape(-1)  # one long loop vectorises where short rows would not
     for n in range(len(flat)):
         flat[n] = jit.exp(flat[n])
     for i in range(count):
-        row = p[i]
-        total = jit.total(row)
-        share = F(0) if total == 0 else F(1) / total
-        for j in range(len(row)):
-            row[j] *= share
+        total = row_total(p, i)
+        affine(p[i], F(0) if total == 0 else F(1) / total, 0, p[i], p.shape[1])
 
 
 @jit.kernel
@@ -83,15 +87,15 @@ def _attend(
         q0, k0 = offsets[n], key_offsets[n]
         Q, K = offsets[n + 1] - q0, key_offsets[n + 1] - k0
         D, padded, block = round_up(size, LANES), round_up(K, LANES), min(round_up(Q, ROWS), BLOCK)
-        by_key, by_feature = np.zeros((4, padded, D), F), np.zeros((2, D, padded), F)
-        by_query, by_pair = np.zeros((3, block, D), F), np.zeros((3, block, padded), F)
+        by_key, by_feature = zeros((4, padded, D)), zeros((2, D, padded))
+        by_query, by_pair = zeros((3, block, D)), zeros((3, block, padded))
         kh, vh, dkh, dvh, kt, vt = by_key[0], by_key[1], by_key[2], by_key[3], by_feature[0], by_feature[1]
 
         for head in range(max(first_task - n * heads, 0), min(last_task - n * heads, heads)):
-            _load(k, k0, K, head, size, F(1), kt.T)
+            _load_turned(k, k0, K, head, size, kt)
             if back:
                 _load(k, k0, K, head, size, F(1), kh)
-                _load(v, k0, K, head, size, F(1), vt.T)
+                _load_turned(v, k0, K, head, size, vt)
                 _clear(dkh), _clear(dvh)
             else:
                 _load(v, k0, K, head, size, F(1), vh)
@@ -99,12 +103,12 @@ def _attend(
             for start in range(0, Q, BLOCK):
                 first, count, level = q0 + start, min(Q - start, BLOCK), start + K - Q
                 rows = round_up(count, ROWS)
-                qh, result = _clear(by_query[0, :rows]), _clear(by_query[1, :rows])
-                p = _clear(by_pair[0, :rows])
+                qh, result, dout = by_query[0, :rows], by_query[1, :rows], by_query[2, :rows]
+                p, kept, ds = by_pair[0, :rows], by_pair[min(threshold, 1), :rows], by_pair[2, :rows]
+                _clear(qh[count:]), _clear(result), _clear(p), _clear(kept[count:])
                 _load(q, first, count, head, size, scale, qh)
                 add_product(qh, kt, p)
                 _softmax(p, count, K, query_rank[first:], key_rank[k0 : k0 + K], table[head], level)
-                kept = _clear(by_pair[1, :rows]) if threshold else p
                 for i in range(count if threshold else 0):
                     jit.drop(p[i], fold(fold(keys[first + i], site), head), threshold, keep_scale, kept[i])
                 if not back:
@@ -112,7 +116,7 @@ def _attend(
                     _store(result, first, count, head, size, F(1), out)
                     continue
 
-                dout, ds = _clear(by_query[2, :rows]), _clear(by_pair[2, :rows])
+                _clear(dout[count:]), _clear(ds)
                 _load(dy, first, count, head, size, F(1), dout)
                 add_product(kept.T, dout, dvh)
                 add_product(dout, vt, ds)
@@ -158,14 +162,14 @@ def attention(
     cuts = [0, *np.searchsorted(work, [share.stop for share in shares], side="right").tolist()]
 
     def run(dy: np.ndarray, dk: np.ndarray, dv: np.ndarray) -> tuple[np.ndarray, ...]:
-        out, dtables = np.empty_like(q), np.zeros((len(shares), *relative.shape), F)
+        out, dtables = empty(q.shape), np.zeros((len(shares), *relative.shape), F)
         pool.run(
             lambda n: _attend(cuts[n], cuts[n + 1], *inputs, dy, out, dk, dv, dtables[n]), range(len(shares))
         )
         return out, dk, dv, dtables.sum(axis=0)
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray, ...]:
-        return run(jit.rows_of(dy), np.empty_like(k), np.empty_like(v))
+        return run(jit.rows_of(dy), empty(k.shape), empty(v.shape))
 
     nothing = np.empty((0, 0), F)
     return run(nothing, nothing, nothing)[0], backward

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu import jit
 from tinyct_kernels.cpu.jit import F, Float, Matrix, OutMatrix, Vector
 
@@ -95,12 +96,12 @@ def batch_norm(
     mean, variance = centre + gap, np.maximum(square - gap * gap, 0)
     if seen is not None:
         seen[:] = mean.astype(F), (variance * (T / max(T - 1, 1))).astype(F)
-    inverse, y = (variance + eps) ** -0.5, np.empty_like(rows)
+    inverse, y = (variance + eps) ** -0.5, empty(rows.shape)
     mean, scale, shift = repeated(mean, weight * inverse, bias)
     pool.run(lambda p: _forward(rows[p], added[p], mean, scale, shift, floor, y[p]), parts)
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray | None, ...]:
-        dy, dx, dresidual = joined(dy), np.empty_like(rows), np.empty_like(added)
+        dy, dx, dresidual = joined(dy), empty(rows.shape), empty(added.shape)
         dbias, product = add_up(_sums, [dy, rows, y], mean, floor)
         terms = mean, scale, *repeated(dbias / T, product * inverse**2 / T), floor
         pool.run(lambda p: _backward(dy[p], rows[p], y[p], *terms, dx[p], dresidual[p]), parts)

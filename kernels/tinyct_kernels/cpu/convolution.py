@@ -14,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.jit import F, Integers, Matrix, OutVector, Vector, intrinsic, kernel, serves
 from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays, aligned
 
@@ -117,7 +118,7 @@ def convolution(
     count = min(max(BUFFER // image, -(-384 // pixels)), N)
     windows = _grid(np.arange(count) * image, outs[0] * across, outs[1] * In)
     taps = _grid(used[0] * dilation * across, used[1] * dilation * In, np.arange(In))
-    y, places = np.empty((N, *map(len, outs), wide), F), np.arange(max(len(windows), len(taps))) * wide
+    y, places = empty((N, *map(len, outs), wide)), np.arange(max(len(windows), len(taps))) * wide
     parts, matrix = pool.parts(N, y.size * len(taps) / 30), w[np.ix_(*used)].reshape(-1, wide)
 
     def forward(part: slice) -> None:
@@ -158,7 +159,7 @@ def _back(dy: np.ndarray, w: np.ndarray, size: Any, reach: Any, used: Any, strid
         for at, _, shifts in each
     )
     across = (columns + 2 * margin) * Out
-    image, dx = (rows + 2 * margin) * across, np.empty((N, *size, In), F)
+    image, dx = (rows + 2 * margin) * across, empty((N, *size, In))
     count, plans = min(max(BUFFER // max(image, dx[0].size), -(-384 // (rows * columns))), N), []
     for down, i, up in phases[0]:
         for along, j, left in phases[1]:

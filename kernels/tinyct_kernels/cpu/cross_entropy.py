@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu import jit
 from tinyct_kernels.cpu.jit import F, Float, Integers, Matrix, OutMatrix, OutVector, Vector
 
@@ -42,7 +43,7 @@ def cross_entropy(logits: np.ndarray, *, targets: np.ndarray) -> Any:
     pool.run(lambda p: _forward(x[p], peaks[p], totals[p]), parts)
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray]:
-        dx, share = np.empty_like(x), float(dy) / count
+        dx, share = empty(x.shape), float(dy) / count
         pool.run(lambda p: _backward(x[p], targets[p], peaks[p], totals[p], share, dx[p]), parts)
         return (dx,)
 

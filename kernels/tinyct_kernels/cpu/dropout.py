@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.jit import (
     Float,
     Int,
@@ -31,7 +32,7 @@ def dropout(x: np.ndarray, *, noise: Any) -> Any:
         return None
 
     def apply(x: np.ndarray) -> np.ndarray:
-        x, y = rows_of(x), np.empty(x.shape, np.float32)
+        x, y = rows_of(x), empty(x.shape)
         pool.run(lambda part: _dropout(x[part], *unpack(noise, part), y[part]), pool.parts(len(x), x.size))
         return y
 

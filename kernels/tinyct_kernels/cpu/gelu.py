@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu import jit
 from tinyct_kernels.cpu.jit import F, Int, Matrix, OutMatrix, OutVector, Vector, exp, rows_of, serves
 
@@ -27,6 +28,7 @@ def _gate(z: Any, tanh: Any) -> Any:
 
 @jit.kernel
 def _forward(x: Matrix, bias: Vector, tanh: Int, y: OutMatrix) -> None:
+    jit.wide()
     for t in range(len(x)):
         for c in range(len(bias)):
             z = x[t, c] + bias[c]
@@ -35,6 +37,7 @@ def _forward(x: Matrix, bias: Vector, tanh: Int, y: OutMatrix) -> None:
 
 @jit.kernel
 def _backward(x: Matrix, bias: Vector, tanh: Int, dy: Matrix, dx: OutMatrix, dbias: OutVector) -> None:
+    jit.wide()
     for t in range(len(x)):
         for c in range(len(bias)):
             z = x[t, c] + bias[c]
@@ -49,11 +52,11 @@ def gelu(x: np.ndarray, bias: np.ndarray | None = None, *, approximate: str = "n
         return None
     rows, tanh = rows_of(x), int(approximate == "tanh")
     shift = np.zeros(x.shape[-1], F) if bias is None else np.ascontiguousarray(bias)
-    y, parts = np.empty_like(rows), pool.parts(len(rows), x.size)
+    y, parts = empty(rows.shape), pool.parts(len(rows), x.size)
     pool.run(lambda part: _forward(rows[part], shift, tanh, y[part]), parts)
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        dy, dx, dbias = rows_of(dy), np.empty_like(rows), np.zeros((len(parts), len(shift)), F)
+        dy, dx, dbias = rows_of(dy), empty(rows.shape), np.zeros((len(parts), len(shift)), F)
         pool.run(
             lambda n: _backward(rows[parts[n]], shift, tanh, dy[parts[n]], dx[parts[n]], dbias[n]),
             range(len(parts)),

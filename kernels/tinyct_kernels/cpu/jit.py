@@ -40,6 +40,17 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(signature, **OPTIONS)(function)
 
 
+@intrinsic
+def wide(context: Any) -> Any:
+    """Let the calling function's loops use the widest vectors. On Intel's cores LLVM would stop at half."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own add would refuse
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
 def serves(*arrays: np.ndarray | None) -> bool:
     return all(x is None or (isinstance(x, np.ndarray) and x.dtype == F and x.size > 0) for x in arrays)
 
@@ -73,9 +84,10 @@ def fold(key: Any, n: Any) -> Any:
     return np.uint32(h ^ (h >> np.uint32(16)))
 
 
-@helper
+@borrowing
 def drop(x: Any, key: Any, threshold: Any, scale: Any, y: Any) -> None:
     """y = dropout of the row x, whose key is given."""
+    wide()
     for n in range(len(x)):
         y[n] = x[n] * (scale if fold(key, n) >= np.uint32(threshold) else F(0))
 
@@ -102,7 +114,7 @@ def exp(x: Any) -> Any:
     return F(0) if x < F(-87) else series * _two_to_the(n)
 
 
-@helper
+@borrowing
 def total(x: Any) -> Any:
     result = F(0)
     for n in range(len(x)):
@@ -110,7 +122,7 @@ def total(x: Any) -> Any:
     return result
 
 
-@helper
+@borrowing
 def dot(x: Any, y: Any) -> Any:
     result = F(0)
     for n in range(len(x)):
@@ -118,7 +130,7 @@ def dot(x: Any, y: Any) -> Any:
     return result
 
 
-@numba.njit(nogil=True, fastmath={"nnan", "nsz", "reassoc"})
+@numba.njit(**UNCOUNTED | {"fastmath": {"nnan", "nsz", "reassoc"}})
 def largest(x: Any) -> Any:
     """The maximum, and at least -1e30, so that it can be subtracted from -inf. It may pass over a NaN."""
     result = F(-1e30)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu import jit
 from tinyct_kernels.cpu.jit import F, Float, Int, Keys, Matrix, OutMatrix, OutVector, Vector
 
@@ -19,6 +20,7 @@ def _forward(
     keys: Keys, site: Int, threshold: Int, scale: Float,
     y: OutMatrix, z: OutMatrix, inverse: OutVector,
 ) -> None:  # fmt: skip
+    jit.wide()
     width = len(weight)
     for t in range(len(x)):
         row = z[t]
@@ -45,6 +47,7 @@ def _backward(
     keys: Keys, site: Int, threshold: Int, scale: Float,
     dsum: OutMatrix, dx: OutMatrix, dweight: OutVector, dbias: OutVector,
 ) -> None:  # fmt: skip
+    jit.wide()
     width = len(weight)
     for t in range(len(dy)):
         row = dsum[t]
@@ -72,7 +75,7 @@ def layer_norm(
         return None
     rows, weight, bias = jit.rows_of(x), np.ascontiguousarray(weight), np.ascontiguousarray(bias)
     added = rows[:0] if residual is None else jit.rows_of(residual)
-    y, z, inverse = np.empty_like(rows), np.empty_like(rows), np.empty(len(rows), F)
+    y, z, inverse = empty(rows.shape), empty(rows.shape), np.empty(len(rows), F)
     parts = pool.parts(len(rows), x.size)
     pool.run(
         lambda p: _forward(
@@ -82,8 +85,8 @@ def layer_norm(
     )
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray, ...]:
-        dy, dsum = jit.rows_of(dy), np.empty_like(z)
-        dx = np.empty_like(z) if noise and noise.threshold else dsum
+        dy, dsum = jit.rows_of(dy), empty(z.shape)
+        dx = empty(z.shape) if noise and noise.threshold else dsum
 
         def part(p: slice) -> np.ndarray:
             sums = np.zeros((2, len(weight)), F)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu import panels, thin
 from tinyct_kernels.cpu.jit import F, rows_of, serves
 
@@ -26,7 +27,7 @@ def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) ->
 
 def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     """a @ b + bias. Cutting the longer side of the result leaves each thread the least to read."""
-    y, turned = np.empty((len(a), b.shape[1]), F), not b.flags.c_contiguous
+    y, turned = empty((len(a), b.shape[1])), not b.flags.c_contiguous
     stored, work = (
         b.T if turned else b,
         max(len(a), 12) * b.size / 30,

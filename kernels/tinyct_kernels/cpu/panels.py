@@ -8,12 +8,11 @@ as the bias, is summed in registers, and is written once for every DEEP terms.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from tinyct_kernels.cpu.jit import Int, Matrix, OutMatrix, Vector, intrinsic, kernel
-from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays, aligned
+from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays, aligned, turn
 
 ROWS, WIDE = 6, 4 * LANES  # a tile of y: 24 of the 32 registers
 DEEP, PANELS = 384, 4  # of b at a time: 384 KB
@@ -53,25 +52,6 @@ def _tile(context: Any, a: Any, panel: Any, start: Any, y: Any, i: Any, j: Any, 
     return types.void(a, panel, start, y, *[types.intp] * 4), generate
 
 
-@intrinsic
-def _turn(context: Any, source: Any, target: Any, i: Any, j: Any, row: Any, column: Any) -> Any:
-    """target[row:, column:] = source[i:, j:].T, for a square of LANES. Four perfect shuffles transpose it."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        at, (i, j, row, column) = Arrays(context, builder, signature, arguments), arguments[2:]
-        vectors = [at.load(0, builder.add(i, i.type(n)), j) for n in range(LANES)]
-        order = [n // 2 + n % 2 * LANES for n in range(2 * LANES)]
-        picks = [ir.VectorType(ir.IntType(32), LANES)(order[n : n + LANES]) for n in (0, LANES)]
-        for _ in range(4):
-            pairs = zip(vectors, vectors[LANES // 2 :])
-            vectors = [builder.shuffle_vector(u, v, pick) for u, v in pairs for pick in picks]
-        for n, vector in enumerate(vectors):
-            at.store(vector, 1, builder.add(row, row.type(n)), column)
-        return context.get_dummy_value()
-
-    return types.void(source, target, *[types.intp] * 4), generate
-
-
 @kernel
 def multiply(a: Matrix, b: Matrix, turned: Int, bias: Vector, y: OutMatrix, first: Int, stop: Int) -> None:
     """Columns first:stop of y. If `turned`, b is given as its transpose."""
@@ -83,7 +63,7 @@ def multiply(a: Matrix, b: Matrix, turned: Int, bias: Vector, y: OutMatrix, firs
             if turned:
                 for n in range(0, count * WIDE, LANES):
                     for d in range(0, depth, LANES):
-                        _turn(b, panels[n // WIDE], j + n, k + d, d, n % WIDE)
+                        turn(b, panels[n // WIDE], j + n, k + d, d, n % WIDE)
             else:
                 for d in range(depth):
                     for p in range(count):

@@ -5,37 +5,53 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from tinyct_kernels.cpu.jit import helper, intrinsic
-from tinyct_kernels.cpu.vectors import LANES, Arrays
+from tinyct_kernels.cpu.jit import borrowing, helper, intrinsic
+from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays
 
 ROWS = 4  # by LANES, a tile of the result that stays in registers: eight of AVX2's sixteen
 
 
-@intrinsic
-def _tile(context: Any, a: Any, b: Any, c: Any, i: Any, j: Any) -> Any:
-    """c[i : i + ROWS, j : j + LANES] += a[i : i + ROWS] @ b[:, j : j + LANES]."""
+def _tile(vectors: int) -> Any:
+    """c[i : i + ROWS, j : j + width] += a[i : i + ROWS] @ b[:, j : j + width], for a width of `vectors`."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        at, (A, B, C), (i, j) = Arrays(context, builder, signature, arguments), range(3), arguments[3:]
-        rows = [builder.add(i, i.type(n)) for n in range(ROWS)]
-        sums = [cgutils.alloca_once_value(builder, at.load(C, row, j)) for row in rows]
-        with cgutils.for_range(builder, at.length(A, 1)) as loop:
-            right = at.load(B, loop.index, j)
-            for row, total in zip(rows, sums):
-                at.add_product(total, at.spread(A, row, loop.index), right)
-        for row, total in zip(rows, sums):
-            at.store(builder.load(total), C, row, j)
-        return context.get_dummy_value()
+    @intrinsic
+    def tile(context: Any, a: Any, b: Any, c: Any, i: Any, j: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            at, (A, B, C), (i, j) = Arrays(context, builder, signature, arguments), range(3), arguments[3:]
+            rows = [builder.add(i, i.type(n)) for n in range(ROWS)]
+            columns = [builder.add(j, j.type(n * LANES)) for n in range(vectors)]
+            sums = {
+                (r, n): cgutils.alloca_once_value(builder, at.load(C, r, n)) for r in rows for n in columns
+            }
+            with cgutils.for_range(builder, at.length(A, 1)) as loop:
+                lefts = {row: at.spread(A, row, loop.index) for row in rows}
+                rights = {n: at.load(B, loop.index, n) for n in columns}
+                for (row, n), total in sums.items():
+                    at.add_product(total, lefts[row], rights[n])
+            for place, total in sums.items():
+                at.store(builder.load(total), C, *place)
+            return context.get_dummy_value()
 
-    return types.void(a, b, c, types.intp, types.intp), generate
+        return types.void(a, b, c, types.intp, types.intp), generate
+
+    return tile
 
 
-@helper
+_one, _two = _tile(1), _tile(2)
+
+
+@borrowing
 def add_product(a: Any, b: Any, c: Any) -> None:
     """c += a @ b, where c is whole tiles, and b and c are C-contiguous."""
-    for j in range(0, c.shape[1], LANES):
+    paired = (
+        c.shape[1] // (2 * LANES) * 2 * LANES if AVX512 else 0
+    )  # it takes eight sums to hide their latency
+    for j in range(0, paired, 2 * LANES):
         for i in range(0, c.shape[0], ROWS):
-            _tile(a, b, c, i, j)
+            _two(a, b, c, i, j)
+    for j in range(paired, c.shape[1], LANES):
+        for i in range(0, c.shape[0], ROWS):
+            _one(a, b, c, i, j)
 
 
 @helper

@@ -1,0 +1,85 @@
+"""From `import` to the first vector, in a new process, against sentence-transformers: python bench/start.py
+
+The model's files are on disk, in the page cache. Each of tinyct's runs has an empty cache of kernels, as on
+its very first. The memory is the process's peak, which only Linux reports here.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+
+from harness import Result, agreement, print_table, processor
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+PROGRAM = """
+import json, sys, time
+sys.modules.update(dict.fromkeys({absent}))
+start = time.perf_counter()
+{load}({model!r}, local_files_only=True)
+vector = encoder.encode("A man is playing a large flute in the park.")
+seconds = time.perf_counter() - start
+peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(json.dumps([seconds, int(peak) * 1024, vector.tolist()]))
+"""
+TINYCT = "import tinyct; encoder = tinyct.Encoder.load"
+PEER = "from sentence_transformers import SentenceTransformer; encoder = SentenceTransformer"
+FAST = ["numba", "llvmlite", "threadpoolctl"]
+
+
+def run(load: str, model: str, absent: list[str]) -> tuple[float, int, list[float]]:
+    program = PROGRAM.format(load=load, model=model, absent=absent)
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"NUMBA_CACHE_DIR": empty}
+        done = subprocess.run(
+            [sys.executable, "-c", program], capture_output=True, check=True, env=environment
+        )
+    return json.loads(done.stdout)
+
+
+def main() -> None:
+    from huggingface_hub import snapshot_download
+
+    import tinyct
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    tinyct.Encoder.load(MINILM)
+    folder = snapshot_download(MINILM, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    jobs = {
+        "sentence-transformers, from a folder": (PEER, folder, []),
+        "tinyct with `fast`, from a folder": (TINYCT, folder, []),
+        "NumPy alone, from a folder": (TINYCT, folder, FAST),
+        "With `fast`, by name from the hub's cache": (TINYCT, MINILM, []),
+    }
+    rounds = [[run(*job) for job in jobs.values()] for _ in range(options.rounds + 1)][1:]
+    results = {}
+    for name, runs in zip(jobs, zip(*rounds)):
+        seconds, peaks, vectors = zip(*runs)
+        results[name] = Result(np.array(vectors[0]), [*seconds], statistics.median(peaks))
+    agreement(results, 1e-4)
+    peer = next(iter(results.values()))
+    print(processor(), end="\n\n")
+    print_table(
+        ["Start", "Time", "Of the peer's", "Peak MiB", "Of the peer's"],
+        (
+            [
+                name,
+                r,
+                f"{r.median / peer.median:.3f}",
+                f"{r.memory / 2**20:.0f}",
+                f"{r.memory / peer.memory:.2f}",
+            ]
+            for name, r in results.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
