@@ -14,6 +14,7 @@ from tinyct.tasks.explore import METHODS, TSNE_ROWS
 from tinyct.text.long import KEEPING, POOLING
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
+OBJECTIVE = "one of those that `tinyct objectives` lists"
 VECTORS = "a folder of word vectors, or a file in word2vec's text format"
 FILE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input; or images, as .npz or a folder"
 
@@ -29,12 +30,20 @@ class Parser(argparse.ArgumentParser):
 
 def parser() -> Parser:
     top = Parser(prog="tinyct", description="Train, evaluate and search with encoders of text and images.")
+    top.epilog = "Start with `tinyct demo`. `tinyct COMMAND --help` gives a command's flags."
     top.add_argument("--version", action="version", version=f"tinyct {__version__}")
     group = top.add_subparsers(metavar="COMMAND", required=True)
 
     _command(group, commands.demo, _computing, _reporting)
     _command(group, commands.info, _reporting)
     _command(group, commands.objectives, _reporting)
+    add = _command(group, commands.show, _reporting)
+    add("objective", metavar="OBJECTIVE", help=OBJECTIVE)
+    add("texts", nargs="+", metavar="TEXT", help="a text, those of a pair or a triplet, or a picture's path")
+    add("--model", metavar="M", help=f"for its vocabulary, {MODEL} (default: learn one from the text)")
+    add("--seed", type=int, metavar="N", help="decides the masks and the views (default: 0)")
+    add("--set", action="extend", nargs="+", metavar="KEY=VALUE", help="the objective's settings")
+
     _command(group, commands.train, _training, _reading, _computing, _reporting)
 
     add = _command(group, commands.encode, *ON_A_FILE)
@@ -167,7 +176,7 @@ def _model_and_file(command: Parser) -> None:
 def _training(command: Parser) -> None:
     command.epilog = "Each objective has its own defaults, which `tinyct objectives --json` lists."
     add = command.add_argument
-    add("objective", metavar="OBJECTIVE", help="one of those that `tinyct objectives` lists")
+    add("objective", metavar="OBJECTIVE", help=OBJECTIVE)
     add("data", metavar="DATA", help=f"the rows that the objective takes: {FILE}")
     add(
         "--out", required=True, metavar="DIR", help="the folder for the model, its log and its training state"

@@ -8,6 +8,7 @@ from tinyct.backend import launch
 from tinyct.cli.common import check_out, load, pairs, reading, report
 from tinyct.io.npy import write_rows
 from tinyct.objectives import OBJECTIVES
+from tinyct.tasks import show as showing
 from tinyct.tasks.data import load_inputs
 from tinyct.tasks.demo import run_demo
 from tinyct.tasks.info import describe
@@ -50,12 +51,25 @@ def objectives(as_json: bool = False) -> None:
     report(as_json, found, lines)
 
 
+def show(
+    objective: str, texts: list[str], set: Iterable[str] = (), as_json: bool = False, **flags: Any
+) -> None:
+    """Print what an objective feeds the model, and what it asks it to predict. Places count from 0."""
+    lines = showing.show(objective, texts, set=_settings(set), **flags)
+    width = max(len(name) for name, _ in lines)
+    found = [{"name": name, "text": text} for name, text in lines]
+    report(as_json, found, [f"{name:<{width}}  {text}" for name, text in lines])
+
+
+def _settings(given: Iterable[str]) -> dict[str, str]:
+    return {key.replace("-", "_"): value for key, value in pairs("--set", given).items()}
+
+
 def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> None:
     """Train an encoder on your text or images, from a checkpoint or from scratch."""
-    settings = {key.replace("-", "_"): value for key, value in pairs("--set", set).items()}
     if "plot" in arguments:
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
-    history = tinyct.train(**arguments, set=settings, progress=True)
+    history = tinyct.train(**arguments, set=_settings(set), progress=True)
     if not launch().rank:
         report(as_json, {"out": arguments["out"], "step": 0, **(history[-1] if history else {})})
 

@@ -17,9 +17,10 @@ from tinyct.backend import array_module, to_host
 from tinyct.errors import TinyctError
 from tinyct.models import families
 from tinyct.models.heads import MaskedHead
+from tinyct.nn.batch import Batch
 from tinyct.nn.transformer import Transformer
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, gather, pack
+from tinyct.objectives.pretraining import BESIDE, Predictions, Pretraining, Sample, at, gather, pack
 from tinyct.text.masking import Random
 from tinyct.text.windows import Window
 
@@ -56,16 +57,21 @@ class ELECTRA(Pretraining):
         ids = np.where(chosen & (rng.random(len(tokens)) < 0.85), self.masker.mask_id, tokens["id"])
         return Sample(ids, segments, {"mlm": at(chosen, tokens["id"])}, more=rng.random(chosen.sum()))
 
-    def predict(self, batch: list[Sample]) -> Predictions:
+    def corrupt(self, batch: list[Sample]) -> tuple[Predictions, Batch, np.ndarray]:
+        """The generator's predictions; the batch with its guesses in; and (T,), 1 where a token differs."""
         packed = pack(batch)
-        keys = None if packed.keys is None else fold(packed.keys, 1 << 20)  # the generator's own dropout
+        keys = None if packed.keys is None else fold(packed.keys, BESIDE)  # the generator's own dropout
         predictions = self.read(self.generator(packed._replace(keys=keys), self.encoder.dtype), packed, batch)
         ids, replaced = packed.ids.copy(), np.zeros_like(packed.ids)
         if predictions:
             rows, originals = gather(batch, packed.offsets)["mlm"]
             ids[rows] = draw(predictions["mlm"][0], np.concatenate([sample.more for sample in batch]))
             replaced[rows] = ids[rows] != originals  # a right guess counts as the original
-        d = self.heads["replaced"](self.run(packed._replace(ids=ids), batch))
+        return predictions, packed._replace(ids=ids), replaced
+
+    def predict(self, batch: list[Sample]) -> Predictions:
+        predictions, corrupted, replaced = self.corrupt(batch)
+        d = self.heads["replaced"](self.run(corrupted, batch))
         logits = concatenate(d * 0, d, axis=1)  # the softmax of [0, d] is the sigmoid of d
         return predictions | {"replaced": (logits, replaced)}
 

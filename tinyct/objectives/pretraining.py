@@ -14,6 +14,7 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import concatenate, widen
 from tinyct.autograd.layers import cross_entropy, embedding
+from tinyct.autograd.noise import fold
 from tinyct.backend import array_module
 from tinyct.errors import TinyctError
 from tinyct.models.encoder import Encoder, new_encoder
@@ -27,6 +28,7 @@ from tinyct.text.masking import Masker, Random
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.windows import Windows
 
+BESIDE = 1 << 20  # the child of a key that a second pass takes; no token has such a position
 Targets = dict[str, tuple[Any, Any]]  # for each task, rows of the sequence and the right answers there
 Predictions = dict[str, tuple[Tensor, np.ndarray]]  # for each task, logits and the right answers
 
@@ -176,6 +178,12 @@ def at(chosen: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def pack(batch: list[Sample]) -> Batch:
     keys = None if batch[0].key is None else [sample.key for sample in batch]
     return Batch.pack([sample.ids for sample in batch], keys, [sample.segments for sample in batch])
+
+
+def pack_beside(batch: list[Sample], sequences: list[np.ndarray]) -> Batch:
+    """A second sequence for each sample, with dropout of its own."""
+    keys = None if batch[0].key is None else fold(np.array([sample.key for sample in batch]), BESIDE)
+    return Batch.pack(sequences, keys)
 
 
 def gather(batch: list[Sample], offsets: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tinyct.autograd.noise import fold
 from tinyct.io.prose import SENTENCE, Pair
 from tinyct.models import families
 from tinyct.models.encoder import Encoder, new_encoder
-from tinyct.nn.batch import Batch, join
+from tinyct.nn.batch import join
 from tinyct.nn.transformer import Earlier
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack, pack_beside
 from tinyct.text.corpus import Corpus
 from tinyct.text.masking import Random
 from tinyct.text.tokenizer import Tokenizer
@@ -53,8 +52,7 @@ class EncoderDecoder(Pretraining):
 
     def predict(self, batch: list[Sample]) -> Predictions:
         packed, decoder, tokens = pack(batch), self.heads["decoded"], self.encoder.transformer.tokens
-        keys = None if packed.keys is None else fold(np.array([sample.key for sample in batch]), 1 << 20)
-        shifted = Batch.pack([sample.more for sample in batch], keys)
+        shifted = pack_beside(batch, [sample.more for sample in batch])
         source = Earlier(packed, [self.run(packed, batch)])
         return self.read(decoder.states(shifted, source, tokens), shifted, batch)
 

@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyct.autograd import Tensor, no_grad
-from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError, check_count
 from tinyct.models import families
 from tinyct.nn.batch import Batch, join
 from tinyct.nn.transformer import Earlier
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining import Pretraining, Sample
+from tinyct.objectives.pretraining import Pretraining, Sample, pack_beside
 from tinyct.text.masking import Random
 from tinyct.text.windows import Window
 
@@ -79,8 +78,7 @@ class XLNet(Pretraining):
 
     def remember(self, batch: list[Sample]) -> Earlier | None:
         """The paper keeps these from the step before. Computing them anew lets a batch be any windows."""
-        keys = None if batch[0].key is None else fold(np.array([sample.key for sample in batch]), 1 << 20)
-        earlier = Batch.pack([sample.more.memory for sample in batch], keys)
+        earlier = pack_beside(batch, [sample.more.memory for sample in batch])
         if not len(earlier.ids):
             return None
         with no_grad():

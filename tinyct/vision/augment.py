@@ -13,7 +13,6 @@ from tinyct.backend import Array, array_module
 from tinyct.vision.geometry import filtered, resampling
 
 DRAWS = 24
-Augmentation = Callable[[Array, np.ndarray], Array]
 
 
 def crop(x: Array, u: np.ndarray, area: float = 0.08) -> Array:

@@ -1,0 +1,33 @@
+"""SimCSE, with the training loop written out: encode each text twice, and let dropout be the only difference.
+
+`tinyct.train("simcse", texts)` does the same, with checkpoints. The test is whether the first half of a
+held-out text finds its second half.
+"""
+
+import numpy as np
+from tqdm import trange
+
+import tinyct
+from common import draw_curves, read_texts, split, start, train
+
+options = start(__doc__, model=True)
+texts, held_out = split(read_texts(options))
+halves = [(" ".join(x[: len(x) // 2]), " ".join(x[len(x) // 2 :])) for x in map(str.split, held_out) if x[1:]]
+encoder = train(options, "simcse", texts, 0, model=options.model).model  # no steps: only the start
+encoder.max_seq_length = 32
+before = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
+
+optimizer = tinyct.optim.AdamW(encoder.parameters(), lr=3e-5 if options.model else 1e-3, max_grad_norm=1)
+rng, history = np.random.default_rng(0), []
+for step in trange(3 if options.quick else 200):
+    batch = [texts[n] for n in rng.permutation(len(texts))[:64]]
+    a, b = encoder(batch, dropout_seed=2 * step), encoder(batch, dropout_seed=2 * step + 1)  # (N, D) each
+    loss = tinyct.losses.info_nce(a, b, temperature=0.05)  # row i of a must pick row i of b
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    history.append({"step": step, "loss": loss.item(), "uniformity": tinyct.losses.uniformity(a).item()})
+
+after = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
+print(f"Mean reciprocal rank of the other half: {before:.1f} before, {after:.1f} after")
+draw_curves(options, "simcse", history, "loss", "uniformity")

@@ -1,0 +1,199 @@
+"""What an objective feeds the model, and what it asks it to predict, for one text.
+
+Nothing here imitates an objective: it is set up as for training, and the item that it prepares is put in words.
+"""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct import objectives
+from tinyct.autograd import no_grad
+from tinyct.autograd.noise import fold
+from tinyct.errors import TinyctError, TinyctWarning, check_count, warn
+from tinyct.io.layouts import LAYOUTS
+from tinyct.io.pictures import pictures_of
+from tinyct.models.encoder import Encoder
+from tinyct.models.formats import DELIMITER, END, START
+from tinyct.nn.layers import normal
+from tinyct.objectives.base import Context, Item
+from tinyct.objectives.cogltx import Lesson
+from tinyct.objectives.ernie2 import ORDERS
+from tinyct.objectives.framework import Framework, Shown
+from tinyct.objectives.pretraining import Sample, pack
+from tinyct.objectives.word_vectors import WordVectors
+from tinyct.tasks.material import load_material
+from tinyct.tasks.start import check_kind, choose_length, configure
+from tinyct.text.connectives import RELATIONS
+from tinyct.training.ranks import Ranks
+
+Lines = Iterator[tuple[str, str]]  # what each is, and its text
+STAND_INS = "Its partner goes here.", "A third text goes here."
+ELSEWHERE = "This comes from another document. It is about something else."
+PAIRS = 12  # of words, the most that are listed
+CLASSES: dict[str, Sequence[str]] = {  # what the answers of a task stand for, where they are no tokens
+    "next": ("B follows A", "B is from elsewhere"),
+    "order": ("in order", "swapped"),
+    "sentence": ("B follows A", "B precedes A", "B is from elsewhere"),
+    "distance": ("neighbours", "the same document", "different documents"),
+    "reorder": [" ".join(str(n + 1) for n in order) for order in ORDERS],
+    "discourse": [*RELATIONS],
+    "fake": ("real", "fake"),
+    **dict.fromkeys(("capital", "recurs"), ("no", "yes")),
+}
+
+
+def show(
+    name: str, texts: Sequence[str], model: str | None = None, seed: int = 0, set: Mapping[str, Any] = {}
+) -> list[tuple[str, str]]:
+    """Without a `model`, the vocabulary is learned from the texts. For images, a text is a picture's path."""
+    objective: Any = configure(name, {"subsample": 0, **set} if name in ("skipgram", "cbow") else set)[0]
+    if not all(map(str.strip, texts)):
+        raise TinyctError("there is nothing to show of an empty text")
+    material = load_material(objective, data_around(objective, texts), {})
+    if model:
+        encoder = Encoder.load(model)
+    else:  # a word must be met several times to get a token of its own
+        encoder = objective.new_model([*material.texts()] * 5, "tiny", 8000, 512, 0)
+    check_kind(objective, encoder)
+    lines = [("idea", type(objective).__doc__.split("; ")[0])]  # type: ignore[union-attr]
+    with material.read_by(encoder, choose_length(encoder, None, 128), None, Ranks()) as given, no_grad():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", TinyctWarning)  # of what so little data lacks
+            objective.setup(Context(encoder, given[0], normal(1), *given[1:]))
+        objective.at_step(0, 1)
+        for n, objective.mode in enumerate(getattr(objective, "modes", [""])):
+            key = fold(fold(check_count("seed", seed, 0) % 2**32, n), np.arange(1))
+            (item,) = objective.prepare([given[1][0]], key)
+            lines += [("task", objective.mode)] * bool(objective.mode)
+            lines += DESCRIBE.get(type(item), of_words if objective.descends else of_format)(objective, item)
+    return lines
+
+
+def data_around(objective: Any, texts: Sequence[str]) -> list[Any]:
+    """The texts as the first example, in a layout that the objective takes; and whatever else it needs."""
+    layouts, n = objective.accepts(), len(texts)
+    if "image" in layouts[0]:
+        if not os.path.exists(texts[0]):
+            warn(f"{texts[0][:40]!r} is no picture's path, so a grey square stands in")
+        first = pictures_of(texts[0])[0] if os.path.exists(texts[0]) else np.full((32, 32, 3), 128, np.uint8)
+        return [(first, "its label"), (first, "another label")]
+    if "prose" in layouts and n == 2 and "pair" in layouts:
+        return [tuple(texts)]
+    if "prose" in layouts:
+        return [*texts, "", ELSEWHERE] if getattr(objective, "parts", 1) > 1 else [*texts]
+    sizes = {"choice": [max(n, 3)], "document": [1, 2]}.get(layouts[0]) or [LAYOUTS[x].texts for x in layouts]
+    if n > max(sizes):
+        raise TinyctError(f"an example of this objective has at most {max(sizes)} of the {n} texts given")
+    size = min(size for size in sizes if size >= n)
+    ends: Any = [("its label",), ("another label",)] if "label" in layouts[0] else [(), ()]
+    ends = [(1,), (0,)] if layouts[0] in ("scored pair", "choice", "document") else ends
+    return [(*texts, *STAND_INS[n - 1 : size - 1], *ends[0]), (*[ELSEWHERE] * size, *ends[1])]
+
+
+def spell(objective: Any, ids: Any) -> str:
+    return " ".join(objective.encoder.tokenizer.tokens(map(int, ids)))
+
+
+def of_views(objective: Any, item: Item) -> Lines:
+    for n, view in enumerate(item.views, 1):
+        for ids in [ids for ids, _ in view.chunks] or [view.ids]:
+            yield f"input {n}", spell(objective, ids)
+    if isinstance(objective, objectives.ConSERT):
+        batch: Any = objective.augment([*item.views])
+        for n, rows in enumerate(np.split(np.arange(len(batch.ids)), batch.offsets[1:-1]), 1):
+            yield f"positions {n}", " ".join(map(str, batch.positions[rows]))
+            yield f"zeroed {n}", f"{1 - batch.kept[rows].mean():.0%} of the embeddings' values"
+    elif len({view.source for view in item.views}) < len(item.views):
+        yield "dropout", "a different mask for each input"
+    if isinstance(objective, objectives.Clustering):
+        yield "predict", "the other input among the batch's, and the centre of the text's cluster"
+    elif item.label is not None:
+        yield "predict", "the score of the pair" if "scored pair" in objective.layouts else "its label"
+    else:
+        rivals = ["input 3"] * (len({view.source for view in item.views}) == 3 or not objective.contrasts)
+        rivals += ["the batch's other texts"] * objective.contrasts
+        yield "predict", f"input 2 is nearer to input 1 than {' and '.join(rivals)}"
+
+
+def of_sample(objective: Any, sample: Sample) -> Lines:
+    ids, targets = sample.ids, sample.targets
+    classes = CLASSES | {task: [*x, "unrelated"] for task, x in getattr(objective, "labels", {}).items() if x}
+    if isinstance(objective, objectives.XLNet):
+        ids, order = np.split(sample.more.positions, [len(ids) - len(targets["permuted"][1])])
+        ids, targets = sample.ids[ids], {"in this order": (order, targets["permuted"][1])}
+    yield "input", spell(objective, ids)
+    if "decoded" in targets:
+        yield "decoder's input", spell(objective, sample.more)
+    for task, (rows, answers) in targets.items():
+        if task == "entity":
+            yield (
+                "predict entity",
+                ", ".join(f"which one is named at {row}" for row in rows) or "none is named",
+            )
+        elif task == "decoded" or isinstance(objective, objectives.GPT):
+            yield "predict", spell(objective, answers)
+        else:
+            words = [classes[task][n] if task in classes else spell(objective, [n]) for n in answers]
+            places = [f"{row}: " * (task not in classes or len(rows) > 1) for row in rows]
+            yield f"predict {task}", ", ".join(map(str.__add__, places, words)) or "nothing, in this draw"
+    if isinstance(objective, objectives.ELECTRA):
+        _, packed, replaced = objective.corrupt([sample])
+        yield "after the generator", spell(objective, packed.ids)
+        yield "predict replaced", " ".join(map(str, replaced))
+    if isinstance(objective, objectives.SpanBERT):
+        yield "predict boundary", "the same tokens, from the two beside each span alone"
+    if isinstance(objective, objectives.ELMo):
+        words = objective.model.words(pack([sample]))[0].ids
+        yield "predict forward", spell(objective, words[1:])
+        yield "predict backward", spell(objective, words[-2::-1])
+
+
+def of_format(objective: Any, item: Any) -> Lines:
+    """GPT's marks are not in the vocabulary, and have negative ids."""
+    for n, (ids, _) in enumerate(item[0], 1):
+        yield (
+            f"input {n}",
+            " ".join(MARKS[token] if token < 0 else spell(objective, [token]) for token in ids),
+        )
+    yield (
+        "predict",
+        ("the right input" if objective.task == "choice" else "its label") + ", and each next token",
+    )
+
+
+def of_words(objective: WordVectors, items: Any) -> Lines:
+    for first, second, *more in [*zip(*items)][:PAIRS]:
+        if more:
+            yield "fit", f"{spell(objective, [first, second])}: log count {more[0]:.2f}, weight {more[1]:.2f}"
+        else:
+            given, (true, *noise) = spell(objective, first[first >= 0]), second
+            yield "predict", f"{given} -> {spell(objective, [true])}, against {spell(objective, noise)}"
+    if len(items[0]) > PAIRS:
+        yield "and", f"{len(items[0]) - PAIRS:,} more"
+
+
+def of_lesson(objective: Any, lesson: Lesson) -> Lines:
+    blocks = objective.documents[lesson.example.n].blocks
+    for n in lesson.judged[1].blocks:
+        yield f"judge block {n}", f"{'relevant' if lesson.relevant[n] else 'irrelevant'}: {blocks.text_of(n)}"
+    yield "reasoner's input", spell(objective, lesson.memory.ids)
+    yield "predict", "its label"
+
+
+def of_image(objective: Any, item: Shown) -> Lines:
+    shape, stages = objective.encoder.shape, [getattr(x, "func", x).__name__ for x in objective.stages]
+    patches = f", in patches of {shape.patch}" * bool(shape.patch)
+    yield "input", f"views of {shape.side} x {shape.side}{patches}, by {', '.join(stages) or 'no change'}"
+    yield "encoder", f"{shape.network}, depth {shape.depth}, width {shape.width}"
+    if type(objective).embed is Framework.embed:  # the others have an extraction of their own
+        places = [x.shape[1] for x in objective.embed([item, item])]
+        for anchors, targets in dict.fromkeys(zip(places[::2], places[1::2])):
+            yield "predict", f"from {anchors} of its vectors, {targets} of its others, against the batch's"
+
+
+MARKS = {START: "<start>", DELIMITER: "<$>", END: "<end>"}
+DESCRIBE: dict[type, Any] = {Item: of_views, Sample: of_sample, Lesson: of_lesson, Shown: of_image}
