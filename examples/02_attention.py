@@ -26,7 +26,7 @@ texts = read_texts(options)
 if options.model:
     encoder = tinyct.Encoder.load(options.model, device=options.device)
 else:
-    encoder = train(options, "instance", texts, 150, max_length=32, vocab_size=2000).model
+    encoder = train(options, "gpt", texts, 400, max_length=32, vocab_size=2000).model
 text = " ".join(min(texts[:50], key=lambda text: abs(len(text) - 60)).split()[:14])
 tokens, maps = encoder.tokenizer.tokens(encoder.tokenizer.encode(text)), encoder.attention_weights(text)
 

@@ -1,4 +1,4 @@
-"""In ELECTRA a small generator fills some blanks, and the model must say of every token whether it is a guess."""
+"""ELECTRA: a small generator fills some blanks, and the model says of each token whether it is a guess."""
 
 import numpy as np
 

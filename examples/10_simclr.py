@@ -49,6 +49,4 @@ for when, steps in ("Untrained", 0), ("Trained", 300):
     vectors, test_vectors = model.encode(images), model.encode(test_images)
     if len(set(labels)) > 1:
         scores = tinyct.tasks.probe(vectors, labels, test_vectors, test_labels)
-        print(
-            f"{when}: a linear probe gets {scores['linear']:.0f}%, and the nearest neighbours {scores['knn']:.0f}%"
-        )
+        print(f"{when}: {scores['linear']:.0f}% by a linear probe, {scores['knn']:.0f}% by neighbours")

@@ -1,6 +1,6 @@
 """What an objective feeds the model, and what it asks it to predict, for one text.
 
-Nothing here imitates an objective: it is set up as for training, and the item that it prepares is put in words.
+The objective is set up as for training, and the item that it prepares is put in words.
 """
 
 import os
@@ -65,10 +65,11 @@ def show(
             warnings.simplefilter("ignore", TinyctWarning)  # of what so little data lacks
             objective.setup(Context(encoder, given[0], normal(1), *given[1:]))
         objective.at_step(0, 1)
-        for n, objective.mode in enumerate(getattr(objective, "modes", [""])):
+        for n, mode in enumerate(getattr(objective, "modes", [""])):
+            objective.mode = mode
             key = fold(fold(check_count("seed", seed, 0) % 2**32, n), np.arange(1))
             (item,) = objective.prepare([given[1][0]], key)
-            lines += [("task", objective.mode)] * bool(objective.mode)
+            lines += [("task", mode)] * bool(mode)
             lines += DESCRIBE.get(type(item), of_words if objective.descends else of_format)(objective, item)
     return lines
 
