@@ -36,8 +36,11 @@ def spread(temperature: float) -> np.ndarray:
 results = {"Start": crowded} | {f"Temperature {t}": spread(t) for t in (5, 1, 0.1)}
 with picture(options, "temperature", (10, 3.2), 1, 4) as panels:
     for axes, (name, points) in zip(panels, results.items()):
-        print(title := f"{name}: uniformity {losses.uniformity(tinyct.Tensor(points)).item():.2f}")
+        turns = np.sort(np.arctan2(points[:, 1], points[:, 0]))
+        gap = np.degrees(np.diff(turns, append=turns[0] + 2 * np.pi).max())
+        print(f"{name}: the widest gap is {gap:.0f} degrees")
+        axes.plot(np.cos(around := np.linspace(0, 2 * np.pi)), np.sin(around), color="0.85", zorder=0)
         radii = rng.uniform(0.9, 1.1, len(points))  # only so that they can be told apart
         axes.scatter(*points.T * radii, c=topics, cmap="tab10", vmax=10, s=10)
-        axes.set(title=title, xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), aspect=1)
+        axes.set(title=f"{name}\nwidest gap {gap:.0f}°", xlim=(-1.3, 1.3), ylim=(-1.3, 1.3), aspect=1)
         axes.axis("off")

@@ -6,7 +6,7 @@ import pytest
 
 from helpers import SCORED, TEXTS, tiny_encoder
 from tinyct import Index, TinyctError, TinyctWarning, losses
-from tinyct.models import encoder as encoder_module
+from tinyct.models import batching
 from tinyct.tasks.sts import evaluate_sts, spearman
 
 
@@ -25,15 +25,15 @@ def test_shapes_and_empty_texts(encoder):
 @pytest.mark.parametrize("batch_size", [None, 1, 5])
 def test_a_vector_does_not_depend_on_its_batch(encoder, batch_size, monkeypatch):
     alone, texts = np.array([encoder.encode(text) for text in TEXTS * 2]), TEXTS * 2
-    monkeypatch.setattr(encoder_module, "WINDOW", 17)
-    monkeypatch.setitem(encoder_module.BATCH_TOKENS, "cpu", 9)
+    monkeypatch.setattr(batching, "WINDOW", 17)
+    monkeypatch.setitem(batching.BATCH_TOKENS, "cpu", 9)
     together = encoder.encode(texts, batch_size=batch_size)
     np.testing.assert_allclose(together, alone, atol=1e-5)
     np.testing.assert_array_equal(together, encoder.encode(texts, batch_size=batch_size))
 
 
 def test_the_stream_reads_only_as_far_as_it_must(encoder):
-    assert next(encoder.stream(itertools.cycle(TEXTS))).shape == (encoder_module.WINDOW, 64)
+    assert next(encoder.stream(itertools.cycle(TEXTS))).shape == (batching.WINDOW, 64)
 
 
 def test_truncation_is_reported_once(encoder):

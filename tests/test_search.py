@@ -10,7 +10,7 @@ from helpers import TEXTS, tiny_encoder
 from tinyct import Index, TinyctError
 from tinyct.io.packed import PackedTexts
 from tinyct.io.safetensors import read_safetensors, write_safetensors
-from tinyct.models import encoder as encoder_module
+from tinyct.models import batching
 from tinyct.tasks import neighbours
 from tinyct.tasks.search import FILE, write_index
 from tinyct.tasks.vectors import unit_rows
@@ -91,7 +91,7 @@ def test_many_queries_give_a_list_for_each(saved):
 
 
 def test_a_repeated_text_ties_though_it_was_encoded_in_other_company(saved, monkeypatch):
-    monkeypatch.setattr(encoder_module, "WINDOW", 2)
+    monkeypatch.setattr(batching, "WINDOW", 2)
     index = Index.load(saved)
     index.add([*TEXTS[::-1], *TEXTS])
     index.save(saved)

@@ -1,21 +1,87 @@
-"""The Python in the README and in the manual runs as it is written."""
+"""Every snippet of the README and the manual runs as it is written, but that a training is two steps."""
 
+import configparser
+import gzip
+import json
 import re
+import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
-import tinyct
+from helpers import PIXELS, PROSE, ROWS, TEXTS
+from tinyct.cli import main
+
+ROOT = Path(__file__).parents[2]
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+SNIPPET = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = {
+    path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+FILES = {
+    "sentences.txt titles.txt new-reports.txt DATA/wiki-sentences/train.txt.gz": TEXTS,
+    "prose.txt held-out.txt": [*PROSE, "the king and the woman saw a man", ""] * 5,
+    "scored.tsv dev.tsv sts.tsv DATA/stsb-en/test.tsv.gz": ROWS["scored pair"],
+    "labelled.tsv reports.tsv questions.tsv": ROWS["labelled text"],
+    "train.tsv test.tsv": [(text, n % 2) for n, text in enumerate(TEXTS)],
+    "labelled-pairs.tsv": ROWS["labelled pair"],
+    "triplets.tsv": ROWS["triplet"],
+    "reports.jsonl": [json.dumps({"text": " ".join(TEXTS * 5)})],
+    "wordsim353.tsv": [("king", "man", 6.5), ("dog", "cat", 7.5), ("apple", "horse", 1.5)],
+}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/images.md"])
-def test_the_snippets_run(page, tmp_path, monkeypatch):
-    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+@pytest.fixture(autouse=True)
+def the_readers_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("sentences.txt").write_text("A dog barks.\nThe cat sleeps.\n")
-    names = {"__name__": __name__}
-    for snippet in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(snippet, names)
-    example, shape = (names["images"][0], (16, 256)) if "images" in names else ("a dog", (2, 384))
-    assert names["vectors"].shape == shape
-    assert tinyct.Encoder.load("my-encoder").encode(example).shape == shape[1:]
+    for names, rows in FILES.items():
+        text = "".join((row if isinstance(row, str) else "\t".join(map(str, row))) + "\n" for row in rows)
+        for path in map(Path, names.split()):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
+    for folder in "pictures", "held-out", "few-labelled", "new-pictures":
+        for n, pixels in enumerate(PIXELS):
+            (path := Path(folder, ["dogs", "cats"][n % 2], f"{n}.jpg")).parent.mkdir(
+                exist_ok=True, parents=True
+            )
+            Image.fromarray(pixels).resize((32, 32)).save(path)
+
+
+def shell(words):
+    words = [MODEL if word == "MODEL" else word for word in words]
+    words += ["--steps", "2", "--overwrite"] * ("train" in words)
+    if words[0] == "pip":
+        (setup := configparser.ConfigParser()).read(ROOT / "setup.cfg")
+        assert set(words[2].strip(".[]").split(",")) <= set(setup["options.extras_require"])
+    elif words[0] == "make":
+        subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True)
+    elif words[0] == "mpiexec":
+        here = Path(sys.executable).parent
+        subprocess.run([here / x if x in ("mpiexec", "tinyct") else x for x in words], check=True)
+    else:
+        assert words[0] == "tinyct"
+        return main(words[1:])
+    return 0
+
+
+@pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if SNIPPET.search(text)))
+def test_the_snippets_run(page, capsys):
+    names = {}
+    for n, (language, snippet) in enumerate(SNIPPET.findall(PAGES[page])):
+        if language == "python":
+            (script := Path(f"snippet{n}.py")).write_text(snippet, encoding="utf-8")
+            names = runpy.run_path(str(script), names)
+            continue
+        for line in snippet.replace("\\\n", " ").splitlines():
+            status, errors = shell(shlex.split(line, comments=True)), capsys.readouterr().err
+            assert status == 0 or ("--device cuda" in line and "device 'cuda'" in errors), (line, errors)
+
+
+@pytest.mark.parametrize("command", re.findall(r"`([^`]+)` \|$", PAGES["papers.md"], re.MULTILINE))
+def test_the_command_of_each_paper_runs(command):
+    assert shell(["tinyct", "train", *command.split(), "--out", "DIR"]) == 0
+    assert len(Path("DIR/metrics.jsonl").read_text().splitlines()) == 2

@@ -16,7 +16,8 @@ from tinyct.text.long import KEEPING, POOLING
 MODEL = "a model's folder, or its name on the Hugging Face hub"
 OBJECTIVE = "one of those that `tinyct objectives` lists"
 VECTORS = "a folder of word vectors, or a file in word2vec's text format"
-FILE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input; or images, as .npz or a folder"
+TABLE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input"
+FILE = f"{TABLE}; for a model of images, an .npz or a folder"
 
 
 class Parser(argparse.ArgumentParser):
@@ -97,7 +98,7 @@ def _evaluations(group: Any) -> None:
 
     add = _command(group, language.words, _reading, _reporting)
     add("model", metavar="MODEL", help=VECTORS)
-    add("file", metavar="FILE", help=f"two words and a score, or the four words of an analogy: {FILE}")
+    add("file", metavar="FILE", help=f"two words and a score, or the four words of an analogy: {TABLE}")
 
     add = _command(group, language.prompt, *ON_A_FILE)
     add("--examples", metavar="FILE", help="solved rows of the same kind, to show in the prompt")

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
+from tinyct.models.batching import WINDOW, in_batches
 from tinyct.models.bilm import BiLM
 from tinyct.models.checkpoint import Origin, new_body, new_head
 from tinyct.models.families import BERT, IMAGES_TYPE, TRANSFORMER, Family, sized
@@ -27,11 +28,6 @@ from tinyct.nn.transformer import Transformer
 from tinyct.text.long import Shortening, check_method
 from tinyct.text.tokenizer import Tokenizer, check_text
 from tinyct.text.truncation import Truncation
-
-WINDOW = 4096  # texts tokenised at a time
-LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
-# Enough to fill the matrix units; on a CPU, no more than its cache.
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 
 
 @dataclass(eq=False, repr=False)
@@ -196,28 +192,7 @@ class Encoder(Module):
             vectors = self.embed(Batch.pack(batch), prompt_length)
             return normalize(vectors) if unit else vectors
 
-        return self.in_batches(run, map(tuple, sequences), batch_size)
-
-    def in_batches(
-        self,
-        run: Callable[[list[Any]], Tensor],
-        sequences: Iterator[Any],
-        batch_size: int | None = None,
-        size: Any = len,
-    ) -> Iterator[np.ndarray]:
-        """`run` gives a row for each sequence of a batch. This yields all the rows, a window at a time.
-
-        `size` counts a sequence's tokens.
-        """
-        batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
-        while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
-            row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
-            batches = _batches(list(row_of), batch_size, BATCH_TOKENS[self.device], size)
-            is_light = self.device == "cpu" and sum(map(size, row_of)) <= LIGHT_TOKENS
-            with backend.threads(self.threads), backend.light(is_light), backend.reusing([]), no_grad():
-                results = backend.share_out(lambda batch: run(batch).data, batches, self.device)
-            rows = np.concatenate([*map(backend.to_host, results)])
-            yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
+        return in_batches(self, run, map(tuple, sequences), batch_size)
 
     def similarity(self, a: Any, b: Any) -> np.ndarray:
         """(N, M): each vector of a against each of b, by the cosine unless the model names a measure."""
@@ -292,13 +267,3 @@ def each_text(texts: Any) -> Iterator[str]:
     if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
         raise TinyctError(f"expected a text or a list of texts, not {type(texts).__name__}")
     return iter([texts] if isinstance(texts, str) else texts)
-
-
-def _batches(sequences: list[Any], batch_size: int | None, tokens: int, size: Any) -> list[list[Any]]:
-    """Runs of `batch_size` sequences, or else of equal shares of about `tokens` tokens."""
-    if batch_size:
-        return [sequences[start : start + batch_size] for start in range(0, len(sequences), batch_size)]
-    ends = np.cumsum([*map(size, sequences)])
-    count = -(-ends[-1] // tokens)
-    cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], count + 1)[1:], side="right")]
-    return [sequences[start:stop] for start, stop in itertools.pairwise(cuts) if stop > start]

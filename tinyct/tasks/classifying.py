@@ -9,6 +9,7 @@ from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError, warn
 from tinyct.io.documents import listed_documents
 from tinyct.io.pictures import pictures_of
+from tinyct.models.batching import in_batches
 from tinyct.models.encoder import Encoder, each_text
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.nn.batch import Batch
@@ -67,7 +68,7 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
 
     with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
-        for x in encoder.in_batches(run, map(sequences, each_text(texts)), size=size):
+        for x in in_batches(encoder, run, map(sequences, each_text(texts)), size=size):
             if problem == "multi_label_classification" or (x.shape[1] == 1 and problem != "regression"):
                 x = (1 + np.tanh(x / 2)) / 2  # the sigmoid
             elif problem != "regression":

@@ -1,0 +1,41 @@
+"""Each example runs in its quick mode, on its own data and on the user's."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import PIXELS, TEXTS
+
+EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("[0-9]*.py"))
+
+
+def run(script, folder, *flags, **environment):
+    command = [sys.executable, script, "--quick", *flags]
+    return subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("own", [False, True], ids=["built in", "own"])
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
+def test_it_runs(script, own, tmp_path):
+    np.savez(tmp_path / "own.npz", images=np.tile(PIXELS, (4, 1, 1, 1)), labels=np.arange(48) % 2)
+    (tmp_path / "own.txt").write_text("".join(f"{a} {b}\n" for a in TEXTS for b in TEXTS[:5]))
+    done = run(script, tmp_path, *["own.npz" if "simclr" in script.name else "own.txt"] * own)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout and "nan" not in done.stdout.split()
+    for line in done.stdout.splitlines():
+        assert not line.startswith("Drew ") or (tmp_path / line[5:]).stat().st_size > 1000
+
+
+def test_without_matplotlib_only_the_picture_is_left_out(tmp_path):
+    (tmp_path / "matplotlib.py").write_text("raise ImportError")
+    done = run(EXAMPLES[2], tmp_path, PYTHONPATH=str(tmp_path))
+    assert done.returncode == 0 and "temperature.png is left out" in done.stderr and "gap" in done.stdout
+
+
+def test_a_mistake_is_one_line(tmp_path):
+    done = run(EXAMPLES[4], tmp_path, "missing.txt")
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "missing.txt" in done.stderr

@@ -1,0 +1,48 @@
+"""Running a model over any number of sequences with no gradient: in windows, and each window in batches."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.autograd import Tensor, no_grad
+from tinyct.errors import check_count
+
+WINDOW = 4096  # texts tokenised at a time
+LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
+# Enough to fill the matrix units; on a CPU, no more than its cache.
+BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+
+
+def in_batches(
+    encoder: Any,
+    run: Callable[[list[Any]], Tensor],
+    sequences: Iterator[Any],
+    batch_size: int | None = None,
+    size: Any = len,
+) -> Iterator[np.ndarray]:
+    """`run` gives a row for each sequence of a batch. This yields all the rows, a window at a time.
+
+    `size` counts a sequence's tokens.
+    """
+    batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
+    while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
+        row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
+        batches = _batches(list(row_of), batch_size, BATCH_TOKENS[encoder.device], size)
+        is_light = encoder.device == "cpu" and sum(map(size, row_of)) <= LIGHT_TOKENS
+        with backend.threads(encoder.threads), backend.light(is_light), backend.reusing([]), no_grad():
+            results = backend.share_out(lambda batch: run(batch).data, batches, encoder.device)
+        rows = np.concatenate([*map(backend.to_host, results)])
+        yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
+
+
+def _batches(sequences: list[Any], batch_size: int | None, tokens: int, size: Any) -> list[list[Any]]:
+    """Runs of `batch_size` sequences, or else of equal shares of about `tokens` tokens."""
+    if batch_size:
+        return [sequences[start : start + batch_size] for start in range(0, len(sequences), batch_size)]
+    ends = np.cumsum([*map(size, sequences)])
+    count = -(-ends[-1] // tokens)
+    cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], count + 1)[1:], side="right")]
+    return [sequences[start:stop] for start, stop in itertools.pairwise(cuts) if stop > start]
