@@ -19,4 +19,3 @@ class AMDIM(Framework):
     loss_: str = "info_nce"
 
     network, usual_settings = "multiscale", {"similarity": "bounded"}
-    defaults = Framework.defaults._replace(batch_size=128)

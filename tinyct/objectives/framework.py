@@ -65,7 +65,7 @@ class Framework(TwoViews):
 
     encoder: ImageEncoder = dataclasses.field(init=False, repr=False)
     layouts, kinds = ("image",), (IMAGES,)
-    defaults = Defaults(batch_size=256, epochs=30, lr=3e-3, weight_decay=0.05, chunk_size=1 << 30)
+    defaults = Defaults(batch_size=128, epochs=35, lr=3e-3, weight_decay=0.3, chunk_size=1 << 30)
     network: ClassVar[str] = "resnet"
     patches: ClassVar[int] = 0  # how many of a new model's patches, side by side, would span an image
     usual_settings: ClassVar[dict[str, Any]] = {"temperature": 0.2}  # for a loss that has them

@@ -17,4 +17,4 @@ class YADIM(AMDIM):
 
     extraction: str = "last"
 
-    patches = 2
+    patches, defaults = 2, AMDIM.defaults._replace(epochs=10)
