@@ -130,7 +130,15 @@ def test_simclr2s_empty_queue_gives_nt_xent_and_a_filled_one_more_negatives():
     a, b, _ = embeddings = objective.embed(batch)
     assert objective.loss(embeddings, batch).item() == pytest.approx(losses.nt_xent(a, b, 0.2).item())
     objective.queue.push(np.ones((5, 128)))
-    assert objective.loss((Tensor(np.ones((4, 128))),) * 3, batch).item() == pytest.approx(np.log(12))
+    assert objective.loss((Tensor(np.ones((4, 128))),) * 3, batch).item() == pytest.approx(np.log(7 * 6))
+
+
+def test_simclr2_gains_nothing_by_drifting_away_from_its_memory():
+    objective, batch = prepared("simclr2", queue=6)
+    objective.queue.push(np.ones((5, 128)))
+    same = Tensor(np.ones((4, 128)))
+    near, far = (objective.loss((z, z, same), batch).item() for z in (same, -same))
+    assert far == pytest.approx(near)
 
 
 def test_fine_tuning_starts_at_the_heads_first_layer_and_a_student_learns_from_it(teacher):
@@ -211,7 +219,7 @@ def test_bounded_logits_and_their_penalty():
 
 
 def test_running_statistics_come_to_be_the_batches_and_evaluation_leaves_them_alone():
-    model = train("simclr", [*PIXELS] * 20, augment="none", steps=2, lr=0, width=4).model
+    model = train("simclr", [*PIXELS] * 20, augment="none", batch_size=256, steps=2, lr=0, width=4).model
     before, planes = {k: x.copy() for k, x in model.state_dict().items()}, model.planes(PIXELS)
     vectors = model.encode(PIXELS)
     np.testing.assert_allclose(vectors, model.features(planes, {}).h.data, rtol=0.01, atol=0.01)

@@ -20,6 +20,16 @@ import numpy as np
 from tinyct.errors import TinyctError, check_count, require, warn
 
 Array = Any  # a NumPy or a CuPy array
+# erf(x) is tanh(x P(x²)) within 2e-7 in float32, for this minimax polynomial P.
+ERF = (
+    1.128379705,
+    0.1027654814,
+    -1.843836244e-4,
+    -6.257196355e-4,
+    8.971261173e-5,
+    -5.98569483e-6,
+    1.5896047e-7,
+)
 _light = contextvars.ContextVar("light", default=False)
 
 
@@ -105,9 +115,13 @@ def erf(x: Array) -> Array:
         return importlib.import_module("cupyx.scipy.special").erf(x)
     if x.dtype == np.float64:
         return np.vectorize(math.erf, otypes=[np.float64])(x)
-    t = 1 / (1 + 0.3275911 * np.abs(x))  # Abramowitz and Stegun 7.1.26, within 1.5e-7
-    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
-    return np.copysign(1 - series * np.exp(-x * x), x)
+    with np.errstate(over="ignore"):  # far out the series is infinite, and its tanh is 1
+        square = x * x
+        series = square * ERF[-1]
+        for term in ERF[-2:0:-1]:  # Horner's rule, in place
+            series += term
+            series *= square
+        return np.tanh(x * (series + ERF[0]))
 
 
 def kernel(name: str, x: Array) -> Callable[..., Any] | None:

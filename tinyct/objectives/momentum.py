@@ -5,7 +5,7 @@ import copy
 import numpy as np
 
 from tinyct.autograd import Tensor, no_grad
-from tinyct.autograd.basic import concatenate, softplus
+from tinyct.autograd.basic import softplus
 from tinyct.autograd.layers import normalize
 from tinyct.autograd.similarity import similarity_logsumexp
 from tinyct.backend import Array, array_module
@@ -70,11 +70,9 @@ class Queue(Module):
     def contents(self) -> Tensor:
         return Tensor(self.rows.data[: self.filled.item()])
 
-    def loss(self, anchors: Tensor, positives: Tensor, temperature: float, *peers: np.ndarray) -> Tensor:
-        """InfoNCE against the queue. Given their groups, the anchors are each other's negatives too."""
+    def loss(self, anchors: Tensor, positives: Tensor, temperature: float) -> Tensor:
+        """InfoNCE against the queue."""
         a, scale, crowd = normalize(anchors), 1 / above_zero("temperature", temperature), self.contents()
-        own, labels = peers[0] if peers else np.zeros(len(a), int), np.full(len(crowd), -1)
-        if peers:
-            crowd, labels = concatenate(a, crowd), np.append(own, labels)
-        others = similarity_logsumexp(a, crowd, scale=scale, groups=(own, labels))
+        groups = np.zeros(len(a), int), np.ones(len(crowd), int)
+        others = similarity_logsumexp(a, crowd, scale=scale, groups=groups)
         return softplus(others - dots(a, normalize(positives)) * scale).mean()

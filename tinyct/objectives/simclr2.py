@@ -3,6 +3,7 @@
 Pretrain as SimCLR, with a head of three layers and a queue of further negatives. Fine-tune on a few labels,
 from the head's first layer. Then distil: on images without labels, teach a student that classifier's doubts.
 
+    pretrain = NT-Xent + MoCo's loss against the queue
     distil = -T² sum softmax(teacher / T) log softmax(student / T)
 """
 
@@ -13,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor, no_grad
-from tinyct.autograd.basic import concatenate, logsumexp
+from tinyct.autograd.basic import logsumexp
 from tinyct.autograd.layers import cross_entropy, embedding
 from tinyct.errors import TinyctError
+from tinyct.losses.contrastive import nt_xent
 from tinyct.losses.pairs import above_zero
 from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
@@ -107,9 +109,9 @@ class SimCLR2(Framework):
         if self.task == "pretrain":
             (a, b), self.keys = embeddings[:2], embeddings[-1].data
             temperature = 0.2 if self.temperature is None else self.temperature
-            return self.queue.loss(
-                concatenate(a, b), concatenate(b, a), temperature, np.tile(copies(batch), 2)
-            )
+            # The queue's positive is the average network's too. Otherwise it pays just to drift away from it.
+            remembered = self.queue.loss(b, Tensor(self.keys), temperature) if self.queue.filled.item() else 0
+            return nt_xent(a, b, temperature, groups=copies(batch)) + remembered
         targets = np.array([self.classes.get(item.label, -1) for item in batch])
         rows = np.flatnonzero(targets >= 0)
         labelled = cross_entropy(embedding(embeddings[0], ids=rows), targets=targets[rows])
