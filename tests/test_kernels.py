@@ -23,6 +23,7 @@ from tinyct_kernels.cpu import KERNELS
 pytest.importorskip("numba")
 threadpoolctl = pytest.importorskip("threadpoolctl")
 panels = pytest.importorskip("tinyct_kernels.cpu.panels")
+thin = pytest.importorskip("tinyct_kernels.cpu.thin")
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +52,7 @@ def assert_kernel_matches(name, arrays, settings, threads=2):
     assert bool(served[0]) != (dense_bias or (name == "dropout" and not settings["noise"]))
 
 
-@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw", "thin", "word2vec", "glove"}))
+@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw", "light", "word2vec", "glove"}))
 @given(drawn=st.data(), threads=st.integers(1, 3))
 def test_kernel_matches_its_twin(name, drawn, threads):
     assert_kernel_matches(name, *drawn.draw(TABLE[name][1]), threads)
@@ -84,7 +85,7 @@ def test_thin_products_from_many_threads_give_the_bits_of_one():
 
     def product(rows, threads=3):
         with pool.threads(threads):
-            return backend.kernel("thin", x)(rows, weight)[0]
+            return thin.thin(rows, weight)[0]
 
     with ThreadPoolExecutor(3) as callers:
         np.testing.assert_array_equal([*callers.map(product, x)], [product(rows, 1) for rows in x])
@@ -203,7 +204,7 @@ def _in_child(encoder, expected):
     with pool.threads(2):
         pool.run(lambda _: together.wait(), range(2))
         ones = np.ones((2000, 64), np.float32)
-        assert (backend.kernel("thin", ones)(ones[:3], ones)[0] == 64).all()
+        assert (thin.thin(ones[:3], ones)[0] == 64).all()
     np.testing.assert_array_equal(encoder.encode(TEXTS, batch_size=2), expected)
 
 

@@ -30,7 +30,7 @@ ERF = (
     -5.98569483e-6,
     1.5896047e-7,
 )
-_light = contextvars.ContextVar("light", default=False)
+_light: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar("light", default=None)
 
 
 class Launch(NamedTuple):
@@ -129,8 +129,8 @@ def kernel(name: str, x: Array) -> Callable[..., Any] | None:
 
     It takes the twin's arguments, with arrays for tensors, and returns None for a call it can't serve.
     """
-    if _light.get():
-        return _load("thin", "cpu") if name == "linear" and not kernels_off() else None
+    if (few := _light.get()) is not None:
+        return few.get(name)
     return None if kernels_off() else _load(name, device_of(x))
 
 
@@ -138,10 +138,10 @@ def kernel(name: str, x: Array) -> Callable[..., Any] | None:
 def light(wanted: bool = True) -> Iterator[None]:
     """For a job on the CPU, with no gradient, that is over before Numba would have loaded.
 
-    Within this block the only kernel is the thin product. Whether a job is light must follow from the job
+    Within this block the only kernels are those of cpu/light.py. Whether a job is light follows from the job
     alone, never from what has been compiled so far, so that a call gives the same bits every time.
     """
-    token = _light.set(wanted)
+    token = _light.set(((not kernels_off() and _load("light", "cpu")) or {}) if wanted else None)
     try:
         yield
     finally:
@@ -156,7 +156,7 @@ _failures: dict[str, str] = {}  # by device, why a kernel did not load
 
 
 @functools.cache
-def _load(name: str, device: str) -> Callable[..., Any] | None:
+def _load(name: str, device: str) -> Any:
     if device == "cpu" and not importlib.util.find_spec("numba"):
         return None
     try:

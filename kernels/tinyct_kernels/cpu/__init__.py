@@ -2,7 +2,7 @@
 
 KERNELS = {
     "linear": "linear",
-    "thin": "thin",
+    "light": "light",
     "gelu": "gelu",
     "dropout": "dropout",
     "layer_norm": "layer_norm",

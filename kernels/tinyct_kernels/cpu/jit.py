@@ -27,6 +27,8 @@ inlined: Callable[[Any], Any] = numba.njit(inline="always", **OPTIONS)  # a call
 # Each row that is taken of an array costs an atomic count. A helper that allocates nothing can do without.
 UNCOUNTED: dict[str, Any] = OPTIONS | {"_nrt": False}
 borrowing: Callable[[Any], Any] = numba.njit(**UNCOUNTED)
+IGNORING_NAN: dict[str, Any] = UNCOUNTED | {"fastmath": {"nnan", "nsz", "reassoc"}}
+comparing: Callable[[Any], Any] = numba.njit(**IGNORING_NAN)
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 
@@ -130,7 +132,7 @@ def dot(x: Any, y: Any) -> Any:
     return result
 
 
-@numba.njit(**UNCOUNTED | {"fastmath": {"nnan", "nsz", "reassoc"}})
+@comparing
 def largest(x: Any) -> Any:
     """The maximum, and at least -1e30, so that it can be subtracted from -inf. It may pass over a NaN."""
     result = F(-1e30)

@@ -1,0 +1,62 @@
+"""The forward kernels of a light job against their twins, in float64."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from op_checks import twins
+from op_table import TABLE
+from tinyct import Tensor
+from tinyct.autograd.noise import Noise
+
+light = pytest.importorskip("tinyct_kernels.cpu.light").light
+WIDTHS = st.sampled_from([16, 32, 80])
+
+
+def draw(*shapes, scale=1):
+    rng = np.random.default_rng(0)
+    return [np.float32(scale * rng.standard_normal(shape)) for shape in shapes]
+
+
+def assert_matches(name, arrays, **settings):
+    with twins():
+        want = TABLE[name][0](*(Tensor(np.float64(x)) for x in arrays), **settings).data
+    np.testing.assert_allclose(light[name](*arrays, **settings)[0], want, rtol=1e-5, atol=1e-5)
+
+
+@given(st.integers(0, 9), WIDTHS, st.sampled_from(["none", "tanh"]), st.sampled_from([0.1, 3, 1e4, 1e12]))
+def test_gelu(rows, width, approximate, scale):
+    assert_matches("gelu", draw((rows, width), width, scale=scale), approximate=approximate)
+
+
+@given(st.integers(0, 9), WIDTHS, st.booleans(), st.sampled_from([1e-12, 0.1]))
+def test_layer_norm(rows, width, has_residual, eps):
+    x, *rest = draw((rows, width), width, width, *[(rows, width)] * has_residual)
+    assert_matches("layer_norm", [x + 5, *rest], eps=eps)
+
+
+@given(st.lists(st.integers(0, 48), max_size=4), st.integers(1, 3), WIDTHS, st.sampled_from([None, 1.0]))
+def test_attention(lengths, heads, size, scale):
+    arrays = draw(*[(sum(lengths), heads * size)] * 3)
+    assert_matches("attention", arrays, heads=heads, offsets=np.cumsum([0, *lengths]), scale=scale)
+
+
+def test_a_nan_is_passed_on():
+    x, bias = draw((3, 16), 16)
+    x[1, 2] = np.nan
+    assert np.isnan(light["gelu"](x, bias)[0]).sum() == 1
+    assert np.isnan(light["layer_norm"](x, bias, bias)[0]).sum() == 16
+    assert np.isnan(light["attention"](x, x, np.ones_like(x), heads=1, offsets=np.array([0, 3]))[0]).all()
+
+
+def test_what_they_cannot_serve_is_left_to_the_twins():
+    x, bias, table = draw((49, 16), 16, (1, 3))
+    rule, rank = {"heads": 1, "offsets": np.array([0, 9, 49])}, np.arange(49)
+    assert light["attention"](x, x, x, **rule)
+    for change in {"heads": 4}, {"offsets": np.array([0, 49])}, {"ranks": (rank, rank)}:
+        assert light["attention"](x, x, x, **rule | change) is None
+    assert light["attention"](x, x, x, table, **rule) is None
+    assert light["layer_norm"](x, bias, bias, noise=Noise.at(np.uint32(rank), 0, 0.1)) is None
+    for other in np.float64(x), np.asfortranarray(x), x[:, :12].copy():
+        assert light["gelu"](other, bias[: other.shape[1]]) is None
