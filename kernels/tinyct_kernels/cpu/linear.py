@@ -27,27 +27,34 @@ def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) ->
 
 def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     """a @ b + bias. Cutting the longer side of the result leaves each thread the least to read."""
-    y, turned = empty((len(a), b.shape[1])), not b.flags.c_contiguous
-    stored, work = (
-        b.T if turned else b,
-        max(len(a), 12) * b.size / 30,
-    )  # with few rows, reading b takes the time
-    own = panels.serves(a, stored, y)
-    (N, M), unit = y.shape, panels.WIDE if own else 1
+    y = empty((len(a), b.shape[1]))
+    work = max(len(a), 12) * b.size / 30  # with few rows, reading b takes the time
+    (N, M), own = y.shape, panels.serves(a, b, y)
 
     def by_panels(rows: slice, columns: slice) -> None:
         shift = np.zeros(M, F) if bias is None else np.ascontiguousarray(bias)
-        panels.multiply(a[rows], stored, turned, shift, y[rows], columns.start, columns.stop)
+        panels.multiply(
+            *_stored(a), *_stored(b), shift, y, rows.start, rows.stop, columns.start, columns.stop
+        )
 
     def by_blas(rows: slice, columns: slice) -> None:
         block = np.matmul(a[rows], b[:, columns], out=y[rows, columns])
         if bias is not None:
             block += bias[columns]
 
+    def cut(length: int, unit: int) -> list[slice]:
+        parts = pool.parts(-(-length // unit), work)
+        return [slice(part.start * unit, min(part.stop * unit, length)) for part in parts]
+
     if N >= M:
-        cuts = [(rows, slice(0, M)) for rows in pool.parts(N, work)]
+        cuts = [(rows, slice(0, M)) for rows in cut(N, panels.LANES if own else 1)]
     else:
-        cuts = [(slice(N), slice(p.start * unit, p.stop * unit)) for p in pool.parts(M // unit, work)]
+        cuts = [(slice(0, N), columns) for columns in cut(M, panels.WIDE if own else 1)]
     multiply = by_panels if own else by_blas
-    pool.run(lambda cut: multiply(*cut), cuts)
+    pool.run(lambda block: multiply(*block), cuts)
     return y
+
+
+def _stored(x: np.ndarray) -> tuple[np.ndarray, bool]:
+    """x as it lies in memory, and whether that is its transpose."""
+    return (x, False) if x.flags.c_contiguous else (x.T, True)

@@ -2,7 +2,8 @@
 
 BLAS copies both operands, clears y and then adds to it, which tells when a layer is only a few hundred wide.
 Here only b is copied, into panels WIDE columns across that stay in the second cache. Each tile of y starts
-as the bias, is summed in registers, and is written once for every DEEP terms.
+as the bias, is summed in registers, and is written once for every DEEP terms. If a is given as its transpose,
+as for a weight's gradient, TALL of its rows at a time are turned back.
 """
 
 from typing import Any
@@ -15,14 +16,18 @@ from tinyct_kernels.cpu.jit import Int, Matrix, OutMatrix, Vector, intrinsic, ke
 from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays, aligned, turn
 
 ROWS, WIDE = 6, 4 * LANES  # a tile of y: 24 of the 32 registers
-DEEP, PANELS = 384, 4  # of b at a time: 384 KB
+DEEP, PANELS = 384, 6  # of b at a time: 576 KB
+TALL = 6 * LANES  # whole tiles, and whole squares to turn
 AVAILABLE = AVX512
 
 
 def serves(a: np.ndarray, b: np.ndarray, y: np.ndarray) -> bool:
     """With few rows, copying b would be most of the work."""
-    whole = a.shape[1] % LANES == 0 and y.shape[1] % WIDE == 0
-    return AVAILABLE and whole and len(a) >= 64 and a.flags.c_contiguous and b.flags.c_contiguous
+    if not (AVAILABLE and len(a) >= 64 and y.shape[1] % WIDE == 0):
+        return False
+    if not a.flags.c_contiguous:
+        return a.flags.f_contiguous and b.flags.c_contiguous and len(a) % LANES == 0
+    return b.flags.c_contiguous or (b.flags.f_contiguous and len(b) % LANES == 0)
 
 
 @intrinsic
@@ -53,14 +58,18 @@ def _tile(context: Any, a: Any, panel: Any, start: Any, y: Any, i: Any, j: Any, 
 
 
 @kernel
-def multiply(a: Matrix, b: Matrix, turned: Int, bias: Vector, y: OutMatrix, first: Int, stop: Int) -> None:
-    """Columns first:stop of y. If `turned`, b is given as its transpose."""
-    room = aligned(PANELS * DEEP * WIDE)
+def multiply(
+    a: Matrix, a_turned: Int, b: Matrix, b_turned: Int, bias: Vector, y: OutMatrix,
+    top: Int, bottom: Int, first: Int, stop: Int,
+) -> None:  # fmt: skip
+    """y[top:bottom, first:stop]. An operand that is `turned` is given as its transpose."""
+    room, K = aligned(PANELS * DEEP * WIDE), b.shape[b_turned]
+    strip = aligned(TALL * (DEEP + LANES))[: TALL * (DEEP + LANES)].reshape(TALL, -1)
     for j in range(first, stop, PANELS * WIDE):
-        for k in range(0, a.shape[1], DEEP):
-            count, depth = min(PANELS, (stop - j) // WIDE), min(DEEP, a.shape[1] - k)
+        for k in range(0, K, DEEP):
+            count, depth = min(PANELS, (stop - j) // WIDE), min(DEEP, K - k)
             panels = room[: count * depth * WIDE].reshape(count, depth, WIDE)
-            if turned:
+            if b_turned:
                 for n in range(0, count * WIDE, LANES):
                     for d in range(0, depth, LANES):
                         turn(b, panels[n // WIDE], j + n, k + d, d, n % WIDE)
@@ -70,7 +79,13 @@ def multiply(a: Matrix, b: Matrix, turned: Int, bias: Vector, y: OutMatrix, firs
                         source, target = b[k + d, j + p * WIDE :], panels[p, d]
                         for n in range(WIDE):
                             target[n] = source[n]
-            start = y if k else bias.reshape(1, -1)
-            for i in range(0, len(a), ROWS):
-                for p in range(count):
-                    _tile(a, panels[p], start, y, i, j + p * WIDE, k, min(k, 1))
+            for i in range(top, bottom, TALL):
+                out = y[i : min(i + TALL, bottom)]
+                left, offset = (strip[: len(out)], 0) if a_turned else (a[i : i + len(out)], k)
+                for d in range(0, depth * a_turned, LANES):
+                    for n in range(0, len(out), LANES):
+                        turn(a, strip, k + d, i + n, n, d)
+                start = out if k else bias.reshape(1, -1)
+                for row in range(0, len(out), ROWS):
+                    for p in range(count):
+                        _tile(left, panels[p], start, out, row, j + p * WIDE, offset, min(k, 1))
