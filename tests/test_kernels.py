@@ -62,12 +62,12 @@ def test_kernel_matches_its_twin(name, drawn, threads):
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(64, 16, 64), (67, 832, 448), (431, 128, 192)])
 @pytest.mark.parametrize("has_bias", [False, True])
 def test_the_product_by_panels_on_any_processor(rows, inputs, outputs, has_bias, threads, monkeypatch):
-    monkeypatch.setattr(panels, "AVAILABLE", True)
+    monkeypatch.setattr(panels, "AVX512", True)
     arrays = [*map(np.random.default_rng(0).standard_normal, [(rows, inputs), (outputs, inputs), outputs])]
     with mock.patch.object(panels, "multiply", wraps=panels.multiply) as multiply:
         assert_kernel_matches("linear", arrays[: 2 + has_bias], {}, threads)
     turned = {(call.args[1], call.args[3]) for call in multiply.call_args_list}
-    assert turned == {(False, True), *([(False, False), (True, False)] if inputs > 16 else [])}
+    assert turned == {(False, True), *([(False, False), (True, False)] if inputs % panels.WIDE == 0 else [])}
 
 
 @pytest.mark.parametrize("threads", [1, 3])

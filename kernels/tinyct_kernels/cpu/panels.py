@@ -1,4 +1,4 @@
-"""y = a @ b + bias for a layer's shapes, on a processor with AVX-512.
+"""y = a @ b + bias for a layer's shapes, on a processor with AVX2 or AVX-512.
 
 BLAS copies both operands, clears y and then adds to it, which tells when a layer is only a few hundred wide.
 Here only b is copied, into panels WIDE columns across that stay in the second cache. Each tile of y starts
@@ -13,17 +13,17 @@ from numba import types
 from numba.core import cgutils
 
 from tinyct_kernels.cpu.jit import Int, Matrix, OutMatrix, Vector, intrinsic, kernel
-from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays, aligned, turn
+from tinyct_kernels.cpu.vectors import AVX2, AVX512, LANES, Arrays, aligned, turn
 
-ROWS, WIDE = 6, 4 * LANES  # a tile of y: 24 of the 32 registers
-DEEP, PANELS = 384, 6  # of b at a time: 576 KB
+ROWS, WIDE = 6, LANES * (4 if AVX512 else 1)  # a tile of y: three quarters of the registers
+DEEP, PANELS = 384 if AVX512 else 192, 384 // WIDE  # of b at a time: 576 or 288 KB
 TALL = 6 * LANES  # whole tiles, and whole squares to turn
-AVAILABLE = AVX512
 
 
 def serves(a: np.ndarray, b: np.ndarray, y: np.ndarray) -> bool:
-    """With few rows, copying b would be most of the work."""
-    if not (AVAILABLE and len(a) >= 64 and y.shape[1] % WIDE == 0):
+    """With few rows, copying b would be most of the work. With AVX2, BLAS is as fast at the gradients."""
+    forward = a.flags.c_contiguous and b.flags.f_contiguous
+    if y.shape[1] % WIDE or not (len(a) >= 64 if AVX512 else AVX2 and forward and len(a) >= 256):
         return False
     if not a.flags.c_contiguous:
         return a.flags.f_contiguous and b.flags.c_contiguous and len(a) % LANES == 0

@@ -17,40 +17,52 @@ from tinyct_kernels.cpu import native
 from tinyct_kernels.cpu.native import LANES, Count, Floats, Value, choose, loop, pick
 
 COLUMNS, MOST_ROWS = 4, 128
-ROWS = LANES // COLUMNS  # of x in a tile
+ROWS = 4 if LANES == 16 else 3  # of x in a tile, whose sums must fit the registers
+LINE = 16  # floats in a line of the cache
 PATIENCE = 1 << 20  # looks at an empty mailbox before a helper sleeps: about half a millisecond
 
 
-def _tile(x: Value, w: Value, b: Value, y: Value, K: Value, M: Value, rows: int) -> None:
-    """`rows` by COLUMNS of y. Meanwhile the next COLUMNS rows of the weight are fetched."""
-    cells = [(i, j) for i in range(rows) for j in range(COLUMNS)]
+def _tile(
+    x: Value, w: Value, b: Value, y: Value, K: Value, M: Value, rows: int, ahead: Value, pace: Value
+) -> Value:
+    """`rows` by COLUMNS of y. Meanwhile it fetches from `ahead`, `pace` apart, and returns how far it got."""
+    cells = [(i, j) for j in range(COLUMNS) for i in range(rows)]
 
-    def add(k: Value, *sums: Value) -> list[Value]:
+    def add(k: Value, ahead: Value, *sums: Value) -> list[Value]:
         left, right = [x[K * i + k] for i in range(rows)], [w[K * j + k] for j in range(COLUMNS)]
-        for j in range(COLUMNS):
-            native.prefetch(w + K * (COLUMNS + j) + k)
-        return [total + left[i] * right[j] for total, (i, j) in zip(sums, cells)]
+        for _ in range(COLUMNS * LANES // LINE):
+            native.prefetch(ahead := ahead + pace)
+        return [ahead, *(total + left[i] * right[j] for total, (i, j) in zip(sums, cells))]
 
-    sums, even, odd = loop(0, K, LANES, add, *[0.0] * len(cells)), *(range(n, 2 * LANES, 2) for n in (0, 1))
-    for _ in range(LANES.bit_length() - 1):  # adding neighbouring lanes, again and again, leaves one for each
-        sums = [pick(u, v, even) + pick(u, v, odd) for u, v in zip(sums[::2], sums[1::2] or sums)]
+    ahead, *totals = loop(0, K, LANES, add, ahead, *[0.0] * len(cells))
+    even, odd = (range(n, 2 * LANES, 2) for n in (0, 1))
     for i in range(rows):
-        y[M * i] = pick(sums[0], sums[0], range(i * COLUMNS, (i + 1) * COLUMNS)) + b.read(0, COLUMNS)
+        sums = totals[i::rows]
+        for _ in range(LANES.bit_length() - 1):  # adding neighbouring lanes leaves one for each sum
+            sums = [pick(u, v, even) + pick(u, v, odd) for u, v in zip(sums[::2], sums[1::2] or sums)]
+        y[M * i] = pick(sums[0], sums[0], range(COLUMNS)) + b.read(0, COLUMNS)
+    return ahead
 
 
 def task(
-    x: Floats, w: Floats, b: Floats, y: Floats, N: Count, K: Count, M: Count, step: Count, t: Count
-) -> None:
-    """Task t is `step` columns of y. The last tile steps back to fit."""
+    x: Floats, w: Floats, b: Floats, y: Floats,
+    N: Count, K: Count, M: Count, step: Count, pace: Count, t: Count,
+) -> None:  # fmt: skip
+    """Task t is `step` columns of y. The last tile steps back to fit.
+
+    The tiles of COLUMNS columns share out the fetching of the next ones' weights, so memory is never idle.
+    """
 
     def columns(wanted: Value) -> None:
         j, whole = choose(wanted, "lt", M - COLUMNS), N - N % ROWS
 
-        def tiles(start: Any, stop: Value, rows: int) -> None:
-            loop(start, stop, rows, lambda i: _tile(x + i * K, w + j * K, b + j, y + i * M + j, K, M, rows))
+        def tiles(start: Any, stop: Value, rows: int, ahead: Value) -> list[Value]:
+            def one(i: Value, ahead: Value) -> list[Value]:
+                return [_tile(x + i * K, w + j * K, b + j, y + i * M + j, K, M, rows, ahead, pace)]
 
-        tiles(0, whole, ROWS)
-        tiles(whole, N, 1)
+            return loop(start, stop, rows, one, ahead)
+
+        tiles(whole, N, 1, *tiles(0, whole, ROWS, w + (j + COLUMNS) * K))
 
     loop(t * step, choose(t * step + step, "lt", M), COLUMNS, columns)
 
@@ -123,7 +135,8 @@ def thin(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> A
     if not (0 < x.size <= MOST_ROWS * K and M >= COLUMNS and native.serves(K, x, weight, bias)):
         return None
     y, threads = np.empty((*x.shape[:-1], M), np.float32), min(pool.size(), M * K // 30_000 + 1)
-    step = -(-M // (4 * threads * COLUMNS)) * COLUMNS
-    job = -(-M // step), id(x), id(weight), id(bias), id(y), x.size // K, K, M, step
+    N, step = x.size // K, -(-M // (4 * threads * COLUMNS)) * COLUMNS
+    pace = -(-LINE // sum(divmod(N, ROWS)))
+    job = -(-M // step), id(x), id(weight), id(bias), id(y), N, K, M, step, pace
     pool.post(lambda box: _post(box, *job), threads - 1, lambda box: _watch(box, PATIENCE))
     return y, None

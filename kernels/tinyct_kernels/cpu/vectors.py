@@ -11,7 +11,9 @@ from numba.core.registry import cpu_target
 from tinyct_kernels.cpu.jit import helper, intrinsic
 
 LANES = 16
-AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]  # 32 registers of that size
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+AVX2 = "+avx2" in _FEATURES  # 16 registers of half a vector
+AVX512 = "+avx512f" in _FEATURES  # 32 of a whole one
 VECTOR, INT32 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 
 
