@@ -1,19 +1,23 @@
 """SimCSE, with the training loop written out: encode each text twice, and let dropout be the only difference.
 
 `tinyct.train("simcse", texts)` does the same, with checkpoints. The test is whether the first half of a
-held-out text finds its second half.
+held-out text finds its second half. SimCSE repairs a pretrained model's vectors, and teaches an untrained one
+nothing, so without --model a tiny BERT is pretrained first. Expect low scores from so small a start.
 """
 
 import numpy as np
 from tqdm import trange
 
 import tinyct
-from common import draw_curves, read_texts, split, start, train
+from common import as_prose, draw_curves, read_texts, split, start, train
 
 options = start(__doc__, model=True)
 texts, held_out = split(read_texts(options))
 halves = [(" ".join(x[: len(x) // 2]), " ".join(x[len(x) // 2 :])) for x in map(str.split, held_out) if x[1:]]
-encoder = train(options, "simcse", texts, 0, model=options.model).model  # no steps: only the start
+if options.model:
+    encoder = tinyct.Encoder.load(options.model, device=options.device)
+else:
+    encoder = train(options, "bert", as_prose(texts), 400, max_length=32, vocab_size=2000).model
 encoder.max_seq_length = 32
 before = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
 

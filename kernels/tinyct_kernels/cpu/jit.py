@@ -116,7 +116,8 @@ def exp(x: Any) -> Any:
     return F(0) if x < F(-87) else series * _two_to_the(n)
 
 
-@borrowing
+# Sums are inlined: with Numba 0.60, a call to one gives other bits once its kernel comes from the cache.
+@inlined
 def total(x: Any) -> Any:
     result = F(0)
     for n in range(len(x)):
@@ -124,7 +125,7 @@ def total(x: Any) -> Any:
     return result
 
 
-@borrowing
+@inlined
 def dot(x: Any, y: Any) -> Any:
     result = F(0)
     for n in range(len(x)):
