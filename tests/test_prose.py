@@ -132,7 +132,7 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "PART", 1000)
     monkeypatch.setattr(corpus, "BLOCK", 2000)
     tokenizer, peaks = Tokenizer.learn(TEXTS), []
-    for copies in 30, 30, 300:
+    for copies in 30, 30, 750:  # the last must outweigh the buffers of two open files
         tracemalloc.start()
         prose = Prose(from_items(line for _ in range(copies) for line in TEXTS))
         whole = Corpus(prose, tokenizer, tmp_path / str(len(peaks)))
