@@ -61,13 +61,19 @@ class Bench:
         jobs["tinyct"] = partial(ours, MINILM, texts, self.threads)
         return self.rows(name, jobs, encoder_jobs.forward_flops(MINILM, texts))
 
+    def torch(self) -> Rows:
+        return self.against_torch("1,000 sentences", encoder_jobs.tinyct_encode)
+
     def numpy(self) -> Rows:
+        return self.against_torch("1,000 sentences, NumPy alone", encoder_jobs.numpy_encode)
+
+    def against_torch(self, name: str, ours) -> Rows:
         job = MINILM, self.texts[:1000], self.threads
         jobs = {
             f"sentence-transformers, batch {n}": partial(encoder_jobs.torch_encode, *job, n) for n in (32, 64)
         }
-        jobs["tinyct"] = partial(encoder_jobs.numpy_encode, *job)
-        return self.rows("1,000 sentences, NumPy alone", jobs, encoder_jobs.forward_flops(*job[:2]))
+        jobs["tinyct"] = partial(ours, *job)
+        return self.rows(name, jobs, encoder_jobs.forward_flops(*job[:2]))
 
     def simcse(self, model: str = MINILM, size: int = 64, steps: int = 4) -> Rows:
         """On whole sentences; and on texts that are all cut to one length."""
@@ -144,7 +150,7 @@ class Bench:
 
 
 def main() -> None:
-    timed = ["encode", "passages", "single", "numpy", "simcse", "base", "mlm", "nt_xent"]
+    timed = ["encode", "passages", "single", "torch", "numpy", "simcse", "base", "mlm", "nt_xent"]
     others = ["scaling", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
