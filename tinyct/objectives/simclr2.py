@@ -110,7 +110,7 @@ class SimCLR2(Framework):
             (a, b), self.keys = embeddings[:2], embeddings[-1].data
             temperature = 0.2 if self.temperature is None else self.temperature
             # The queue's positive is the average network's too. Otherwise it pays just to drift away from it.
-            remembered = self.queue.loss(b, Tensor(self.keys), temperature) if self.queue.filled.item() else 0
+            remembered = self.queue.loss(b, Tensor(self.keys), temperature)
             return nt_xent(a, b, temperature, groups=copies(batch)) + remembered
         targets = np.array([self.classes.get(item.label, -1) for item in batch])
         rows = np.flatnonzero(targets >= 0)
