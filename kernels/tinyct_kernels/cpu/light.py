@@ -13,7 +13,7 @@ from tinyct_kernels.cpu.native import LANES, Count, Floats, Scalar, Value, loop,
 from tinyct_kernels.cpu.thin import thin
 
 MOST_KEYS = 48  # with more, the twin's matrix products are faster
-# GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7.
+# GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7: backend.ERF, rescaled.
 FIT = (
     1.59576988,
     0.0726661688,
@@ -25,13 +25,13 @@ FIT = (
 )
 GATES = {
     "none": np.array(FIT, np.float32),
-    "tanh": np.array([1.59576912, 0.0713548163, *[0] * 5], np.float32),
+    "tanh": np.array([1.59576912, 0.0713548163, *[0] * (len(FIT) - 2)], np.float32),
 }
 
 
 @native
 def _gelu(x: Floats, bias: Floats, gate: Floats, y: Floats, size: Count, C: Count) -> None:
-    terms = [n.spread(gate.read(k, 1)) for k in range(7)]
+    terms = [n.spread(gate.read(k, 1)) for k in range(len(FIT))]
 
     def some(row: Value, c: Value) -> None:
         z = x[row + c] + bias[c]
