@@ -25,7 +25,8 @@ def test_it_runs(script, own, tmp_path):
     (tmp_path / "own.txt").write_text("".join(f"{a} {b}\n" for a in TEXTS for b in TEXTS[:5]))
     done = run(script, tmp_path, *["own.npz" if "simclr" in script.name else "own.txt"] * own)
     assert done.returncode == 0, done.stderr
-    assert done.stdout and ("nan" not in done.stdout.split() or "word" in script.name)  # there it is a word
+    quotes_python = script.stem == "04_word_vectors" and not own  # some versions' docstrings have the word
+    assert done.stdout and ("nan" not in done.stdout.split() or quotes_python)
     for line in done.stdout.splitlines():
         assert not line.startswith("Drew ") or (tmp_path / line[5:]).stat().st_size > 1000
 

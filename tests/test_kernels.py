@@ -70,6 +70,18 @@ def test_the_product_by_panels_on_any_processor(rows, inputs, outputs, has_bias,
     assert turned == {(False, True), *([(False, False), (True, False)] if inputs % panels.WIDE == 0 else [])}
 
 
+@pytest.mark.parametrize(
+    ("avx2", "rows", "turned"), [(True, 256, {(False, True)}), (True, 255, set()), (False, 256, set())]
+)
+def test_without_avx512_only_a_large_forward_product_goes_by_panels(avx2, rows, turned, monkeypatch):
+    monkeypatch.setattr(panels, "AVX512", False)
+    monkeypatch.setattr(panels, "AVX2", avx2)
+    arrays = [*map(np.random.default_rng(0).standard_normal, [(rows, 64), (64, 64), 64])]
+    with mock.patch.object(panels, "multiply", wraps=panels.multiply) as multiply:
+        assert_kernel_matches("linear", arrays, {})
+    assert {(call.args[1], call.args[3]) for call in multiply.call_args_list} == turned
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(
     ("rows", "inputs", "outputs"), [(1, 16, 4), (7, 48, 6), (13, 384, 1537), (63, 32, 3001)]
