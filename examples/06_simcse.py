@@ -1,8 +1,8 @@
 """SimCSE, with the training loop written out: encode each text twice, and let dropout be the only difference.
 
 `tinyct.train("simcse", texts)` does the same, with checkpoints. The test is whether the first half of a
-held-out text finds its second half. SimCSE repairs a pretrained model's vectors, and teaches an untrained one
-nothing, so without --model a tiny BERT is pretrained first. Expect low scores from so small a start.
+held-out text finds its second half. SimCSE repairs a pretrained model's vectors. It makes an untrained one
+worse here, so without --model a tiny BERT is pretrained first. Expect low scores from so small a start.
 """
 
 import numpy as np
