@@ -1,0 +1,186 @@
+"""What a release saved opens whole, and a program that was written against it still runs.
+
+Each format-N.zip was made by freeze.py, at the commit that released that format.
+"""
+
+import functools
+import importlib
+import json
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import observe
+import pytest
+
+import tinyct
+from helpers import PIXELS, TEXTS
+from tinyct.io.safetensors import read_safetensors
+
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
+pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+
+
+@functools.cache
+def recorded(archive, name):
+    return json.loads(zipfile.Path(archive, f"{name}.json").read_text())
+
+
+def each(kind):
+    cases = [(archive, folder) for archive in ARCHIVES for folder in recorded(archive, "expected")[kind]]
+    return pytest.mark.parametrize(
+        "archive, folder", cases, ids=[f"{a.stem}/{folder}" for a, folder in cases]
+    )
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    root = tmp_path_factory.mktemp("released")
+    for archive in ARCHIVES:
+        shutil.unpack_archive(archive, root / archive.stem)
+    return root
+
+
+@pytest.fixture
+def within(archive, unpacked, monkeypatch):
+    monkeypatch.chdir(unpacked / archive.stem)
+
+
+def assert_close(found, expected):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        for key in expected:
+            assert_close(found[key], expected[key])
+    elif isinstance(expected, list):
+        assert len(found) == len(expected)
+        for one, other in zip(found, expected):
+            assert_close(one, other)
+    else:
+        assert found == (pytest.approx(expected, rel=1e-5, abs=1e-5) if type(expected) is float else expected)
+
+
+def stored_values(folder):
+    """Every tensor of a model, whatever its name."""
+    arrays = [
+        x for file in Path(folder).rglob("model.safetensors") for x in read_safetensors(file)[0].values()
+    ]
+    return sorted((x.shape, x.astype(np.float32).tobytes()) for x in arrays)
+
+
+@each("models")
+def test_a_model_gives_its_answers_and_loses_no_weight(archive, folder, within, tmp_path):
+    expected = recorded(archive, "expected")["models"][folder]
+    assert_close(observe.of_model(folder), expected)
+    tinyct.Encoder.load(folder).save(tmp_path)
+    assert stored_values(tmp_path) == stored_values(folder)
+    assert_close(observe.of_model(tmp_path), expected)
+
+
+@each("tokenizers")
+def test_a_tokenizer_gives_its_ids(archive, folder, within):
+    assert observe.of_tokenizer(folder) == recorded(archive, "expected")["tokenizers"][folder]
+
+
+@each("indexes")
+def test_an_index_gives_its_hits(archive, folder, within):
+    assert_close(observe.of_index(folder), recorded(archive, "expected")["indexes"][folder])
+
+
+@each("runs")
+def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "run")
+    assert len((copy / "metrics.jsonl").read_text().splitlines()) == 2
+    assert_close(observe.of_run(copy), recorded(archive, "expected")["runs"][folder])
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+@pytest.mark.parametrize(
+    "folder, change",
+    [
+        ("simcse", {"temperature": 0.3}),
+        ("simcse", {"loss": "nt_xent"}),
+        ("simcse-nt-xent", {"loss": "info_nce"}),
+        ("simclr", {"temperature": 0.3}),
+        ("bert", {"rate": 0.2}),
+    ],
+)
+def test_a_half_finished_run_refuses_other_settings(archive, folder, change, within):
+    with pytest.raises(tinyct.TinyctError, match=f"cannot resume, since .*{next(iter(change))} was"):
+        observe.train(f"runs/{folder}", out=f"runs/{folder}", resume=True, **change)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+def test_every_exported_name_takes_the_arguments_that_it_took(archive):
+    names = observe.exported()
+    for path, before in recorded(archive, "interface")["names"].items():
+        assert path in names
+        if path in ("tinyct:Encoder", "tinyct:Tokenizer") or not before:  # these two come from `load`
+            continue
+        now = observe.signature(names[path])
+        positional = [parameter for parameter in before if parameter[1].startswith("POSITIONAL")]
+        assert now[: len(positional)] == positional, path
+        assert all(parameter in now for parameter in before), path
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+def test_every_command_takes_the_flags_that_it_took(archive):
+    commands = observe.flags()
+    for command, before in recorded(archive, "interface")["commands"].items():
+        assert commands[command]["positional"] == before["positional"], command
+        for flag, choices in before["flags"].items():
+            assert set(choices) <= set(commands[command]["flags"][flag]), (command, flag)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+def test_every_objective_takes_the_arguments_that_it_took(archive):
+    for name, (class_name, defaults) in recorded(archive, "interface")["objectives"].items():
+        kind = getattr(tinyct.objectives, class_name)
+        defaults = {key: tuple(x) if isinstance(x, list) else x for key, x in defaults.items()}
+        assert tinyct.objectives.OBJECTIVES[name] is kind
+        assert vars(kind(**defaults)) == vars(kind(*defaults.values())) == vars(kind()), name
+
+
+# What the manual named, beyond each `__all__`: an object's members, each with its keywords.
+MEMBERS = {
+    "text": "load(device threads precision revision local_files_only progress) save(dtype) similarity "
+    "encode(texts batch_size normalize_embeddings prompt long) forward(texts dropout_seed prompt) parameters "
+    "attention_weights(text) to(device) device tokenizer max_seq_length get_sentence_embedding_dimension",
+    "image": "encode(texts) save(dtype) forward(images) parameters to(device) device",
+    "tokenizer": "load(revision local_files_only) learn(texts vocab_size kind lowercase specials) save(path) "
+    "encode(text max_length) cut(text max_length) tokens(ids) decode(ids skip_special_tokens) vocab_size "
+    "special_ids unk_id mask_id pad_id overhead model_max_length",
+    "index": "add(texts) search(query top) save(path) load(path encoder device threads)",
+    "tensor": "data grad sum(axis keepdims) mean(axis keepdims) exp log tanh reshape T item detach backward",
+    "module": "parameters named_parameters state_dict load_state_dict(state) to(device)",
+    "optimizer": "step zero_grad lr",
+    "objective": "setup(context) prepare(examples keys) embed(batch) loss(embeddings batch) after_step(step) "
+    "layouts splits",
+    "tinyct.backend": "array_module",
+    "tinyct.autograd.tensor": "has_kernel",
+    "tinyct_kernels.pool": "run parts",
+    "tinyct_kernels.cpu.jit": "F Matrix OutMatrix kernel rows_of serves",
+}
+
+
+@pytest.mark.parametrize("owner", MEMBERS)
+def test_every_member_that_the_manual_named_is_there(owner):
+    text = tinyct.train("simcse", TEXTS, steps=0).model
+    examples = {
+        "text": text,
+        "image": tinyct.train("simclr", PIXELS, steps=0).model,
+        "tokenizer": text.tokenizer,
+        "index": tinyct.Index(text),
+        "tensor": tinyct.Tensor([1.0]),
+        "module": tinyct.nn.Linear(2, 2),
+        "optimizer": tinyct.optim.AdamW(text.parameters()),
+        "objective": tinyct.Objective(),
+    }
+    if owner.endswith("jit"):
+        pytest.importorskip("numba")
+    example = examples[owner] if owner in examples else importlib.import_module(owner)
+    for name, keywords in re.findall(r"(\w+)(?:\(([^)]*)\))?", MEMBERS[owner]):
+        member = getattr(example, name)
+        if keywords:
+            assert set(keywords.split()) <= {parameter[0] for parameter in observe.signature(member)}, name
