@@ -73,6 +73,7 @@ def set_up(name, data=None, model=None, **settings):
     """An objective as `train` has set it up, but in float64; and the examples of the run."""
     seen = []
     with (
+        mock.patch.object(Run, "start"),
         mock.patch.object(Run, "to_the_end", lambda run, *_: seen.append(run.trainer) or []),
         warnings.catch_warnings(),
     ):

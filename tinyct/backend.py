@@ -155,9 +155,18 @@ def kernels_off() -> bool:
 _failures: dict[str, str] = {}  # by device, why a kernel did not load
 
 
+def _lacking(device: str) -> str | None:
+    """What must be installed before the device has kernels."""
+    if not importlib.util.find_spec("tinyct_kernels"):
+        return "the package of kernels"
+    if device == "cpu" and not importlib.util.find_spec("numba"):
+        return "the extra 'fast'"
+    return None
+
+
 @functools.cache
 def _load(name: str, device: str) -> Any:
-    if device == "cpu" and not importlib.util.find_spec("numba"):
+    if _lacking(device):
         return None
     try:
         package = importlib.import_module(f"tinyct_kernels.{device}")
@@ -175,8 +184,8 @@ def kernel_path(device: str) -> str:
     """'active' if every kernel of the device loads; otherwise 'off', and why."""
     if kernels_off():
         return "off (TINYCT_KERNELS=off)"
-    if device == "cpu" and not importlib.util.find_spec("numba"):
-        return "off (the extra 'fast' is not installed)"
+    if lacking := _lacking(device):
+        return f"off ({lacking} is not installed)"
     _load("linear", device)
     if device not in _failures:
         for name in importlib.import_module(f"tinyct_kernels.{device}").KERNELS:
@@ -184,8 +193,12 @@ def kernel_path(device: str) -> str:
     return f"off ({_failures[device]})" if device in _failures else "active"
 
 
-def _pool() -> Any:
-    return importlib.import_module("tinyct_kernels.pool")
+def _optional(name: str) -> Any:
+    """A module of the kernels' package, or None: the library is whole without it."""
+    try:
+        return importlib.import_module(f"tinyct_kernels.{name}")
+    except ModuleNotFoundError:
+        return None
 
 
 def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
@@ -193,24 +206,28 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
     if count is None:
         return contextlib.nullcontext()
     count = check_count("threads", count, 1)
-    if not _pool().can_limit_blas():
+    pool = _optional("pool")
+    if pool is None or not pool.can_limit_blas():
         warn("NumPy picks its own thread count: threads= needs the extra 'fast', or set OMP_NUM_THREADS")
-    return _pool().threads(count)
+    return contextlib.nullcontext() if pool is None else pool.threads(count)
 
 
 def reusing(spare: list[np.ndarray]) -> contextlib.AbstractContextManager[None]:
     """Within this block, the CPU's kernels keep in `spare` the memory of results that are done with."""
-    return importlib.import_module("tinyct_kernels.buffers").reusing(spare)
+    buffers = _optional("buffers")
+    return contextlib.nullcontext() if buffers is None else buffers.reusing(spare)
 
 
 def thread_count() -> int:
-    return _pool().size()
+    pool = _optional("pool")
+    return 1 if pool is None else pool.size()
 
 
 def share_out(function: Callable[[Any], Any], items: Sequence[Any], device: str) -> list[Any]:
     """`function` of each item, in order. On the CPU, each thread of the pool takes whole items."""
-    if device == "cpu" and len(items) > 1 and _pool().can_limit_blas():
-        return _pool().run(function, items)
+    pool = _optional("pool") if device == "cpu" and len(items) > 1 else None
+    if pool is not None and pool.can_limit_blas():
+        return pool.run(function, items)
     return [function(item) for item in items]
 
 

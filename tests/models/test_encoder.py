@@ -4,7 +4,8 @@ import warnings
 import numpy as np
 import pytest
 
-from helpers import SCORED, TEXTS, tiny_encoder
+import tinyct
+from helpers import PIXELS, SCORED, TEXTS, tiny_encoder
 from tinyct import Index, TinyctError, TinyctWarning, losses
 from tinyct.models import batching
 from tinyct.tasks.sts import evaluate_sts, spearman
@@ -95,3 +96,10 @@ def test_sts_scores_cosines(encoder):
     assert result["spearman"] == pytest.approx(100 * spearman((a * b).sum(axis=1), gold))
     assert result["alignment"] == pytest.approx(((a - b) ** 2).sum(axis=1)[gold >= 4].mean(), rel=1e-4)
     assert -4 < result["uniformity"] < 0
+
+
+def test_an_image_encoder_has_no_tokenizer_and_tasks_on_text_say_so():
+    model = tinyct.train("simclr", PIXELS, steps=0).model
+    assert not hasattr(model, "tokenizer") and getattr(model, "max_seq_length", None) is None
+    with pytest.raises(TinyctError, match="reads images"):
+        tinyct.tasks.fill_mask(model, "a [MASK]")

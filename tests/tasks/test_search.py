@@ -153,3 +153,11 @@ def test_a_saved_index_is_searched_without_being_read_into_memory(encoder, tmp_p
     finally:
         tracemalloc.stop()
     assert hits[0][0].text == str((vectors @ encoder.encode(TEXTS[0])).argmax())
+
+
+def test_an_index_sees_that_other_layers_are_pooled():
+    index = Index(tinyct.train("simcse", TEXTS, steps=0).model)
+    index.add(TEXTS)
+    tinyct.train("consert", TEXTS, model=index.encoder, steps=0)
+    with pytest.raises(TinyctError, match="the encoder has changed"):
+        index.search(TEXTS[0])

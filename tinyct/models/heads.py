@@ -24,8 +24,8 @@ class Activated(Linear):
         super().__init__(in_features, out_features, init=init)
         self.activation = activation
 
-    def forward(self, x: Tensor) -> Tensor:
-        return ACTIVATIONS[self.activation](layers.linear(x, self.weight), self.bias)
+    def __call__(self, x: Tensor) -> Tensor:
+        return ACTIVATIONS[self.activation](self.forward(x, bias=False), self.bias)
 
 
 class LinearHead(Module):

@@ -45,11 +45,6 @@ class ImageEncoder(Encoder):
         self.network = NETWORKS[config.network](config, init)
         self.heads, self.labels = {}, list[str]()  # SimCLR v2's "first" layer, and a "classifier"
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("tokenizer", "transformer", "origin", "pooling", "max_seq_length"):
-            raise TinyctError("this model reads images, and the task needs one that reads text")
-        raise AttributeError(name)
-
     @classmethod
     def from_folder(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
         file = Section(folder.json("config.json"), f"{folder.name}/config.json")

@@ -93,7 +93,7 @@ class Block(Module):
     def think(self, x: Tensor, noise: Dropouts, extra: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The feed-forward sublayer's result, and its hidden units, to whose inputs `extra` is added."""
         given = self.before(self.output_norm, x)
-        inputs = layers.linear(given, self.expand.weight)
+        inputs = self.expand(given, bias=False)
         hidden = ACTIVATIONS[self.config.activation](inputs + extra if extra else inputs, self.expand.bias)
         hidden = drop(hidden * self.gate(given) if self.gate else hidden, noise("hidden"))
         return self.add(self.output_norm, x, self.contract(hidden), noise("fed")), hidden

@@ -37,8 +37,9 @@ class Linear(Module):
         self.weight = Tensor((init or normal())(out_features, in_features), requires_grad=True)
         self.bias = Tensor(np.zeros(out_features, np.float32), requires_grad=True) if bias else None
 
-    def forward(self, x: Tensor) -> Tensor:
-        return layers.linear(x, self.weight, self.bias)
+    def forward(self, x: Tensor, bias: bool = True) -> Tensor:
+        """With `bias` false, the caller adds the bias itself."""
+        return layers.linear(x, self.weight, self.bias if bias else None)
 
 
 class Embedding(Module):
@@ -63,7 +64,11 @@ class RMSNorm(Module):
     def __init__(self, width: int, eps: float = 1e-6):
         self.weight, self.eps = Tensor(np.ones(width, np.float32), requires_grad=True), eps
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, residual: Tensor | None = None, noise: Noise | None = None) -> Tensor:
+        if noise is not None:
+            x = layers.dropout(x, noise=noise)
+        if residual is not None:
+            x = x + residual
         return layers.rms_norm(x, self.weight, eps=self.eps)
 
 

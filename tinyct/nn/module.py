@@ -1,6 +1,6 @@
 """A module is a tree of named tensors with a `forward`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from tinyct import backend
@@ -68,11 +68,30 @@ def check_state(shapes: Mapping[str, tuple[int, ...]], state: Mapping[str, Array
             raise TinyctError(f"{source}the weight {name} has no place in this model")
 
 
+def children(value: Any) -> Iterable[tuple[Any, Any]]:
+    """What a module, a dict or a list holds, each under its name, key or index."""
+    if isinstance(value, Module):
+        return vars(value).items()
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, list | tuple):
+        return enumerate(value)
+    return ()
+
+
 def walk(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
     """Every tensor within a module, under each of its names."""
     if isinstance(value, Tensor):
-        yield name[1:], value
-    elif isinstance(value, Module | dict | list | tuple):
-        value = vars(value) if isinstance(value, Module) else value
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from walk(child, f"{name}.{key}")
+        yield name.removeprefix("."), value
+    for key, child in children(value):
+        yield from walk(child, f"{name}.{key}")
+
+
+def modules(value: Any, outside: Module | None = None) -> Iterator[Module]:
+    """Every module within a module, itself included, but for those that only `outside` leads to."""
+    if value is outside:
+        return
+    if isinstance(value, Module):
+        yield value
+    for _, child in children(value):
+        yield from modules(child, outside)

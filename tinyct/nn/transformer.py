@@ -107,9 +107,12 @@ class Transformer(Module):
     def embed(self, batch: Batch, inputs: Tensor | None = None) -> Tensor:
         c, x = self.config, inputs or self.tokens(batch.ids)
         x = x + self.positions(position_ids(batch, c.pad_id)) if self.positions else x
-        if self.norm:  # a model with fewer kinds of segment than the batch does not tell the last ones apart
-            segments = self.segments(np.minimum(batch.segments, c.segments - 1)) if self.segments else None
-            x = self.norm(x, segments)
+        # A model with fewer kinds of segment than the batch does not tell the last ones apart.
+        segments = self.segments(np.minimum(batch.segments, c.segments - 1)) if self.segments else None
+        if self.norm is not None:
+            x = self.norm(x, residual=segments)
+        elif segments is not None:
+            x = x + segments
         x = drop(x, Noise.at(batch.keys, 0, c.dropout))
         x = x if batch.kept is None else x * batch.kept
         return self.project(x) if self.project else x

@@ -94,7 +94,6 @@ class Pretraining(OnProse):
         self.corpus: Corpus = context.corpus
         self.heads: dict[str, Any] = {}
         self.modes, self.mode = [""], ""
-        self.any_vector = next(p for p in self.encoder.transformer.parameters() if p.data.ndim == 1)
 
     def sample(self, window: Any, rng: Random) -> Sample:
         raise NotImplementedError
@@ -157,15 +156,19 @@ class Pretraining(OnProse):
 
     def embed(self, batch: list[Sample]) -> tuple[Tensor, ...]:
         predictions = self.predict(batch)
-        nothing = self.any_vector[:1] * 0  # a zero that has a gradient
         counts = [len(predictions[task][1]) if task in predictions else 0 for task in self.heads]
         totals = [
             widen(cross_entropy(predictions[task][0], targets=predictions[task][1])).reshape(1) * count
             if count
-            else nothing
+            else self.zero()
             for task, count in zip(self.heads, counts)
         ]
-        return concatenate(*totals).reshape(1, -1), Tensor(array_module(nothing.data).asarray([counts]))
+        return concatenate(*totals).reshape(1, -1), Tensor(array_module(totals[0].data).asarray([counts]))
+
+    def zero(self) -> Tensor:
+        """(1,): the loss of a task with no targets. It has a gradient, so that a step can still be taken."""
+        any_vector = min(self.parameters(), key=lambda parameter: parameter.data.ndim)
+        return any_vector.reshape(-1)[:1] * 0
 
     def task_weights(self) -> list[float]:
         return [self.weights.get(task, 1) for task in self.heads]

@@ -113,8 +113,10 @@ def generate(
 
 def start(encoder: Encoder, prompt: str) -> tuple[Writer, list[int]]:
     """A writer, and the tokens that it must read first."""
-    tokenizer, longest = encoder.tokenizer, encoder.transformer.config.longest
-    if has_decoder(encoder):
+    decodes = has_decoder(encoder)
+    tokenizer = encoder.tokenizer
+    longest = encoder.transformer.config.longest
+    if decodes:
         with Truncation(tokenizer, encoder.max_seq_length) as tokenize:
             source = tokenize(prompt)
         return Writer(encoder, source), [tokenizer.pad_id or 0]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -166,5 +167,9 @@ def _identity(encoder: Encoder, samples: int | None = None) -> Any:
     if isinstance(encoder, ImageEncoder):
         return hashlib.sha256(weights.data).digest(), encoder.shape
     reading = encoder.tokenizer.encode("Café, 狗 and 42 dogs"), encoder.max_seq_length, dict(encoder.prompts)
-    pooling = tuple(encoder.pooling.modes), encoder.pooling.include_prompt, encoder.default_prompt_name
-    return hashlib.sha256(weights.data).digest(), reading, pooling
+    return (
+        hashlib.sha256(weights.data).digest(),
+        reading,
+        replace(encoder.pooling),
+        encoder.default_prompt_name,
+    )

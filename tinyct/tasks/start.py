@@ -10,6 +10,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
 from tinyct.models.heads import HEADS
 from tinyct.models.image_encoder import ImageEncoder, check_precision
+from tinyct.nn.module import modules
 from tinyct.objectives import OBJECTIVES, Objective
 from tinyct.tasks import settings as by_name
 from tinyct.training.optim import OPTIMIZERS
@@ -96,6 +97,8 @@ def adapt(
     backend.working_dtype(precision or encoder.precision, device or encoder.device)
     if encoder.kind == IMAGES:
         check_precision(precision or "float32")
+        if pooling is not None:
+            raise TinyctError("this model reads images, and pooling is for one that reads text")
     if pooling is not None:
         chosen = dataclasses.replace(
             encoder.pooling, modes=by_name.convert("pooling", pooling, tuple[str, ...])
@@ -109,8 +112,8 @@ def adapt(
 
 def drop_unused_heads(objective: Objective) -> None:
     """A head that is not trained along with the Transformer would no longer fit it."""
-    heads, own = objective.encoder.heads, [x for x in vars(objective).values() if x is not objective.encoder]
-    held = {id(x) for each in own for x in (each.values() if isinstance(each, dict) else [each])}
+    heads = objective.encoder.heads
+    held = set(map(id, modules(objective, outside=objective.encoder)))
     objective.encoder.heads = {
         kind: heads[kind] for kind in ("first", *HEADS) if kind in heads and id(heads[kind]) in held
     }

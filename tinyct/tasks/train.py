@@ -1,5 +1,6 @@
 """`tinyct.train`: from a user's arguments to a run."""
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -17,6 +18,7 @@ from tinyct.objectives.base import Context, Objective
 from tinyct.tasks import settings as by_name
 from tinyct.tasks.material import load_evaluation, load_material
 from tinyct.tasks.plot import check_picture, plot_history
+from tinyct.tasks.rollback import restored_on_error
 from tinyct.tasks.start import adapt, check_kind, choose_length, configure, describe, drop_unused_heads
 from tinyct.training.ranks import joined
 from tinyct.training.run import Record, Run, find_state
@@ -108,12 +110,14 @@ def train(
             encoder = objective.new_model(material.texts(), size, vocab_size, length, seed)
         check_kind(objective, encoder)
         max_length = choose_length(encoder, max_length, max(usual.max_length, 128 * scratch))
-        adapt(encoder, pooling, shared.dropout, device, precision)
 
         with (
             backend.threads(threads if threads is not None else encoder.threads or ranks.threads()),
             material.read_by(encoder, max_length, folder, ranks) as (tokenize, examples, corpus),
+            contextlib.ExitStack() as setting_up,
         ):
+            setting_up.enter_context(restored_on_error(encoder))
+            adapt(encoder, pooling, shared.dropout, device, precision)
             # No encoder starts from that seed.
             objective.setup(Context(encoder, tokenize, normal(seed + 2**32), examples, corpus))
             drop_unused_heads(objective)
@@ -140,9 +144,10 @@ def train(
             }
             trainer = Trainer(objective.to(encoder.device), examples, plan, chunk_size, ranks)
             trainer.watch_geometry = plot is not None and objective.contrasts
-            history = History(
-                Run(trainer, identity, folder, save_every, evaluate, callback).to_the_end(saved, progress)
-            )
+            run = Run(trainer, identity, folder, save_every, evaluate, callback)
+            run.start(saved)
+            setting_up.close()
+            history = History(run.to_the_end(progress))
     if plot is not None and not ranks.rank:
         plot_history(_curves(history) if trainer.watch_geometry else history, plot)
     history.model = encoder

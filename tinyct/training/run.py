@@ -50,7 +50,8 @@ class Run:
     history: list[Record] = field(default_factory=list)
     shown: dict[str, str] = field(default_factory=dict)
 
-    def to_the_end(self, saved: Path | None, progress: bool) -> list[Record]:
+    def start(self, saved: Path | None) -> None:
+        """All that can still refuse the run, before a weight changes."""
         trainer, ranks, steps = self.trainer, self.trainer.ranks, self.trainer.plan.steps
         if saved:
             self.history = state.read_state(saved, trainer, self.identity)
@@ -73,7 +74,9 @@ class Run:
             with write_file(self.out / LOG) as file:
                 file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
 
-        quiet = not progress or ranks.rank > 0
+    def to_the_end(self, progress: bool) -> list[Record]:
+        trainer, steps = self.trainer, self.trainer.plan.steps
+        quiet = not progress or trainer.ranks.rank > 0
         with (
             _held_signals() as signals,
             tqdm(total=steps, initial=trainer.done, unit="step", disable=quiet) as bar,

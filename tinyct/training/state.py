@@ -11,7 +11,7 @@ from tinyct.errors import TinyctError, warn
 from tinyct.io.jsontext import parse_json
 from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
-from tinyct.nn.module import check_state
+from tinyct.nn.module import check_state, walk
 from tinyct.training.trainer import Trainer
 
 FILE = "training_state.safetensors"
@@ -67,13 +67,14 @@ def _arrays(trainer: Trainer) -> dict[str, backend.Array]:
 
 def _machine(trainer: Trainer) -> dict[str, Any]:
     encoder = trainer.objective.encoder
+    _, any_weight = next(walk(encoder))
     return {
         "the device": encoder.device,
         "the precision": encoder.precision,
         "the number of processes": trainer.ranks.size,
         "the chunk size": trainer.chunk_size,
         "the thread count": backend.thread_count(),
-        "the kernel path": "kernels" if backend.kernel("linear", encoder.parameters()[0].data) else "twins",
+        "the kernel path": "kernels" if backend.kernel("linear", any_weight.data) else "twins",
     }
 
 
