@@ -112,7 +112,7 @@ def tinyct_steps(
     from tinyct.objectives.base import Context, Example
     from tinyct.objectives.simcse import SimCSE
     from tinyct.text.truncation import Truncation
-    from tinyct.training.trainer import Plan, Trainer
+    from tinyct.training.trainer import TrainConfig, Trainer
 
     encoder = load_tinyct(model, threads, device, precision)
     objective, size = SimCSE(head=False), len(batches[0])
@@ -121,7 +121,7 @@ def tinyct_steps(
         output = losses.info_nce(encoder(batches[0]), encoder(batches[1]), 0.05).item()
     examples = [Example((text,)) for batch in batches for text in batch]
     objective.setup(Context(encoder, Truncation(encoder.tokenizer, length), normal(0), examples))
-    trainer = Trainer(objective, examples, Plan(10**6, size, 3e-5))
+    trainer = Trainer(objective, examples, TrainConfig(10**6, size, 3e-5))
     trainer.indices = lambda: np.arange(size) + size * (trainer.done % len(batches))  # the peer's batches
 
     def run():

@@ -1,4 +1,4 @@
-"""Attention and NT-Xent on a GPU, forward plus backward: tinyct against PyTorch and against its own twin.
+"""Attention and NT-Xent on a GPU, forward plus backward: tinyct against PyTorch and its reference op.
 
     PYTHONPATH=.:kernels python bench/gpu_kernels.py
 
@@ -106,7 +106,7 @@ def timed(step: Callable[[], Any], wait: Callable[[], Any], repeats: int, sample
     return run
 
 
-def ours(case: Case | None, twin: bool) -> Any:
+def ours(case: Case | None, reference: bool) -> Any:
     """Attention, or without a case NT-Xent."""
     import cupy
     import ml_dtypes
@@ -116,7 +116,7 @@ def ours(case: Case | None, twin: bool) -> Any:
     from tinyct.autograd.noise import Noise
     from tinyct.autograd.tensor import record
 
-    os.environ["TINYCT_KERNELS"] = "off" if twin else ""
+    os.environ["TINYCT_KERNELS"] = "off" if reference else ""
     dtype = np.float32 if case and case.dtype == "float32" else ml_dtypes.bfloat16
     arrays = [cupy.asarray(x).astype(dtype) for x in (case.arrays() if case else views())]
     if case:
@@ -141,7 +141,9 @@ def ours(case: Case | None, twin: bool) -> Any:
     with cupy.cuda.using_allocator(pool.malloc):
         results = step(training=False)
     sample = corners([x.astype(np.float32) for x in results])
-    return timed(step, cupy.cuda.Device().synchronize, 1 if twin else REPEATS, sample, pool.total_bytes())
+    return timed(
+        step, cupy.cuda.Device().synchronize, 1 if reference else REPEATS, sample, pool.total_bytes()
+    )
 
 
 def corners(results: list[Any]) -> np.ndarray:
@@ -235,11 +237,11 @@ def large_product(dtype: str) -> Any:
 
 
 def measure(workers: Workers, case: Case | None, peers: dict[str, Any]) -> dict[str, Result]:
-    """The seconds of one call, by worker. The twin, which can take a second, is timed apart."""
+    """The seconds of one call, by worker. The reference, which can take a second, is timed apart."""
     results = workers.compare({"tinyct": functools.partial(ours, case, False), **peers}, ROUNDS)
     for result in results.values():
         result.seconds = [seconds / REPEATS for seconds in result.seconds]
-    results = workers.compare({"twin": functools.partial(ours, case, True)}, rounds=2, warm=0) | results
+    results = workers.compare({"reference": functools.partial(ours, case, True)}, rounds=2, warm=0) | results
     agreement(results, 2e-5 if case and case.dtype == "float32" else 2**-5)
     return results
 
@@ -248,14 +250,19 @@ def cells(results: dict[str, Result], peers: tuple[str, ...], share: float) -> l
     """`share` is the seconds that the useful operations would take at the speed of a large product."""
     mine = results["tinyct"]
     best = min((results[name] for name in peers if name in results), key=lambda result: result.median)
-    times = [results.get(name, "") for name in ("tinyct", *peers, "twin")]
+    times = [results.get(name, "") for name in ("tinyct", *peers, "reference")]
     memory = f"{mine.memory / 2**20:,.0f} / {best.memory / 2**20:,.0f}"
     return [*times, f"{best.median / mine.median:.2f}x", memory, f"{share / mine.median:.0%}"]
 
 
 def main() -> None:
-    figures = "Twin", "Speed against the fastest peer", "MiB, tinyct / that peer", "Share of a large product"
-    with Workers(["tinyct", "twin", *PEERS]) as workers:
+    figures = (
+        "Reference op",
+        "Speed against the fastest peer",
+        "MiB, tinyct / that peer",
+        "Share of a large product",
+    )
+    with Workers(["tinyct", "reference", *PEERS]) as workers:
         rate = {}
         for dtype in "bfloat16", "float32":
             result = workers.compare({"flash": functools.partial(large_product, dtype)}, ROUNDS)["flash"]

@@ -29,7 +29,7 @@ def prepare(folder: str) -> dict[str, list[str]]:
     docs = list({doc.summary: doc for doc in docstrings(Path(sysconfig.get_path("stdlib")))}.values())
     docs = [docs[n] for n in np.random.default_rng(0).permutation(len(docs))]
     encoder = new_encoder(
-        Tokenizer.learn((f"{d.summary} {d.rest}" for d in docs), 30522), "base", 128, seed=0
+        Tokenizer.train((f"{d.summary} {d.rest}" for d in docs), 30522), "base", 128, seed=0
     )
     encoder.transformer = Transformer(dataclasses.replace(encoder.transformer.config, vocab_size=30522))
     encoder.save(folder)

@@ -22,13 +22,13 @@ def set_up(pixels: np.ndarray, size: str, batch_size: int):
     from tinyct.nn import normal
     from tinyct.objectives import SimCLR
     from tinyct.objectives.base import Context, Example
-    from tinyct.training.trainer import Plan, Trainer
+    from tinyct.training.trainer import TrainConfig, Trainer
 
     objective, examples = SimCLR(), [Example(x, "") for x in pixels]
     objective.setup(
         Context(objective.new_model(pictures_of(pixels), size, 0, 0, 0), None, normal(1), examples)
     )
-    return Trainer(objective, examples, Plan(10**6, batch_size, 1e-3, weight_decay=0.05))
+    return Trainer(objective, examples, TrainConfig(10**6, batch_size, 1e-3, weight_decay=0.05))
 
 
 def tinyct_steps(pixels: np.ndarray, size: str, batch_size: int, threads: int):

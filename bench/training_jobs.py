@@ -68,7 +68,7 @@ def tinyct_mlm(model: str, ids: np.ndarray, labels: np.ndarray, threads: int):
     from tinyct.objectives.bert import MaskedModel
     from tinyct.objectives.pretraining import Sample, at
     from tinyct.text.truncation import Truncation
-    from tinyct.training.trainer import Plan, Trainer
+    from tinyct.training.trainer import TrainConfig, Trainer
 
     encoder, objective = load_tinyct(model, threads), MaskedModel()
     encoder.heads = {"mlm": encoder.heads["mlm"]}
@@ -77,7 +77,7 @@ def tinyct_mlm(model: str, ids: np.ndarray, labels: np.ndarray, threads: int):
     objective.sample = lambda sample, _: sample
     with no_grad():
         output = objective.loss(objective.embed(samples), samples).item()
-    trainer = Trainer(objective, samples, Plan(10**6, len(samples), 3e-5))
+    trainer = Trainer(objective, samples, TrainConfig(10**6, len(samples), 3e-5))
 
     def run():
         with backend.threads(threads):

@@ -3,13 +3,13 @@
 On held-out text it should beat the baseline, which knows only how common each token is.
 """
 
-from common import as_prose, draw_curves, read_texts, split, start, train
+from common import as_corpus, draw_curves, read_texts, split, start, train
 from tinyct import tasks
 
 options = start(__doc__)
 texts, held_out = split(read_texts(options))
 settings = {"max_length": 32, "vocab_size": 2000, "dropout": 0, "save_every": 250}
-history = train(options, "bert", as_prose(texts), 1500, eval=as_prose(held_out), **settings)
+history = train(options, "bert", as_corpus(texts), 1500, eval=as_corpus(held_out), **settings)
 
 last = history[-1]
 print(f"Held-out loss {last['mlm_loss']:.2f}, against a baseline of {last['mlm_baseline_loss']:.2f}")

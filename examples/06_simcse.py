@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import trange
 
 import tinyct
-from common import as_prose, draw_curves, read_texts, split, start, train
+from common import as_corpus, draw_curves, read_texts, split, start, train
 
 options = start(__doc__, model=True)
 texts, held_out = split(read_texts(options))
@@ -17,7 +17,7 @@ halves = [(" ".join(x[: len(x) // 2]), " ".join(x[len(x) // 2 :])) for x in map(
 if options.model:
     encoder = tinyct.Encoder.load(options.model, device=options.device)
 else:
-    encoder = train(options, "bert", as_prose(texts), 400, max_length=32, vocab_size=2000).model
+    encoder = train(options, "bert", as_corpus(texts), 400, max_length=32, vocab_size=2000).model
 encoder.max_seq_length = 32
 before = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
 

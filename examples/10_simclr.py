@@ -9,7 +9,7 @@ import tinyct
 from common import picture, split, start, train
 from tinyct.io.pictures import pictures_of
 from tinyct.vision.augment import AUGMENTATIONS, DRAWS
-from tinyct.vision.geometry import as_planes, squares
+from tinyct.vision.geometry import as_images, squares
 
 options = start(
     __doc__, "a folder of pictures, with a subfolder for each class; or an .npz (default: shapes)"
@@ -35,7 +35,7 @@ known, held_out = split([rows[n] for n in rng.permutation(len(rows))])
 (images, labels), (test_images, test_labels) = ((np.array(x), y) for x, y in (zip(*known), zip(*held_out)))
 
 with picture(options, "augmentations", (10, 3.4), 3, 1 + len(AUGMENTATIONS)) as panels:
-    x = as_planes(np.stack([image for image, _ in rows[:3]]))  # (3, 3, 32, 32), from 0 to 1
+    x = as_images(np.stack([image for image, _ in rows[:3]]))  # (3, 3, 32, 32), from 0 to 1
     for column, (name, augment) in zip(panels.T, {"original": lambda x, u: x, **AUGMENTATIONS}.items()):
         draws = rng.random((3, DRAWS))
         draws[:, 0] = 0.3 * draws[:, 0] + 0.3 if name == "rotate" else 0.15  # so that none is passed over

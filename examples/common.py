@@ -62,7 +62,7 @@ def split(rows: list[Any]) -> tuple[list[Any], list[Any]]:
     return rows[held:], rows[:held]
 
 
-def as_prose(texts: list[str]) -> list[str]:
+def as_corpus(texts: list[str]) -> list[str]:
     """A blank line ends a document."""
     return [line for text in texts for line in (text, "")]
 

@@ -20,7 +20,7 @@ WHAT = ["sleeps", "runs home", "eats an apple under the tree"]
 TEXTS = [f"{who} {what}." for who, what in itertools.product(WHO, WHAT)]
 SCORED = [(a, b, float(n % 6)) for n, (a, b) in enumerate(zip(TEXTS, TEXTS[1:]))]
 NAMES = ["Anna Bell", "Old Tom", "New York"]
-PROSE = [  # three documents
+CORPUS = [  # three documents
     line
     for name in NAMES
     for line in [
@@ -54,7 +54,7 @@ ROWS = {
     "scored pair": SCORED,
     "labelled text": [(text, "ends" if "sleeps" in text else "goes on") for text in TEXTS],
     "labelled pair": [(a, b, int(score) % 3) for a, b, score in SCORED],
-    "prose": PROSE + RECORDS,
+    "corpus": CORPUS + RECORDS,
     "choice": [(a, *WHAT, n % 3) for n, a in enumerate(TEXTS)],
     "document": [(" ".join(TEXTS[n:] + TEXTS[:n]), n % 2) for n in range(12)],
     "question": [
@@ -99,7 +99,7 @@ def assert_gradient_through_all(objective, batch, eps=1e-7):
 
 def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):
     """Its weights, biases and norms are all far from their usual start, so that each one matters."""
-    tokenizer, rng = Tokenizer.learn(TEXTS + ["but then now"] * 2, 100), np.random.default_rng(seed)
+    tokenizer, rng = Tokenizer.train(TEXTS + ["but then now"] * 2, 100), np.random.default_rng(seed)
     shape = {
         "width": 64,
         "layers": 2,

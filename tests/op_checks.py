@@ -1,4 +1,4 @@
-"""Run a case of the op table on any device, in any precision, and compare it with the float64 twin."""
+"""Run a case of the op table on any device and precision, and compare it with the float64 reference op."""
 
 import contextlib
 import copy
@@ -11,7 +11,7 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 
 
-def twins():
+def reference_ops():
     return mock.patch.dict(os.environ, TINYCT_KERNELS="off")
 
 
@@ -33,12 +33,14 @@ def value_and_gradients(op, arrays, settings, dtype=np.float64, device="cpu"):
     return [backend.to_host(a).astype(np.float64) for a in (y.data, *(x.grad for x, _ in given))]
 
 
-def assert_matches_twin(op, arrays, settings, dtype=np.float32, device="cpu", tolerance=2e-5, kernels=True):
+def assert_matches_reference(
+    op, arrays, settings, dtype=np.float32, device="cpu", tolerance=2e-5, kernels=True
+):
     """The error is measured against each result's largest element, and at least against 1."""
     arrays = [x if x is None else x.astype(dtype).astype(np.float64) for x in arrays]
-    with twins():
+    with reference_ops():
         expected = value_and_gradients(op, arrays, settings)
-    with contextlib.nullcontext() if kernels else twins():
+    with contextlib.nullcontext() if kernels else reference_ops():
         actual = value_and_gradients(op, arrays, settings, dtype, device)
     for n, (got, want) in enumerate(zip(actual, expected, strict=True)):
         size = np.abs(want[np.isfinite(want)]).max(initial=1)

@@ -1,7 +1,7 @@
 """Which array module, and which kernels. No other file names cupy or tinyct_kernels.
 
 Array code asks `array_module(x)` for NumPy or CuPy and is otherwise the same for both. Every op is
-defined by such code, its *twin*; `kernel` offers a faster stand-in when one is installed.
+defined by such code, its *reference op*; `kernel` offers a faster one when one is installed.
 """
 
 import contextlib
@@ -125,9 +125,9 @@ def erf(x: Array) -> Array:
 
 
 def kernel(name: str, x: Array) -> Callable[..., Any] | None:
-    """The kernel that stands in for the twin `name` on the device of x, if there is one.
+    """The kernel that replaces the reference op `name` on the device of x, if there is one.
 
-    It takes the twin's arguments, with arrays for tensors, and returns None for a call it can't serve.
+    It takes the op's arguments, with arrays for tensors, and returns None for a call it can't serve.
     """
     if (few := _light.get()) is not None:
         return few.get(name)
@@ -176,7 +176,9 @@ def _load(name: str, device: str) -> Any:
     except Exception as error:  # importing compiles, and a compiler can fail in any way
         if device not in _failures:
             _failures[device] = first_line(error)
-            warn(f"the {device} kernel for {name} did not load, so its slower twin runs: {_failures[device]}")
+            warn(
+                f"the {device} kernel for {name} did not load, so its reference op runs: {first_line(error)}"
+            )
         return None
 
 

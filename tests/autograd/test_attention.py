@@ -1,4 +1,4 @@
-"""The rank rule, in the op and through the Transformer. float64 takes the twin, and float32 the kernel."""
+"""The rank rule, in the op and the Transformer. float64 takes the reference op, float32 the kernel."""
 
 import numpy as np
 import pytest

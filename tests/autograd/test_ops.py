@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tinyct
-from op_checks import assert_matches_twin, tensors
+from op_checks import assert_matches_reference, tensors
 from op_table import TABLE
 from tinyct.autograd import Tensor, gradcheck, record
 
@@ -24,9 +24,9 @@ def test_gradient_matches_finite_differences(name, drawn):
 
 @pytest.mark.parametrize("name", TABLE)
 @given(drawn=st.data())
-def test_float32_twin_matches_float64_and_leaves_its_inputs_alone(name, drawn):
+def test_float32_reference_matches_float64_and_leaves_its_inputs_alone(name, drawn):
     op, cases = TABLE[name]
-    assert_matches_twin(op, *drawn.draw(cases), kernels=False)
+    assert_matches_reference(op, *drawn.draw(cases), kernels=False)
 
 
 def test_every_op_is_in_the_table():

@@ -5,7 +5,7 @@
     emulator.h     the hardware: barriers, shuffles, shared memory. A kernel's inline PTX goes in small
                    helpers; under `#ifdef EMULATED` it includes a `.h` of this folder instead, which can
                    build them on `emulator::warp_exchange` and `emulator::block_exchange`.
-    cuda_checks.py `assert_kernel_matches_twin`, which tries every order of warps, and `assert_compiles`.
+    cuda_checks.py `assert_kernel_matches_reference`, which tries every order of warps, and `assert_compiles`.
     mutants.py     `survivors`: runs a check under AddressSanitizer, then again with each line broken.
 
 Start a kernel with `KERNEL(threads) name(` at the start of a line and outside any `#if`. Blocks have one

@@ -1,4 +1,4 @@
-"""What is asked of every CUDA kernel: that it compiles cleanly, and that it matches its float64 twin."""
+"""What is asked of every CUDA kernel: to compile cleanly, and to match its float64 reference op."""
 
 import re
 from unittest import mock
@@ -8,7 +8,7 @@ import numpy as np
 from cupy_backends.cuda.libs import nvrtc
 
 import emulator
-from op_checks import twins
+from op_checks import reference_ops
 from tinyct import backend
 from tinyct.autograd import Tensor
 
@@ -46,15 +46,15 @@ def run_kernel(op, arrays, settings):
     return [a.get().astype(np.float64) for a in (y, *(dx for _, dx, _ in given))]
 
 
-def run_twin(op, arrays, settings):
+def run_reference(op, arrays, settings):
     inputs = [x if x is None else Tensor(x.astype(np.float64), requires_grad=True) for x in arrays]
-    with twins():
+    with reference_ops():
         y = op(*inputs, **settings)
         y.backward(gradient_for(y))
     return [y.data, *(x.grad for x in inputs if x is not None)]
 
 
-def assert_kernel_matches_twin(op, arrays, settings, dtype, parameters=(), orders=emulator.ORDERS):
+def assert_kernel_matches_reference(op, arrays, settings, dtype, parameters=(), orders=emulator.ORDERS):
     """The inputs at the positions `parameters` stay float32. Every run must give the same bits."""
     kinds = [np.float32 if n in parameters else dtype for n in range(len(arrays))]
     arrays = [x if x is None else x.astype(kind) for x, kind in zip(arrays, kinds)]
@@ -62,7 +62,7 @@ def assert_kernel_matches_twin(op, arrays, settings, dtype, parameters=(), order
     for order in orders:
         with mock.patch.object(emulator, "order", order):
             runs.append(run_kernel(op, arrays, settings))
-    for n, (want, got, *again) in enumerate(zip(run_twin(op, arrays, settings), *runs, strict=True)):
+    for n, (want, got, *again) in enumerate(zip(run_reference(op, arrays, settings), *runs, strict=True)):
         bound = TOLERANCE[dtype] * np.abs(want[np.isfinite(want)]).max(initial=1)
         assert got.shape == want.shape
         np.testing.assert_allclose(got, want, rtol=0, atol=bound, equal_nan=False, err_msg=f"result {n}")

@@ -146,16 +146,16 @@ def add_at(x, key, values):
 
 
 class Module(types.ModuleType):
-    """What both `original`, of CuPy, and `twin`, of NumPy, have."""
+    """What both `original`, of CuPy, and `reference`, of NumPy, have."""
 
-    def __init__(self, original, twin, **extras):
+    def __init__(self, original, reference, **extras):
         super().__init__(original.__name__)
-        vars(self).update(extras, _original=original, _twin=twin, __spec__=original.__spec__)
+        vars(self).update(extras, _original=original, _reference=reference, __spec__=original.__spec__)
 
     def __getattr__(self, name):
         if name.startswith("_") and not name.endswith("_"):  # the real CuPy looks up its own private parts
             return getattr(self._original, name)
-        original, value = getattr(self._original, name), getattr(self._twin, name)
+        original, value = getattr(self._original, name), getattr(self._reference, name)
         if isinstance(value, types.ModuleType):
             value = Module(original, value)
         elif callable(value) and not isinstance(value, type):

@@ -1,10 +1,10 @@
-"""The AdamW kernel against its float64 twin."""
+"""The AdamW kernel against its float64 reference op."""
 
 import cupy
 import numpy as np
 import pytest
 
-from op_checks import twins
+from op_checks import reference_ops
 from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.training.optim import AdamW, adamw
@@ -32,7 +32,7 @@ def check_adamw(max_norm=1.0):
 
 
 @pytest.mark.parametrize("max_norm", [1.0, 1e4, float("inf")])
-def test_three_steps_match_the_twin(max_norm):
+def test_three_steps_match_the_reference(max_norm):
     check_adamw(max_norm)
 
 
@@ -53,7 +53,7 @@ def test_a_norm_that_is_not_finite_changes_nothing(bad):
 
 
 @pytest.mark.parametrize("dtype, gaps", [(np.float64, 1), (np.float32, 2)])
-def test_a_parameter_that_the_kernel_cannot_take_goes_to_the_twin(dtype, gaps):
+def test_a_parameter_that_the_kernel_cannot_take_goes_to_the_reference(dtype, gaps):
     def stepped():
         memory = cupy.ones(8, dtype)
         p = Tensor(memory[::gaps], requires_grad=True)
@@ -61,6 +61,6 @@ def test_a_parameter_that_the_kernel_cannot_take_goes_to_the_twin(dtype, gaps):
         AdamW([p], lr=0.5, weight_decay=0).step()
         return memory.get()
 
-    with twins():
+    with reference_ops():
         expected = stepped()
     assert np.array_equal(stepped(), expected) and expected[0] == pytest.approx(0.5)

@@ -1,4 +1,4 @@
-"""The attention kernels against their twin, with each make of the tile products."""
+"""The attention kernels against their reference op, with each make of the tile products."""
 
 import contextlib
 from unittest import mock
@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import standin
-from cuda_checks import BFLOAT16, TOLERANCE, assert_kernel_matches_twin, on_device, run_kernel
-from op_checks import assert_matches_twin
+from cuda_checks import BFLOAT16, TOLERANCE, assert_kernel_matches_reference, on_device, run_kernel
+from op_checks import assert_matches_reference
 from op_table import TABLE
 from tinyct.autograd.attention import attention
 from tinyct.autograd.noise import Noise
@@ -64,7 +64,7 @@ def everything(size):
 
 def check(products, short, arrays, settings, **how):
     with using(products, short) as dtype:
-        assert_kernel_matches_twin(attention, arrays, settings, dtype, parameters=[3], **how)
+        assert_kernel_matches_reference(attention, arrays, settings, dtype, parameters=[3], **how)
 
 
 def shapes(*emulated):
@@ -106,18 +106,18 @@ def test_a_table_of_one_entry_has_no_gradient():
 
 @pytest.mark.parametrize("dtype", [np.float32, pytest.param(BFLOAT16, marks=pytest.mark.gpu)])
 @given(drawn=st.data())
-def test_kernel_matches_twin_on_the_op_table(dtype, drawn):
+def test_kernel_matches_reference_on_the_op_table(dtype, drawn):
     arrays, settings = drawn.draw(TABLE["attention"][1])
     sizes = {32} if EMULATED else SIZES
     if arrays[0].shape[1] // settings["heads"] not in sizes:
         rng, width = np.random.default_rng(0), 32 * settings["heads"]
         arrays = [*(rng.normal(size=(len(x), width)) for x in arrays[:3]), *arrays[3:]]
     with mock.patch.object(kernels, "SHORT", np.inf if EMULATED else kernels.SHORT):
-        assert_kernel_matches_twin(attention, arrays[:4], settings, dtype, parameters=[3], orders=[2])
+        assert_kernel_matches_reference(attention, arrays[:4], settings, dtype, parameters=[3], orders=[2])
 
 
 @shapes(("fma", True, 32), ("wgmma", False, 32))
-def test_dropout_draws_exactly_the_mask_of_the_twin(products, short, size):
+def test_dropout_draws_exactly_the_mask_of_the_reference(products, short, size):
     """With equal scores and the identity for values, y is the mask, and so is dv for the identity as dy."""
     (q, *_), settings = case(size, [size, size], rate=0.5)
     with using(products, short) as dtype:
@@ -163,7 +163,7 @@ def test_layout_and_a_wider_broadcast_gradient_change_nothing():
 @pytest.mark.parametrize(
     "change", ["bias", "value width", "head size", "float64", "scale", "wide ranks", "no keys"]
 )
-def test_a_declined_call_goes_to_the_twin(change):
+def test_a_declined_call_goes_to_the_reference(change):
     (q, k, v, _), settings = case(16 if change == "head size" else 32, [4], [0 if change == "no keys" else 4])
     arrays = [
         q,
@@ -179,7 +179,7 @@ def test_a_declined_call_goes_to_the_twin(change):
         kernels.attention(*(x if x is None else on_device(x.astype(dtype)) for x in arrays), **settings)
         is None
     )
-    assert_matches_twin(attention, arrays, settings, dtype, "cuda", TOLERANCE[np.float32])
+    assert_matches_reference(attention, arrays, settings, dtype, "cuda", TOLERANCE[np.float32])
 
 
 @pytest.mark.emulated

@@ -1,4 +1,4 @@
-"""The kernels of the layer ops against their float64 twins."""
+"""The kernels of the layer ops against their float64 reference ops."""
 
 import cupy
 import numpy as np
@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cuda_checks import BFLOAT16, TOLERANCE, assert_kernel_matches_twin, on_device
-from op_checks import assert_matches_twin
+from cuda_checks import BFLOAT16, TOLERANCE, assert_kernel_matches_reference, on_device
+from op_checks import assert_matches_reference
 from op_table import TABLE
 from tinyct import backend
 from tinyct.autograd.noise import Noise
@@ -45,7 +45,7 @@ def case(name, rows, width):
 
 
 def check(name, arrays, settings, dtype):
-    assert_kernel_matches_twin(TABLE[name][0], arrays, settings, dtype, PARAMETERS[name])
+    assert_kernel_matches_reference(TABLE[name][0], arrays, settings, dtype, PARAMETERS[name])
 
 
 def test_every_kernel_loads_and_has_tests():
@@ -56,7 +56,7 @@ def test_every_kernel_loads_and_has_tests():
 @each_op
 @each_precision
 @given(drawn=st.data())
-def test_kernel_matches_twin_on_the_op_table(name, dtype, drawn):
+def test_kernel_matches_reference_on_the_op_table(name, dtype, drawn):
     cases = TABLE[name][1].filter(lambda case: name != "dropout" or case[1]["noise"])
     check(name, *drawn.draw(cases), dtype)
 
@@ -64,7 +64,7 @@ def test_kernel_matches_twin_on_the_op_table(name, dtype, drawn):
 @each_op
 @each_precision
 @pytest.mark.parametrize("rows, width", [(67, 768), (11, 1021), (5, 4096), (1100, 40), (8300, 16)])
-def test_kernel_matches_twin_over_many_blocks(name, dtype, rows, width):
+def test_kernel_matches_reference_over_many_blocks(name, dtype, rows, width):
     check(name, *case(name, rows, width), dtype)
 
 
@@ -72,13 +72,13 @@ def test_kernel_matches_twin_over_many_blocks(name, dtype, rows, width):
 @each_op
 @each_precision
 @pytest.mark.parametrize("rows, width", [(3000, 768), (40000, 24)])
-def test_kernel_matches_twin_on_a_full_gpu(name, dtype, rows, width):
+def test_kernel_matches_reference_on_a_full_gpu(name, dtype, rows, width):
     check(name, *case(name, rows, width), dtype)
 
 
 @each_precision
 @pytest.mark.parametrize("width", [37, 1032])
-def test_dropout_draws_exactly_the_mask_of_the_twin(dtype, width):
+def test_dropout_draws_exactly_the_mask_of_the_reference(dtype, width):
     _, settings = case("dropout", 300, width)
     ones = cupy.ones((300, width), dtype)
     y, backward = backend.kernel("dropout", ones)(ones, **settings)
@@ -129,11 +129,11 @@ def test_layout_and_a_wider_broadcast_gradient_change_nothing(name, dtype, layou
         ("linear", 16, BFLOAT16, 2**-7),  # the parameters too
     ],
 )
-def test_a_declined_call_goes_to_the_twin(name, width, dtype, tolerance):
+def test_a_declined_call_goes_to_the_reference(name, width, dtype, tolerance):
     arrays, settings = case(name, 9, width)
     inputs = [on_device(x.astype(dtype)) for x in arrays]
     assert backend.kernel(name, inputs[0])(*inputs, **settings) is None
-    assert_matches_twin(TABLE[name][0], arrays, settings, dtype, "cuda", tolerance)
+    assert_matches_reference(TABLE[name][0], arrays, settings, dtype, "cuda", tolerance)
 
 
 @each_precision

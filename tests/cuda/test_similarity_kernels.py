@@ -1,4 +1,4 @@
-"""The similarity kernels against their twin, with each make of the tile products."""
+"""The similarity kernels against their reference op, with each make of the tile products."""
 
 from unittest import mock
 
@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import standin
-from cuda_checks import TOLERANCE, assert_kernel_matches_twin, on_device, run_kernel
-from op_checks import assert_matches_twin
+from cuda_checks import TOLERANCE, assert_kernel_matches_reference, on_device, run_kernel
+from op_checks import assert_matches_reference
 from op_table import TABLE
 from test_attention_kernels import PRODUCTS, using
 from tinyct.autograd.similarity import similarity_logsumexp
@@ -25,7 +25,7 @@ def case(rows, others, width, kinds=5, scale=10.0):
 
 def check(products, arrays, settings, **how):
     with using(products) as dtype:
-        assert_kernel_matches_twin(similarity_logsumexp, arrays, settings, dtype, **how)
+        assert_kernel_matches_reference(similarity_logsumexp, arrays, settings, dtype, **how)
 
 
 @pytest.mark.parametrize("products", PRODUCTS)
@@ -57,9 +57,9 @@ def test_on_a_full_gpu(products, rows, others, width):
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @given(drawn=st.data())
-def test_kernel_matches_twin_on_the_op_table(dtype, drawn):
+def test_kernel_matches_reference_on_the_op_table(dtype, drawn):
     arrays, settings = drawn.draw(TABLE["similarity_logsumexp"][1])
-    assert_kernel_matches_twin(similarity_logsumexp, arrays, settings, dtype, orders=[2])
+    assert_kernel_matches_reference(similarity_logsumexp, arrays, settings, dtype, orders=[2])
 
 
 @pytest.mark.parametrize("products", PRODUCTS)
@@ -92,12 +92,12 @@ def test_layout_and_a_broadcast_gradient_change_nothing():
 
 
 @pytest.mark.parametrize("change", ["float64", "scale", "wide labels", "no others"])
-def test_a_declined_call_goes_to_the_twin(change):
+def test_a_declined_call_goes_to_the_reference(change):
     arrays, settings = case(5, 0 if change == "no others" else 7, 8, scale=-2.0 if change == "scale" else 2.0)
     settings["groups"] = tuple(x << 32 * (change == "wide labels") for x in settings["groups"])
     dtype = np.float64 if change == "float64" else np.float32
     assert kernels.similarity_logsumexp(*(on_device(x.astype(dtype)) for x in arrays), **settings) is None
-    assert_matches_twin(similarity_logsumexp, arrays, settings, dtype, "cuda", TOLERANCE[np.float32])
+    assert_matches_reference(similarity_logsumexp, arrays, settings, dtype, "cuda", TOLERANCE[np.float32])
 
 
 @pytest.mark.emulated

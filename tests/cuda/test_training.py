@@ -23,7 +23,7 @@ from helpers import (
     data_for,
     tiny_encoder,
 )
-from op_checks import twins
+from op_checks import reference_ops
 from tinyct import backend, cli
 from tinyct.models import families
 from tinyct.objectives import OBJECTIVES
@@ -64,13 +64,13 @@ def gradients_and_history(objective, **options):
         ("simcse", "cls", "float32", contextlib.nullcontext),
         ("simcse", "cls", "bfloat16", contextlib.nullcontext),
         ("instance", "mean,max", "float32", contextlib.nullcontext),
-        ("instance", "mean,max", "float32", twins),
+        ("instance", "mean,max", "float32", reference_ops),
         ("instance", "mean", "bfloat16", contextlib.nullcontext),  # no max: rounding would change who wins
     ],
 )
 def test_training_with_dropout_follows_the_cpu(objective, pooling, precision, path):
     tolerance = {"float32": 2e-5, "bfloat16": 2**-5}[precision]
-    with twins():
+    with reference_ops():
         want, expected = gradients_and_history(objective, pooling=pooling, device="cpu")
     with path():
         got, history = gradients_and_history(objective, pooling=pooling, precision=precision)
@@ -81,13 +81,15 @@ def test_training_with_dropout_follows_the_cpu(objective, pooling, precision, pa
 
 
 @pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("objective", [name for name in TEXT_OBJECTIVES if not OBJECTIVES[name].descends])
+@pytest.mark.parametrize(
+    "objective", [name for name in TEXT_OBJECTIVES if not OBJECTIVES[name].has_own_update]
+)
 def test_every_objective_follows_the_cpu(objective, precision):
     """Each on its own architecture. Rounding may change one of ELECTRA's draws, and its gradient with it."""
     options = {"model": None, "max_length": 16, "vocab_size": 300, "batch_size": 3, "chunk_size": 2}
     options["steps"] = {"ernie": 2, "ernie2": 7}.get(objective, 1)
     tolerance = {"float32": 1e-4, "bfloat16": 2**-4}[precision]
-    with twins(), mock.patch.dict(families.SIZES, tiny=(2, 64)):
+    with reference_ops(), mock.patch.dict(families.SIZES, tiny=(2, 64)):
         want, expected = gradients_and_history(objective, **options, device="cpu")
     with mock.patch.dict(families.SIZES, tiny=(2, 64)):
         got, history = gradients_and_history(objective, **options, precision=precision)
@@ -108,7 +110,7 @@ def test_every_objective_follows_the_cpu(objective, precision):
 )
 def test_images_follow_the_cpu(objective, settings):
     options = {"model": None, "steps": 2, "width": 8, "dimensions": 8, "optimizer": "sgd"} | settings
-    with twins():
+    with reference_ops():
         expected = train(objective, **options, device="cpu")
     history = train(objective, **options)
     assert history.model.device == "cuda" and history[0] == pytest.approx(expected[0], rel=1e-3)
@@ -120,7 +122,7 @@ def test_word_vectors_follow_the_cpu(objective):
     options = {"model": None, "lr": 0.05, "dimensions": 8} | (
         {} if objective == "glove" else {"subsample": 0}
     )
-    with twins():
+    with reference_ops():
         want = train(objective, **options, device="cpu").model.encode(TEXTS)
     np.testing.assert_allclose(train(objective, **options).model.encode(TEXTS), want, atol=1e-5)
 
@@ -140,7 +142,7 @@ def test_predictions_follow_the_cpu(objective, rows, settings):
         row = ROWS[rows][0]
         return tinyct.tasks.predict(model, [row if rows == "question" else row[:-1]])[0].score
 
-    with twins():
+    with reference_ops():
         want = scores("cpu")
     assert scores("cuda") == pytest.approx(want, rel=1e-3)
 
@@ -149,7 +151,7 @@ def test_predictions_follow_the_cpu(objective, rows, settings):
 def test_generation_follows_the_cpu(family, head):
     model = tiny_encoder(family=family, layers=1)
     model.head(head, tinyct.nn.normal(0, 0.2))
-    with twins():
+    with reference_ops():
         want = tinyct.tasks.generate(model, TEXTS[0], seed=0, max_tokens=4)
     assert tinyct.tasks.generate(model.to("cuda"), TEXTS[0], seed=0, max_tokens=4) == want != ""
 
@@ -164,7 +166,7 @@ def test_every_loss_follows_the_cpu(name):
 
     views = np.random.default_rng(0).standard_normal((2, 9, 16), np.float32)
     batch = [Item((View([], 0, n % 8),)) for n in range(9)]
-    with twins():
+    with reference_ops():
         want = run("cpu")
     np.testing.assert_allclose(run("cuda"), want, atol=2e-5)
 
@@ -242,7 +244,7 @@ def test_a_checkpoint_from_the_gpu_opens_and_encodes_on_either_device(precision,
     )
     assert_same_weights(on_cpu, trained.to("cpu"))
     texts = [*TEXTS, ""]
-    with twins():
+    with reference_ops():
         want, weights = on_cpu.encode(texts), on_cpu.attention_weights(texts[0])
     got = on_gpu.encode(texts, batch_size=5)
     assert on_gpu.device == "cuda" and type(got) is np.ndarray and got.dtype == np.float32

@@ -1,4 +1,4 @@
-"""The Numba kernels against their twins, and the pool that runs them."""
+"""The Numba kernels against their reference ops, and the pool that runs them."""
 
 import multiprocessing
 import subprocess
@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import tinyct
 from helpers import TEXTS, tiny_encoder
-from op_checks import assert_matches_twin, twins
+from op_checks import assert_matches_reference, reference_ops
 from op_table import TABLE
 from tinyct import Tensor, backend
 from tinyct_kernels import buffers, pool
@@ -47,14 +47,14 @@ def assert_kernel_matches(name, arrays, settings, threads=2):
         mock.patch.object(pool, "parts", lambda count, _: parts(count, 1e12)),  # share even the smallest job
         pool.threads(threads),
     ):
-        assert_matches_twin(TABLE[name][0], arrays, settings)
+        assert_matches_reference(TABLE[name][0], arrays, settings)
     dense_bias = name == "attention" and arrays[4] is not None
     assert bool(served[0]) != (dense_bias or (name == "dropout" and not settings["noise"]))
 
 
 @pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw", "light", "word2vec", "glove"}))
 @given(drawn=st.data(), threads=st.integers(1, 3))
-def test_kernel_matches_its_twin(name, drawn, threads):
+def test_kernel_matches_its_reference(name, drawn, threads):
     assert_kernel_matches(name, *drawn.draw(TABLE[name][1]), threads)
 
 
@@ -121,7 +121,7 @@ def test_similarity_over_many_tiles_and_with_no_negatives(kinds):
 
 
 @pytest.mark.parametrize("max_grad_norm", [None, 0.5])
-def test_adamw_matches_its_twin(max_grad_norm):
+def test_adamw_matches_its_reference(max_grad_norm):
     def run():
         rng = np.random.default_rng(0)
         params = [Tensor(rng.normal(size=s).astype(np.float32), True) for s in [(700, 400), (5,), ()]]
@@ -132,15 +132,15 @@ def test_adamw_matches_its_twin(max_grad_norm):
             norm = optimizer.step()
         return [norm, *(p.data for p in params)]
 
-    with twins():
+    with reference_ops():
         expected = run()
-    with mock.patch.object(tinyct.optim, "adamw", side_effect=AssertionError("the twin ran")):
+    with mock.patch.object(tinyct.optim, "adamw", side_effect=AssertionError("the reference op ran")):
         for got, want in zip(run(), expected):
             np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
 
 
-def test_training_takes_the_same_steps_with_kernels_and_twins():
-    with twins():
+def test_training_takes_the_same_steps_with_kernels_and_reference_ops():
+    with reference_ops():
         expected = tinyct.train("simcse", TEXTS, model=tiny_encoder(), steps=3, temperature=1, lr=1e-3)
     history = tinyct.train("simcse", TEXTS, model=tiny_encoder(), steps=3, temperature=1, lr=1e-3)
     for got, want in zip(history, expected, strict=True):

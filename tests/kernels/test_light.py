@@ -1,11 +1,11 @@
-"""The forward kernels of a light job against their twins, in float64."""
+"""The forward kernels of a light job against their reference ops, in float64."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from op_checks import twins
+from op_checks import reference_ops
 from op_table import TABLE
 from tinyct import Tensor
 from tinyct.autograd.noise import Noise
@@ -20,7 +20,7 @@ def draw(*shapes, scale=1):
 
 
 def assert_matches(name, arrays, **settings):
-    with twins():
+    with reference_ops():
         want = TABLE[name][0](*(Tensor(np.float64(x)) for x in arrays), **settings).data
     np.testing.assert_allclose(light[name](*arrays, **settings)[0], want, rtol=1e-5, atol=1e-5)
 
@@ -50,7 +50,7 @@ def test_a_nan_is_passed_on():
     assert np.isnan(light["attention"](x, x, np.ones_like(x), heads=1, offsets=np.array([0, 3]))[0]).all()
 
 
-def test_what_they_cannot_serve_is_left_to_the_twins():
+def test_what_they_cannot_serve_is_left_to_the_reference_ops():
     x, bias, table = draw((49, 16), 16, (1, 3))
     rule, rank = {"heads": 1, "offsets": np.array([0, 9, 49])}, np.arange(49)
     assert light["attention"](x, x, x, **rule)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from helpers import PROSE, ROWS, TEXTS
+from helpers import CORPUS, ROWS, TEXTS
 from tinyct import train
 from tinyct.nn.batch import Batch
 
 
 @pytest.fixture
 def model():
-    return train("elmo", PROSE, steps=0).model
+    return train("elmo", CORPUS, steps=0).model
 
 
 def states(model, *texts):
@@ -20,7 +20,7 @@ def states(model, *texts):
 
 @pytest.mark.parametrize("characters", [True, False])
 def test_forward_states_ignore_later_words_and_backward_states_earlier_ones(characters):
-    model = train("elmo", PROSE, steps=0, characters=characters).model
+    model = train("elmo", CORPUS, steps=0, characters=characters).model
     one, other = (states(model, f"the old {word} runs home") for word in ("dog", "cat"))
     forward, backward = ((np.abs(a - b).max(axis=2) > 1e-5).tolist() for a, b in zip(one, other))
     assert forward[0] == backward[0] == [n == 3 for n in range(7)]
@@ -52,5 +52,5 @@ def test_the_mix_starts_as_the_mean_and_a_classifier_learns_it_and_leaves_the_re
 
 
 def test_both_directions_beat_the_unigram_baseline():
-    last = train("elmo", PROSE, steps=15, max_length=24, eval=PROSE)[-1]
+    last = train("elmo", CORPUS, steps=15, max_length=24, eval=CORPUS)[-1]
     assert all(last[f"{way}_loss"] < last[f"{way}_baseline_loss"] - 0.5 for way in ("forward", "backward"))

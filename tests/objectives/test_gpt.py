@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from helpers import PROSE, ROWS, TEXTS, WHAT, set_up, tiny_encoder
+from helpers import CORPUS, ROWS, TEXTS, WHAT, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.models import families
@@ -46,7 +46,7 @@ def writing(family=families.GPT2, head="lm", **settings):
 
 
 def test_each_token_is_predicted_once_from_those_before_it_and_documents_are_kept_apart():
-    objective, windows = set_up("gpt", PROSE, max_length=20, vocab_size=300)
+    objective, windows = set_up("gpt", CORPUS, max_length=20, vocab_size=300)
     samples = objective.prepare([*windows], fold(0, np.arange(len(windows))))
     answers, end = np.concatenate([sample.targets["next"][1] for sample in samples]), objective.end_id
     assert (
@@ -215,7 +215,7 @@ def test_a_seed_decides_the_text_and_limits_and_mistakes_are_named():
         with pytest.raises(TinyctError, match=cause):
             tasks.generate(**{"encoder": model, "prompt": "a"} | settings)
     with pytest.raises(TinyctError, match="needs a causal model"):
-        train("gpt", PROSE, model=tiny_encoder())
+        train("gpt", CORPUS, model=tiny_encoder())
 
 
 def test_a_summed_score_is_the_log_probability_of_prompt_and_answer_less_that_of_the_prompt():

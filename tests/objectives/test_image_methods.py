@@ -220,9 +220,9 @@ def test_bounded_logits_and_their_penalty():
 
 def test_running_statistics_come_to_be_the_batches_and_evaluation_leaves_them_alone():
     model = train("simclr", [*PIXELS] * 20, augment="none", batch_size=256, steps=2, lr=0, width=4).model
-    before, planes = {k: x.copy() for k, x in model.state_dict().items()}, model.planes(PIXELS)
+    before, images = {k: x.copy() for k, x in model.state_dict().items()}, model.images(PIXELS)
     vectors = model.encode(PIXELS)
-    np.testing.assert_allclose(vectors, model.features(planes, {}).h.data, rtol=0.01, atol=0.01)
+    np.testing.assert_allclose(vectors, model.features(images, {}).h.data, rtol=0.01, atol=0.01)
     np.testing.assert_allclose(model.encode(PIXELS[3]), vectors[3], atol=1e-4)
     np.testing.assert_allclose(model(PIXELS).data, vectors, atol=1e-4)
     np.testing.assert_equal(model.state_dict(), before)

@@ -24,7 +24,7 @@ from tinyct.text.long import KEEPING, LEARNED, POOLING, Shortening
 from tinyct.text.truncation import Truncation
 
 MODEL = tiny_encoder()
-TOKENIZER, BYTES = MODEL.tokenizer, Tokenizer.learn(TEXTS, 300, kind="bpe")
+TOKENIZER, BYTES = MODEL.tokenizer, Tokenizer.train(TEXTS, 300, kind="bpe")
 SENTENCES = [text.capitalize() for text in TEXTS]
 LONG = " ".join(SENTENCES)
 CLUES = ["The lamp was green.", "The lamp was red."]

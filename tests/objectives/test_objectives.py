@@ -18,8 +18,8 @@ from tinyct.objectives.labels import duplicates
 from tinyct.objectives.two_views import LOSSES
 from tinyct.text.long import LEARNED, POOLING
 from tinyct.text.views import VIEWS, TokenViews
+from tinyct.training.grad_cache import GradCache
 from tinyct.training.ranks import Ranks
-from tinyct.training.split import SplitBatch
 
 TOKENIZER = tiny_encoder().tokenizer
 OWN_FAMILY = {"xlnet": families.XLNET, "t5": families.T5, "seq2seq": families.T5, "albert": families.ALBERT}
@@ -73,14 +73,16 @@ def test_gradient_through_the_whole_model_with_dropout(name, settings):
 
 @each_case
 def test_the_cached_gradient_is_the_plain_one_with_dropout(name, settings):
-    objective, batch = prepared(name, **({} if OBJECTIVES[name].descends else {"dropout": 0.5}) | settings)
+    objective, batch = prepared(
+        name, **({} if OBJECTIVES[name].has_own_update else {"dropout": 0.5}) | settings
+    )
     parameters, loss = objective.parameters(), objective.loss(objective.embed(batch), batch)
     loss.backward()
     plain = [p.grad for p in parameters]
     assert sum(np.abs(grad).sum() for grad in plain if grad is not None) > 0.01
     for p in parameters:
         p.grad = None
-    split = SplitBatch(objective, batch, 3, Ranks())
+    split = GradCache(objective, batch, 3, Ranks())
     split.backward(parameters)
     assert split.loss.item() == pytest.approx(loss.item(), rel=1e-10)
     for p, grad in zip(parameters, plain):
@@ -134,8 +136,8 @@ def test_consert_changes_only_what_its_view_names(name):
     objective, batch = prepared("consert", views=f"none,{name}", token_rate=0.3, feature_rate=0.3)
     plain, changed = batch[3].views
     packed, L = objective.augment([plain, changed]), len(plain.ids)
-    kept, positions = packed.kept[L:], packed.positions[L:].tolist()
-    assert packed.ids.tolist() == plain.ids * 2 and packed.keys is None and packed.kept[:L].all()
+    kept, positions = packed.embedding_mask[L:], packed.positions[L:].tolist()
+    assert packed.ids.tolist() == plain.ids * 2 and packed.keys is None and packed.embedding_mask[:L].all()
     assert sorted(positions) == [*range(L)] and (positions != [*range(L)]) == (name == "shuffle")
     assert (~kept).all(axis=1).sum() == int(0.3 * L) * (name == "token_cutoff")
     assert (~kept).all(axis=0).sum() == 2 * (name == "feature_cutoff") and kept.all() == (

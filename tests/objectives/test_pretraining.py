@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import PROSE, TEXTS, set_up, tiny_encoder
+from helpers import CORPUS, TEXTS, set_up, tiny_encoder
 from tinyct import Tensor, TinyctWarning, Tokenizer, train
 from tinyct.autograd.noise import fold
 from tinyct.models import families
@@ -114,7 +114,9 @@ def test_only_the_chosen_rows_are_projected_and_zero_logits_give_log_v():
 
 @pytest.mark.parametrize("name", ["bert", "albert", "spanbert"])
 def test_no_word_is_partly_chosen(name):
-    objective, windows = set_up(name, PROSE, vocab_size=70, **{"whole_words": True} if name == "bert" else {})
+    objective, windows = set_up(
+        name, CORPUS, vocab_size=70, **{"whole_words": True} if name == "bert" else {}
+    )
     pieces = 0
     for sample in samples(objective, windows):
         goes_on = np.char.startswith(objective.encoder.tokenizer.tokens(restored(sample).tolist()), "##")
@@ -127,7 +129,7 @@ def test_no_word_is_partly_chosen(name):
 
 def test_roberta_packs_across_documents_and_draws_new_masks_unless_static():
     def masks(**settings):
-        objective, windows = set_up("roberta", PROSE, max_length=128, vocab_size=400, **settings)
+        objective, windows = set_up("roberta", CORPUS, max_length=128, vocab_size=400, **settings)
         batch = objective.prepare([windows[0]] * 100, fold(0, np.arange(100)))
         ids = restored(batch[0]).tolist()
         assert 110 < len(ids) <= 128 and objective.encoder.tokenizer.tokens(ids).count("</s>") > 1
@@ -295,7 +297,7 @@ def test_ernie_chooses_the_users_spans_first_and_whole(stage):
     objective, windows = set_up("ernie", ANNOTATED * 2, max_length=64, rate=0.3)
     objective.mode, whole = stage, 0
     for n, sample in enumerate(samples(objective, windows, 48)):
-        marks = objective.frame(windows[n % len(windows)].tokens)[0][stage]
+        marks = objective.add_special_tokens(windows[n % len(windows)].tokens)[0][stage]
         ((start, stop),) = runs(marks > 0, marks == BEGINS)
         assert len(set(chosen(sample)[start:stop])) == 1
         whole += chosen(sample)[start]
@@ -333,9 +335,9 @@ def test_ernie2_reorders_by_its_label():
 
 
 def test_ernie2_shows_neither_the_capitals_nor_the_connective_that_it_asks_about():
-    cased = Tokenizer.learn(PROSE + [line.lower() for line in PROSE], 300, lowercase=False)
+    cased = Tokenizer.train(CORPUS + [line.lower() for line in CORPUS], 300, lowercase=False)
     model = new_encoder(cased, "tiny", 64, 0)
-    objective, windows = set_up("ernie2", PROSE, model, max_length=64)
+    objective, windows = set_up("ernie2", CORPUS, model, max_length=64)
     tokens, objective.mode = model.tokenizer.tokens, "capital"
     for sample in samples(objective, windows, 10):
         rows, answers = sample.targets["capital"]
@@ -376,7 +378,7 @@ def test_a_hidden_entity_is_asked_for_and_reaches_no_token(tmp_path):
 )
 def test_on_plain_prose_ernie_says_what_it_derived_and_left_out(name, notes):
     with pytest.warns(TinyctWarning) as caught:
-        train(name, PROSE, steps=0)
+        train(name, CORPUS, steps=0)
     assert all(note in str(warning.message) for note, warning in zip(notes, caught, strict=True))
 
 
@@ -392,6 +394,6 @@ def test_chinese_and_the_shortest_texts_train_and_are_evaluated(name):
 
 def test_pretraining_beats_the_unigram_baseline_on_held_out_prose():
     first, *_, last = train(
-        "roberta", PROSE * 8, steps=150, max_length=32, vocab_size=400, lr=3e-3, eval=PROSE
+        "roberta", CORPUS * 8, steps=150, max_length=32, vocab_size=400, lr=3e-3, eval=CORPUS
     )
     assert last["mlm_loss"] < last["mlm_baseline_loss"] == first["mlm_baseline_loss"] < first["mlm_loss"]

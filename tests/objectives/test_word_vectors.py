@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from helpers import PROSE, set_up, tiny_encoder
-from op_checks import twins
+from helpers import CORPUS, set_up, tiny_encoder
+from op_checks import reference_ops
 from tinyct import Encoder, Tensor, TinyctError, backend, cli, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.io.source import Source
@@ -18,7 +18,7 @@ ALL = {"min_count": 1, "dimensions": 19}
 COMPASS = "4 2\nNorth 0 1\neast 1 0\nnortheast 1 1\nsouth 0 -1\n"
 
 
-def prepared(name, data=PROSE, count=None, **settings):
+def prepared(name, data=CORPUS, count=None, **settings):
     objective, examples = set_up(name, data, **ALL | ({} if name == "glove" else {"subsample": 0}) | settings)
     examples = [*examples][:count]
     return objective, objective.prepare(examples, fold(0, np.arange(len(examples))))
@@ -34,7 +34,7 @@ def loss(objective, batch):
 
 @pytest.mark.parametrize("name", ["skipgram", "cbow"])
 def test_zero_output_vectors_give_six_log_two(name):
-    assert train(name, PROSE, steps=1, lr=0, subsample=0, **ALL)[0]["loss"] == pytest.approx(6 * np.log(2))
+    assert train(name, CORPUS, steps=1, lr=0, subsample=0, **ALL)[0]["loss"] == pytest.approx(6 * np.log(2))
 
 
 def test_neighbours_are_of_one_line_within_a_reach_that_is_uniform_and_never_the_centre():
@@ -117,7 +117,7 @@ def test_glove_is_adagrad_and_its_vectors_are_the_sum_of_both_tables():
 
 @pytest.mark.parametrize("run", [1, 7, 256])
 @pytest.mark.parametrize("name", NAMES)
-def test_the_kernel_matches_its_twin(name, run, monkeypatch):
+def test_the_kernel_matches_its_reference(name, run, monkeypatch):
     pytest.importorskip("numba")
     monkeypatch.delenv("TINYCT_KERNELS", raising=False)
     objective, batch = prepared(name, count=3)
@@ -128,7 +128,7 @@ def test_the_kernel_matches_its_twin(name, run, monkeypatch):
     )
     arrays = [x.data.astype(np.float32) for x in tensors]
     total = backend.kernel(objective.kernel, arrays[0])(arrays, items, run, 0.05)
-    with twins():
+    with reference_ops():
         assert total == pytest.approx(objective.updates(items, 0.05), rel=1e-5)
     for got, want in zip(arrays, tensors):
         np.testing.assert_allclose(got, want.data, rtol=1e-5, atol=1e-5)
@@ -201,13 +201,13 @@ def test_the_commands_on_a_file_of_vectors(tmp_path, monkeypatch, capsys):
 )
 def test_a_mistake_is_named(name, settings, cause):
     with pytest.raises(TinyctError, match=cause):
-        train(name, PROSE, **settings)
+        train(name, CORPUS, **settings)
 
 
 def test_word_vectors_and_transformers_are_not_mistaken_for_each_other():
-    model = train("cbow", PROSE, steps=0).model
+    model = train("cbow", CORPUS, steps=0).model
     with pytest.raises(TinyctError, match="this model is word vectors"):
-        train("bert", PROSE, model=model)
+        train("bert", CORPUS, model=model)
     with pytest.raises(TinyctError, match="no vectors of whole words"):
         tasks.nearest_words(tiny_encoder(), "dog")
     assert isinstance(model(["the dog"]), Tensor)

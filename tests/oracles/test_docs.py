@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from helpers import PIXELS, PROSE, ROWS, TEXTS
+from helpers import CORPUS, PIXELS, ROWS, TEXTS
 from tinyct.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +24,7 @@ PAGES = {
 }
 FILES = {
     "sentences.txt titles.txt new-reports.txt DATA/wiki-sentences/train.txt.gz": TEXTS,
-    "prose.txt held-out.txt": [*PROSE, "the king and the woman saw a man", ""] * 5,
+    "prose.txt held-out.txt": [*CORPUS, "the king and the woman saw a man", ""] * 5,
     "scored.tsv dev.tsv sts.tsv DATA/stsb-en/test.tsv.gz": ROWS["scored pair"],
     "labelled.tsv reports.tsv questions.tsv": ROWS["labelled text"],
     "train.tsv test.tsv": [(text, n % 2) for n, text in enumerate(TEXTS)],

@@ -10,7 +10,7 @@ from sentence_transformers.sentence_transformer import modules
 
 import tinyct
 from helpers import TEXTS, tiny_encoder
-from op_checks import twins
+from op_checks import reference_ops
 from tinyct import Encoder
 from tinyct.models.families import BERT, DISTILBERT
 from tinyct.models.pooling import MODES
@@ -34,7 +34,7 @@ VARIED = [
 def assert_same_vectors(ours, theirs, texts, **options):
     expected = theirs.encode(texts, batch_size=1, **options)
     np.testing.assert_allclose(ours.encode(texts, **options), expected, rtol=0, atol=1e-4)
-    with twins():
+    with reference_ops():
         np.testing.assert_allclose(ours.encode(texts, **options), expected, rtol=0, atol=1e-4)
 
 

@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 
 import tinyct
-from helpers import PROSE, ROWS
+from helpers import CORPUS, ROWS
 from tinyct import Encoder, Tensor, nn, tasks
 from tinyct.autograd.lstm import lstm
 from tinyct.models import conv1d
@@ -54,15 +54,15 @@ def test_real_checkpoints_give_the_same_logits_and_greedy_text(name, kind, promp
 
 @pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
 def test_transformers_opens_a_trained_gpt_and_has_the_same_gradients(tmp_path):
-    tinyct.train("gpt", PROSE, steps=2, vocab_size=300, max_length=24, out=tmp_path / "a")
+    tinyct.train("gpt", CORPUS, steps=2, vocab_size=300, max_length=24, out=tmp_path / "a")
     rows = ROWS["labelled text"]
     tinyct.train("gpt", rows, model=tmp_path / "a", task="classification", steps=1, out=tmp_path / "b")
     ours = Encoder.load(tmp_path / "b")
     theirs, info = hf.AutoModelForCausalLM.from_pretrained(tmp_path / "b", output_loading_info=True)
-    ids = ours.tokenizer.encode(PROSE[0])
+    ids = ours.tokenizer.encode(CORPUS[0])
     assert (
         not info["missing_keys"]
-        and ids == hf.AutoTokenizer.from_pretrained(tmp_path / "b")(PROSE[0]).input_ids
+        and ids == hf.AutoTokenizer.from_pretrained(tmp_path / "b")(CORPUS[0]).input_ids
     )
 
     model, expected = ours.transformer, theirs(torch.tensor([ids]), labels=torch.tensor([ids])).loss

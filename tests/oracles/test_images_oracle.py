@@ -13,27 +13,27 @@ from tinyct import Tensor, optim
 from tinyct.autograd import image
 
 
-def on_planes(function):
+def channels_first(function):
     return lambda x, *more, **settings: function(x.movedim(-1, 1), *more, **settings).movedim(1, -1)
 
 
 def batch_norm(x, weight, bias, residual, relu):
-    y = on_planes(functional.batch_norm)(x, None, None, weight, bias, training=True)
+    y = channels_first(functional.batch_norm)(x, None, None, weight, bias, training=True)
     y = y if residual is None else y + residual
     return y.relu() if relu else y
 
 
 THEIRS = {
-    "convolution": on_planes(
+    "convolution": channels_first(
         lambda x, w, **sliding: functional.conv2d(
             x.contiguous(),
             w.permute(3, 2, 0, 1).flatten().view(w.shape[3], w.shape[2], *w.shape[:2]),
             **sliding,
         )
     ),
-    "average_pool": on_planes(lambda x, size, stride: functional.avg_pool2d(x, size, stride)),
-    "max_pool": on_planes(lambda x, size, **sliding: functional.max_pool2d(x, size, **sliding)),
-    "group_norm": on_planes(lambda x, w, b, groups: functional.group_norm(x.contiguous(), groups, w, b)),
+    "average_pool": channels_first(lambda x, size, stride: functional.avg_pool2d(x, size, stride)),
+    "max_pool": channels_first(lambda x, size, **sliding: functional.max_pool2d(x, size, **sliding)),
+    "group_norm": channels_first(lambda x, w, b, groups: functional.group_norm(x.contiguous(), groups, w, b)),
     "batch_norm": batch_norm,
 }
 
@@ -54,14 +54,14 @@ def test_values_and_gradients(name, drawn):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_statistics_of_a_batch(dtype):
-    x, seen, theirs = (
+    x, batch_stats, theirs = (
         np.random.default_rng(0).normal(3, 2, (9, 4)).astype(dtype),
         [],
         torch.ones(2, 4).double(),
     )
-    image.batch_norm(*map(Tensor, (x, x[0], x[1])), seen=seen)
+    image.batch_norm(*map(Tensor, (x, x[0], x[1])), batch_stats=batch_stats)
     functional.batch_norm(torch.tensor(x).double(), *theirs, training=True, momentum=1)
-    np.testing.assert_allclose(seen, theirs, rtol=1e-5)
+    np.testing.assert_allclose(batch_stats, theirs, rtol=1e-5)
 
 
 def test_sgd_with_momentum():

@@ -22,11 +22,11 @@ from tokenizers import normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer, ElectraTokenizer, XLNetTokenizer
 
 from tinyct.io.section import Section
-from tinyct.text.characters import ACCENT, KEPT_MARK
-from tinyct.text.normalize import Normalizer
-from tinyct.text.rewrite import BertNormalizer
-from tinyct.text.split import Splitter, split_words
 from tinyct.text.tokenizer import Tokenizer
+from tinyct.text.tokenizer.characters import ACCENT, KEPT_MARK
+from tinyct.text.tokenizer.normalize import Normalizer
+from tinyct.text.tokenizer.pre_tokenizer import PreTokenizer, split_words
+from tinyct.text.tokenizer.rewrite import BertNormalizer
 
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
 MULTILINGUAL = "google-bert/bert-base-multilingual-cased"
@@ -289,7 +289,7 @@ def test_checkpoints_as_published_and_as_transformers_saves_them(name, tmp_path)
 @pytest.mark.parametrize("lowercase", [True, False])
 def test_a_learned_tokenizer_opens_elsewhere(model_type, kind, lowercase, tmp_path):
     size = 300 if kind == "bpe" else 90
-    ours = Tokenizer.learn(SAMPLES, size, kind=kind, lowercase=lowercase, specials=["<extra_id_0>"])
+    ours = Tokenizer.train(SAMPLES, size, kind=kind, lowercase=lowercase, specials=["<extra_id_0>"])
     assert_saved_files_agree(ours, tmp_path / "saved", model_type)
 
 
@@ -466,7 +466,7 @@ def test_stripping_and_replacing(oracle):
 
 def test_every_character_splits_alike_for_bytes():
     oracle = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    ours = Splitter(spec_of(oracle))
+    ours = PreTokenizer(spec_of(oracle))
     for block in blocks(EVERY_CHARACTER):
         text = "".join(f"a{char}1{char}." for char in block)
         assert list(ours(text)) == [text[start:end] for _, (start, end) in oracle.pre_tokenize_str(text)]

@@ -5,12 +5,12 @@ import pytest
 from gensim.models import KeyedVectors
 
 import tinyct
-from helpers import PROSE
+from helpers import CORPUS
 from tinyct import tasks
 
 
 def test_gensim_reads_the_same_vectors_neighbours_and_analogies(tmp_path):
-    model = tinyct.train("skipgram", PROSE * 20, min_count=1, subsample=0, dimensions=12, out=tmp_path).model
+    model = tinyct.train("skipgram", CORPUS * 20, min_count=1, subsample=0, dimensions=12, out=tmp_path).model
     theirs = KeyedVectors.load_word2vec_format(tmp_path / "vectors.txt")
     np.testing.assert_array_equal(
         theirs["dog"], model.transformer.tokens.weight.data[model.tokenizer.id_of("dog")]

@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import observe
 
 import tinyct
-from helpers import NAMES, PIXELS, PROSE, RECORDS, ROWS, TEXTS
+from helpers import CORPUS, NAMES, PIXELS, RECORDS, ROWS, TEXTS
 from tinyct.models import encoder, families
 from tinyct.models.pooling import Dense, Normalize, Pooling
 from tinyct.objectives import OBJECTIVES
@@ -45,15 +45,15 @@ VARIANTS = {  # further runs: the objective, the layout of its rows, and its set
     "simcse-sgd": ("simcse", "text", {"temperature": 0.05, "optimizer": "sgd"}),
     "consert-debiased": ("consert", "text", {"loss": "debiased", "positives": 2}),
     "clustering-nce": ("clustering", "text", {"loss": "nce", "rate": 0.3}),
-    "bert-on-roberta": ("bert", "prose", {"model": "models/xlm-roberta", "rate": 0.3, "head": "relu"}),
-    "electra-on-distilbert": ("electra", "prose", {"model": "models/distilbert"}),
+    "bert-on-roberta": ("bert", "corpus", {"model": "models/xlm-roberta", "rate": 0.3, "head": "relu"}),
+    "electra-on-distilbert": ("electra", "corpus", {"model": "models/distilbert"}),
     "albert-shared-mlp": (
         "albert",
-        "prose",
+        "corpus",
         {"share": "feed-forward", "head": "linear", "embedding_width": 4},
     ),
-    "t5-gated": ("t5", "prose", {"model": "models/t5-gated"}),
-    "seq2seq-on-mpnet": ("seq2seq", "prose", {"model": "models/mpnet"}),
+    "t5-gated": ("t5", "corpus", {"model": "models/t5-gated"}),
+    "seq2seq-on-mpnet": ("seq2seq", "corpus", {"model": "models/mpnet"}),
     "gpt-choice": ("gpt", "choice", {"task": "choice"}),
     "classify-long": ("classify", "document", {"long": "attention"}),
     "cogltx-answers": ("cogltx", "question", {}),
@@ -78,8 +78,8 @@ def write_data():
     np.savez_compressed("data/labelled image.npz", images=PIXELS, labels=np.arange(len(PIXELS)) % 2)
     names = [f"{opening}{name}".replace(" ", "_") for opening in ("", "Then ") for name in NAMES]
     Path("entities.txt").write_text("".join(f"{name} {n} 1 -1 0.5\n" for n, name in enumerate(names)))
-    documents = [{"text": text} for text in "\n".join(PROSE).split("\n\n")]
-    for layout, records in {"prose": documents + RECORDS, "question": ROWS["question"]}.items():
+    documents = [{"text": text} for text in "\n".join(CORPUS).split("\n\n")]
+    for layout, records in {"corpus": documents + RECORDS, "question": ROWS["question"]}.items():
         Path(f"data/{layout}.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     for layout, rows in ROWS.items():
         if not any(Path("data").glob(f"{layout}.*")):
@@ -90,7 +90,7 @@ def write_data():
 
 def save_models():
     """Those that no objective starts from scratch."""
-    tokenizer = tinyct.Tokenizer.learn(TEXTS + PROSE, 90, specials=["<extra_id_0>", "<extra_id_1>"])
+    tokenizer = tinyct.Tokenizer.train(TEXTS + CORPUS, 90, specials=["<extra_id_0>", "<extra_id_1>"])
 
     def new(family, **settings):
         return encoder.new_encoder(tokenizer, "tiny", 32, 0, families.FAMILIES[family], **settings)
@@ -129,7 +129,7 @@ def save_all():
     write_data()
     save_models()
     for kind in "wordpiece", "bpe":
-        tinyct.Tokenizer.learn(TEXTS + PROSE, 300, kind=kind, specials=["<own>"]).save(f"tokenizers/{kind}")
+        tinyct.Tokenizer.train(TEXTS + CORPUS, 300, kind=kind, specials=["<own>"]).save(f"tokenizers/{kind}")
     for name, kind in OBJECTIVES.items():
         layout = "triplet" if name == "simcse-supervised" else kind.layouts[0]
         save_run(name, name, layout, SETTINGS.get(name, {}))

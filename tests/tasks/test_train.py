@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import PIXELS, PROSE, ROWS, TEXTS
+from helpers import CORPUS, PIXELS, ROWS, TEXTS
 from tinyct import TinyctError
 from tinyct.objectives import SimCSE
 
@@ -23,8 +23,8 @@ def files_of(model, folder):
         ("simcse-supervised", ROWS["pair"], {"temperature": -1, "head": True}),
         ("consert", TEXTS, {"temperature": -1}),
         ("classify", ROWS["labelled pair"], {"long": "mean", "max_length": 16, "r_drop": -1}),
-        ("bert", PROSE, {"eval": [""]}),
-        ("spanbert", PROSE, {"out": "/dev/null/run"}),
+        ("bert", CORPUS, {"eval": [""]}),
+        ("spanbert", CORPUS, {"out": "/dev/null/run"}),
         ("cogltx", ROWS["document"], {"rounds": 0}),
     ],
 )
@@ -57,11 +57,11 @@ def test_a_head_trains_on_a_frozen_encoder_and_the_run_is_saved(tmp_path):
 
 @pytest.mark.parametrize("objective", ["bert", "ernie"])  # in most of ERNIE's steps, one task has no target
 def test_pretraining_on_a_frozen_backbone_trains_the_heads(objective):
-    model = tinyct.train("bert", PROSE, steps=0).model
+    model = tinyct.train("bert", CORPUS, steps=0).model
     vectors, bias = model.encode(TEXTS), model.heads["mlm"].bias.data.copy()
     for parameter in model.transformer.parameters():
         parameter.requires_grad = False
-    tinyct.train(objective, ROWS["prose"], model=model, steps=2)
+    tinyct.train(objective, ROWS["corpus"], model=model, steps=2)
     np.testing.assert_array_equal(model.encode(TEXTS), vectors)
     assert not np.array_equal(model.heads["mlm"].bias.data, bias)
 

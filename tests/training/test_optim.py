@@ -4,7 +4,7 @@ import pytest
 from tinyct import Tensor, optim
 from tinyct.training.optim import AdamW, linear_schedule
 
-both_paths = pytest.mark.parametrize("dtype", [np.float64, np.float32])  # the twin, and the kernel
+both_paths = pytest.mark.parametrize("dtype", [np.float64, np.float32])  # the reference op, and the kernel
 
 
 def parameter(values, gradient, dtype):

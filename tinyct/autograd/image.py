@@ -95,16 +95,16 @@ def batch_norm(
     *,
     eps: float = 1e-5,
     relu: bool = False,
-    seen: list[Array] | None = None,
+    batch_stats: list[Array] | None = None,
 ) -> Tensor:
     """Give each channel of x (..., C) mean 0 and variance 1 over the batch; scale, shift, add, and rectify.
 
-    The batch's means (C,) and unbiased variances (C,) are put in `seen`.
+    The batch's means (C,) and unbiased variances (C,) are put in `batch_stats`.
     """
     rows, count = tuple(range(x.data.ndim - 1)), x.data.size // x.shape[-1]
     z, mean, variance = _standardize(x.data, rows, eps)
-    if seen is not None:
-        seen[:] = mean.ravel(), variance.ravel() * (count / max(count - 1, 1))
+    if batch_stats is not None:
+        batch_stats[:] = mean.ravel(), variance.ravel() * (count / max(count - 1, 1))
     y = z * weight.data + bias.data + (0 if residual is None else residual.data)
     y = array_module(y).maximum(y, 0) if relu else y
 

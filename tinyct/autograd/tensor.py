@@ -167,22 +167,22 @@ def record(y: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Ten
 
 
 def has_kernel(check: Callable[..., None]) -> Callable[[Op], Op]:
-    """Let a kernel of the same name stand in for an op, its twin, once `check` has passed the arguments.
+    """Let a kernel of the same name replace a reference op, once `check` has passed the arguments.
 
     The op takes its tensors by position and its settings, host arrays included, by keyword. The
     kernel takes the same with arrays for tensors, and returns (y, backward), or None to decline.
     """
 
-    def decorate(twin: Op) -> Op:
-        @functools.wraps(twin)
+    def decorate(reference: Op) -> Op:
+        @functools.wraps(reference)
         def op(*inputs: Any, **settings: Any) -> Tensor:
             arrays: list[Array] = [x if x is None else x.data for x in inputs]
             check(*arrays, **settings)
-            kernel = backend.kernel(twin.__name__, arrays[0])
+            kernel = backend.kernel(reference.__name__, arrays[0])
             if kernel and (result := kernel(*arrays, **settings)):
                 return record(result[0], inputs, result[1])
-            # A twin computes in float32 at least. A half-precision result is rounded once, at the end.
-            y = twin(*[x if x is None else basic.widen(x) for x in inputs], **settings)
+            # A reference op computes in float32 at least. A half-precision result is rounded once.
+            y = reference(*[x if x is None else basic.widen(x) for x in inputs], **settings)
             return basic.cast(y, dtype=arrays[0].dtype) if arrays[0].itemsize == 2 and y.data.ndim > 1 else y
 
         return op

@@ -202,7 +202,7 @@ def _training(command: Parser) -> None:
     add("--max-length", type=int, metavar="N", help="tokens in a sequence")
     add("--pooling", metavar="P", help=f"{', '.join(MODES)} (default: the model's own, or mean)")
     add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
-    add("--eval", metavar="FILE", help="scored pairs, or held-out labels or prose; scored at each checkpoint")
+    add("--eval", metavar="FILE", help="scored pairs, or held-out labels or text; scored at each checkpoint")
     add("--plot", metavar="FILE.png", help="draw the loss, alignment and uniformity over the steps")
     add(
         "--save-every",

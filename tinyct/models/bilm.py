@@ -16,7 +16,7 @@ from tinyct.autograd.lstm import lstm
 from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError
 from tinyct.models.pooling import Pooling
-from tinyct.nn.batch import Batch, owners, places
+from tinyct.nn.batch import Batch, places, sequence_ids
 from tinyct.nn.block import drop
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Embedding, Init, LayerNorm, Linear
@@ -47,7 +47,7 @@ class Letters(Embedding):
     def forward(self, words: Any) -> Tensor:
         letters = Batch.pack([[OPEN, *word[:LONGEST], CLOSE] for word in words])
         rows = np.arange(len(letters.ids))[:, None] + np.arange(max(FILTERS))  # from each letter on
-        inside = rows < letters.offsets[1:][owners(letters.offsets), None]
+        inside = rows < letters.offsets[1:][sequence_ids(letters.offsets), None]
         windows = np.where(inside, letters.ids[rows * inside], BLANK)
         found = [
             layer(embedding(self.weight, ids=windows[:, :width]).reshape(len(rows), -1))

@@ -48,7 +48,7 @@ class Encoder(Module):
     precision: str = "float32"
 
     def __post_init__(self) -> None:
-        check_count("max_seq_length", self.max_seq_length, self.tokenizer.overhead + 1)
+        check_count("max_seq_length", self.max_seq_length, self.tokenizer.num_special_tokens + 1)
         self.get_sentence_embedding_dimension()  # the layers must fit each other
         if isinstance(self.transformer, BiLM):
             self.transformer.spell(self.tokenizer)

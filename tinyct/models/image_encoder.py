@@ -20,10 +20,10 @@ from tinyct.models.checkpoint import adopt, write_weights
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES, IMAGES_TYPE
 from tinyct.models.networks import NETWORKS, ImageConfig
-from tinyct.nn.convolution import Normed, Seen, scaled
+from tinyct.nn.convolution import BatchStats, Normed, scaled
 from tinyct.nn.layers import Init, Linear, blank
 from tinyct.nn.module import walk
-from tinyct.vision.geometry import as_planes, patches, squares
+from tinyct.vision.geometry import as_images, patches, squares
 
 FORMAT = 1
 WINDOW_PIXELS, BATCH_PIXELS = 1 << 22, {"cpu": 1 << 16, "cuda": 1 << 21}
@@ -41,7 +41,7 @@ class ImageEncoder(Encoder):
     def __init__(
         self, config: ImageConfig, init: Init, threads: int | None = None, precision: str = "float32"
     ):
-        self.shape, self.threads, self.precision = config, threads, check_precision(precision)
+        self.config, self.threads, self.precision = config, threads, check_precision(precision)
         self.network = NETWORKS[config.network](config, init)
         self.heads, self.labels = {}, list[str]()  # SimCLR v2's "first" layer, and a "classifier"
 
@@ -65,25 +65,25 @@ class ImageEncoder(Encoder):
     def write(self, directory: Path, dtype: str = "float32") -> None:
         heads = {"first_layer": "first" in self.heads, "labels": self.labels * ("classifier" in self.heads)}
         facts = {"model_type": IMAGES_TYPE, "tinyct_format": FORMAT}
-        write_json(directory / "config.json", facts | dataclasses.asdict(self.shape) | heads)
+        write_json(directory / "config.json", facts | dataclasses.asdict(self.config) | heads)
         write_weights(self.state_dict(), directory, dtype)
 
-    def features(self, planes: Array, seen: Seen = None) -> Features:
-        """Of images (N, 3, S, S), from 0 to 1. With `seen`, batch norm uses this batch's statistics."""
-        x = (planes.transpose(0, 2, 3, 1) - 0.5) * 4  # photographs then have a spread of about 1
+    def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
+        """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
+        x = (images.transpose(0, 2, 3, 1) - 0.5) * 4  # photographs then have a spread of about 1
         x = backend.array_module(x).ascontiguousarray(x, dtype=self.weight.dtype)
-        if not self.shape.patch:
-            maps = self.network(Tensor(x), seen)
+        if not self.config.patch:
+            maps = self.network(Tensor(x), batch_stats)
             return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
-        x = patches(x, self.shape.patch)  # (N, rows, columns, P, P, 3)
-        grid = self.network(Tensor(x.reshape(-1, *x.shape[3:])), seen)[-1].mean((1, 2))
+        x = patches(x, self.config.patch)  # (N, rows, columns, P, P, 3)
+        grid = self.network(Tensor(x.reshape(-1, *x.shape[3:])), batch_stats)[-1].mean((1, 2))
         grid = grid.reshape(*x.shape[:3], -1)
         return Features(grid, grid, grid.mean((1, 2)))
 
     def first_layer(self, init: Init) -> Normed:
         width = self.widths[-1]
         return self.heads.setdefault(
-            "first", Normed(Linear(width, width, False, scaled(init, width)), self.shape.norm)
+            "first", Normed(Linear(width, width, False, scaled(init, width)), self.config.norm)
         )
 
     def classifier(self, labels: list[str], init: Init) -> Linear:
@@ -92,17 +92,17 @@ class ImageEncoder(Encoder):
             self.heads["classifier"], self.labels = Linear(self.widths[-1], len(labels), init=init), labels
         return self.heads["classifier"]
 
-    def logits(self, planes: Array, seen: Seen = None) -> Tensor:
-        h = self.features(planes, seen).h
-        return self.heads["classifier"](self.heads["first"](h, seen) if "first" in self.heads else h)
+    def logits(self, images: Array, batch_stats: BatchStats = None) -> Tensor:
+        h = self.features(images, batch_stats).h
+        return self.heads["classifier"](self.heads["first"](h, batch_stats) if "first" in self.heads else h)
 
     def forward(self, images: Any) -> Tensor:  # type: ignore[override]
         """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
         with backend.threads(self.threads):
-            return self.features(self.planes(squares(pictures_of(images), self.shape.side))).h
+            return self.features(self.images(squares(pictures_of(images), self.config.side))).h
 
-    def planes(self, pixels: np.ndarray) -> Array:
-        return as_planes(backend.to_device(pixels, self.device))
+    def images(self, pixels: np.ndarray) -> Array:
+        return as_images(backend.to_device(pixels, self.device))
 
     def encode(self, texts: Any, **options: Any) -> np.ndarray:
         """float32 vectors: (N, D) for N images, (D,) for one. See `pictures_of` for what an image may be."""
@@ -125,22 +125,22 @@ class ImageEncoder(Encoder):
 
     def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
         """`run` gives a row for each image of a batch. Pictures are read a window at a time."""
-        area = self.shape.side**2
+        area = self.config.side**2
         size = check_count("batch_size", batch_size, 1) if batch_size is not None else None
         size = size or max(BATCH_PIXELS[self.device] // area, 1)
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
             with backend.threads(self.threads), backend.reusing([]), no_grad():
-                pixels = squares(pictures[start : start + window], self.shape.side)
+                pixels = squares(pictures[start : start + window], self.config.side)
                 batches = [pixels[n : n + size] for n in range(0, len(pixels), size)]
-                rows = backend.share_out(lambda x: run(self.planes(x)).data, batches, self.device)
+                rows = backend.share_out(lambda x: run(self.images(x)).data, batches, self.device)
             yield np.concatenate([*map(backend.to_host, rows)]).astype(np.float32, copy=False)
 
     @property
     def widths(self) -> list[int]:
         """Of the three Features."""
         widths = self.network.widths
-        return [widths[-1]] * 3 if self.shape.patch else [*widths[:2], widths[-1]]
+        return [widths[-1]] * 3 if self.config.patch else [*widths[:2], widths[-1]]
 
     def get_sentence_embedding_dimension(self) -> int:
         return self.widths[-1]

@@ -10,7 +10,7 @@ from tinyct.autograd import Tensor, image
 from tinyct.errors import TinyctError
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
-from tinyct.nn.convolution import MLP, NORMS, Convolution, Normed, Seen
+from tinyct.nn.convolution import MLP, NORMS, BatchStats, Convolution, Normed
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
@@ -69,9 +69,9 @@ class Selective(Module):
         ]
         self.choose = MLP([width, max(width // 16, 32), 2 * width], init, c.norm)
 
-    def forward(self, x: Tensor, seen: Seen) -> Tensor:
-        u1, u2 = (branch(x, seen) for branch in self.branches)
-        logits = self.choose((u1 + u2).mean((1, 2)), seen).reshape(len(x), 2, 1, 1, -1)
+    def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
+        u1, u2 = (branch(x, batch_stats) for branch in self.branches)
+        logits = self.choose((u1 + u2).mean((1, 2)), batch_stats).reshape(len(x), 2, 1, 1, -1)
         share = ((logits[:, 0] - logits[:, 1]) / 2).tanh() / 2 + 0.5  # a softmax over the two branches
         return u2 + (u1 - u2) * share
 
@@ -91,11 +91,11 @@ class Residual(Module):
         fits = (inputs, stride) == (self.outputs, 1)
         self.shortcut = None if fits else unit(c, init, inputs, self.outputs, 1, stride=stride, relu=False)
 
-    def forward(self, x: Tensor, seen: Seen) -> Tensor:
-        residual = self.shortcut(x, seen) if self.shortcut else x
+    def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
+        residual = self.shortcut(x, batch_stats) if self.shortcut else x
         for layer in self.layers:
-            x = layer(x, seen)
-        return self.last(x, seen, residual)
+            x = layer(x, batch_stats)
+        return self.last(x, batch_stats, residual)
 
 
 class ResNet(Module):
@@ -112,12 +112,12 @@ class ResNet(Module):
                 self.width = self.stages[n][-1].outputs
         self.widths = [stage[-1].outputs for stage in self.stages[-2:]]
 
-    def forward(self, x: Tensor, seen: Seen) -> list[Tensor]:
-        x, maps = self.stem(x, seen), []
+    def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
+        x, maps = self.stem(x, batch_stats), []
         x = image.max_pool(x, size=3, stride=2, padding=1) if self.large else x
         for stage in self.stages:
             for block in stage:
-                x = block(x, seen)
+                x = block(x, batch_stats)
             maps.append(x)
         return maps[-2:]
 
@@ -131,11 +131,11 @@ class Shrinking(Module):
         self.shortcut = Convolution(inputs, width, (1, 1), init) if inputs != width else None
         self.mix = [unit(c, init, width, width, 1) for _ in range(c.depth)]
 
-    def forward(self, x: Tensor, seen: Seen) -> Tensor:
-        residual, x = image.average_pool(x, **self.window), self.look(x, seen)
+    def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
+        residual, x = image.average_pool(x, **self.window), self.look(x, batch_stats)
         residual = self.shortcut(residual) if self.shortcut else residual
         for layer in self.mix:
-            x = residual = layer(x, seen, residual)
+            x = residual = layer(x, batch_stats, residual)
         return x
 
 
@@ -153,10 +153,10 @@ class Multiscale(Module):
         self.blocks = [Shrinking(c, init, *both, *row[1:]) for both, row in zip(pairwise(widths), plan)]
         self.widths = [widths[n] for n in (-4, -3, -1)]
 
-    def forward(self, x: Tensor, seen: Seen) -> list[Tensor]:
-        maps = [self.stem(x, seen)]
+    def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
+        maps = [self.stem(x, batch_stats)]
         for block in self.blocks:
-            maps.append(block(maps[-1], seen))
+            maps.append(block(maps[-1], batch_stats))
         return [maps[n] for n in (-4, -3, -1)]
 
 
@@ -172,7 +172,7 @@ class PatchTransformer(Module):
         self.transformer, self.widths = Transformer(shape, init), [c.width] * 2
         del self.transformer.tokens
 
-    def forward(self, x: Tensor, seen: Seen) -> list[Tensor]:
+    def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
         x = self.cut(x)
         N, H, W, C = x.shape
         states = [*self.transformer.states(Batch.pack([np.zeros(H * W)] * N), inputs=x.reshape(-1, C))]

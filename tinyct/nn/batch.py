@@ -17,7 +17,7 @@ class Batch(NamedTuple):
     segments: np.ndarray  # (T,)
     keys: np.ndarray | None = None  # (T,) random keys; with them there is dropout, without them none
     ranks: tuple[np.ndarray, np.ndarray] | None = None  # who sees whom: the rule is in autograd/attention.py
-    kept: np.ndarray | None = None  # (T, C) true or false: the embeddings are multiplied by it
+    embedding_mask: np.ndarray | None = None  # (T, C) true or false: the embeddings are multiplied by it
 
     @staticmethod
     def pack(sequences: Sequence[Any], keys: Any = None, segments: Sequence[Any] | None = None) -> "Batch":
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
         """An example is one or more (ids, segments), with one key. Also gives the examples' offsets."""
         offsets, (ids, segments) = offsets_of(groups), zip(*(pair for group in groups for pair in group))
         if keys is not None:
-            keys, nth = np.asarray(keys, np.uint32)[owners(offsets)], places(offsets)
+            keys, nth = np.asarray(keys, np.uint32)[sequence_ids(offsets)], places(offsets)
             keys = np.where(nth, fold(keys, nth + (1 << 24)), keys)  # no token has such a position
         return Batch.pack(ids, keys, segments), offsets
 
@@ -47,7 +47,7 @@ def join(sequences: Sequence[Any]) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int64), *sequences], dtype=np.int64, casting="unsafe")
 
 
-def owners(offsets: np.ndarray) -> np.ndarray:
+def sequence_ids(offsets: np.ndarray) -> np.ndarray:
     """(T,): the number of each token's sequence."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
@@ -62,8 +62,8 @@ def after(memory: Batch, batch: Batch) -> tuple[Batch, np.ndarray]:
 
     Also (T,): where each token of the result is in the two batches end to end.
     """
-    order = np.argsort(join([owners(memory.offsets), owners(batch.offsets)]), kind="stable")
-    behind = np.arange(len(memory.ids)) - memory.offsets[1:][owners(memory.offsets)]
+    order = np.argsort(join([sequence_ids(memory.offsets), sequence_ids(batch.offsets)]), kind="stable")
+    behind = np.arange(len(memory.ids)) - memory.offsets[1:][sequence_ids(memory.offsets)]
     ids, positions, segments = (
         join(both)[order]
         for both in ((memory.ids, batch.ids), (behind, batch.positions), (memory.segments, batch.segments))

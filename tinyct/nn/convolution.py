@@ -1,6 +1,6 @@
 """Layers for feature maps (N, H, W, C).
 
-There is no training mode. A call that is given `seen` normalises by its own batch, and notes the batch's
+There is no training mode. A call that is given `batch_stats` normalises by its own batch, and notes the
 statistics there for whoever trains; a call without it uses the running averages.
 """
 
@@ -13,7 +13,7 @@ from tinyct.backend import Array
 from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
 
-Seen = dict["BatchNorm", list[Array]] | None
+BatchStats = dict["BatchNorm", list[Array]] | None
 USUAL_SPREAD = 0.0176  # of what an Init draws
 
 
@@ -41,7 +41,9 @@ class GroupNorm(Module):
         self.weight = Tensor(np.ones(width, np.float32), requires_grad=True)
         self.bias = Tensor(np.zeros(width, np.float32), requires_grad=True)
 
-    def forward(self, x: Tensor, seen: Seen, residual: Tensor | None = None, relu: bool = False) -> Tensor:
+    def forward(
+        self, x: Tensor, batch_stats: BatchStats, residual: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
         x = self.normalize(x)
         x = x if residual is None else x + residual
         return basic.relu(x) if relu else x
@@ -58,18 +60,20 @@ class BatchNorm(GroupNorm):
         super().__init__(width)
         self.mean, self.variance = Tensor(np.zeros(width, np.float32)), Tensor(np.ones(width, np.float32))
 
-    def forward(self, x: Tensor, seen: Seen, residual: Tensor | None = None, relu: bool = False) -> Tensor:
-        if seen is None:
-            return super().forward(x, seen, residual, relu)
+    def forward(
+        self, x: Tensor, batch_stats: BatchStats, residual: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
+        if batch_stats is None:
+            return super().forward(x, batch_stats, residual, relu)
         return image.batch_norm(
-            x, self.weight, self.bias, residual, relu=relu, seen=seen.setdefault(self, [])
+            x, self.weight, self.bias, residual, relu=relu, batch_stats=batch_stats.setdefault(self, [])
         )
 
     def normalize(self, x: Tensor) -> Tensor:
         scale = self.weight * (self.variance + 1e-5) ** -0.5
         return x * scale + (self.bias - self.mean * scale)
 
-    def follow(self, statistics: list[Array], rate: float) -> None:
+    def update_ema(self, statistics: list[Array], rate: float) -> None:
         for running, now in zip((self.mean, self.variance), statistics):
             running.data = running.data + rate * (now - running.data)
 
@@ -84,8 +88,8 @@ class Normed(Module):
         self.layer, self.relu = layer, relu
         self.norm = NORMS[norm](layer.weight.shape[0 if isinstance(layer, Linear) else -1])
 
-    def forward(self, x: Tensor, seen: Seen, residual: Tensor | None = None) -> Tensor:
-        return self.norm(self.layer(x), seen, residual, self.relu)
+    def forward(self, x: Tensor, batch_stats: BatchStats, residual: Tensor | None = None) -> Tensor:
+        return self.norm(self.layer(x), batch_stats, residual, self.relu)
 
 
 class MLP(Module):
@@ -98,10 +102,10 @@ class MLP(Module):
             layer = Linear(inputs, outputs, not normed, scaled(init, inputs))
             self.layers.append(Normed(layer, norm, relu=n < len(widths)) if normed else layer)
 
-    def forward(self, x: Tensor, seen: Seen) -> Tensor:
+    def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
         for layer in self.layers:
             if isinstance(layer, Normed):
-                x = layer(x, seen)
+                x = layer(x, batch_stats)
             else:
                 x = layer(x) if layer is self.layers[-1] else basic.relu(layer(x))
         return x

@@ -8,7 +8,7 @@ import numpy as np
 from tinyct.autograd import Tensor, basic
 from tinyct.autograd.layers import embedding
 from tinyct.backend import array_module
-from tinyct.nn.batch import Batch, owners, places
+from tinyct.nn.batch import Batch, places, sequence_ids
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
@@ -23,9 +23,9 @@ class Pairs(NamedTuple):
 
     @staticmethod
     def of(queries: Batch, keys: Batch) -> "Pairs":
-        owner = owners(queries.offsets)
+        owner = sequence_ids(queries.offsets)
         runs = np.concatenate([[0], np.cumsum(np.diff(keys.offsets)[owner])])  # a run of pairs for each query
-        i = owners(runs)
+        i = sequence_ids(runs)
         j = keys.offsets[owner][i] + places(runs)
         return Pairs(i, keys.positions[j] - queries.positions[i], keys.segments[j] != queries.segments[i])
 

@@ -12,7 +12,7 @@ import numpy as np
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
 from tinyct.backend import Array, array_module
-from tinyct.nn.batch import Batch, after, owners
+from tinyct.nn.batch import Batch, after, sequence_ids
 from tinyct.nn.block import Block, Dropouts, drop, new_norm
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Embedding, Init, Linear, normal
@@ -114,7 +114,7 @@ class Transformer(Module):
         elif segments is not None:
             x = x + segments
         x = drop(x, Noise.at(batch.keys, 0, c.dropout))
-        x = x if batch.kept is None else x * batch.kept
+        x = x if batch.embedding_mask is None else x * batch.embedding_mask
         return self.project(x) if self.project else x
 
     def layers(self) -> list[Block]:
@@ -151,5 +151,5 @@ def position_ids(batch: Batch, pad_id: int) -> np.ndarray:
     if pad_id < 0:
         return batch.positions
     pads = np.concatenate([[0], np.cumsum(batch.ids == pad_id)])
-    so_far = pads[1:] - pads[batch.offsets][owners(batch.offsets)]
+    so_far = pads[1:] - pads[batch.offsets][sequence_ids(batch.offsets)]
     return np.where(batch.ids == pad_id, pad_id, np.maximum(batch.positions - so_far, 0) + pad_id + 1)

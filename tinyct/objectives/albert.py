@@ -25,7 +25,7 @@ SHARING = "all", "attention", "feed-forward", "none"
 
 @dataclass(eq=False)
 class ALBERT(MaskedModel):
-    """Predict masked n-grams and the order of two segments, with shared layers; needs prose."""
+    """Predict masked n-grams and the order of two segments, with shared layers; needs a corpus."""
 
     share: str | None = None  # all of a block, by default
     embedding_width: int | None = None  # 128, or half the width if that is less
@@ -39,7 +39,7 @@ class ALBERT(MaskedModel):
         narrow = min(128, width // 2) if self.embedding_width is None else self.embedding_width
         shape = {"groups": 1 if share == "all" else layers, "share": share * (share not in ("all", "none"))}
         shape["embedding_width"] = check_count("embedding_width", narrow, 1)
-        return new_encoder(Tokenizer.learn(texts, vocab_size), size, length, seed, families.ALBERT, **shape)
+        return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed, families.ALBERT, **shape)
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -51,6 +51,6 @@ class ALBERT(MaskedModel):
 
     def sample(self, window: Window, rng: Random) -> Sample:
         swapped = int(rng.integers(2))
-        tokens, segments = self.frame(*window.pair(rng)[:: -1 if swapped else 1])
+        tokens, segments = self.add_special_tokens(*window.pair(rng)[:: -1 if swapped else 1])
         chosen = self.masker.spans(tokens, rng, [1, 1 / 2, 1 / 3])
         return self.masked(tokens, segments, chosen, rng, order=swapped)

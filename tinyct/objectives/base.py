@@ -76,26 +76,26 @@ class Objective(Module):
 
     layouts: ClassVar[tuple[str, ...]] = ("text", "pair")  # the rows that it takes: see io/layouts.py
     defaults: ClassVar[Defaults] = Defaults()
-    contrasts: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
+    in_batch_negatives: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
     splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
     kinds: ClassVar[tuple[str, ...]] = KINDS  # of model that it can train
-    descends: ClassVar[bool] = False  # whether its `descend` takes the place of AdamW
+    has_own_update: ClassVar[bool] = False  # whether its `descend` takes the place of AdamW
 
     def accepts(self) -> tuple[str, ...]:
         return self.layouts
 
-    def usual(self) -> Defaults:
+    def get_defaults(self) -> Defaults:
         """Its defaults, given its settings."""
         return self.defaults
 
-    def usual_lr(self, scratch: bool) -> float:
+    def default_lr(self, scratch: bool) -> float:
         """Only a trained Transformer needs a gentle rate."""
         is_trained = not scratch and self.encoder.kind == TRANSFORMER
-        return self.usual().lr if is_trained else 0.128 / self.encoder.transformer.config.width
+        return self.get_defaults().lr if is_trained else 0.128 / self.encoder.transformer.config.width
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         """What it trains from scratch."""
-        return new_encoder(Tokenizer.learn(texts, vocab_size), size, length, seed)
+        return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed)
 
     def setup(self, context: Context) -> None:
         """Called once before training: build any layers here."""

@@ -27,12 +27,12 @@ class MaskedModel(Pretraining):
         super().setup(context)
         if self.head not in HEADS:
             raise TinyctError(f"head is one of {', '.join(HEADS)}, not {self.head!r}")
-        self.heads["mlm"] = self.primed(self.encoder.head(HEADS[self.head], context.init))
+        self.heads["mlm"] = self.init_bias(self.encoder.head(HEADS[self.head], context.init))
 
 
 @dataclass(eq=False)
 class BERT(MaskedModel):
-    """Predict masked tokens, and whether one segment follows another; needs prose."""
+    """Predict masked tokens, and whether one segment follows another; needs a corpus."""
 
     whole_words: bool = False
 
@@ -47,6 +47,8 @@ class BERT(MaskedModel):
 
     def with_tokens(self, window: Window, rng: Random) -> tuple[Sample, np.ndarray]:
         (first, second), elsewhere = window.pair(rng), int(rng.integers(2))
-        tokens, segments = self.frame(first, window.elsewhere(rng).pair(rng)[1] if elsewhere else second)
+        tokens, segments = self.add_special_tokens(
+            first, window.elsewhere(rng).pair(rng)[1] if elsewhere else second
+        )
         choose = self.masker.whole_words if self.whole_words else self.masker.single_tokens
         return self.masked(tokens, segments, choose(tokens, rng), rng, next=elsewhere), tokens

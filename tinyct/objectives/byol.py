@@ -17,7 +17,7 @@ from tinyct.errors import check_count
 from tinyct.losses.pairs import dots
 from tinyct.nn.convolution import MLP
 from tinyct.nn.layers import Init
-from tinyct.objectives.framework import Framework, Shown
+from tinyct.objectives.framework import Framework, ImageItem
 from tinyct.objectives.momentum import Projected, Target, momentum_for
 
 
@@ -32,15 +32,18 @@ class BYOL(Framework):
     fixed = "extraction", "similarity", "loss_", "temperature", "head"
 
     def build(self, init: Init, examples: Sequence[Any]) -> None:
-        width, norm = self.encoder.widths[-1], self.encoder.shape.norm
+        width, norm = self.encoder.widths[-1], self.encoder.config.norm
         hidden = check_count("hidden", 2 * width if self.hidden is None else self.hidden, 1)
         self.online = Projected(self.encoder, MLP([width, hidden, self.dimensions], init, norm))
         self.predictor = MLP([self.dimensions, hidden, self.dimensions], init, norm)
         self.target = Target(self.online)
 
-    def embed(self, batch: list[Shown]) -> tuple[Tensor, ...]:
+    def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         x, N = self.views(batch, 2), len(batch)
-        predictions, targets = self.predictor(self.online(x, self.seen), self.seen), self.target(x)
+        predictions, targets = (
+            self.predictor(self.online(x, self.batch_stats), self.batch_stats),
+            self.target(x),
+        )
         return predictions[:N], predictions[N:], targets[:N], targets[N:]
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
@@ -53,4 +56,4 @@ class BYOL(Framework):
 
     def after_step(self, step: int) -> None:
         super().after_step(step)
-        self.target.follow(self.online, self.m)
+        self.target.update_ema(self.online, self.m)

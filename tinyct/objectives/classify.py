@@ -35,9 +35,9 @@ class Classify(Objective):
 
     layouts = ("labelled text", "labelled pair")
     defaults = Defaults(batch_size=32, epochs=3)
-    contrasts = False
+    in_batch_negatives = False
 
-    def usual(self) -> Defaults:
+    def get_defaults(self) -> Defaults:
         return self.defaults if self.long in KEEPING else self.defaults._replace(chunk_size=8)
 
     def setup(self, context: Context) -> None:

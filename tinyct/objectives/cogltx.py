@@ -48,7 +48,7 @@ class CogLTX(Objective):
 
     layouts = ("document",)
     defaults = Defaults(batch_size=8, max_length=512, lr=5e-5, epochs=3)
-    contrasts, kinds = False, (TRANSFORMER,)
+    in_batch_negatives, kinds = False, (TRANSFORMER,)
 
     def setup(self, context: Context) -> None:
         super().setup(context)

@@ -69,4 +69,4 @@ class ConSERT(TwoViews):
             masks.append(kept)
         keys = [view.key for view in views] if self.encoder_dropout else None
         batch = Batch.pack([view.ids for view in views], keys)
-        return batch._replace(positions=join(positions), kept=np.concatenate(masks))
+        return batch._replace(positions=join(positions), embedding_mask=np.concatenate(masks))

@@ -27,7 +27,7 @@ from tinyct.text.windows import Window
 
 @dataclass(eq=False)
 class ELECTRA(Pretraining):
-    """Spot the tokens that a small generator has replaced; needs prose."""
+    """Spot the tokens that a small generator has replaced; needs a corpus."""
 
     generator_size: float = 0.25  # its width, as a share of the model's
 
@@ -47,12 +47,12 @@ class ELECTRA(Pretraining):
         self.generator = Transformer(small, context.init)
         vars(self.generator).update(tokens=model.tokens, positions=model.positions, segments=model.segments)
         self.heads |= {
-            "mlm": self.primed(MaskedHead(small, context.init, "gelu")),
+            "mlm": self.init_bias(MaskedHead(small, context.init, "gelu")),
             "replaced": self.encoder.head("replaced", context.init),
         }
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        tokens, segments = self.frame(window.tokens)
+        tokens, segments = self.add_special_tokens(window.tokens)
         chosen = self.masker.single_tokens(tokens, rng)
         ids = np.where(chosen & (rng.random(len(tokens)) < 0.85), self.masker.mask_id, tokens["id"])
         return Sample(ids, segments, {"mlm": at(chosen, tokens["id"])}, more=rng.random(chosen.sum()))

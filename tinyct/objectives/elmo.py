@@ -27,7 +27,7 @@ from tinyct.text.windows import Window
 
 @dataclass(eq=False)
 class ELMo(Pretraining):
-    """Predict each word from those before it and from those after it, with LSTMs; needs prose."""
+    """Predict each word from those before it and from those after it, with LSTMs; needs a corpus."""
 
     rate: float = field(default=0.5, init=False)  # nothing is masked
     characters: bool = True  # or else a word's vector is looked up
@@ -44,20 +44,22 @@ class ELMo(Pretraining):
                 np.split(p.data, 4)[1][:] = 1  # the forget gate starts open
         return encoder
 
-    def usual_lr(self, scratch: bool) -> float:
+    def default_lr(self, scratch: bool) -> float:
         return (0.64 if scratch else 0.128) / self.config.width
 
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.model: Any = self.encoder.transformer
-        self.heads["forward"] = self.heads["backward"] = self.primed(self.encoder.head("words", context.init))
+        self.heads["forward"] = self.heads["backward"] = self.init_bias(
+            self.encoder.head("words", context.init)
+        )
 
     def counts(self) -> np.ndarray:
         words = (self.model.words(Batch.pack([part["id"]]))[0].ids for _, part in self.corpus.parts())
         return np.sum([np.bincount(ids, minlength=len(self.corpus.counts)) for ids in words], axis=0)
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        tokens, segments = self.frame(window.tokens)
+        tokens, segments = self.add_special_tokens(window.tokens)
         return Sample(tokens["id"], segments, {})
 
     def predict(self, batch: list[Sample]) -> Predictions:

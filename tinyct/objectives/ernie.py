@@ -14,7 +14,7 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import warn
-from tinyct.io.prose import SENTENCE
+from tinyct.io.corpus import SENTENCE
 from tinyct.nn.batch import Batch, join
 from tinyct.nn.layers import Embedding
 from tinyct.objectives.base import Context
@@ -45,7 +45,7 @@ class Knowledge(MaskedModel):
                 warn(f"no {field} spans were given, so {source} stand in{more}")
 
     def knowledge(self, window: Window, stage: str, rng: Random) -> Sample:
-        tokens, segments = self.frame(np.concatenate(window.pair(rng)))
+        tokens, segments = self.add_special_tokens(np.concatenate(window.pair(rng)))
         if stage == "token":
             return self.masked(tokens, segments, self.masker.single_tokens(tokens, rng), rng)
         return self.masked(tokens, segments, self.masker.whole_words(tokens, rng, stage), rng)
@@ -59,7 +59,7 @@ class Knowledge(MaskedModel):
 
 @dataclass(eq=False)
 class ERNIE(Knowledge):
-    """Mask tokens, then phrases, then entities, and model dialogue; needs prose."""
+    """Mask tokens, then phrases, then entities, and model dialogue; needs a corpus."""
 
     dialogues: str | None = None  # a file of them, besides any in the data
 
@@ -88,7 +88,7 @@ class ERNIE(Knowledge):
         roles = [1 + (turn["role"][0] != turns[0]["role"][0]) for turn in turns]  # who begins is the query
         if fake:
             turns[rng.integers(len(turns))] = self.turns(window.of, rng)[-1]
-        tokens, _ = self.frame(*turns)
+        tokens, _ = self.add_special_tokens(*turns)
         starts = np.flatnonzero(tokens["opens"] >= SENTENCE)
         role = np.array(roles)[np.maximum(starts.searchsorted(range(len(tokens)), "right") - 1, 0)]
         chosen = self.masker.single_tokens(tokens, rng)

@@ -45,7 +45,7 @@ def timetable(tasks: int, steps: int, schedule: str) -> np.ndarray:
 
 @dataclass(eq=False)
 class ERNIE2(Knowledge):
-    """Seven tasks on words, structure and meaning, learned one after another; needs prose."""
+    """Seven tasks on words, structure and meaning, learned one after another; needs a corpus."""
 
     schedule: str = "continual"
     relevance: str | None = None  # files of labelled pairs, besides any in the data
@@ -86,12 +86,12 @@ class ERNIE2(Knowledge):
         if self.mode in ("capital", "recurs"):
             tokens, answers = self.capital(window, rng) if self.mode == "capital" else self.recurs(window)
             tokens["name"] = answers  # so that they are framed with their tokens
-            tokens, segments = self.frame(tokens)
+            tokens, segments = self.add_special_tokens(tokens)
             targets = {self.mode: at(self.masker.is_ordinary[tokens["id"]], tokens["name"])}
         else:
             make = {"reorder": self.reorder, "distance": self.distance}.get(self.mode, self.labelled)
             *parts, label = make(window, rng)
-            tokens, segments = self.frame(*parts)
+            tokens, segments = self.add_special_tokens(*parts)
             targets = {} if label is None else self.whole(len(tokens), **{self.mode: label})
         return Sample(tokens["id"], segments, targets, more=TASKS.index(self.mode))
 

@@ -57,7 +57,7 @@ class Fusion(Module):
 
 @dataclass(eq=False)
 class ERNIEEntities(BERT):
-    """BERT, with entities' vectors fused into its upper layers; needs prose, and takes spans and vectors."""
+    """BERT, with entities' vectors fused into its upper layers; needs a corpus, takes spans and vectors."""
 
     vectors: str | None = None  # a file in word2vec's text format
 

@@ -8,7 +8,7 @@ import numpy as np
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.errors import TinyctError
 from tinyct.models.image_encoder import Features, ImageEncoder
-from tinyct.nn.convolution import MLP, Convolution, Seen
+from tinyct.nn.convolution import MLP, BatchStats, Convolution
 from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
 
@@ -30,8 +30,8 @@ class Last(Module):
     def __init__(self, encoder: ImageEncoder, new_head: NewHead, init: Init):
         self.head = new_head(encoder.widths[-1])
 
-    def forward(self, features: Features, seen: Seen, keys: np.ndarray) -> Pairs:
-        a, b = by_view(self.head(features.h, seen))
+    def forward(self, features: Features, batch_stats: BatchStats, keys: np.ndarray) -> Pairs:
+        a, b = by_view(self.head(features.h, batch_stats))
         return [(a, b), (b, a)]
 
 
@@ -45,8 +45,8 @@ class Scales(Module):
         if not self.heads[0].layers and len({*encoder.widths}) > 1:
             raise TinyctError("maps of different widths need a head, to be compared")
 
-    def forward(self, features: Features, seen: Seen, keys: np.ndarray) -> Pairs:
-        fine, coarse, whole = (by_view(head(x, seen)) for head, x in zip(self.heads, features))
+    def forward(self, features: Features, batch_stats: BatchStats, keys: np.ndarray) -> Pairs:
+        fine, coarse, whole = (by_view(head(x, batch_stats)) for head, x in zip(self.heads, features))
         (N, L, D), pairs = coarse[0].shape, []
         for own, other in (0, 1), (1, 0):
             place = layers.embedding(coarse[own].reshape(-1, D), ids=np.arange(N) * L + keys[own] % L)
@@ -61,7 +61,7 @@ class Downward(Module):
     views, tasks = 1, 1
 
     def __init__(self, encoder: ImageEncoder, new_head: NewHead, init: Init):
-        c, width = encoder.shape, encoder.widths[-1]
+        c, width = encoder.config, encoder.widths[-1]
         rows = (c.side - c.patch) // (c.patch // 2) + 1 if c.patch else 0
         if rows < 3:
             raise TinyctError(
@@ -78,8 +78,8 @@ class Downward(Module):
             z = z + basic.relu(convolution(z)[:, :-1])
         return z
 
-    def forward(self, features: Features, seen: Seen, keys: np.ndarray) -> Pairs:
-        z = self.head(features.fine, seen)  # (N, rows, columns, D)
+    def forward(self, features: Features, batch_stats: BatchStats, keys: np.ndarray) -> Pairs:
+        z = self.head(features.fine, batch_stats)  # (N, rows, columns, D)
         c, shape = self.context(z), (len(z), -1, z.shape[-1])
         return [(W(c[:, :-k]).reshape(shape), z[:, k:].reshape(shape)) for k, W in enumerate(self.predict, 2)]
 

@@ -36,7 +36,7 @@ from tinyct.vision.augment import AUGMENTATIONS, DRAWS
 SHAPING = [field.name for field in dataclasses.fields(ImageConfig)[1:]]
 
 
-class Shown(NamedTuple):
+class ImageItem(NamedTuple):
     """An image, prepared. Its views are made from its key when they are needed, on the model's device."""
 
     pixels: np.ndarray
@@ -74,8 +74,8 @@ class Framework(TwoViews):
     def accepts(self) -> tuple[str, ...]:
         return ("labelled image",) if self.contrast()[1] == "labels" else self.layouts
 
-    def usual_lr(self, scratch: bool) -> float:
-        return self.usual().lr * (0.3 if self.encoder.shape.network == "transformer" else 1)
+    def default_lr(self, scratch: bool) -> float:
+        return self.get_defaults().lr * (0.3 if self.encoder.config.network == "transformer" else 1)
 
     def new_model(
         self, texts: Iterable[Any], size: str, vocab_size: int, length: int, seed: int
@@ -95,7 +95,7 @@ class Framework(TwoViews):
 
     def setup(self, context: Context) -> None:
         assert isinstance(context.encoder, ImageEncoder)
-        self.encoder, self.tokenize, c = context.encoder, context.tokenize, context.encoder.shape
+        self.encoder, self.tokenize, c = context.encoder, context.tokenize, context.encoder.config
         for name, value in {**self.shaping(), "network": self.encoder_ or c.network}.items():
             if value != getattr(c, name):
                 raise TinyctError(f"the model's {name} is {getattr(c, name)}, and cannot become {value}")
@@ -107,7 +107,7 @@ class Framework(TwoViews):
         if not (0 <= self.head <= 8 and 1 <= self.dimensions <= 1 << 16):
             raise TinyctError("head is from 0 to 8 layers, and dimensions from 1 to 65,536")
         self.contrast()
-        self.stages, self.seen = self.augmentations(), dict[Any, list[Array]]()
+        self.stages, self.batch_stats = self.augmentations(), dict[Any, list[Array]]()
         self.build(context.init, context.examples)
 
     def build(self, init: Init, examples: Sequence[Any]) -> None:
@@ -116,11 +116,11 @@ class Framework(TwoViews):
 
     def projection(self, width: int, init: Init) -> MLP:
         widths = [width] * self.head + [self.dimensions]
-        return MLP(widths, init, self.encoder.shape.norm, norm_last=True)
+        return MLP(widths, init, self.encoder.config.norm, norm_last=True)
 
     def augmentations(self) -> list[Any]:
         """Small images get gentler crops and colours, and no blur unless the list is the user's own."""
-        small = self.encoder.shape.side <= 64
+        small = self.encoder.config.side <= 64
         area = (0.2 if small else 0.08) if self.area is None else self.area
         strength = (0.5 if small else 1.0) if self.strength is None else self.strength
         if not 0 < area <= 1 or strength < 0:
@@ -134,17 +134,17 @@ class Framework(TwoViews):
         names = names[:-1] if small and self.augment is Framework.augment else names
         return [x if callable(x) else known[x] for x in names]
 
-    def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Shown]:
-        return [Shown(pixels, key, label) for (pixels, label), key in zip(examples, keys.tolist())]
+    def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[ImageItem]:
+        return [ImageItem(pixels, key, label) for (pixels, label), key in zip(examples, keys.tolist())]
 
-    def views(self, batch: list[Shown], count: int) -> Array:
+    def views(self, batch: list[ImageItem], count: int) -> Array:
         """Planes (count * N, 3, S, S): all first views, then all second views."""
         keys = fold([item.key for item in batch], np.arange(count)[:, None]).ravel()
         pixels, device = np.stack([item.pixels for item in batch] * count), self.encoder.device
-        size = max((1 << 17) // self.encoder.shape.side**2, 1) if device == "cpu" else len(keys)
+        size = max((1 << 17) // self.encoder.config.side**2, 1) if device == "cpu" else len(keys)
 
         def part(start: int) -> Array:
-            x = self.encoder.planes(pixels[start : start + size])
+            x = self.encoder.images(pixels[start : start + size])
             for n, augment in enumerate(self.stages):
                 x = augment(x, fold(fold(keys[start : start + size, None], n), np.arange(DRAWS)) / 2**32)
             return x
@@ -152,11 +152,11 @@ class Framework(TwoViews):
         parts = backend.share_out(part, range(0, len(keys), size), device)
         return backend.array_module(parts[0]).concatenate(parts)
 
-    def embed(self, batch: list[Shown]) -> tuple[Tensor, ...]:
+    def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         """Anchors and their targets, in turns."""
-        features = self.encoder.features(self.views(batch, self.extract.views), self.seen)
+        features = self.encoder.features(self.views(batch, self.extract.views), self.batch_stats)
         keys = fold([item.key for item in batch], np.array([[2], [3]]))  # 0 and 1 made the views
-        return tuple(x for pair in self.extract(features, self.seen, keys) for x in pair)
+        return tuple(x for pair in self.extract(features, self.batch_stats, keys) for x in pair)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         (loss, sorted_by), pairs = self.contrast(), [*zip(embeddings[::2], embeddings[1::2])]
@@ -206,11 +206,11 @@ class Framework(TwoViews):
 
     def after_step(self, step: int) -> None:
         """The running statistics are the mean of the batches' at first, and then forget a tenth each step."""
-        for norm, statistics in self.seen.items():
-            norm.follow(statistics, max(0.1, 1 / step))
+        for norm, statistics in self.batch_stats.items():
+            norm.update_ema(statistics, max(0.1, 1 / step))
 
 
-def copies(batch: list[Shown]) -> np.ndarray:
+def copies(batch: list[ImageItem]) -> np.ndarray:
     """A number for each image, equal for equal images, which are not each other's negatives."""
     first: dict[bytes, int] = {}
     return np.array([first.setdefault(item.pixels.tobytes(), n) for n, item in enumerate(batch)])

@@ -41,7 +41,7 @@ def cooccurrences(corpus: Corpus, tokenizer: Tokenizer, window: int) -> tuple[np
 
 @dataclass(eq=False)
 class GloVe(WordVectors):
-    """Word vectors, fitted to how often words stand near each other; needs prose."""
+    """Word vectors, fitted to how often words stand near each other; needs a corpus."""
 
     window: int = 15
     x_max: float | None = None

@@ -14,7 +14,7 @@ import numpy as np
 
 from tinyct.autograd.layers import embedding
 from tinyct.errors import TinyctError
-from tinyct.io.prose import DOCUMENT
+from tinyct.io.corpus import DOCUMENT
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import GPT2
 from tinyct.models.formats import LAYOUTS, Formats
@@ -23,15 +23,15 @@ from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.labels import classes
 from tinyct.objectives.pretraining import Predictions, Pretraining, Sample
 from tinyct.text.corpus import Corpus
-from tinyct.text.learn import learn_bpe, learn_recipe
 from tinyct.text.masking import Random
 from tinyct.text.tokenizer import Tokenizer
+from tinyct.text.tokenizer.train import train_bpe, train_config
 from tinyct.text.windows import Window, Windows
 
 
 @dataclass(eq=False)
 class GPT(Pretraining):
-    """Predict each next token, for `tinyct generate`; needs prose, or with a task, labelled rows."""
+    """Predict each next token, for `tinyct generate`; needs a corpus, or with a task, labelled rows."""
 
     rate: float = field(default=0.5, init=False)  # nothing is masked
     task: str | None = None  # the format to fine-tune in
@@ -43,12 +43,12 @@ class GPT(Pretraining):
             raise TinyctError(f"task is one of {', '.join(LAYOUTS)}, not {self.task!r}")
         return (LAYOUTS[self.task],) if self.task else self.layouts
 
-    def usual(self) -> Defaults:
+    def get_defaults(self) -> Defaults:
         return self.defaults._replace(lr=6.25e-5, epochs=3) if self.task else self.defaults
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         # In the corpus every sentence follows a space, so a prompt must be given one too.
-        tokenizer = Tokenizer(learn_recipe(texts, vocab_size, learn_bpe, False, add_prefix_space=True))
+        tokenizer = Tokenizer(train_config(texts, vocab_size, train_bpe, False, add_prefix_space=True))
         encoder = new_encoder(tokenizer, size, length, seed, GPT2)
         encoder.origin.config.update(bos_token_id=encoder.end_id, eos_token_id=encoder.end_id)
         return encoder

@@ -18,7 +18,7 @@ from tinyct.autograd.layers import embedding
 from tinyct.errors import check_count
 from tinyct.nn.convolution import MLP
 from tinyct.nn.layers import Init
-from tinyct.objectives.framework import Framework, Shown
+from tinyct.objectives.framework import Framework, ImageItem
 from tinyct.objectives.momentum import Projected, Queue, Target, momentum_for
 
 PARTS = 4  # of a batch, each with its own statistics
@@ -26,7 +26,7 @@ PARTS = 4  # of a batch, each with its own statistics
 
 @dataclass(eq=False)
 class MoCo(Framework):
-    """A view must pick its twin out of a queue of earlier images; needs only images."""
+    """A view must pick its partner out of a queue of earlier images; needs only images."""
 
     queue_: int | None = None  # 65,536, or if that is less, half the images
     momentum: float | None = None
@@ -41,11 +41,11 @@ class MoCo(Framework):
         self.online = Projected(self.encoder, head)
         self.target = Target(self.online)
 
-    def embed(self, batch: list[Shown]) -> tuple[Tensor, ...]:
+    def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         """A batch's statistics would betray which key is a query's own, so the two get different company."""
         x, N = self.views(batch, 2), len(batch)
         parts = min(PARTS, max(N // 2, 1))
-        queries = [self.online(x[rows], self.seen) for rows in np.array_split(np.arange(N), parts)]
+        queries = [self.online(x[rows], self.batch_stats) for rows in np.array_split(np.arange(N), parts)]
         dealt = [np.arange(n, N, parts) for n in range(parts)]
         keys = concatenate(*(self.target(x[N + rows]) for rows in dealt))
         return concatenate(*queries), embedding(keys, ids=np.concatenate(dealt).argsort())
@@ -61,5 +61,5 @@ class MoCo(Framework):
 
     def after_step(self, step: int) -> None:
         super().after_step(step)
-        self.target.follow(self.online, self.m)
+        self.target.update_ema(self.online, self.m)
         self.queue.push(self.keys)

@@ -12,7 +12,7 @@ from tinyct.backend import Array, array_module
 from tinyct.errors import TinyctError, check_count
 from tinyct.losses.pairs import above_zero, dots
 from tinyct.models.image_encoder import ImageEncoder
-from tinyct.nn.convolution import Seen
+from tinyct.nn.convolution import BatchStats
 from tinyct.nn.module import Module
 
 
@@ -22,10 +22,10 @@ class Projected(Module):
     def __init__(self, encoder: ImageEncoder, *heads: Module):
         self.encoder, self.heads = encoder, heads
 
-    def forward(self, planes: Array, seen: Seen) -> Tensor:
-        x = self.encoder.features(planes, seen).h
+    def forward(self, images: Array, batch_stats: BatchStats) -> Tensor:
+        x = self.encoder.features(images, batch_stats).h
         for head in self.heads:
-            x = head(x, seen)
+            x = head(x, batch_stats)
         return x
 
 
@@ -37,11 +37,11 @@ class Target(Module):
         for parameter in self.network.parameters():
             parameter.requires_grad = False
 
-    def forward(self, planes: Array) -> Tensor:
+    def forward(self, images: Array) -> Tensor:
         with no_grad():
-            return self.network(planes, {})
+            return self.network(images, {})
 
-    def follow(self, online: Projected, momentum: float) -> None:
+    def update_ema(self, online: Projected, momentum: float) -> None:
         own = self.network.encoder.network, *self.network.heads
         for mine, theirs in zip(own, (online.encoder.network, *online.heads)):
             for x, goal in zip(mine.named_tensors().values(), theirs.named_tensors().values()):

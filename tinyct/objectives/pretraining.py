@@ -45,8 +45,8 @@ class Sample(NamedTuple):
 class OnProse(Objective):
     """Its examples are cut from a corpus. `embed` gives one row: each task's total and count of targets."""
 
-    layouts: ClassVar[tuple[str, ...]] = ("prose",)
-    contrasts = False
+    layouts: ClassVar[tuple[str, ...]] = ("corpus",)
+    in_batch_negatives = False
     marked: ClassVar[bool] = True  # whether it needs more of the corpus than ids and lines: see text/marks.py
 
     def more_data(self) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class Pretraining(OnProse):
     weights: ClassVar[dict[str, float]] = {}  # of the tasks, where it is not 1
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
-        return new_encoder(Tokenizer.learn(texts, vocab_size), size, length, seed, self.family)
+        return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed, self.family)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
         """The examples. Where a sequence has several segments, it is made of two windows."""
@@ -102,7 +102,7 @@ class Pretraining(OnProse):
         samples = (self.sample(window, np.random.default_rng(key)) for window, key in zip(examples, keys))
         return [sample._replace(key=key) for sample, key in zip(samples, keys.tolist())]
 
-    def frame(self, *parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def add_special_tokens(self, *parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The parts' tokens with [CLS] and [SEP] around them, and the segments."""
         blanks = [[-1] * len(part) for part in parts]
         ids, segments = map(np.array, self.encoder.tokenizer.join(*blanks))
@@ -115,7 +115,7 @@ class Pretraining(OnProse):
     ) -> Sample:
         """The masked language model's task, and for each of `labels` a task on the whole sequence."""
         targets = {"mlm": at(chosen, tokens["id"])} | self.whole(len(tokens), **labels)
-        return Sample(self.masker.hide(tokens["id"], chosen, rng), segments, targets)
+        return Sample(self.masker.mask_tokens(tokens["id"], chosen, rng), segments, targets)
 
     def whole(self, length: int, **labels: int) -> Targets:
         row = 0 if self.encoder.origin.family.summary == "cls" else length - 1
@@ -130,7 +130,7 @@ class Pretraining(OnProse):
         counts = np.pad(self.counts(), (0, self.config.vocab_size - len(self.corpus.counts))) + 1
         return counts / counts.sum()
 
-    def primed(self, head: LinearHead) -> LinearHead:
+    def init_bias(self, head: LinearHead) -> LinearHead:
         """A new head's bias starts at the tokens' log frequencies, which it would be slow to learn."""
         if head.bias and not head.bias.data.any():
             head.bias.data = np.log(self.unigram(), dtype=np.float32)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyct.io.prose import DOCUMENT
+from tinyct.io.corpus import DOCUMENT
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import ROBERTA
 from tinyct.objectives.bert import MaskedModel
@@ -25,7 +25,7 @@ from tinyct.text.windows import Window, Windows
 
 @dataclass(eq=False)
 class RoBERTa(MaskedModel):
-    """Predict masked tokens in long packed sequences, with byte-level BPE; needs prose."""
+    """Predict masked tokens in long packed sequences, with byte-level BPE; needs a corpus."""
 
     whole_words: bool = False
     static: bool = False  # the baseline: each sequence has only ten masks
@@ -33,7 +33,7 @@ class RoBERTa(MaskedModel):
     defaults = MaskedModel.defaults._replace(batch_size=8, max_length=512)
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
-        tokenizer = Tokenizer.learn(texts, vocab_size, kind="bpe")
+        tokenizer = Tokenizer.train(texts, vocab_size, kind="bpe")
         return new_encoder(tokenizer, size, length, seed, ROBERTA, segments=1)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Windows:
@@ -41,9 +41,9 @@ class RoBERTa(MaskedModel):
 
     def sample(self, window: Window, rng: Random) -> Sample:
         rng = np.random.default_rng([window.n, int(rng.integers(10))]) if self.static else rng
-        separator = self.frame(np.empty(0, TOKEN))[0][-1:]
+        separator = self.add_special_tokens(np.empty(0, TOKEN))[0][-1:]
         between = np.flatnonzero(window.tokens["opens"][1:] >= DOCUMENT) + 1
         separated = np.insert(window.tokens, between, separator) if len(separator) else window.tokens
-        tokens, segments = self.frame(separated)
+        tokens, segments = self.add_special_tokens(separated)
         choose = self.masker.whole_words if self.whole_words else self.masker.single_tokens
         return self.masked(tokens, segments, choose(tokens, rng), rng)

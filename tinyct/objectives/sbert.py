@@ -24,7 +24,7 @@ from tinyct.objectives.labels import classes, score_range
 
 class SBERT(Objective):
     defaults = Defaults(batch_size=16, lr=2e-5)
-    contrasts = False
+    in_batch_negatives = False
 
 
 @dataclass(eq=False)

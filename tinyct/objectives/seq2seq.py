@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyct.io.prose import SENTENCE, Pair
+from tinyct.io.corpus import SENTENCE, Pair
 from tinyct.models import families
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.nn.batch import join
@@ -31,7 +31,7 @@ SENTINEL = "<extra_id_{}>"
 class EncoderDecoder(Pretraining):
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         sentinels = map(SENTINEL.format, range(min(100, vocab_size // 8)))
-        tokenizer = Tokenizer.learn(texts, vocab_size, specials=sentinels)
+        tokenizer = Tokenizer.train(texts, vocab_size, specials=sentinels)
         encoder = new_encoder(tokenizer, size, length, seed, families.T5, tied=False)
         encoder.origin.config.update(
             decoder_start_token_id=tokenizer.pad_id, eos_token_id=tokenizer.encode("")[-1]
@@ -59,12 +59,12 @@ class EncoderDecoder(Pretraining):
 
 @dataclass(eq=False)
 class Seq2Seq(EncoderDecoder):
-    """Write out a spoiled text, or the second text of a pair, with a decoder; needs prose or pairs."""
+    """Write out a spoiled text, or the second text of a pair, with a decoder; needs a corpus or pairs."""
 
     rate: float = 0.3
     views: tuple[str, ...] = ()  # spoil tokens as `instance` does, instead
 
-    layouts = ("prose", "pair")
+    layouts = ("corpus", "pair")
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
         return corpus.pairs.get("paired") or super().cut(corpus, tokenizer, max_length)
@@ -74,7 +74,7 @@ class Seq2Seq(EncoderDecoder):
         self.change = TokenViews(self.encoder.tokenizer, self.views, self.rate)
 
     def sample(self, window: Window | Pair, rng: Random) -> Sample:
-        room = self.tokenize.max_length - self.encoder.tokenizer.overhead
+        room = self.tokenize.max_length - self.encoder.tokenizer.num_special_tokens
         if isinstance(window, Pair):
             return self.translation(*(self.tokenize.bare(text) for text in (window.first, window.second)))
         ids = window.tokens["id"]

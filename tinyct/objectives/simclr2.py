@@ -24,7 +24,7 @@ from tinyct.models.image_encoder import ImageEncoder
 from tinyct.nn.convolution import MLP
 from tinyct.nn.layers import Init
 from tinyct.objectives.base import Defaults
-from tinyct.objectives.framework import Framework, Shown, copies
+from tinyct.objectives.framework import Framework, ImageItem, copies
 from tinyct.objectives.labels import classes
 from tinyct.objectives.momentum import Projected, Queue, Target, momentum_for
 
@@ -53,7 +53,7 @@ class SimCLR2(Framework):
             raise TinyctError("task is pretrain, finetune, or distil with a teacher and an alpha from 0 to 1")
         return ("labelled image",) if self.task == "finetune" else self.layouts
 
-    def usual(self) -> Defaults:
+    def get_defaults(self) -> Defaults:
         return self.defaults._replace(batch_size=64, lr=1e-3) if self.task == "finetune" else self.defaults
 
     def augmentations(self) -> list[Any]:
@@ -69,7 +69,7 @@ class SimCLR2(Framework):
                     "SimCLR2's head has at least two layers, of which the model keeps the first"
                 )
             self.first: Any = model.first_layer(init)
-            rest = MLP([width] * (self.head - 1) + [self.dimensions], init, model.shape.norm, norm_last=True)
+            rest = MLP([width] * (self.head - 1) + [self.dimensions], init, model.config.norm, norm_last=True)
             size = min(65536, len(examples) // 10) if self.queue_ is None else self.queue_
             self.online, self.queue = Projected(model, self.first, rest), Queue(size, self.dimensions)
             self.target = Target(self.online) if size else None
@@ -84,9 +84,9 @@ class SimCLR2(Framework):
         teacher = Encoder.load(self.teacher_ or "")
         if not isinstance(teacher, ImageEncoder) or "classifier" not in teacher.heads:
             raise TinyctError(f"{self.teacher_} does not classify images: fine-tune it with task=finetune")
-        if teacher.shape.side != self.encoder.shape.side:
+        if teacher.config.side != self.encoder.config.side:
             raise TinyctError(
-                f"the teacher reads images of side {teacher.shape.side}: give the student that side"
+                f"the teacher reads images of side {teacher.config.side}: give the student that side"
             )
         for parameter in teacher.parameters():
             parameter.requires_grad = False
@@ -95,15 +95,15 @@ class SimCLR2(Framework):
         self.teacher = teacher
         return teacher.labels
 
-    def embed(self, batch: list[Shown]) -> tuple[Tensor, ...]:
+    def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         if self.task == "pretrain":
             x, N = self.views(batch, 2), len(batch)
-            z = self.online(x, self.seen)
+            z = self.online(x, self.batch_stats)
             return z[:N], z[N:], *([self.target(x[:N])] if self.target else [])
         x = self.views(batch, 1)
         with no_grad():
             taught = [self.teacher.logits(x)] if self.teacher_ else []  # by its running statistics
-        return self.encoder.logits(x, self.seen), *taught
+        return self.encoder.logits(x, self.batch_stats), *taught
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         if self.task == "pretrain":
@@ -126,7 +126,7 @@ class SimCLR2(Framework):
     def after_step(self, step: int) -> None:
         super().after_step(step)
         if self.task == "pretrain" and self.target:
-            self.target.follow(self.online, self.m)
+            self.target.update_ema(self.online, self.m)
             self.queue.push(self.keys)
 
 

@@ -23,7 +23,7 @@ class Similarity(Objective):
     margin: float = 1.0
 
     layouts = ("scored pair",)
-    contrasts = False
+    in_batch_negatives = False
 
     def setup(self, context: Context) -> None:
         super().setup(context)

@@ -14,7 +14,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast, concatenate
 from tinyct.autograd.layers import embedding
 from tinyct.models.heads import Activated, MaskedHead
-from tinyct.nn.batch import Batch, owners, places
+from tinyct.nn.batch import Batch, places, sequence_ids
 from tinyct.nn.layers import Embedding, LayerNorm
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import MaskedModel
@@ -28,7 +28,7 @@ PLACES, PLACE_WIDTH = 64, 200
 
 @dataclass(eq=False)
 class SpanBERT(MaskedModel):
-    """Predict masked spans of words, also from their two borders alone; needs prose."""
+    """Predict masked spans of words, also from their two borders alone; needs a corpus."""
 
     always_mask: bool = False  # no span is replaced or kept
 
@@ -37,17 +37,17 @@ class SpanBERT(MaskedModel):
         c, self.places = self.config, Embedding(PLACES, PLACE_WIDTH, context.init)
         self.dense = Activated(2 * c.width + PLACE_WIDTH, c.width, "gelu", context.init)
         self.norm = LayerNorm(c.width, c.eps)
-        self.heads["boundary"] = self.primed(MaskedHead(c, context.init, "gelu"))
+        self.heads["boundary"] = self.init_bias(MaskedHead(c, context.init, "gelu"))
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        tokens, segments = self.frame(window.tokens)
+        tokens, segments = self.add_special_tokens(window.tokens)
         bordered = tokens.copy()
         bordered["id"][[0, -1]] = self.masker.mask_id  # never chosen, even where the tokenizer adds no [CLS]
         chosen = self.masker.spans(bordered, rng, ODDS.tolist())
         spans = runs(chosen)  # spans that touch are one, so a border is never itself hidden
         draws = rng.random(len(spans) + 1) * (not self.always_mask)  # one for a whole span
         span_of = spans[:, 0].searchsorted(range(len(tokens)), "right")
-        ids = self.masker.hide(tokens["id"], chosen, rng, draws[span_of])
+        ids = self.masker.mask_tokens(tokens["id"], chosen, rng, draws[span_of])
         return Sample(ids, segments, {"mlm": at(chosen, tokens["id"])})
 
     def read(self, states: Tensor, packed: Batch, batch: list[Sample]) -> Predictions:
@@ -56,7 +56,7 @@ class SpanBERT(MaskedModel):
         rows, answers = gather(batch, packed.offsets)["mlm"]
         spans = runs(np.bincount(rows) > 0)
         offsets = np.append(0, np.cumsum(spans[:, 1] - spans[:, 0]))
-        borders = embedding(states, ids=spans[owners(offsets)] - [1, 0]).reshape(len(rows), -1)
+        borders = embedding(states, ids=spans[sequence_ids(offsets)] - [1, 0]).reshape(len(rows), -1)
         place = cast(self.places(np.minimum(places(offsets), PLACES - 1)), dtype=states.dtype)
         x = self.norm(self.dense(concatenate(borders, place, axis=1)))
         logits = self.heads["boundary"](x, self.encoder.transformer.tokens)

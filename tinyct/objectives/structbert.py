@@ -20,7 +20,7 @@ from tinyct.text.windows import Window
 
 @dataclass(eq=False)
 class StructBERT(MaskedModel):
-    """Predict masked tokens, shuffled trigrams, and which of two segments came first; needs prose."""
+    """Predict masked tokens, shuffled trigrams, and which of two segments came first; needs a corpus."""
 
     shuffle_rate: float = 0.05  # of the unmasked trigrams
 
@@ -34,7 +34,9 @@ class StructBERT(MaskedModel):
 
     def sample(self, window: Window, rng: Random) -> Sample:
         (a, b), relation = window.pair(rng), int(rng.integers(3))
-        tokens, segments = self.frame(*[(a, b), (b, a), (a, window.elsewhere(rng).pair(rng)[1])][relation])
+        tokens, segments = self.add_special_tokens(
+            *[(a, b), (b, a), (a, window.elsewhere(rng).pair(rng)[1])][relation]
+        )
         chosen = self.masker.single_tokens(tokens, rng)
         sample = self.masked(tokens, segments, chosen, rng, sentence=relation)
 

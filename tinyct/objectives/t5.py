@@ -22,7 +22,7 @@ from tinyct.text.windows import Window
 
 @dataclass(eq=False)
 class T5(EncoderDecoder):
-    """Write out the spans that were cut from a text, with a decoder; needs prose."""
+    """Write out the spans that were cut from a text, with a decoder; needs a corpus."""
 
     span: float = 3.0  # their mean length, in tokens
 

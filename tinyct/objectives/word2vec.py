@@ -26,7 +26,7 @@ HITS = 16  # how often one update may expect to use the commonest row; far more,
 
 @dataclass(eq=False)
 class SkipGram(WordVectors):
-    """Word vectors, by predicting each word's neighbours; needs prose."""
+    """Word vectors, by predicting each word's neighbours; needs a corpus."""
 
     negatives: int = 5
     subsample: float = 1e-3  # words more frequent than about this are thinned out; 0 keeps all
@@ -87,7 +87,7 @@ class SkipGram(WordVectors):
 
 @dataclass(eq=False)
 class CBOW(SkipGram):
-    """Word vectors, by predicting each word from the mean of its neighbours; needs prose."""
+    """Word vectors, by predicting each word from the mean of its neighbours; needs a corpus."""
 
     defaults = SkipGram.defaults._replace(lr=0.05)
 

@@ -16,14 +16,14 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import embedding
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.prose import SENTENCE
+from tinyct.io.corpus import SENTENCE
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import SIZES, VECTORS, WORDS
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining import OnProse
-from tinyct.text.learn import learn_recipe, learn_words
 from tinyct.text.marks import has_spaced_chinese
 from tinyct.text.tokenizer import Tokenizer
+from tinyct.text.tokenizer.train import train_config, train_words
 
 Items = Sequence[np.ndarray]  # arrays with a row for each item
 
@@ -33,8 +33,8 @@ def word_tokenizer(texts: Iterable[str], size: int, least: int, lowercase: bool,
     texts = iter(texts)
     first = list(itertools.islice(texts, 200))
     settings = {"strip_accents": False, "tokenize_chinese_chars": not has_spaced_chinese(".".join(first))}
-    learn = functools.partial(learn_words, least=least, spelled=spelled)
-    return Tokenizer(learn_recipe(itertools.chain(first, texts), size, learn, lowercase, (), **settings))
+    learn = functools.partial(train_words, least=least, spelled=spelled)
+    return Tokenizer(train_config(itertools.chain(first, texts), size, learn, lowercase, (), **settings))
 
 
 def known_words(tokens: np.ndarray, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +51,7 @@ class WordVectors(OnProse):
     lowercase: bool = True
 
     kinds = (VECTORS,)
-    splits, descends, marked = False, True, False
+    splits, has_own_update, marked = False, True, False
     kernel: ClassVar[str]  # the name of what may stand in for `updates`
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
@@ -64,7 +64,7 @@ class WordVectors(OnProse):
         table[list(tokenizer.special_ids)] = 0  # so an unknown word does not turn a text's vector
         return encoder
 
-    def usual_lr(self, scratch: bool) -> float:
+    def default_lr(self, scratch: bool) -> float:
         return self.defaults.lr
 
     def setup(self, context: Context) -> None:
@@ -106,7 +106,7 @@ class WordVectors(OnProse):
         return float(self.updates(items, lr) if total is None else total) / max(len(items[0]), 1)
 
     def updates(self, items: Items, lr: float) -> Any:
-        """The twin of the kernels. It returns the sum of the losses, each from just before its update."""
+        """The kernels' reference op. It returns the sum of the losses, each from before its update."""
         xp, total = backend.array_module(self.vectors.data), 0.0
         for start in range(0, len(items[0]), self.run):
             some = [x[start : start + self.run] for x in items]

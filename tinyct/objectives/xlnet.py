@@ -47,7 +47,7 @@ def two_streams(ids: np.ndarray, order: np.ndarray, memory: np.ndarray, blank: i
 
 @dataclass(eq=False)
 class XLNet(Pretraining):
-    """Predict tokens in a random order, with two streams of attention and a memory; needs prose."""
+    """Predict tokens in a random order, with two streams of attention and a memory; needs a corpus."""
 
     rate: float = 1 / 6
     memory: int | None = None  # tokens of the text before; three quarters of max_length by default
@@ -56,14 +56,14 @@ class XLNet(Pretraining):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["permuted"] = self.primed(self.encoder.head("lm", context.init))
+        self.heads["permuted"] = self.init_bias(self.encoder.head("lm", context.init))
         usual = 0 if self.config.positions else 3 * self.tokenize.max_length // 4
         self.reach = check_count("memory", usual if self.memory is None else self.memory, 0)
         if self.reach and self.config.positions:
             raise TinyctError("a memory needs relative positions, and this model has learned ones")
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        tokens, _ = self.frame(window.tokens)
+        tokens, _ = self.add_special_tokens(window.tokens)
         order = rng.permutation(np.flatnonzero(self.masker.spans(tokens, rng, [1 / n for n in range(1, 6)])))
         memory = window.around(self.reach, 0)["id"][: -len(window.tokens)]
         return two_streams(tokens["id"], order, memory, self.masker.mask_id)

@@ -1,4 +1,4 @@
-"""How well pretraining's tasks are done on unseen prose, beside a model that ignores its input."""
+"""How well pretraining's tasks are done on unseen text, beside a model that ignores its input."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from tinyct.errors import TinyctError, TinyctWarning, warn
+from tinyct.io.corpus import DOCUMENT, Line, Pair, from_items, read_corpus
 from tinyct.io.layouts import LAYOUTS
 from tinyct.io.pictures import holds_pictures
-from tinyct.io.prose import DOCUMENT, Line, Pair, from_items, read_prose
 from tinyct.io.source import Source
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
@@ -28,7 +28,7 @@ from tinyct.tasks.data import is_file, load_documents, load_examples, load_pictu
 from tinyct.tasks.held_out import evaluate_pretraining
 from tinyct.tasks.probing import probe_halves
 from tinyct.tasks.reasoning import evaluate_reasoner
-from tinyct.text.corpus import PREFIX, Corpus, Prose
+from tinyct.text.corpus import PREFIX, Corpus, CorpusLines
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.truncation import Truncation
 from tinyct.training import state
@@ -65,7 +65,7 @@ class Rows:
             rows, layout = load_examples(data, layouts, **reading), LAYOUTS.get(layouts[0])
             labelled = not layout or layout.texts < len(layout.roles)
             self.rows = [Example(row[:-1], row[-1]) if labelled else Example(row) for row in rows]
-        if not rows or (objective.contrasts and all(row == rows[0] for row in rows)):
+        if not rows or (objective.in_batch_negatives and all(row == rows[0] for row in rows)):
             raise TinyctError("training needs at least two different examples, to be each other's negatives")
         digest = hashlib.sha256()
         for row in rows:
@@ -86,13 +86,13 @@ class Text:
     def __init__(self, objective: OnProse, data: Any, reading: dict[str, Any], more: bool = True) -> None:
         paired = "pair" in objective.layouts
         if is_file(data):
-            items = read_prose(Source(data, **reading), paired)
+            items = read_corpus(Source(data, **reading), paired)
         elif not isinstance(data, Iterable) or isinstance(data, bytes | Mapping) or hasattr(data, "columns"):
             raise TinyctError(f"the data should be a path or a list of lines, not {type(data).__name__}")
         else:
             items = from_items(data)
         files = [_more(kind, path) for kind, path in objective.more_data().items() if path and more]
-        self.objective, self.prose = objective, Prose(itertools.chain(items, *files))
+        self.objective, self.prose = objective, CorpusLines(itertools.chain(items, *files))
         if not any(text.strip() for text in self.texts()):
             raise TinyctError(f"{Source(data).name if is_file(data) else 'the data'} holds no text")
         self.fingerprint, pairs = self.prose.fingerprint, self.prose.pairs
@@ -140,7 +140,7 @@ def _more(kind: str, path: str) -> Iterator[Line | Pair]:
     if kind != "dialogues":
         yield from (Pair(kind, *row) for row in load_examples(path, ("labelled pair",)))
         return
-    for item in read_prose(Source(path)):
+    for item in read_corpus(Source(path)):
         if isinstance(item, Line) and item.opens == DOCUMENT:
             raise TinyctError(
                 f'{path}: dialogues are JSON Lines, each such as {{"turns": ["Hi.", "Hello."]}}'
@@ -153,7 +153,7 @@ def load_material(objective: Objective, data: Any, reading: dict[str, Any]) -> R
         return Images(objective, data, reading)
     if is_file(data) and os.path.isfile(data) and holds_pictures(data):
         raise TinyctError(f"{data} holds images, and this objective reads text: for images, take simclr")
-    if isinstance(objective, OnProse) and "prose" in objective.accepts():
+    if isinstance(objective, OnProse) and "corpus" in objective.accepts():
         return Text(objective, data, reading)
     return Rows(objective, data, reading)
 

@@ -63,7 +63,7 @@ class Prompt:
         """Each answer's log-probabilities. To make room, examples are dropped, and the query is never cut."""
         tokenizer, end = self.encoder.tokenizer, [self.encoder.end_id]
         answers = [self.ids(" " + text) or end for text in texts]
-        room = self.longest - (tokenizer.overhead if self.decodes else max(map(len, answers)) - 1)
+        room = self.longest - (tokenizer.num_special_tokens if self.decodes else max(map(len, answers)) - 1)
         for dropped in range(len(self.solved) + 1):
             # The gap goes with the query: at the end of a text, BPE would give it another token.
             ids = self.ids(GAP + query if self.opening(dropped) else query) or end

@@ -165,7 +165,7 @@ def _identity(encoder: Encoder, samples: int | None = None) -> Any:
         np.float32, copy=False
     )
     if isinstance(encoder, ImageEncoder):
-        return hashlib.sha256(weights.data).digest(), encoder.shape
+        return hashlib.sha256(weights.data).digest(), encoder.config
     reading = encoder.tokenizer.encode("Café, 狗 and 42 dogs"), encoder.max_seq_length, dict(encoder.prompts)
     return (
         hashlib.sha256(weights.data).digest(),

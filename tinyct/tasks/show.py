@@ -22,7 +22,7 @@ from tinyct.nn.layers import normal
 from tinyct.objectives.base import Context, Item
 from tinyct.objectives.cogltx import Lesson
 from tinyct.objectives.ernie2 import ORDERS
-from tinyct.objectives.framework import Framework, Shown
+from tinyct.objectives.framework import Framework, ImageItem
 from tinyct.objectives.pretraining import Sample, pack
 from tinyct.objectives.word_vectors import WordVectors
 from tinyct.tasks.material import load_material
@@ -70,7 +70,9 @@ def show(
             key = fold(fold(check_count("seed", seed, 0) % 2**32, n), np.arange(1))
             (item,) = objective.prepare([given[1][0]], key)
             lines += [("task", mode)] * bool(mode)
-            lines += DESCRIBE.get(type(item), of_words if objective.descends else of_format)(objective, item)
+            lines += DESCRIBE.get(type(item), of_words if objective.has_own_update else of_format)(
+                objective, item
+            )
     return lines
 
 
@@ -82,9 +84,9 @@ def data_around(objective: Any, texts: Sequence[str]) -> list[Any]:
             warn(f"{texts[0][:40]!r} is no picture's path, so a grey square stands in")
         first = pictures_of(texts[0])[0] if os.path.exists(texts[0]) else np.full((32, 32, 3), 128, np.uint8)
         return [(first, "its label"), (first, "another label")]
-    if "prose" in layouts and n == 2 and "pair" in layouts:
+    if "corpus" in layouts and n == 2 and "pair" in layouts:
         return [tuple(texts)]
-    if "prose" in layouts:
+    if "corpus" in layouts:
         return [*texts, "", ELSEWHERE] if getattr(objective, "parts", 1) > 1 else [*texts]
     sizes = {"choice": [max(n, 3)], "document": [1, 2]}.get(layouts[0]) or [LAYOUTS[x].texts for x in layouts]
     if n > max(sizes):
@@ -107,7 +109,7 @@ def of_views(objective: Any, item: Item) -> Lines:
         batch: Any = objective.augment([*item.views])
         for n, rows in enumerate(np.split(np.arange(len(batch.ids)), batch.offsets[1:-1]), 1):
             yield f"positions {n}", " ".join(map(str, batch.positions[rows]))
-            yield f"zeroed {n}", f"{1 - batch.kept[rows].mean():.0%} of the embeddings' values"
+            yield f"zeroed {n}", f"{1 - batch.embedding_mask[rows].mean():.0%} of the embeddings' values"
     elif len({view.source for view in item.views}) < len(item.views):
         yield "dropout", "a different mask for each input"
     if isinstance(objective, objectives.Clustering):
@@ -115,8 +117,10 @@ def of_views(objective: Any, item: Item) -> Lines:
     elif item.label is not None:
         yield "predict", "the score of the pair" if "scored pair" in objective.layouts else "its label"
     else:
-        rivals = ["input 3"] * (len({view.source for view in item.views}) == 3 or not objective.contrasts)
-        rivals += ["the batch's other texts"] * objective.contrasts
+        rivals = ["input 3"] * (
+            len({view.source for view in item.views}) == 3 or not objective.in_batch_negatives
+        )
+        rivals += ["the batch's other texts"] * objective.in_batch_negatives
         yield "predict", f"input 2 is nearer to input 1 than {' and '.join(rivals)}"
 
 
@@ -185,8 +189,8 @@ def of_lesson(objective: Any, lesson: Lesson) -> Lines:
     yield "predict", "its label"
 
 
-def of_image(objective: Any, item: Shown) -> Lines:
-    shape, stages = objective.encoder.shape, [getattr(x, "func", x).__name__ for x in objective.stages]
+def of_image(objective: Any, item: ImageItem) -> Lines:
+    shape, stages = objective.encoder.config, [getattr(x, "func", x).__name__ for x in objective.stages]
     patches = f", in patches of {shape.patch}" * bool(shape.patch)
     yield "input", f"views of {shape.side} x {shape.side}{patches}, by {', '.join(stages) or 'no change'}"
     yield "encoder", f"{shape.network}, depth {shape.depth}, width {shape.width}"
@@ -197,4 +201,4 @@ def of_image(objective: Any, item: Shown) -> Lines:
 
 
 MARKS = {START: "<start>", DELIMITER: "<$>", END: "<end>"}
-DESCRIBE: dict[type, Any] = {Item: of_views, Sample: of_sample, Lesson: of_lesson, Shown: of_image}
+DESCRIBE: dict[type, Any] = {Item: of_views, Sample: of_sample, Lesson: of_lesson, ImageItem: of_image}

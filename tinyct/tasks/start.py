@@ -41,7 +41,7 @@ class Shared:
         """The usual learning rate; and the weight decay."""
         _, lr, decay = OPTIMIZERS[self.optimizer]
         if self.optimizer == "adamw":
-            lr, decay = objective.usual_lr(scratch), objective.usual().weight_decay
+            lr, decay = objective.default_lr(scratch), objective.get_defaults().weight_decay
         else:
             lr *= batch_size / 256
         return lr, decay if self.weight_decay is None else self.weight_decay
@@ -57,7 +57,7 @@ def configure(objective: Any, settings: Mapping[str, Any]) -> tuple[Objective, S
         if name not in known:
             raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {', '.join(known)}")
     own, shared = by_name.take(kind, settings), Shared(**by_name.take(Shared, settings))
-    lacks = {"weight_decay", "max_grad_norm", "dropout", "optimizer"} if kind.descends else set()
+    lacks = {"weight_decay", "max_grad_norm", "dropout", "optimizer"} if kind.has_own_update else set()
     if unused := sorted(settings.keys() & ({"dropout", "vocab_size"} if IMAGES in kind.kinds else lacks)):
         raise TinyctError(f"{kind.__name__} has no {unused[0]}")
     if not isinstance(objective, Objective):
@@ -76,7 +76,7 @@ def choose_length(encoder: Encoder, given: int | None, usual: int) -> int:
     if isinstance(encoder, ImageEncoder):
         if given is not None:
             raise TinyctError("max_length counts tokens: for images, set side")
-        return encoder.shape.side
+        return encoder.config.side
     length, longest = given or min(encoder.max_seq_length, usual), encoder.transformer.config.longest
     if length > longest:
         raise TinyctError(f"max_length {length} is more than the model's {longest} positions")
@@ -85,7 +85,7 @@ def choose_length(encoder: Encoder, given: int | None, usual: int) -> int:
 
 def describe(encoder: Encoder) -> dict[str, Any]:
     """What a resumed run must find unchanged in its model."""
-    config = encoder.shape if isinstance(encoder, ImageEncoder) else encoder.transformer.config
+    config = encoder.config if isinstance(encoder, ImageEncoder) else encoder.transformer.config
     facts = {f"the model's {name}": value for name, value in dataclasses.asdict(config).items()}
     return facts if encoder.kind == IMAGES else facts | {"pooling": encoder.pooling.modes}
 

@@ -22,7 +22,7 @@ from tinyct.tasks.rollback import restored_on_error
 from tinyct.tasks.start import adapt, check_kind, choose_length, configure, describe, drop_unused_heads
 from tinyct.training.ranks import joined
 from tinyct.training.run import Record, Run, find_state
-from tinyct.training.trainer import Plan, Trainer
+from tinyct.training.trainer import TrainConfig, Trainer
 
 READING = "column", "header", "delimiter", "encoding", "format"
 FilePath = str | os.PathLike[str]
@@ -71,7 +71,7 @@ def train(
         if not isinstance(set or {}, Mapping):
             raise TinyctError("set takes a dict of settings, such as {'temperature': 0.1}")
         objective, shared = configure(objective, {**(set or {}), **settings})
-        usual, scratch = objective.usual(), model is None
+        usual, scratch = objective.get_defaults(), model is None
         if not scratch and (size is not None or shared.vocab_size is not None):
             raise TinyctError(
                 "size and vocab_size describe a new model, so they cannot go with a model to start from"
@@ -84,7 +84,7 @@ def train(
             raise TinyctError("give steps or epochs, not both")
         if ranks.size > 1 and isinstance(data, str) and data == "-":
             raise TinyctError("standard input reaches only one of the processes: give a file")
-        batch_size = _count("batch_size", batch_size, 1 + objective.contrasts, usual.batch_size)
+        batch_size = _count("batch_size", batch_size, 1 + objective.in_batch_negatives, usual.batch_size)
         steps, epochs = _count("steps", steps, 0), _count("epochs", epochs, 0, usual.epochs)
         chunk_size, max_length = _count("chunk_size", chunk_size, 1), _count("max_length", max_length, 3)
         save_every = _count("save_every", save_every, 1, usual.save_every)
@@ -122,7 +122,7 @@ def train(
             objective.setup(Context(encoder, tokenize, normal(seed + 2**32), examples, corpus))
             drop_unused_heads(objective)
             usual_lr, weight_decay = shared.rates(objective, scratch, batch_size)
-            plan = Plan(
+            plan = TrainConfig(
                 epochs * math.ceil(len(examples) / batch_size) if steps is None else steps,
                 batch_size,
                 usual_lr if lr is None else lr,
@@ -143,7 +143,7 @@ def train(
                 **_plain(by_name.values(objective)),
             }
             trainer = Trainer(objective.to(encoder.device), examples, plan, chunk_size, ranks)
-            trainer.watch_geometry = plot is not None and objective.contrasts
+            trainer.watch_geometry = plot is not None and objective.in_batch_negatives
             run = Run(trainer, identity, folder, save_every, evaluate, callback)
             run.start(saved)
             setting_up.close()

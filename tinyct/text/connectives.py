@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tinyct.io.prose import SENTENCE
+from tinyct.io.corpus import SENTENCE
 from tinyct.text.corpus import Corpus
 from tinyct.text.marks import PUNCTUATION
 from tinyct.text.tokenizer import Tokenizer

@@ -13,7 +13,7 @@ import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.io.atomic import write_file
-from tinyct.io.prose import DOCUMENT, SENTENCE, Line, Pair
+from tinyct.io.corpus import DOCUMENT, SENTENCE, Line, Pair
 from tinyct.text.collocations import PART, join_characters, join_words
 from tinyct.text.marks import TOKEN, mark, unmarked
 from tinyct.text.tokenizer import Tokenizer
@@ -22,7 +22,7 @@ PREFIX = ".corpus-"
 BLOCK = 1 << 16  # characters tokenised at a time
 
 
-class Prose:
+class CorpusLines:
     """The lines, set aside in a temporary file: a pipe can be read only once, and they are needed twice."""
 
     def __init__(self, items: Iterable[Line | Pair]) -> None:
@@ -67,20 +67,20 @@ class Prose:
 class Corpus:
     """`tokens` is a read-only array of marks.TOKEN. If `path` exists, it is used as it is."""
 
-    def __init__(self, prose: Prose, tokenizer: Tokenizer, path: Path, marked: bool = True) -> None:
-        self.pairs, self.has_phrases, self.has_entities = prose.pairs, prose.has_phrases, prose.has_entities
+    def __init__(self, lines: CorpusLines, tokenizer: Tokenizer, path: Path, marked: bool = True) -> None:
+        self.pairs, self.has_phrases, self.has_entities = lines.pairs, lines.has_phrases, lines.has_entities
         if not path.exists():
-            read = functools.partial(mark, find_entities=not prose.has_entities) if marked else unmarked
+            read = functools.partial(mark, find_entities=not lines.has_entities) if marked else unmarked
             with write_file(path) as file:
-                for lines in _blocks(prose):
-                    file.write(read(lines, tokenizer).tobytes())
+                for block in _blocks(lines):
+                    file.write(read(block, tokenizer).tobytes())
                 if not file.tell():
                     raise TinyctError("the data holds no text")
                 file.flush()
                 mapped = np.memmap(file.name, TOKEN, "r+")
                 if marked:
                     join_characters(mapped)
-                if marked and not prose.has_phrases:
+                if marked and not lines.has_phrases:
                     join_words(mapped)
                 mapped.flush()
                 del mapped
@@ -90,10 +90,10 @@ class Corpus:
             self.counts += np.bincount(part["id"], minlength=len(self.counts))
 
     @staticmethod
-    def name(prose: Prose, tokenizer: Tokenizer, marked: bool = True) -> str:
+    def name(lines: CorpusLines, tokenizer: Tokenizer, marked: bool = True) -> str:
         """It changes with the text, with the tokenizer and with the layout of a token."""
-        sample = [tokenizer.encode(line.text, 256) for line in itertools.islice(prose, 1000)]
-        facts = f"{TOKEN} {prose.fingerprint} {tokenizer.vocab_size} {sample} {marked}"
+        sample = [tokenizer.encode(line.text, 256) for line in itertools.islice(lines, 1000)]
+        facts = f"{TOKEN} {lines.fingerprint} {tokenizer.vocab_size} {sample} {marked}"
         return PREFIX + hashlib.sha256(facts.encode()).hexdigest()[:16]
 
     def parts(self) -> Iterator[tuple[int, np.ndarray]]:

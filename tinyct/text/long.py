@@ -32,7 +32,9 @@ class Shortening:
         before, whole = tokenize.cut, tokenize.joined([prompt + check_text(texts[0]), *texts[1:]])
         if self.method == "head" or tokenize.cut == before:
             return [whole]
-        room = tokenize.max_length - (tokenizer.pair_overhead if texts[1:] else tokenizer.overhead)
+        room = tokenize.max_length - (
+            tokenizer.num_pair_special_tokens if texts[1:] else tokenizer.num_special_tokens
+        )
         longer = int(len(texts[-1]) > len(texts[0]))
         other = tokenizer.bare(texts[1 - longer] if texts[1:] else prompt.rstrip(), room // 2 + 1)
         parts = self.parts(texts[longer], room - len(other[: room // 2]), other if texts[1:] else None)

@@ -1,4 +1,4 @@
-"""Tokenise lines of prose, and mark on each token what the masking rules need to know of its text."""
+"""Tokenise a corpus's lines, and mark on each token what the masking rules need to know of its text."""
 
 import hashlib
 import itertools
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tinyct.io.prose import SENTENCE, Line
+from tinyct.io.corpus import SENTENCE, Line
 from tinyct.text.tokenizer import Tokenizer
 
 TOKEN = np.dtype(

@@ -61,7 +61,7 @@ class Masker:
                 chosen[start:stop], left, end = True, left - (stop - start), stop
         return chosen
 
-    def hide(
+    def mask_tokens(
         self, ids: np.ndarray, chosen: np.ndarray, rng: Random, draws: np.ndarray | None = None
     ) -> np.ndarray:
         """Of the chosen, 80% become [MASK], 10% any token and 10% stay. `draws` (L,) decide which."""

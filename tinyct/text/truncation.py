@@ -26,7 +26,7 @@ class Truncation:
 
     def bare(self, text: str, room: int | None = None) -> list[int]:
         """Without the tokens around a text; at most `room` ids, if that is given."""
-        room = self.max_length - self.tokenizer.overhead if room is None else room
+        room = self.max_length - self.tokenizer.num_special_tokens if room is None else room
         ids = self.tokenizer.bare(text, room + 1)
         self.seen += 1
         self.cut += len(ids) > room

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.io.prose import DIALOGUE, DOCUMENT, SENTENCE
+from tinyct.io.corpus import DIALOGUE, DOCUMENT, SENTENCE
 from tinyct.text.corpus import Corpus
 from tinyct.text.marks import WORD
 

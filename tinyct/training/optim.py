@@ -95,7 +95,7 @@ def adamw(
     step: int,
     max_norm: float,
 ) -> Array:
-    """One step, in place, on each (weight, gradient, mean, square, decay). The twin of the kernels."""
+    """One step, in place, on each (weight, gradient, mean, square, decay). The kernels' reference op."""
     xp = array_module(parameters[0][0])
     norm = xp.sqrt(sum((gradient * gradient).sum() for _, gradient, *_ in parameters))
     if not xp.isfinite(norm):

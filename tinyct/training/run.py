@@ -67,7 +67,7 @@ class Run:
                     f"ranks {ranks.rank} and {rank} differ in {differing[0]}: all must see the same files"
                 )
         if not saved:
-            trainer.rehearse()  # a setting that cannot work shows before `out` is touched
+            trainer.check_next_loss()  # a setting that cannot work shows before `out` is touched
             self.history = [{"step": 0, **self.evaluate()}] if self.evaluate else []
         self.out = None if ranks.rank else self.out  # the first rank writes for all
         if self.out:  # lines after the last checkpoint are about to be written again
@@ -93,7 +93,7 @@ class Run:
         record = trainer.step()
         due = trainer.done % self.save_every == 0 or trainer.done == trainer.plan.steps
         if due:
-            trainer.rehearse()  # an update can ruin the weights, and only the next loss shows it
+            trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
             record |= self.evaluate() if self.evaluate else {}
         self.shown |= {
             key: f"{record[key]:.4g}" for key in ("loss", "spearman", "accuracy", "linear") if key in record
@@ -106,7 +106,7 @@ class Run:
             stop = error
         stopping = trainer.ranks.gather(bool(stop or signals))
         if any(stopping) and not due:
-            trainer.rehearse()
+            trainer.check_next_loss()
         if any(stopping) or due:
             self.save()
         trainer.ranks.stopped_together = any(stopping)

@@ -13,15 +13,15 @@ from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError
 from tinyct.losses import alignment, uniformity
 from tinyct.objectives.base import Objective
+from tinyct.training.grad_cache import GradCache
 from tinyct.training.optim import OPTIMIZERS, Optimizer, linear_schedule
 from tinyct.training.ranks import Ranks
-from tinyct.training.split import SplitBatch
 
 CHUNK_SIZE = {"cpu": 64, "cuda": 512}  # examples embedded at a time, unless the user says
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainConfig:
     steps: int
     batch_size: int
     lr: float
@@ -43,7 +43,7 @@ class Trainer:
         self,
         objective: Objective,
         examples: Sequence[Any],
-        plan: Plan,
+        plan: TrainConfig,
         chunk_size: int | None = None,
         ranks: Ranks | None = None,
     ) -> None:
@@ -52,12 +52,12 @@ class Trainer:
         if is_split and not objective.splits:
             name = type(objective).__name__
             raise TinyctError(f"{name} cannot split a batch into chunks or over processes")
-        usual = objective.usual().chunk_size or CHUNK_SIZE[objective.encoder.device]
+        usual = objective.get_defaults().chunk_size or CHUNK_SIZE[objective.encoder.device]
         self.chunk_size = min(chunk_size or usual, plan.batch_size) if objective.splits else plan.batch_size
         self.ranks.copy_first(objective.named_tensors().values())
         parameters = objective.parameters()
         self.optimizer: Optimizer | None = None
-        if not objective.descends:
+        if not objective.has_own_update:
             self.optimizer = OPTIMIZERS[plan.optimizer][0](
                 parameters,
                 plan.lr,
@@ -111,9 +111,9 @@ class Trainer:
         self.objective.at_step(self.done, self.plan.steps)
         return self.objective.prepare(examples, keys)
 
-    def forward(self) -> SplitBatch:
+    def forward(self) -> GradCache:
         """That batch, as far as its loss."""
-        return SplitBatch(self.objective, self.prepare(), self.chunk_size, self.ranks)
+        return GradCache(self.objective, self.prepare(), self.chunk_size, self.ranks)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -131,7 +131,7 @@ class Trainer:
         start = self.done % self.steps_per_epoch * self.plan.batch_size
         return self.order()[start : start + self.plan.batch_size]
 
-    def rehearse(self) -> None:
+    def check_next_loss(self) -> None:
         """Raise if the next step's loss would fail or not be finite. Changes nothing."""
         counts = vars(self.objective.tokenize) if self.objective.tokenize else {}  # of texts that were cut
         before = dict(counts)

@@ -1,6 +1,6 @@
 """Augmentations of a whole batch, as SimCLR defines them (Chen et al. 2020, appendix A).
 
-Each takes planes x (N, 3, S, S), from 0 to 1, and u (N, DRAWS): every image's own uniform numbers, on the
+Each takes images x (N, 3, S, S), from 0 to 1, and u (N, DRAWS): every image's own uniform numbers, on the
 host. So an image's fate depends on its key alone, whatever batch or device it is in.
 """
 
@@ -120,7 +120,7 @@ def sobel(x: Array, u: np.ndarray) -> Array:
 
 
 def _each(x: Array, values: np.ndarray) -> Array:
-    """A number for each image, to broadcast against planes."""
+    """A number for each image, to broadcast against images."""
     return array_module(x).asarray(values, dtype=x.dtype).reshape(-1, 1, 1, 1)
 
 

@@ -1,4 +1,4 @@
-"""Scaling and cutting images. Pixels are uint8 (N, H, W, 3); planes are (N, 3, H, W), from 0 to 1."""
+"""Scaling and cutting images. Pixels are uint8 (N, H, W, 3); images are (N, 3, H, W), from 0 to 1."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from tinyct.backend import Array, array_module
 from tinyct.io.pictures import Picture
 
 
-def as_planes(pixels: Array) -> Array:
+def as_images(pixels: Array) -> Array:
     return pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
 
 
@@ -25,9 +25,9 @@ def resampling(start: Array, length: Array, old: int, new: int) -> Array:
     return weights / weights.sum(axis=2, keepdims=True)
 
 
-def filtered(planes: Array, down: Array, across: Array) -> Array:
+def filtered(images: Array, down: Array, across: Array) -> Array:
     """Apply to each image a matrix along its columns, and one along its rows."""
-    return down[:, None] @ planes @ array_module(planes).ascontiguousarray(across.swapaxes(1, 2))[:, None]
+    return down[:, None] @ images @ array_module(images).ascontiguousarray(across.swapaxes(1, 2))[:, None]
 
 
 def squares(pictures: Sequence[Picture], side: int) -> np.ndarray:
@@ -39,7 +39,7 @@ def squares(pictures: Sequence[Picture], side: int) -> np.ndarray:
         x = x[(H - size) // 2 :, (W - size) // 2 :][:size, :size]
         if size != side:
             matrix = resampling(np.zeros(1), np.full(1, size), size, side)
-            x = np.rint(255 * filtered(as_planes(x[None]), matrix, matrix)[0]).transpose(1, 2, 0)
+            x = np.rint(255 * filtered(as_images(x[None]), matrix, matrix)[0]).transpose(1, 2, 0)
         pixels[n] = x
     return pixels
 

@@ -68,7 +68,7 @@ def batch_norm(
     *,
     eps: float = 1e-5,
     relu: bool = False,
-    seen: list[np.ndarray] | None = None,
+    batch_stats: list[np.ndarray] | None = None,
 ) -> Any:
     if not jit.serves(x, weight, bias, residual):
         return None
@@ -94,8 +94,8 @@ def batch_norm(
     centre = rows.reshape(T, C)[:: T // BLOCK + 1].mean(axis=0)  # near the mean, so that nothing cancels
     gap, square = add_up(_moments, [rows], *repeated(centre)) / T
     mean, variance = centre + gap, np.maximum(square - gap * gap, 0)
-    if seen is not None:
-        seen[:] = mean.astype(F), (variance * (T / max(T - 1, 1))).astype(F)
+    if batch_stats is not None:
+        batch_stats[:] = mean.astype(F), (variance * (T / max(T - 1, 1))).astype(F)
     inverse, y = (variance + eps) ** -0.5, empty(rows.shape)
     mean, scale, shift = repeated(mean, weight * inverse, bias)
     pool.run(lambda p: _forward(rows[p], added[p], mean, scale, shift, floor, y[p]), parts)

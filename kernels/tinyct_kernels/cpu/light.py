@@ -1,6 +1,6 @@
 """The forward kernels of a light job, such as one sentence. They need no Numba, and save no gradient.
 
-With so few rows, a twin's time goes in its many calls to NumPy. Each of these is a single call.
+With so few rows, a reference op's time goes in its many calls to NumPy. Each of these is a single call.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from tinyct_kernels.cpu import native as n
 from tinyct_kernels.cpu.native import LANES, Count, Floats, Scalar, Value, loop, native, serves
 from tinyct_kernels.cpu.thin import thin
 
-MOST_KEYS = 48  # with more, the twin's matrix products are faster
+MOST_KEYS = 48  # with more, the reference op's matrix products are faster
 # GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7: backend.ERF, rescaled.
 FIT = (
     1.59576988,

@@ -1,7 +1,7 @@
 """A step of word2vec or of GloVe: loss, gradient and update, on the rows that are used and no others.
 
-The twin is `WordVectors.updates`. As there, all the gradients of a run of items are taken before any row
-moves. It is one thread's work, since each run starts from the last one's rows.
+The reference op is `WordVectors.updates`. As there, all the gradients of a run of items are taken before
+any row moves. It is one thread's work, since each run starts from the last one's rows.
 """
 
 from typing import Annotated, Any

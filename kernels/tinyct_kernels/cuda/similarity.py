@@ -43,7 +43,7 @@ def similarity_logsumexp(
     if not (products and a.dtype == b.dtype and a.size and b.size and tile.can_scale(scale)):
         return None
     chunks = blocks(given, CHUNK)
-    # Scores are recomputed for each chunk. In float32, many wide rows are faster by the twin's cuBLAS.
+    # Scores are recomputed for each chunk. In float32, many wide rows are faster by cuBLAS.
     if (products == "fma" and chunks > 4 and len(a) * len(b) >= 1 << 20) or not tile.fit_int32(*groups):
         return None
 

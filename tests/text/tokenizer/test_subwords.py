@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError
 from tinyct.io.section import Section
-from tinyct.text.bpe import BPE
-from tinyct.text.normalize import Normalizer
 from tinyct.text.tokenizer import Tokenizer
-from tinyct.text.unigram import Unigram
+from tinyct.text.tokenizer.bpe import BPE
+from tinyct.text.tokenizer.normalize import Normalizer
+from tinyct.text.tokenizer.unigram import Unigram
 
 CORPUS = ["The cat sat, the cats sat.", "It's the café 中文"] * 2
 SCORES = {"<pad>": 0, "<unk>": 0, "[CLS]": 0, "[SEP]": 0, "[MASK]": 0, "▁": -2, "▁cat": -3, "▁cats": -9}
@@ -45,7 +45,7 @@ def unigram(folder, name="AlbertTokenizer", steps=None, **config):
 
 @pytest.fixture(scope="module")
 def kinds(tmp_path_factory):
-    learned = {kind: Tokenizer.learn(iter(CORPUS), 400, kind=kind) for kind in ("wordpiece", "bpe")}
+    learned = {kind: Tokenizer.train(iter(CORPUS), 400, kind=kind) for kind in ("wordpiece", "bpe")}
     return learned | {"unigram": unigram(tmp_path_factory.mktemp("unigram"))}
 
 
@@ -61,11 +61,17 @@ def spelled(tokenizer, text):
 def test_a_learned_bpe_is_like_robertas(kinds):
     bpe = kinds["bpe"]
     assert bpe.tokens(range(5)) == ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-    assert (bpe.pad_id, bpe.unk_id, bpe.mask_id, bpe.overhead, bpe.pair_overhead) == (1, 3, 4, 2, 4)
+    assert (bpe.pad_id, bpe.unk_id, bpe.mask_id, bpe.num_special_tokens, bpe.num_pair_special_tokens) == (
+        1,
+        3,
+        4,
+        2,
+        4,
+    )
     assert spelled(bpe, "The cats <mask> the\n  café's") == "<s> The Ġcats <mask> Ġthe Ċ Ġ ĠcafÃ© 's </s>"
     assert bpe.decode(bpe.encode("a\ud800b")) == "<s>ab</s>"
-    assert Tokenizer.learn(CORPUS, 265, kind="bpe").vocab_size == 265
-    assert spelled(Tokenizer.learn(CORPUS, kind="bpe", lowercase=True), "CAT") == "<s> c at </s>"
+    assert Tokenizer.train(CORPUS, 265, kind="bpe").vocab_size == 265
+    assert spelled(Tokenizer.train(CORPUS, kind="bpe", lowercase=True), "CAT") == "<s> c at </s>"
 
 
 @given(text=st.text())
@@ -165,7 +171,7 @@ def test_join(kinds):
 )
 def test_the_longer_of_a_pair_is_cut_first(each, lengths, kept):
     ids, segments = each.join(*(each.locate(" cat")[0] * count for count in kept))
-    found = each.cut_pair(*(" cat" * count for count in lengths), each.pair_overhead + 5)
+    found = each.cut_pair(*(" cat" * count for count in lengths), each.num_pair_special_tokens + 5)
     assert found == (ids, segments, lengths != kept)
 
 
@@ -187,7 +193,7 @@ def test_locate_stays_in_order_and_in_the_text(each, text):
 
 @pytest.mark.parametrize("kind", ["wordpiece", "bpe"])
 def test_further_special_tokens(kind):
-    tokenizer = Tokenizer.learn(CORPUS, 270, kind=kind, specials=["<extra_id_0>"])
+    tokenizer = Tokenizer.train(CORPUS, 270, kind=kind, specials=["<extra_id_0>"])
     assert tokenizer.id_of("<extra_id_0>") == 5 in tokenizer.special_ids and tokenizer.id_of("<none>") is None
     assert tokenizer.encode("<extra_id_0>")[1:-1] == [5] and tokenizer.vocab_size <= 270
 
@@ -279,4 +285,4 @@ def test_what_is_not_supported_is_named(tmp_path, steps, message):
 )
 def test_mistakes_in_learning(settings, message):
     with pytest.raises(TinyctError, match=message):
-        Tokenizer.learn(CORPUS, **settings)
+        Tokenizer.train(CORPUS, **settings)

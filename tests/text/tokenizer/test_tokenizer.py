@@ -16,11 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError
-from tinyct.text import model
-from tinyct.text.learn import merges
-from tinyct.text.rewrite import BertNormalizer
-from tinyct.text.split import split_words
-from tinyct.text.tokenizer import Tokenizer
+from tinyct.text.tokenizer import Tokenizer, model
+from tinyct.text.tokenizer.pre_tokenizer import split_words
+from tinyct.text.tokenizer.rewrite import BertNormalizer
+from tinyct.text.tokenizer.train import merges
 
 PIECES = """[PAD] [UNK] [CLS] [SEP] [MASK] a b ##a ##b ab cat ##s sun flower skoda osaka creme crème Crème
 un ##afford ##able 中 文 ##文 . , [ ] mask οδοσ""".split()  # noqa: SIM905
@@ -116,7 +115,7 @@ def test_marks_are_sorted_but_not_across_a_fence():
 
 def test_attributes(uncased, tmp_path):
     assert (uncased.pad_id, uncased.unk_id, uncased.mask_id) == (0, 1, 4)
-    assert (uncased.vocab_size, uncased.overhead, uncased.special_ids) == (N, 2, {0, 1, 2, 3, 4})
+    assert (uncased.vocab_size, uncased.num_special_tokens, uncased.special_ids) == (N, 2, {0, 1, 2, 3, 4})
     assert load(tmp_path, mask_token=None).mask_id is None
     limits = [load(tmp_path, model_max_length=limit).model_max_length for limit in (512, int(1e30), None)]
     assert limits == [512, None, None]
@@ -187,10 +186,10 @@ def test_a_long_line_of_few_tokens_is_read_to_its_end(uncased):
         (lambda t: t.decode([-1]), "id -1"),
         (lambda t: t.tokens([N]), f"id {N}"),
         (lambda t: t.tokens([[1]]), "flat"),
-        (lambda t: t.learn("one text"), "list of texts"),
-        (lambda t: t.learn(["cat", 3]), "not int"),
-        (lambda t: t.learn([" ", ""]), "no words"),
-        (lambda t: t.learn(["cat"], 5), "vocab_size"),
+        (lambda t: t.train("one text"), "list of texts"),
+        (lambda t: t.train(["cat", 3]), "not int"),
+        (lambda t: t.train([" ", ""]), "no words"),
+        (lambda t: t.train(["cat"], 5), "vocab_size"),
     ],
 )
 def test_mistaken_calls(uncased, call, message):
@@ -205,7 +204,7 @@ def test_threads_share_a_bounded_cache(tmp_path, uncased, monkeypatch):
     tokenizer = load(tmp_path)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(tokenizer.encode, texts)) == expected
-    assert len(tokenizer._recipe.model.cache) <= 16 + 4
+    assert len(tokenizer._config.model.cache) <= 16 + 4
 
 
 def test_copies(uncased):
@@ -258,7 +257,7 @@ def test_a_generic_class_follows_tokenizer_json(saved, tmp_path):
     Tokenizer.load(saved).save(tmp_path / "again")
     tokenizer = Tokenizer.load(tmp_path / "again")
     assert tokenizer.tokens(tokenizer.encode("cat cats sun", 3)) == ["cat", "[UNK]", "[SEP]"]
-    assert tokenizer.overhead == 1
+    assert tokenizer.num_special_tokens == 1
 
 
 def test_lowercased_keeps_accents_and_survives_saving(tmp_path):
@@ -333,14 +332,14 @@ def test_a_damaged_file_gives_an_error_of_one_line_or_ids_in_range(saved, file, 
 
 
 def test_a_tiny_corpus_gives_whole_words_and_letters_in_any_position():
-    tokenizer = Tokenizer.learn(iter(["The cat", "the café."]))
+    tokenizer = Tokenizer.train(iter(["The cat", "the café."]))
     assert spelled(tokenizer, "THE cafe. [MASK]") == "the cafe . [MASK]"
     assert spelled(tokenizer, "etc") == "e ##t ##c"
-    assert spelled(Tokenizer.learn(["The café"], lowercase=False), "The café") == "The café"
+    assert spelled(Tokenizer.train(["The café"], lowercase=False), "The café") == "The café"
 
 
 def test_with_too_many_characters_the_commonest_are_kept():
-    tokenizer = Tokenizer.learn(["".join(map(chr, range(0x4E00, 0x5000))), "龙龙猫猫"], 20)
+    tokenizer = Tokenizer.train(["".join(map(chr, range(0x4E00, 0x5000))), "龙龙猫猫"], 20)
     assert tokenizer.vocab_size == 20
     assert spelled(tokenizer, "龙猫\u4fff") == "龙 猫 [UNK]"
 
@@ -348,7 +347,7 @@ def test_with_too_many_characters_the_commonest_are_kept():
 @given(st.lists(st.text(), max_size=5))
 def test_a_learned_vocabulary_spells_its_own_corpus(texts):
     texts = [text[:30] for text in texts] + ["a"]
-    tokenizer = Tokenizer.learn(texts)
+    tokenizer = Tokenizer.train(texts)
     assert not any(tokenizer.unk_id in tokenizer.encode(text) for text in texts)
 
 
@@ -368,7 +367,7 @@ def test_the_heap_merges_what_a_full_recount_would(words):
 def test_learning_does_not_depend_on_the_hash_seed():
     script = (
         "from tinyct.text.tokenizer import Tokenizer;"
-        "print(Tokenizer.learn([f'{n * n:x}' for n in range(500)], 200).tokens(range(200)))"
+        "print(Tokenizer.train([f'{n * n:x}' for n in range(500)], 200).tokens(range(200)))"
     )
     outputs = {
         subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": seed})

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tinyct.io.section import Section
-from tinyct.text.model import MAX_CHARS, Model, Spelling, read_vocab
+from tinyct.text.tokenizer.model import MAX_CHARS, Model, Spelling, read_vocab
 
 
 class WordPiece(Model):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuda_checks import BFLOAT16, TOLERANCE
-from op_checks import assert_matches_twin
+from op_checks import assert_matches_reference
 from op_table import TABLE
 from tinyct import losses
 
@@ -14,11 +14,11 @@ from tinyct import losses
 @pytest.mark.parametrize("name", TABLE)
 @settings(max_examples=settings.default.max_examples // 3)  # CuPy compiles anew for each layout
 @given(drawn=st.data())
-def test_twin_on_the_device_matches_float64(name, drawn):
+def test_reference_on_the_device_matches_float64(name, drawn):
     op, cases = TABLE[name]
     arrays, options = drawn.draw(cases)
     options = {"dtype": np.float64} if name == "cast" else options  # a GPU has nothing wider
-    assert_matches_twin(op, arrays, options, device="cuda", kernels=False)
+    assert_matches_reference(op, arrays, options, device="cuda", kernels=False)
 
 
 @pytest.mark.parametrize("dtype, kernels", [(np.float32, False), (np.float32, True), (BFLOAT16, True)])
@@ -33,4 +33,4 @@ def test_twin_on_the_device_matches_float64(name, drawn):
 )
 def test_loss_on_the_device_matches_float64(loss, views, options, dtype, kernels):
     arrays = np.random.default_rng(0).normal(size=(views, 70, 64)) / 400  # short rows have large gradients
-    assert_matches_twin(loss, arrays, options, dtype, "cuda", TOLERANCE[dtype], kernels)
+    assert_matches_reference(loss, arrays, options, dtype, "cuda", TOLERANCE[dtype], kernels)

@@ -3,7 +3,7 @@
 Like those of characters.py, they are fixed to what `tokenizers` 0.23 does. Each is the inside of a `[...]`.
 """
 
-from tinyct.text.characters import ACCENT, ranges
+from tinyct.text.tokenizer.characters import ACCENT, ranges
 
 LETTER = ranges("""
     41-5A 61-7A AA B5 BA C0-D6 D8-F6 F8-2C1 2C6-2D1 2E0-2E4 2EC 2EE 370-374 376-377 37A-37D 37F 386 388-38A

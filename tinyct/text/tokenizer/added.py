@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tinyct.text.characters import WHITESPACE, characters
+from tinyct.text.tokenizer.characters import WHITESPACE, characters
 
 OTHER_WORD_CHARACTER = characters("200C-200D 24B6-24E9 1F130-1F149 1F150-1F169 1F170-1F189")
 

@@ -6,7 +6,7 @@ Such a class takes the vocabulary from tokenizer.json, and builds the other step
 from dataclasses import dataclass, field
 from typing import Any
 
-from tinyct.text.split import META
+from tinyct.text.tokenizer.pre_tokenizer import META
 
 Spec = dict[str, Any]  # a step, as tokenizer.json states it
 
@@ -39,7 +39,7 @@ class Preset:
         steps += charsmaps[:1] if self.model == "Unigram" else []
         return {"type": "Sequence", "normalizers": steps} if steps else {}
 
-    def splitter(self, settings: Spec) -> Spec:
+    def pre_tokenizer(self, settings: Spec) -> Spec:
         prepend = bool(settings.get("add_prefix_space", True))
         if self.model == "WordPiece":
             return {"type": "BertPreTokenizer"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinyct.io.section import Section
-from tinyct.text.normalize import flatten
+from tinyct.text.tokenizer.normalize import flatten
 
 Item = tuple[int | str, int]  # an id, or "A" or "B" for a text; and its segment
 

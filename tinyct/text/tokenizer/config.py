@@ -6,20 +6,20 @@ from typing import Any
 
 from tinyct.io.folder import write_json
 from tinyct.io.section import Section
-from tinyct.text.added import AddedToken
-from tinyct.text.model import Model
-from tinyct.text.normalize import Normalizer
-from tinyct.text.presets import GENERIC_CLASSES, preset_of
-from tinyct.text.split import Splitter
-from tinyct.text.template import Template
+from tinyct.text.tokenizer.added import AddedToken
+from tinyct.text.tokenizer.model import Model
+from tinyct.text.tokenizer.normalize import Normalizer
+from tinyct.text.tokenizer.pre_tokenizer import PreTokenizer
+from tinyct.text.tokenizer.presets import GENERIC_CLASSES, preset_of
+from tinyct.text.tokenizer.template import Template
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TokenizerConfig:
     normalizer: Normalizer
-    splitter: Splitter
+    pre_tokenizer: PreTokenizer
     model: Model
     template: Template
     added: list[AddedToken]
@@ -29,7 +29,7 @@ class Recipe:
     truncation_side: str = "right"
     model_max_length: int | None = None
 
-    def lowercased(self) -> "Recipe":
+    def lowercased(self) -> "TokenizerConfig":
         preset = preset_of(self.tokenizer_class)
         if preset and preset.model == "WordPiece":
             # Lower-casing first or last comes to the same, as long as the accents are treated as before.
@@ -43,36 +43,36 @@ class Recipe:
         return replace(self, normalizer=normalizer, tokenizer_class=name)
 
 
-def write_recipe(recipe: Recipe, directory: Path) -> None:
-    added, preset = [asdict(token) for token in recipe.added], preset_of(recipe.tokenizer_class)
+def write_config(config: TokenizerConfig, directory: Path) -> None:
+    added, preset = [asdict(token) for token in config.added], preset_of(config.tokenizer_class)
     steps = {
         "version": "1.0",
         "truncation": None,
         "padding": None,
         "added_tokens": added,
-        "normalizer": recipe.normalizer.spec,
-        "pre_tokenizer": recipe.splitter.spec,
-        "post_processor": recipe.template.spec,
-        "decoder": recipe.model.decoder,
-        "model": recipe.model.spec(),
+        "normalizer": config.normalizer.spec,
+        "pre_tokenizer": config.pre_tokenizer.spec,
+        "post_processor": config.template.spec,
+        "decoder": config.model.decoder,
+        "model": config.model.spec(),
     }
     write_json(directory / "tokenizer.json", steps)
 
-    config = {
+    stated = {
         "tinyct_format": FORMAT,
-        "tokenizer_class": recipe.tokenizer_class,  # stated, so that the model's type doesn't choose it
-        **recipe.settings,
-        "truncation_side": recipe.truncation_side,
-        **({"model_max_length": recipe.model_max_length} if recipe.model_max_length else {}),
-        **dict.fromkeys(preset.roles if preset else ()) | recipe.roles,  # null, or the class fills the role
+        "tokenizer_class": config.tokenizer_class,  # stated, so that the model's type doesn't choose it
+        **config.settings,
+        "truncation_side": config.truncation_side,
+        **({"model_max_length": config.model_max_length} if config.model_max_length else {}),
+        **dict.fromkeys(preset.roles if preset else ()) | config.roles,  # null, or the class fills the role
         "additional_special_tokens": [
             token.content
-            for token in recipe.added
-            if token.special and token.content not in recipe.roles.values()
+            for token in config.added
+            if token.special and token.content not in config.roles.values()
         ],
         # With this key, no reader consults a special_tokens_map.json or added_tokens.json left in the folder.
         "added_tokens_decoder": {str(token.pop("id")): token for token in added},
     }
-    write_json(directory / "tokenizer_config.json", config)
-    for name, text in recipe.model.older_files().items():
+    write_json(directory / "tokenizer_config.json", stated)
+    for name, text in config.model.older_files().items():
         (directory / name).write_bytes(text.encode(errors="replace"))

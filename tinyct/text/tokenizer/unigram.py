@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from tinyct.io.section import Section
-from tinyct.text.characters import WHITESPACE
-from tinyct.text.model import Model, Spelling
-from tinyct.text.split import META
+from tinyct.text.tokenizer.characters import WHITESPACE
+from tinyct.text.tokenizer.model import Model, Spelling
+from tinyct.text.tokenizer.pre_tokenizer import META
 
 UNKNOWN_PENALTY = 10.0  # SentencePiece puts an unknown character this far below the rarest piece
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from tinyct.io.section import Section
-from tinyct.text import rewrite
-from tinyct.text.characters import WHITESPACE
-from tinyct.text.charsmap import CharsMap
+from tinyct.text.tokenizer import rewrite
+from tinyct.text.tokenizer.characters import WHITESPACE
+from tinyct.text.tokenizer.charsmap import CharsMap
 
 FORMS = ("NFD", "NFKD", "NFC", "NFKC")
 NORMALIZERS = ("BertNormalizer", "Lowercase", "StripAccents", "Replace", "Strip", "Precompiled", *FORMS)

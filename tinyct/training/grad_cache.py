@@ -17,7 +17,7 @@ from tinyct.objectives.base import Objective
 from tinyct.training.ranks import Ranks
 
 
-class SplitBatch:
+class GradCache:
     def __init__(self, objective: Objective, batch: list[Any], chunk_size: int, ranks: Ranks) -> None:
         self.objective, self.ranks, mine = objective, ranks, list(ranks.share(batch))
         self.chunks = [mine[start : start + chunk_size] for start in range(0, len(mine), chunk_size)]

@@ -8,16 +8,16 @@ from typing import Any
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.section import Section
-from tinyct.text.added import AddedToken
-from tinyct.text.bpe import BPE, SYMBOLS, symbols
-from tinyct.text.characters import CHINESE, PUNCTUATION
-from tinyct.text.model import MAX_CHARS, Model
-from tinyct.text.normalize import Normalizer
-from tinyct.text.presets import PRESETS
-from tinyct.text.recipe import Recipe
-from tinyct.text.split import Splitter
-from tinyct.text.template import Template
-from tinyct.text.wordpiece import WordPiece
+from tinyct.text.tokenizer.added import AddedToken
+from tinyct.text.tokenizer.bpe import BPE, SYMBOLS, symbols
+from tinyct.text.tokenizer.characters import CHINESE, PUNCTUATION
+from tinyct.text.tokenizer.config import TokenizerConfig
+from tinyct.text.tokenizer.model import MAX_CHARS, Model
+from tinyct.text.tokenizer.normalize import Normalizer
+from tinyct.text.tokenizer.pre_tokenizer import PreTokenizer
+from tinyct.text.tokenizer.presets import PRESETS
+from tinyct.text.tokenizer.template import Template
+from tinyct.text.tokenizer.wordpiece import WordPiece
 
 Pair = tuple[str, str]
 
@@ -25,18 +25,18 @@ Pair = tuple[str, str]
 Learn = Callable[[Counter[str], list[str], int], Model]  # from the words, the special tokens and a size
 
 
-def learn_recipe(
+def train_config(
     texts: Iterable[str], size: int, learn: Learn, lowercase: bool, extra: Sequence[str] = (), **settings: Any
-) -> Recipe:
+) -> TokenizerConfig:
     """BERT's tokenizer or RoBERTa's, with a vocabulary of its own. `settings` are those of presets.py."""
-    bpe = learn is learn_bpe
+    bpe = learn is train_bpe
     name = "Roberta" if bpe else "Bert"
     preset = PRESETS[name]
     specials = list(dict.fromkeys([*preset.roles.values(), *extra]))
     check_count("vocab_size", size, len(specials) + (len(SYMBOLS) if bpe else 2))
     settings = preset.settings | ({} if bpe else {"do_lower_case": lowercase}) | settings
     normalize = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
-    split = Splitter(Section(preset.splitter(settings), "pre_tokenizer"))
+    split = PreTokenizer(Section(preset.pre_tokenizer(settings), "pre_tokenizer"))
     counted = normalize.lowercased() if bpe and lowercase else normalize
 
     words: Counter[str] = Counter()
@@ -53,11 +53,13 @@ def learn_recipe(
     # "<mask>" stands for a word together with the space before it.
     added = [AddedToken(model.vocab[token], token, lstrip=bpe and token == "<mask>") for token in specials]
     template = Template(Section(preset.template(preset.roles, model.vocab), "post_processor"))
-    recipe = Recipe(normalize, split, model, template, added, preset.roles, f"{name}Tokenizer", settings)
-    return recipe.lowercased() if lowercase and bpe else recipe
+    config = TokenizerConfig(
+        normalize, split, model, template, added, preset.roles, f"{name}Tokenizer", settings
+    )
+    return config.lowercased() if lowercase and bpe else config
 
 
-def learn_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
+def train_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
     vocab = {piece: index for index, piece in enumerate(dict.fromkeys(specials + SYMBOLS))}
     pairs: dict[Pair, None] = {}  # a set that keeps its order
     joined = merges(words, symbols, "")
@@ -83,7 +85,7 @@ def alphabet(words: Counter[str], specials: list[str], size: int) -> dict[str, N
     return pieces
 
 
-def learn_wordpiece(words: Counter[str], specials: list[str], size: int) -> WordPiece:
+def train_wordpiece(words: Counter[str], specials: list[str], size: int) -> WordPiece:
     pieces = alphabet(words, specials, size)
     known = set(pieces)
     words = Counter({word: count for word, count in words.items() if known.issuperset(word)})
@@ -93,7 +95,7 @@ def learn_wordpiece(words: Counter[str], specials: list[str], size: int) -> Word
     return wordpiece(pieces)
 
 
-def learn_words(words: Counter[str], specials: list[str], size: int, least: int, spelled: bool) -> WordPiece:
+def train_words(words: Counter[str], specials: list[str], size: int, least: int, spelled: bool) -> WordPiece:
     """Whole words, the commonest first. Others, and punctuation, are unknown unless they are `spelled`."""
     pieces = alphabet(words, specials, size // 2) if spelled else dict.fromkeys(specials)
     for word in sorted(words, key=lambda word: (-words[word], word)):

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from itertools import groupby
 
-from tinyct.text import characters
-from tinyct.text.categories import MARK, TOO_NEW
+from tinyct.text.tokenizer import characters
+from tinyct.text.tokenizer.categories import MARK, TOO_NEW
 
 KEPT_MARK_RUN = re.compile(characters.KEPT_MARK.pattern + "{2,}")
 NOT_LATIN = "(?=[^\0-\u02ff])"  # spares most characters the slow search of a large class

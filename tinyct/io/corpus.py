@@ -1,4 +1,4 @@
-"""Prose to pretrain on: documents, with whatever spans, speakers and labelled pairs the user has for them.
+"""A corpus to pretrain on: documents, with whatever spans, speakers and labelled pairs the user has for them.
 
 docs/pretraining.md gives the formats. Any of them becomes a stream of Lines and Pairs.
 """
@@ -34,7 +34,7 @@ class Pair(NamedTuple):
     label: str = ""
 
 
-def read_prose(source: Source, paired: bool = False) -> Iterator[Line | Pair]:
+def read_corpus(source: Source, paired: bool = False) -> Iterator[Line | Pair]:
     """In a text file a blank line ends a document. In a table each row is one, or if `paired`, a pair."""
     with open_table(source, keep_blank=True) as table:
         if table.format == "txt":

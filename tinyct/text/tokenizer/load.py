@@ -6,25 +6,25 @@ from typing import Any
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder
 from tinyct.io.section import Section
-from tinyct.text.added import AddedToken
-from tinyct.text.bpe import BPE
-from tinyct.text.characters import WHITESPACE
-from tinyct.text.model import Model
-from tinyct.text.normalize import NORMALIZERS, Normalizer, flatten
-from tinyct.text.presets import BY_MODEL_TYPE, GENERIC_CLASSES, Preset, Spec, preset_of
-from tinyct.text.recipe import FORMAT, Recipe
-from tinyct.text.specials import number, read_added, read_file
-from tinyct.text.split import SPLITTERS, Splitter
-from tinyct.text.template import Template
-from tinyct.text.unigram import Unigram
-from tinyct.text.wordpiece import WordPiece
+from tinyct.text.tokenizer.added import AddedToken
+from tinyct.text.tokenizer.bpe import BPE
+from tinyct.text.tokenizer.characters import WHITESPACE
+from tinyct.text.tokenizer.config import FORMAT, TokenizerConfig
+from tinyct.text.tokenizer.model import Model
+from tinyct.text.tokenizer.normalize import NORMALIZERS, Normalizer, flatten
+from tinyct.text.tokenizer.pre_tokenizer import SPLITTERS, PreTokenizer
+from tinyct.text.tokenizer.presets import BY_MODEL_TYPE, GENERIC_CLASSES, Preset, Spec, preset_of
+from tinyct.text.tokenizer.specials import number, read_added, read_file
+from tinyct.text.tokenizer.template import Template
+from tinyct.text.tokenizer.unigram import Unigram
+from tinyct.text.tokenizer.wordpiece import WordPiece
 
 MODELS: dict[str, Callable[[Section], Model]] = {"WordPiece": WordPiece, "BPE": BPE, "Unigram": Unigram}
 SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "tokenizer.model")
 PASSED_ON = ("padding_side", "model_input_names")  # settings that only transformers uses
 
 
-def read_recipe(folder: Folder) -> Recipe:
+def read_config(folder: Folder) -> TokenizerConfig:
     config, steps = read_file(folder, "tokenizer_config.json"), read_file(folder, "tokenizer.json")
     config.check_format(FORMAT)
     has_steps = folder.find("tokenizer.json") is not None
@@ -42,8 +42,8 @@ def read_recipe(folder: Folder) -> Recipe:
             parts = overruled(parts, preset, settings, roles, added)
         except KeyError as role:
             raise config.error(f"{role} is missing") from None
-    splitter, template = Splitter(parts["pre_tokenizer"]), Template(parts["post_processor"])
-    if splitter.byte_level != isinstance(model, BPE):
+    pre_tokenizer, template = PreTokenizer(parts["pre_tokenizer"]), Template(parts["post_processor"])
+    if pre_tokenizer.byte_level != isinstance(model, BPE):
         raise steps.error("BPE and the ByteLevel pre_tokenizer are supported only together")
     steps.section("decoder", {}).choice("type", model.decoder["type"], None)
     if stray := template.ids - {*model.vocab.values(), *(token.id for token in added)}:
@@ -52,8 +52,8 @@ def read_recipe(folder: Folder) -> Recipe:
     side = steps.section("truncation", {}).get("direction", str, "right").lower()
     side = config.choice("truncation_side", "left", "right", default=side)
     normalizer = Normalizer(parts["normalizer"])
-    return Recipe(
-        normalizer, splitter, model, template, added, roles, name, settings, side, read_limit(config)
+    return TokenizerConfig(
+        normalizer, pre_tokenizer, model, template, added, roles, name, settings, side, read_limit(config)
     )
 
 
@@ -152,7 +152,7 @@ def overruled(
     stated, ids = Template(parts["post_processor"]).spec, {token.content: token.id for token in added}
     built = {
         "normalizer": preset.normalizer(settings, charsmaps),
-        "pre_tokenizer": preset.splitter(settings),
+        "pre_tokenizer": preset.pre_tokenizer(settings),
         "post_processor": stated if stated and preset.keeps_template else preset.template(roles, ids),
     }
     return {key: Section(spec, parts[key].where) for key, spec in built.items()}

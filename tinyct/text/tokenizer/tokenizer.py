@@ -9,11 +9,11 @@ from pathlib import Path
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
-from tinyct.text.added import Finder
-from tinyct.text.learn import learn_bpe, learn_recipe, learn_wordpiece
-from tinyct.text.load import read_recipe
-from tinyct.text.model import MAX_CHARS
-from tinyct.text.recipe import Recipe, write_recipe
+from tinyct.text.tokenizer.added import Finder
+from tinyct.text.tokenizer.config import TokenizerConfig, write_config
+from tinyct.text.tokenizer.load import read_config
+from tinyct.text.tokenizer.model import MAX_CHARS
+from tinyct.text.tokenizer.train import train_bpe, train_config, train_wordpiece
 
 HUGE = 100_000  # characters; the docs say how a longer text is spared being read whole
 WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
@@ -22,16 +22,16 @@ WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
 class Tokenizer:
     """WordPiece, byte-level BPE or Unigram, with the ids that Hugging Face's give. Threads may share one."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        added, normalize, template = recipe.added, recipe.normalizer, recipe.template
+    def __init__(self, config: TokenizerConfig) -> None:
+        self._config = config
+        added, normalize, template = config.added, config.normalizer, config.template
         self._raw = Finder({token.content: token for token in added if not token.normalized})
         self._normalized = Finder({normalize(token.content): token for token in added if token.normalized})
         self._before, self._after = template.before, template.after
-        self._keep_end = recipe.truncation_side == "left"
-        self._vocab = recipe.model.vocab | {token.content: token.id for token in added}
-        by_role = {role: self._vocab[token] for role, token in recipe.roles.items()}
-        unknown = recipe.model.unk_token
+        self._keep_end = config.truncation_side == "left"
+        self._vocab = config.model.vocab | {token.content: token.id for token in added}
+        by_role = {role: self._vocab[token] for role, token in config.roles.items()}
+        unknown = config.model.unk_token
 
         self.vocab_size: int = max(self._vocab.values()) + 1
         self.unk_id: int | None = by_role.get("unk_token") if unknown is None else self._vocab[unknown]
@@ -39,9 +39,9 @@ class Tokenizer:
         self.pad_id: int | None = by_role.get("pad_token")
         specials = [self.unk_id, *(token.id for token in added if token.special), *template.ids]
         self.special_ids: frozenset[int] = frozenset(index for index in specials if index is not None)
-        self.overhead: int = len(template.single) - 1
-        self.pair_overhead: int = len(template.pair) - 2
-        self.model_max_length: int | None = recipe.model_max_length
+        self.num_special_tokens: int = len(template.single) - 1
+        self.num_pair_special_tokens: int = len(template.pair) - 2
+        self.model_max_length: int | None = config.model_max_length
 
     @classmethod
     def load(
@@ -53,10 +53,10 @@ class Tokenizer:
 
     @classmethod
     def from_folder(cls, folder: Folder) -> "Tokenizer":
-        return cls(read_recipe(folder))
+        return cls(read_config(folder))
 
     @classmethod
-    def learn(
+    def train(
         cls,
         texts: Iterable[str],
         vocab_size: int = 8000,
@@ -75,12 +75,19 @@ class Tokenizer:
         if not all(map(str.strip, extra)):
             raise TinyctError("a special token can't be blank")
         lowercase = kind == "wordpiece" if lowercase is None else bool(lowercase)
-        learn = learn_bpe if kind == "bpe" else learn_wordpiece
-        return cls(learn_recipe(check_texts(texts, "texts"), vocab_size, learn, lowercase, extra))
+        learn = train_bpe if kind == "bpe" else train_wordpiece
+        return cls(train_config(check_texts(texts, "texts"), vocab_size, learn, lowercase, extra))
+
+    learn = train  # its earlier name
+
+    @property
+    def overhead(self) -> int:
+        """The earlier name of `num_special_tokens`."""
+        return self.num_special_tokens
 
     def lowercased(self) -> "Tokenizer":
         """A copy that lower-cases, as sentence-transformers' `do_lower_case` does: accents fare as before."""
-        return type(self)(self._recipe.lowercased())
+        return type(self)(self._config.lowercased())
 
     def encode(self, text: str, max_length: int | None = None) -> list[int]:
         """The ids of a text, special tokens included; at most `max_length` of them."""
@@ -91,7 +98,7 @@ class Tokenizer:
         check_text(text)
         if max_length is None:
             return self._before + self._ids(text) + self._after, False
-        room = check_count("max_length", max_length, self.overhead) - self.overhead
+        room = check_count("max_length", max_length, self.num_special_tokens) - self.num_special_tokens
         ids = self._enough_ids(text, room)
         return self._before + self.keep(ids, room) + self._after, len(ids) > room
 
@@ -111,7 +118,9 @@ class Tokenizer:
         texts = check_text(first), check_text(second)
         if max_length is None:
             return *self.join(*map(self._ids, texts)), False
-        room = check_count("max_length", max_length, self.pair_overhead) - self.pair_overhead
+        room = (
+            check_count("max_length", max_length, self.num_pair_special_tokens) - self.num_pair_special_tokens
+        )
         a, b = (self._enough_ids(text, room) for text in texts)
         first_is_longer = len(a) > len(b)
         if (
@@ -124,7 +133,7 @@ class Tokenizer:
 
     def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
         """One or more lists of ids with the template's tokens around them, and the segment of each id."""
-        return self._recipe.template.join(parts)
+        return self._config.template.join(parts)
 
     def locate(self, text: str) -> tuple[list[int], list[int]]:
         """The ids of a text without the template's, and the index in the text at which each begins."""
@@ -135,7 +144,7 @@ class Tokenizer:
                 ids.append(raw)
                 starts.append(offset)
                 continue
-            normalized, origins = self._recipe.normalizer.trace(raw, offset)
+            normalized, origins = self._config.normalizer.trace(raw, offset)
             for base, part in self._normalized.split(normalized):
                 found, places = ([part], [0]) if isinstance(part, int) else self._locate_words(part)
                 ids += found
@@ -145,7 +154,7 @@ class Tokenizer:
     def _locate_words(self, text: str) -> tuple[list[int], list[int]]:
         ids: list[int] = []
         places: list[int] = []
-        model, split, end = self._recipe.model, self._recipe.splitter, 0
+        model, split, end = self._config.model, self._config.pre_tokenizer, 0
         for word in split(text):
             pieces, starts = model.cache.get(word) or model.remember(word)
             ids += pieces
@@ -167,7 +176,7 @@ class Tokenizer:
     def _enough_ids(self, text: str, room: int) -> list[int]:
         """Read ever more of one end of a long text, until more than `room` ids there are certain."""
         # Slicing can spoil one word and the added tokens beside it, at up to three ids to a character.
-        word = self._recipe.model.max_chars or MAX_CHARS
+        word = self._config.model.max_chars or MAX_CHARS
         needed = room + word + 3 * (self._raw.longest + self._normalized.longest) + 2
         size = 8 * needed
         sliceable = not (self._keep_end and (self._raw.overlapping or self._normalized.overlapping))
@@ -180,7 +189,7 @@ class Tokenizer:
 
     def _slice(self, text: str, size: int) -> str:
         part = text[-size:] if self._keep_end else text[:size]
-        if self._recipe.model.max_chars or size >= HUGE:
+        if self._config.model.max_chars or size >= HUGE:
             return part
         # The pieces of a word may depend on all of it, however long, so only whole words are taken.
         gaps = [gap.start() for gap in WORD_GAP.finditer(part)]
@@ -190,11 +199,11 @@ class Tokenizer:
         """Drop the middle of each huge unknown word. It is one token either way, and slow to read."""
         if len(text) < HUGE:
             return text
-        model, reserved = self._recipe.model, set("".join([*self._raw.tokens, *self._normalized.tokens]))
+        model, reserved = self._config.model, set("".join([*self._raw.tokens, *self._normalized.tokens]))
         if model.max_chars and text.isascii():  # quicker to read than to shorten
             return text
         sample = set(text[:HUGE] + text[:: len(text) // HUGE])
-        forms = ((char, self._recipe.normalizer(char)) for char in sample)
+        forms = ((char, self._config.normalizer(char)) for char in sample)
         fillers = [char for char, form in forms if model.filler(form) and reserved.isdisjoint(char + form)]
         return model.shorten(text, "".join(fillers))
 
@@ -202,10 +211,10 @@ class Tokenizer:
         return self._raw.encode(text, self._ids_of_plain)
 
     def _ids_of_plain(self, text: str) -> list[int]:
-        return self._normalized.encode(self._recipe.normalizer(text), self._ids_of_words)
+        return self._normalized.encode(self._config.normalizer(text), self._ids_of_words)
 
     def _ids_of_words(self, text: str) -> list[int]:
-        return self._recipe.model.encode(self._recipe.splitter(text))
+        return self._config.model.encode(self._config.pre_tokenizer(text))
 
     def id_of(self, token: str) -> int | None:
         return self._vocab.get(token)
@@ -225,13 +234,13 @@ class Tokenizer:
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = False) -> str:
         """The text, as normalised."""
         skipped = set(self.tokens(self.special_ids) if skip_special_tokens else ())
-        return self._recipe.model.join([token for token in self.tokens(ids) if token not in skipped])
+        return self._config.model.join([token for token in self.tokens(ids) if token not in skipped])
 
     def write(self, directory: Path, model_max_length: int | None = None) -> None:
         """Write the tokenizer's files into a directory that exists, with another length limit if given."""
         limit = self.model_max_length if model_max_length is None else model_max_length
         limit = None if limit is None else check_count("model_max_length", limit, 1)
-        write_recipe(replace(self._recipe, model_max_length=limit), Path(directory))
+        write_config(replace(self._config, model_max_length=limit), Path(directory))
 
     def save(self, path: str | Path) -> None:
         with write_folder(path) as staging:

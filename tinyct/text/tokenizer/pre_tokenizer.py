@@ -6,10 +6,10 @@ from functools import cache, partial
 from itertools import chain
 
 from tinyct.io.section import Section
-from tinyct.text.categories import LETTER, NUMBER
-from tinyct.text.characters import PUNCTUATION, WHITESPACE
-from tinyct.text.normalize import SPACE, flatten
-from tinyct.text.rewrite import Table
+from tinyct.text.tokenizer.categories import LETTER, NUMBER
+from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
+from tinyct.text.tokenizer.normalize import SPACE, flatten
+from tinyct.text.tokenizer.rewrite import Table
 
 SPLITTERS = ("BertPreTokenizer", "WhitespaceSplit", "Metaspace", "ByteLevel")
 META = "▁"  # how SentencePiece writes a space
@@ -17,7 +17,7 @@ META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
 ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
-class Splitter:
+class PreTokenizer:
     def __init__(self, spec: Section) -> None:
         self.spec = spec.values
         steps = list(flatten(spec, "pretokenizers"))

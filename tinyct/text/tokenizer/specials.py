@@ -7,7 +7,7 @@ from typing import Any
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder
 from tinyct.io.section import Section
-from tinyct.text.added import AddedToken
+from tinyct.text.tokenizer.added import AddedToken
 
 
 def read_file(folder: Folder, name: str) -> Section:

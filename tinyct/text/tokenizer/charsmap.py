@@ -4,8 +4,8 @@ import base64
 import struct
 
 from tinyct.io.section import Section
-from tinyct.text.categories import CONTROL, JOINS_NEXT, JOINS_PREVIOUS
-from tinyct.text.rewrite import NOT_LATIN, Step
+from tinyct.text.tokenizer.categories import CONTROL, JOINS_NEXT, JOINS_PREVIOUS
+from tinyct.text.tokenizer.rewrite import NOT_LATIN, Step
 
 
 class CharsMap(Step):

@@ -1,4 +1,4 @@
-"""From a user's file of prose to marked tokens and windows."""
+"""From a user's corpus file to marked tokens and windows."""
 
 import json
 import tracemalloc
@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import PROSE, TEXTS
+from helpers import CORPUS, TEXTS
 from tinyct import TinyctError, TinyctWarning, Tokenizer, train
-from tinyct.io.prose import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair, from_items, read_prose
+from tinyct.io.corpus import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair, from_items, read_corpus
 from tinyct.io.source import Source
 from tinyct.io.word_vectors import read_vectors
 from tinyct.text import collocations, corpus
-from tinyct.text.corpus import Corpus, Prose
+from tinyct.text.corpus import Corpus, CorpusLines
 from tinyct.text.marks import BEGINS
 from tinyct.text.masking import runs
 from tinyct.text.windows import Windows
@@ -22,13 +22,13 @@ from tinyct.text.windows import Windows
 
 def read(tmp_path, name, content, **options):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_prose(Source(tmp_path / name), **options))
+    return list(read_corpus(Source(tmp_path / name), **options))
 
 
 def built(folder, items):
-    prose = Prose(from_items(items))
-    tokenizer = Tokenizer.learn([line.text for line in prose] * 2, 2000)
-    return Corpus(prose, tokenizer, folder / Corpus.name(prose, tokenizer)), tokenizer
+    lines = CorpusLines(from_items(items))
+    tokenizer = Tokenizer.train([line.text for line in lines] * 2, 2000)
+    return Corpus(lines, tokenizer, folder / Corpus.name(lines, tokenizer)), tokenizer
 
 
 def units(folder, items, field):
@@ -120,7 +120,7 @@ def test_phrases_and_entities_are_derived_unless_given(tmp_path):
 
 @given(room=st.integers(1, 60), across=st.booleans())
 def test_windows_fit_lose_no_token_and_keep_to_their_documents(tmp_path_factory, room, across):
-    whole, _ = built(tmp_path_factory.mktemp("corpus"), PROSE)
+    whole, _ = built(tmp_path_factory.mktemp("corpus"), CORPUS)
     windows = [window.tokens for window in Windows(whole, room, across)]
     assert (np.concatenate(windows) == whole.tokens).all() and max(map(len, windows)) <= room
     assert across or all((tokens["opens"][1:] < DOCUMENT).all() for tokens in windows)
@@ -131,11 +131,11 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     for module in corpus, collocations:
         monkeypatch.setattr(module, "PART", 1000)
     monkeypatch.setattr(corpus, "BLOCK", 2000)
-    tokenizer, peaks = Tokenizer.learn(TEXTS), []
+    tokenizer, peaks = Tokenizer.train(TEXTS), []
     for copies in 30, 30, 750:  # the last must outweigh the buffers of two open files
         tracemalloc.start()
-        prose = Prose(from_items(line for _ in range(copies) for line in TEXTS))
-        whole = Corpus(prose, tokenizer, tmp_path / str(len(peaks)))
+        lines = CorpusLines(from_items(line for _ in range(copies) for line in TEXTS))
+        whole = Corpus(lines, tokenizer, tmp_path / str(len(peaks)))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert isinstance(whole.tokens.base, np.memmap) and peaks[2] < 1.5 * peaks[1] < whole.tokens.nbytes
@@ -143,7 +143,7 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
 
 def test_a_resumed_run_does_not_tokenise_again_and_a_finished_one_keeps_no_tokens(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
-        train("bert", PROSE, steps=2, out=tmp_path, callback=lambda _: 1 / 0)
+        train("bert", CORPUS, steps=2, out=tmp_path, callback=lambda _: 1 / 0)
     monkeypatch.setattr(corpus, "mark", None)
-    assert len(train("bert", PROSE, steps=2, out=tmp_path, resume=True)) == 2
+    assert len(train("bert", CORPUS, steps=2, out=tmp_path, resume=True)) == 2
     assert not list(tmp_path.glob(corpus.PREFIX + "*"))

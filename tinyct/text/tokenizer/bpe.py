@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from tinyct.io.section import Section
-from tinyct.text.model import Model, Spelling, read_vocab
+from tinyct.text.tokenizer.model import Model, Spelling, read_vocab
 
 # A vocabulary writes each byte as a visible character: its own in Latin-1, or else one from U+0100 on.
 HIDDEN = [*range(0x21), *range(0x7F, 0xA1), 0xAD]

@@ -1,0 +1,4 @@
+"""WordPiece, byte-level BPE and Unigram. Start at tokenizer.py."""
+
+from tinyct.text.tokenizer.tokenizer import Tokenizer as Tokenizer
+from tinyct.text.tokenizer.tokenizer import check_text as check_text
