@@ -56,12 +56,12 @@ def matmul(draw, rng):
     return [off_zero(rng, shape) for shape in both.input_shapes], {}
 
 
-@case(basic.exp, basic.tanh, basic.relu, basic.softplus)
+@case(basic.exp, basic.tanh, basic.relu, basic.softplus, basic.sigmoid, basic.absolute)
 def unary(draw, rng):
     return [off_zero(rng, draw(shapes))], {}
 
 
-@case(basic.log)
+@case(basic.log, basic.sqrt)
 def positive(draw, rng):
     return [np.asarray(rng.uniform(0.3, 2, draw(shapes)))], {}
 
@@ -71,7 +71,7 @@ def power(draw, rng):
     return positive(draw, rng)[0], {"exponent": draw(st.sampled_from([-1, 0, 0.5, 1, 2, 3]))}
 
 
-@case(basic.total)
+@case(basic.total, basic.maximum)
 def total(draw, rng):
     shape = draw(shapes)
     axis = draw(st.none() | hnp.valid_tuple_axes(len(shape)))
@@ -81,6 +81,11 @@ def total(draw, rng):
 @case(basic.logsumexp, layers.normalize)
 def by_row(draw, rng):
     return [off_zero(rng, (draw(rows), draw(widths)))], {}
+
+
+@case(basic.softmax)
+def softmax(draw, rng):
+    return by_row(draw, rng)[0], {"axis": draw(st.sampled_from([-1, 0]))}
 
 
 @case(basic.reshape)

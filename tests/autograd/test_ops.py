@@ -53,3 +53,20 @@ def test_gradcheck_catches_a_planted_gradient(wrong):
 def test_gradcheck_refuses_float32():
     with pytest.raises(tinyct.TinyctError, match="float64"):
         gradcheck(lambda x: x * x, Tensor(np.ones(2, np.float32), requires_grad=True))
+
+
+@pytest.mark.parametrize(
+    "op, x, value, slope",
+    [
+        (Tensor.sqrt, [0, 4], [0, 2], [0, 0.25]),
+        (abs, [-2, 0, 3], [2, 0, 3], [-1, 0, 1]),
+        (Tensor.max, [3, 1, 3], 3, [0.5, 0, 0.5]),
+        (tinyct.nn.sigmoid, [-1000, 0, 1000], [0, 0.5, 1], [0, 0.25, 0]),
+        (tinyct.nn.softmax, [1000, 1000, -np.inf], [0.5, 0.5, 0], [0, 0, 0]),
+    ],
+)
+def test_values_and_slopes_at_the_edges(op, x, value, slope):
+    x = Tensor(np.float32(x), requires_grad=True)
+    y = op(x)
+    y.sum().backward()
+    assert y.dtype == np.float32 and y.data.tolist() == value and x.grad.tolist() == slope

@@ -71,6 +71,26 @@ def log(x: Tensor) -> Tensor:
     return record(array_module(x.data).log(x.data), (x,), lambda dy: (dy / x.data,))
 
 
+def sqrt(x: Tensor) -> Tensor:
+    """At zero the slope is infinite. Taking it as 0 lets the distance between two equal vectors train."""
+    xp = array_module(x.data)
+    y = xp.sqrt(x.data)
+    return record(y, (x,), lambda dy: (dy / xp.where(y == 0, np.inf, 2 * y),))
+
+
+def absolute(x: Tensor) -> Tensor:
+    xp = array_module(x.data)
+    return record(xp.abs(x.data), (x,), lambda dy: (dy * xp.sign(x.data),))
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    """1 / (1 + exp(-x)). Each side of zero has its own form, so that exp never overflows."""
+    xp = array_module(x.data)
+    small = xp.exp(-xp.abs(x.data))
+    y = xp.where(x.data >= 0, 1, small) / (1 + small)
+    return record(y, (x,), lambda dy: (dy * y * (1 - y),))
+
+
 def tanh(x: Tensor) -> Tensor:
     y = array_module(x.data).tanh(x.data)
     return record(y, (x,), lambda dy: (dy * (1 - y * y),))
@@ -94,6 +114,24 @@ def total(x: Tensor, *, axis: Axis = None, keepdims: bool = False) -> Tensor:
         return (array_module(x.data).broadcast_to(dy.reshape(y.shape), x.shape),)
 
     return record(y if keepdims else y.squeeze(axis), (x,), backward)
+
+
+def maximum(x: Tensor, *, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The largest values. Elements that tie share the gradient equally."""
+    y = x.data.max(axis=axis, keepdims=True)
+
+    def backward(dy: Array) -> tuple[Array]:
+        winners = (x.data == y).astype(x.dtype)
+        return (dy.reshape(y.shape) * winners / winners.sum(axis=axis, keepdims=True),)
+
+    return record(y if keepdims else y.squeeze(axis), (x,), backward)
+
+
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    """exp(x) / sum(exp(x)) along an axis. Subtracting the maximum keeps exp from overflowing."""
+    weights = array_module(x.data).exp(x.data - x.data.max(axis=axis, keepdims=True))
+    p = weights / weights.sum(axis=axis, keepdims=True)
+    return record(p, (x,), lambda dy: (p * (dy - (dy * p).sum(axis=axis, keepdims=True)),))
 
 
 def logsumexp(x: Tensor) -> Tensor:

@@ -134,6 +134,17 @@ class Tensor:
         total = self.sum(axis, keepdims)
         return total / (self.data.size // max(total.data.size, 1))
 
+    def max(self, axis: basic.Axis = None, keepdims: bool = False) -> Tensor:
+        return basic.maximum(self, axis=axis, keepdims=keepdims)
+
+    def abs(self) -> Tensor:
+        return basic.absolute(self)
+
+    __abs__ = abs
+
+    def sqrt(self) -> Tensor:
+        return basic.sqrt(self)
+
     def exp(self) -> Tensor:
         return basic.exp(self)
 

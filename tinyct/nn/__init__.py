@@ -1,6 +1,6 @@
 """Modules, layers and the Transformer, and the ops that have no weights."""
 
-from tinyct.autograd.basic import concatenate, logsumexp, relu, softplus
+from tinyct.autograd.basic import concatenate, logsumexp, relu, sigmoid, softmax, softplus
 from tinyct.autograd.layers import cross_entropy, gelu, normalize
 from tinyct.nn.layers import Embedding, LayerNorm, Linear, normal
 from tinyct.nn.module import Module
@@ -17,5 +17,7 @@ __all__ = [
     "normal",
     "normalize",
     "relu",
+    "sigmoid",
+    "softmax",
     "softplus",
 ]
