@@ -167,7 +167,8 @@ class Pretraining(OnProse):
 
     def zero(self) -> Tensor:
         """(1,): the loss of a task with no targets. It has a gradient, so that a step can still be taken."""
-        any_vector = min(self.parameters(), key=lambda parameter: parameter.data.ndim)
+        trained = self.parameters() or self.named_tensors().values()
+        any_vector = min(trained, key=lambda tensor: tensor.data.ndim)
         return any_vector.reshape(-1)[:1] * 0
 
     def task_weights(self) -> list[float]:
