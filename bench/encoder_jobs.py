@@ -188,4 +188,7 @@ def forward_flops(model: str, texts: list[str], length: int | None = None) -> fl
     encoder = load_tinyct(model, 1)
     c, length = encoder.transformer.config, length or encoder.max_seq_length
     lengths = np.array([len(encoder.tokenizer.encode(text, length)) for text in texts], float)
-    return c.layers * (lengths * (8 * c.width**2 + 4 * c.width * c.hidden + 4 * c.width * lengths)).sum()
+    return (
+        c.layers
+        * (lengths * (8 * c.width**2 + 4 * c.width * c.intermediate_size + 4 * c.width * lengths)).sum()
+    )

@@ -14,7 +14,7 @@ import numpy as np
 import tinyct
 from harness import print_table
 from tinyct import tasks
-from tinyct.models.formats import LAYOUTS
+from tinyct.models.gpt_task import LAYOUTS
 from tinyct.tasks.data import load_examples
 
 GPT2, T5 = "distilbert/distilgpt2", "google/flan-t5-small"

@@ -20,7 +20,7 @@ for ids, other in zip(sequences, sequences[1:]):
     place = rng.integers(1, len(ids) - 1)
     ids = [*ids[:place], rng.choice(other[1:-1]), *ids[place + 1 :]]
     with tinyct.no_grad():
-        suspect = to_host(model.heads["replaced"](model.transformer(Batch.pack([ids]))).data).argmax()
+        suspect = to_host(model.heads["discriminator"](model.transformer(Batch.pack([ids]))).data).argmax()
     found.append((suspect == place, 1 / (len(ids) - 2)))
     if len(found) <= 5:
         tokens = model.tokenizer.tokens(ids)

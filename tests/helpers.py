@@ -104,7 +104,7 @@ def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):
         "width": 64,
         "layers": 2,
         "heads": 2,
-        "hidden": 48,
+        "intermediate_size": 48,
         "positions": family.defaults.get("positions", 40),
     }
     config = Config(tokenizer.vocab_size, **family.defaults | shape | settings)

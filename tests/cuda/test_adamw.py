@@ -47,8 +47,8 @@ def test_a_norm_that_is_not_finite_changes_nothing(bad):
     for p in params:
         assert (
             (p.data.get() == 1).all()
-            and not optimizer.mean[p].get().any()
-            and not optimizer.square[p].get().any()
+            and not optimizer.exp_avg[p].get().any()
+            and not optimizer.exp_avg_sq[p].get().any()
         )
 
 

@@ -126,7 +126,7 @@ def test_a_wrong_weight_is_named(saved, tmp_path, change, cause):
         ("config.json", "num_hidden_layers", 10**9),
         ("config.json", "hidden_dropout_prob", 1),
         ("config.json", "auto_map", {"AutoModel": "code.Model"}),
-        ("config.json", "tinyct_format", 2),
+        ("config.json", "tinyct_format", 3),
         ("1_Pooling/config.json", "pooling_mode", "median"),
         ("1_Pooling/config.json", "word_embedding_dimension", 63),
         ("2_Dense/config.json", "activation_function", "os.system"),

@@ -14,7 +14,7 @@ from tinyct.nn.layers import RMSNorm
 from tinyct.nn.module import walk
 from tinyct.nn.transformer import Transformer
 
-SMALL = {"vocab_size": 9, "width": 8, "layers": 1, "heads": 2, "hidden": 8}
+SMALL = {"vocab_size": 9, "width": 8, "layers": 1, "heads": 2, "intermediate_size": 8}
 
 
 def test_segments_count_without_an_embedding_norm():

@@ -11,9 +11,9 @@ from helpers import CORPUS, ROWS, TEXTS, WHAT, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.models import families
-from tinyct.models.formats import DELIMITER, END, LAYOUTS, START
+from tinyct.models.gpt_task import DELIMITER, END, LAYOUTS, START
 from tinyct.nn.batch import Batch
-from tinyct.nn.transformer import Earlier
+from tinyct.nn.block import Encoded
 from tinyct.tasks import generation, prompting
 from tinyct.tasks.data import load_examples
 from tinyct.tasks.generation import Sampler, Writer
@@ -151,7 +151,7 @@ def test_the_cache_gives_the_logits_and_the_text_of_reading_all_again(settings):
     for _ in range(22):
         source = Batch.pack([model.tokenizer.encode(TEXTS[2])])
         states = (
-            decoder.states(Batch.pack([ids]), Earlier(source, [body(source)]), body.tokens)
+            decoder.states(Batch.pack([ids]), Encoded(body(source), source.offsets), body.tokens)
             if decoder
             else body(Batch.pack([ids]))
         )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from helpers import ROWS, TEXT_OBJECTIVES, TEXTS, assert_gradient_through_all, set_up, tiny_encoder
 from tinyct import Tensor, TinyctError, losses, no_grad
 from tinyct.autograd.noise import fold
-from tinyct.models import families, formats
+from tinyct.models import families, gpt_task
 from tinyct.models.pooling import MODES
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.consert import AUGMENTATIONS
@@ -38,7 +38,7 @@ CASES = [
     ("bert", {"head": "relu", "whole_words": True}),
     ("seq2seq", {"data": ROWS["pair"], "family": families.BERT}),
     ("xlnet", {"family": families.MPNET}),
-    *(("gpt", {"task": task, "data": ROWS[rows]}) for task, rows in formats.LAYOUTS.items()),
+    *(("gpt", {"task": task, "data": ROWS[rows]}) for task, rows in gpt_task.LAYOUTS.items()),
     ("gpt", {"concatenate": True, "task": "similarity", "data": ROWS["labelled pair"]}),
     *(("classify", {"long": method, "data": ROWS["document"]}) for method in POOLING + LEARNED),
     ("cogltx", {"data": ROWS["question"]}),
@@ -49,7 +49,12 @@ each_case = pytest.mark.parametrize("name, settings", CASES, ids=[f"{n} {str(s)[
 
 def prepared(name, data=None, family=None, mode="", **settings):
     family = family or OWN_FAMILY.get(name, families.BERT)
-    shape = {"width": 8, "hidden": 12, "head_size": 0, "embedding_width": 6 * (family is families.ALBERT)}
+    shape = {
+        "width": 8,
+        "intermediate_size": 12,
+        "head_size": 0,
+        "embedding_width": 6 * (family is families.ALBERT),
+    }
     data = ROWS["labelled text"] if settings.get("loss") == "supervised" else data
     model = tiny_encoder(family=family, **shape) if families.TRANSFORMER in OBJECTIVES[name].kinds else None
     settings |= (

@@ -13,7 +13,7 @@ from tinyct.autograd.noise import fold
 from tinyct.models import families
 from tinyct.models.encoder import new_encoder
 from tinyct.nn.batch import Batch, join
-from tinyct.nn.transformer import Earlier
+from tinyct.nn.past import Mems
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.electra import draw
 from tinyct.objectives.ernie2 import ORDERS, SCHEDULES, timetable
@@ -30,7 +30,9 @@ COUNTING = [
 
 
 def small(name, data=None, family=families.BERT, **settings):
-    return set_up(name, data, tiny_encoder(family=family, width=16, hidden=12, head_size=0), **settings)
+    return set_up(
+        name, data, tiny_encoder(family=family, width=16, intermediate_size=12, head_size=0), **settings
+    )
 
 
 def counting(name, **settings):
@@ -144,9 +146,7 @@ def test_what_albert_shares_does_not_grow_with_depth(share, monkeypatch):
         monkeypatch.setitem(families.SIZES, "tiny", (layers, 64))
         model = OBJECTIVES["albert"](share=share).new_model(TEXTS, "tiny", 100, 32, 0).transformer
         assert model.tokens.weight.shape[1] == 32 and len(model.layers()) == layers
-        return [
-            len({id(getattr(block, part)) for block in model.layers()}) for part in ("attention", "expand")
-        ]
+        return [len({id(getattr(block, part)) for block in model.layers()}) for part in ("attention", "mlp")]
 
     assert sizes(5) == {"all": [1, 1], "attention": [1, 5], "feed-forward": [5, 1]}[share]
 
@@ -243,7 +243,7 @@ def test_a_causal_model_over_two_segments_with_memory_equals_one_pass():
     model = tiny_encoder(dtype=np.float64, family=families.XLNET, causal=True).transformer
     ids = np.arange(10, 21)
     first = Batch.pack([ids[:6], ids[:2]])
-    second = model(Batch.pack([ids[6:], ids[2:]]), memory=Earlier(first, [*model.states(first)]))
+    second = model(Batch.pack([ids[6:], ids[2:]]), mems=Mems(first, [*model.states(first)]))
     whole = model(Batch.pack([ids])).data
     np.testing.assert_allclose(second.data, np.concatenate([whole[6:], whole[2:]]), atol=1e-10)
 

@@ -11,8 +11,8 @@ from helpers import ROWS, TEXTS, data_for, tiny_encoder
 from tinyct import Encoder, nn, tasks
 from tinyct.models.checkpoint import their_layout, their_name
 from tinyct.nn.batch import Batch
+from tinyct.nn.block import Encoded
 from tinyct.nn.module import walk
-from tinyct.nn.transformer import Earlier
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.xlnet import two_streams
 
@@ -25,7 +25,7 @@ def token_logits(encoder, batch, target=None):
     states, tokens = encoder.transformer(batch), encoder.transformer.tokens
     if decoder := encoder.heads.get("decoder"):
         return decoder(
-            decoder.states(Batch.pack([[0, *target[:-1]]]), Earlier(batch, [states]), tokens), tokens
+            decoder.states(Batch.pack([[0, *target[:-1]]]), Encoded(states, batch.offsets), tokens), tokens
         )
     return encoder.heads["mlm"](states, tokens)
 
@@ -141,7 +141,7 @@ def test_language_models_have_the_same_gradients(kind, settings, tmp_path):
 @pytest.mark.parametrize("embedding_size", [6, 16])
 def test_electras_discriminator_has_the_same_gradients(embedding_size, tmp_path):
     ours, theirs = small(hf.ElectraForPreTraining, BERTISH | {"embedding_size": embedding_size}, tmp_path)
-    d, replaced = ours.heads["replaced"](ours.transformer(Batch.pack([IDS]))), np.array(IDS) % 2
+    d, replaced = ours.heads["discriminator"](ours.transformer(Batch.pack([IDS]))), np.array(IDS) % 2
     loss = nn.cross_entropy(nn.concatenate(d * 0, d, axis=1), targets=replaced)
     assert_same_loss_and_gradients(
         ours, theirs, loss, theirs(torch.tensor([IDS]), labels=torch.tensor(replaced[None])).loss

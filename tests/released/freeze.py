@@ -69,7 +69,7 @@ def narrow(family, size, vocab_size, longest, **settings):
     if not config.layers:
         return config
     heads, head_size = min(config.heads, 2), min(config.head_size, 4)
-    return dataclasses.replace(config, width=8, heads=heads, hidden=12, head_size=head_size)
+    return dataclasses.replace(config, width=8, heads=heads, intermediate_size=12, head_size=head_size)
 
 
 def write_data():

@@ -34,7 +34,7 @@ def test_clipping_is_by_the_joint_length(dtype):
     a, b = parameter([0], [3], dtype), parameter([0], [4], dtype)
     optimizer = AdamW([a, b], max_grad_norm=1)
     assert optimizer.step() == pytest.approx(5)
-    assert (optimizer.mean[a][0], optimizer.mean[b][0]) == pytest.approx((0.06, 0.08), rel=1e-5)
+    assert (optimizer.exp_avg[a][0], optimizer.exp_avg[b][0]) == pytest.approx((0.06, 0.08), rel=1e-5)
 
 
 @both_paths
@@ -43,7 +43,7 @@ def test_a_gradient_that_is_not_finite_changes_nothing(dtype, bad):
     a, b = parameter([1], [1], dtype), parameter([1], [bad], dtype)
     optimizer = AdamW([a, b])
     assert not np.isfinite(optimizer.step())
-    assert (a.item(), b.item(), optimizer.mean[a][0]) == (1, 1, 0)
+    assert (a.item(), b.item(), optimizer.exp_avg[a][0]) == (1, 1, 0)
 
 
 def test_the_schedule_rises_then_falls_and_wastes_no_step():

@@ -17,9 +17,8 @@ from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError
 from tinyct.models.pooling import Pooling
 from tinyct.nn.batch import Batch, places, sequence_ids
-from tinyct.nn.block import drop
 from tinyct.nn.config import Config
-from tinyct.nn.layers import Embedding, Init, LayerNorm, Linear
+from tinyct.nn.layers import Embedding, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.text.tokenizer import Tokenizer
 
@@ -35,10 +34,10 @@ class Letters(Embedding):
     """
 
     def __init__(self, c: Config, init: Init):
-        super().__init__(BLANK + 1, c.letters, init)
+        super().__init__(BLANK + 1, c.char_dim, init)
         unit = max(c.width // 16, 1)
         self.filters = [
-            Linear(width * c.letters, share * unit, init=init) for width, share in FILTERS.items()
+            Linear(width * c.char_dim, share * unit, init=init) for width, share in FILTERS.items()
         ]
         self.norm = LayerNorm(32 * unit)
         self.highways = [[Linear(32 * unit, 32 * unit, init=init) for _ in "ab"] for _ in range(2)]
@@ -85,8 +84,10 @@ class BiLM(Module):
         if c.width % 2:
             raise TinyctError(f"ELMo's width is two directions, so it cannot be {c.width}")
         self.config, P = c, c.width // 2
-        self.tokens = Letters(c, init) if c.letters else Embedding(c.vocab_size, P, init)
-        self.stacks = [[LSTM(P, c.hidden, init) for _ in range(c.layers)] for _ in ("forward", "backward")]
+        self.tokens = Letters(c, init) if c.char_dim else Embedding(c.vocab_size, P, init)
+        self.stacks = [
+            [LSTM(P, c.intermediate_size, init) for _ in range(c.layers)] for _ in ("forward", "backward")
+        ]
         self.mix, self.task = Mix(c.layers + 1), Linear(c.width, c.width, init=init)
 
     def spell(self, tokenizer: Tokenizer) -> None:
@@ -104,7 +105,7 @@ class BiLM(Module):
     def directions(self, batch: Batch) -> list[list[Tensor]]:
         """Forward and backward: the words' vectors and each layer's output, (W, P). The two never meet."""
         (words, starts), seen = self.words(batch), dict[bytes, int]()
-        if self.config.letters:  # a word is read once, however often it occurs
+        if self.config.char_dim:  # a word is read once, however often it occurs
             rows = [seen.setdefault(w, len(seen)) for w in np.add.reduceat(self.spellings[batch.ids], starts)]
             x = embedding(self.tokens(seen), ids=np.array(rows))
         else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tinyct.backend import to_host
 from tinyct.errors import TinyctError
+from tinyct.io import upgrade
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.safetensors import read_weights, write_safetensors
 from tinyct.io.section import Section
@@ -53,7 +54,7 @@ def their_name(name: str, family: Family, config: Config, head: str = "") -> str
     names, pattern = family.heads[head].names if head else family.names, re.sub(r"\d+", "{}", name)
     layer, _, part = pattern.rpartition(".")
     theirs = names[pattern] if pattern in names else f"{names[layer]}.{part}"
-    return theirs.format(*re.findall(r"\d+", name)).replace(".wi.", ".wi_0." if config.gated else ".wi.")
+    return theirs.format(*re.findall(r"\d+", name)).replace(".wi.", ".wi_1." if config.gated else ".wi.")
 
 
 def their_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
@@ -66,12 +67,26 @@ def their_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
     return x
 
 
-def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Origin]:
+def read_config_file(folder: Folder) -> Section:
+    """config.json, in today's format."""
     file = Section(folder.json("config.json"), f"{folder.name}/config.json")
     file.check_format(FORMAT)
+    if upgrade.is_old(file.values):
+        file.values = upgrade.model_config(file.values)
+    return file
+
+
+def read_model_weights(folder: Folder, file: Section) -> Weights:
+    """The weights beside that config.json, under today's names."""
+    weights = read_weights(folder)
+    return upgrade.weights(weights) if upgrade.is_old(file.values) else weights
+
+
+def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Origin]:
+    file = read_config_file(folder)
     family = FAMILIES[file.choice("model_type", *FAMILIES)]
     config, weights = read_config(file, family), {}
-    for name, values in read_weights(folder).items():
+    for name, values in read_model_weights(folder, file).items():
         name = name.removeprefix(family.prefix)
         weights[name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")] = values
     weights = conv1d.read(weights) if family is GPT2 else weights

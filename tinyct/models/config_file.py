@@ -6,9 +6,8 @@ from typing import Any
 from tinyct.io.section import Section
 from tinyct.models.families import ELECTRA, T5, Family
 from tinyct.nn.config import Config
-from tinyct.nn.transformer import SHARED
 
-FORMAT = 1
+FORMAT = 2
 STALE = (
     "_name_or_path",
     "transformers_version",
@@ -38,7 +37,7 @@ ACTIVATIONS = {
 }
 RANGES = {  # of whole numbers, where it is not 1 to 2**24
     **dict.fromkeys(("layers", "decoder_layers", "groups"), range(1, 1001)),
-    **dict.fromkeys(("pad_id", "letters"), range(1 << 24)),
+    **dict.fromkeys(("pad_id", "char_dim"), range(1 << 24)),
     "buckets": range(4, 1 << 16),
     "max_distance": range(1, 1 << 16),
 }
@@ -58,7 +57,7 @@ def read_config(file: Section, family: Family) -> Config:
         if name == "activation":
             value, c.gated = ACTIVATIONS[file.choice(key, *ACTIVATIONS)]
         elif name == "share":
-            file.choice(key, "", *SHARED)
+            file.choice(key, "", "attention", "feed-forward")
         elif type(value) is int and value not in RANGES.get(name, range(1, 1 << 24)):
             raise file.error(f"{key} {value} is out of range")
         elif type(value) is float and not 0 <= value < 1:
@@ -68,9 +67,12 @@ def read_config(file: Section, family: Family) -> Config:
         raise file.error(f"a width of {c.width} does not divide into {c.heads} heads")
     if c.max_distance <= c.buckets // 2 or c.longest < 1 or (c.relative and c.width % 2):
         raise file.error("the settings for positions do not fit each other")
-    c.hidden = c.hidden or 4 * c.width * (c.layers > 0)
-    c.decoder_layers *= c.decoder_layers != c.layers
-    c.embedding_width *= family is not ELECTRA or c.embedding_width != c.width  # it projects only if it must
+    if c.layers and not c.intermediate_size:  # GPT-2 may leave it open
+        c.intermediate_size = 4 * c.width
+    if c.decoder_layers == c.layers:
+        c.decoder_layers = 0
+    if family is ELECTRA and c.embedding_width == c.width:  # it projects only if it must
+        c.embedding_width = 0
     return c
 
 

@@ -39,9 +39,9 @@ def within(ours: str, theirs: str, names: dict[str, str]) -> dict[str, str]:
 
 
 def block(path: str, attention: str, qkvo: str, rest: str) -> dict[str, str]:
-    """Their names for query, key, value and output; and for attention_norm, expand, contract, output_norm."""
+    """Their names for query, key, value and output; and attention_norm, mlp.up, mlp.down, mlp_norm."""
     inner = dict(zip(("query", "key", "value", "output"), qkvo.split()))
-    outer = dict(zip(("attention_norm", "expand", "contract", "output_norm"), rest.split()))
+    outer = dict(zip(("attention_norm", "mlp.up", "mlp.down", "mlp_norm"), rest.split()))
     return within("blocks.{}.", path, within("attention.", attention, inner) | outer)
 
 
@@ -61,7 +61,7 @@ SETTINGS = {
     "width": "hidden_size",
     "layers": "num_hidden_layers",
     "heads": "num_attention_heads",
-    "hidden": "intermediate_size",
+    "intermediate_size": "intermediate_size",
     "positions": "max_position_embeddings",
     "activation": "hidden_act",
     "eps": "layer_norm_eps",
@@ -81,7 +81,7 @@ BERT = Family(
     "bert",
     "Bert",
     "bert.",
-    SETTINGS | {"segments": "type_vocab_size", "causal": "is_decoder"},
+    SETTINGS | {"type_vocab_size": "type_vocab_size", "causal": "is_decoder"},
     EMBEDDINGS
     | block(
         "encoder.layer.{}.",
@@ -91,7 +91,7 @@ BERT = Family(
     ),
     heads={
         "classifier": classifier("pooler.dense", "classifier"),
-        "next": classifier("pooler.dense", "cls.seq_relationship", "ForPreTraining"),
+        "nsp": classifier("pooler.dense", "cls.seq_relationship", "ForPreTraining"),
         "mlm": masked(
             *(f"cls.predictions.{x}" for x in ("transform.dense", "transform.LayerNorm", "decoder", "bias"))
         ),
@@ -105,7 +105,7 @@ DISTILBERT = Family(
     "DistilBert",
     "distilbert.",
     {name: key for name, key in SETTINGS.items() if name != "eps"}
-    | {"width": "dim", "layers": "n_layers", "heads": "n_heads", "hidden": "hidden_dim"}
+    | {"width": "dim", "layers": "n_layers", "heads": "n_heads", "intermediate_size": "hidden_dim"}
     | {name: name for name in ("activation", "dropout", "attention_dropout")},
     EMBEDDINGS
     | block(
@@ -119,7 +119,7 @@ DISTILBERT = Family(
         "mlm": masked("vocab_transform", "vocab_layer_norm", "vocab_projector"),
         "span": SPAN,
     },
-    defaults={"segments": 0, "sites": ("fed",), "layers": 6},
+    defaults={"type_vocab_size": 0, "sites": ("mlp_output",), "layers": 6},
 )
 
 ROBERTA = replace(
@@ -154,7 +154,7 @@ MPNET = replace(
         "attn.q attn.k attn.v attn.o",
         f"attention.LayerNorm {FEED_FORWARD}",
     ),
-    defaults={"pad_id": 1, "segments": 0, "buckets": 32},
+    defaults={"pad_id": 1, "type_vocab_size": 0, "buckets": 32},
     required={"relative_attention_num_buckets": 32},
 )
 
@@ -163,7 +163,11 @@ ALBERT = Family(
     "Albert",
     "albert.",
     SETTINGS
-    | {"segments": "type_vocab_size", "embedding_width": "embedding_size", "groups": "num_hidden_groups"}
+    | {
+        "type_vocab_size": "type_vocab_size",
+        "embedding_width": "embedding_size",
+        "groups": "num_hidden_groups",
+    }
     | {"share": "tinyct_share"},
     EMBEDDINGS
     | {"project": "encoder.embedding_hidden_mapping_in"}
@@ -175,12 +179,12 @@ ALBERT = Family(
     ),
     heads={
         "classifier": classifier("pooler", "classifier"),
-        "next": classifier("pooler", "sop_classifier.classifier", "ForPreTraining"),
+        "nsp": classifier("pooler", "sop_classifier.classifier", "ForPreTraining"),
         "mlm": masked(
             "predictions.dense", "predictions.LayerNorm", "predictions.decoder", "predictions.bias"
         ),
     },
-    defaults={"embedding_width": 128, "groups": 1, "activation": "gelu_tanh", "sites": ("attended",)}
+    defaults={"embedding_width": 128, "groups": 1, "activation": "gelu_tanh", "sites": ("attention_output",)}
     | {"dropout": 0.0, "attention_dropout": 0.0},
     required={"inner_group_num": 1},
     pooler="pooler",
@@ -194,7 +198,7 @@ ELECTRA = Family(
     BERT.names | {"project": "embeddings_project"},
     heads={
         "classifier": classifier("classifier.dense", "classifier.out_proj", activation="gelu"),
-        "replaced": classifier(
+        "discriminator": classifier(
             "discriminator_predictions.dense", "discriminator_predictions.dense_prediction", "ForPreTraining"
         ),
         "mlm": masked(
@@ -215,7 +219,7 @@ XLNET = Family(
         "width": "d_model",
         "layers": "n_layer",
         "heads": "n_head",
-        "hidden": "d_inner",
+        "intermediate_size": "d_inner",
     }
     | {
         "activation": "ff_activation",
@@ -238,12 +242,12 @@ XLNET = Family(
     },
     defaults={
         "positions": 0,
-        "segments": 0,
+        "type_vocab_size": 0,
         "relative": True,
         "embedding_norm": False,
         "attention_bias": False,
     }
-    | {"sites": ("attended", "fed", "hidden", "final")},
+    | {"sites": ("attention_output", "mlp_output", "mlp_hidden", "final")},
     required={"attn_type": "bi", "bi_data": False, "clamp_len": -1, "summary_type": "last"}
     | {"summary_activation": "tanh"},
     summary="lasttoken",
@@ -258,7 +262,7 @@ def t5_stack(name: str, last: int) -> dict[str, str]:
         {"buckets": f"{name}.block.0.layer.0.SelfAttention.relative_attention_bias"}
         | {"final_norm": f"{name}.final_layer_norm"}
         | block(path, "0.SelfAttention.", "q k v o", f"0.layer_norm {feed}.wi {feed}.wo {last}.layer_norm")
-        | within("blocks.{}.", path, cross | {"cross_norm": "1.layer_norm", "gate": f"{feed}.wi_1"})
+        | within("blocks.{}.", path, cross | {"cross_norm": "1.layer_norm", "mlp.gate": f"{feed}.wi_0"})
     )
 
 
@@ -270,7 +274,7 @@ T5 = Family(
         "vocab_size": "vocab_size",
         "width": "d_model",
         "head_size": "d_kv",
-        "hidden": "d_ff",
+        "intermediate_size": "d_ff",
         "heads": "num_heads",
     }
     | {"layers": "num_layers", "decoder_layers": "num_decoder_layers", "activation": "feed_forward_proj"}
@@ -287,14 +291,18 @@ T5 = Family(
     },
     defaults={
         "positions": 0,
-        "segments": 0,
+        "type_vocab_size": 0,
         "buckets": 32,
         "head_size": 64,
         "activation": "relu",
         "eps": 1e-6,
     }
     | {"pre_norm": True, "rms": True, "embedding_norm": False, "scale_scores": False}
-    | {"attention_bias": False, "hidden_bias": False, "sites": ("attended", "fed", "hidden", "final")},
+    | {
+        "attention_bias": False,
+        "mlp_bias": False,
+        "sites": ("attention_output", "mlp_output", "mlp_hidden", "final"),
+    },
     summary="lasttoken",
     body="EncoderModel",
 )
@@ -304,12 +312,18 @@ GPT2 = Family(
     "GPT2",
     "transformer.",
     {"vocab_size": "vocab_size", "width": "n_embd", "layers": "n_layer", "heads": "n_head"}
-    | {"hidden": "n_inner", "positions": "n_positions", "activation": "activation_function"}
+    | {"intermediate_size": "n_inner", "positions": "n_positions", "activation": "activation_function"}
     | {"eps": "layer_norm_epsilon", "dropout": "resid_pdrop", "attention_dropout": "attn_pdrop"},
     {"tokens": "wte", "positions": "wpe", "final_norm": "ln_f"}
     | block("h.{}.", "attn.", "q k v c_proj", "ln_1 mlp.c_fc mlp.c_proj ln_2"),  # see also conv1d.py
     heads={"lm": Head("LMHeadModel", {"table": "lm_head.weight"}, {"bias": False})},
-    defaults={"positions": 1024, "segments": 0, "hidden": 0, "activation": "gelu_tanh", "eps": 1e-5}
+    defaults={
+        "positions": 1024,
+        "type_vocab_size": 0,
+        "intermediate_size": 0,
+        "activation": "gelu_tanh",
+        "eps": 1e-5,
+    }
     | {"causal": True, "pre_norm": True, "embedding_norm": False},
     required={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
     summary="lasttoken",
@@ -324,7 +338,14 @@ WORDS = Family(
     {name: name for name in ("vocab_size", "width")},
     {},
     heads={},
-    defaults={"layers": 0, "heads": 1, "hidden": 0, "positions": 0, "segments": 0, "embedding_norm": False}
+    defaults={
+        "layers": 0,
+        "heads": 1,
+        "intermediate_size": 0,
+        "positions": 0,
+        "type_vocab_size": 0,
+        "embedding_norm": False,
+    }
     | {"dropout": 0.0},
     summary="mean",
     kind=VECTORS,
@@ -334,8 +355,10 @@ ELMO = replace(
     WORDS,
     model_type="tinyct-elmo",
     name="Elmo",
-    settings={name: name for name in ("vocab_size", "width", "layers", "hidden", "letters", "dropout")},
-    defaults={"layers": 2, "heads": 1, "positions": 0, "segments": 0},
+    settings={
+        name: name for name in ("vocab_size", "width", "layers", "intermediate_size", "char_dim", "dropout")
+    },
+    defaults={"layers": 2, "heads": 1, "positions": 0, "type_vocab_size": 0},
     summary="max",
     kind=BILM,
 )
@@ -364,7 +387,12 @@ SIZES = {"tiny": (2, 128), "small": (4, 256), "base": (12, 768), "large": (24, 1
 
 def sized(family: Family, size: str, vocab_size: int, longest: int, **settings: Any) -> Config:
     layers, width = SIZES[size]
-    shape: dict[str, Any] = {"width": width, "layers": layers, "heads": width // 64, "hidden": 4 * width}
+    shape: dict[str, Any] = {
+        "width": width,
+        "layers": layers,
+        "heads": width // 64,
+        "intermediate_size": 4 * width,
+    }
     shape |= {} if family.names else family.defaults  # tinyct's own have one depth
     config = Config(vocab_size, **family.defaults | shape | settings)
     return replace(config, positions=config.positions and longest + config.pad_id + 1)

@@ -8,15 +8,16 @@ import numpy as np
 
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
-from tinyct.models.formats import Formats
+from tinyct.models.gpt_task import GPTTask
 from tinyct.models.judge import Judge
 from tinyct.models.long import LongText
 from tinyct.nn.batch import Batch
-from tinyct.nn.block import drop
+from tinyct.nn.block import Encoded
 from tinyct.nn.config import Config
-from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear
+from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module
-from tinyct.nn.transformer import Cache, Earlier, Transformer
+from tinyct.nn.past import Cache
+from tinyct.nn.transformer import Transformer
 
 
 class Activated(Linear):
@@ -73,8 +74,8 @@ class Decoder(LinearHead):
         self.stack = Transformer(dataclasses.replace(c, layers=layers, causal=True, cross=True), init)
         self.scale = c.width**-0.5 if c.scale_logits else 1
 
-    def states(self, batch: Batch, source: Earlier, tokens: Embedding, cache: Cache | None = None) -> Tensor:
-        x = self.stack(batch, source.states[-1].dtype, inputs=tokens(batch.ids), source=source, cache=cache)
+    def states(self, batch: Batch, encoded: Encoded, tokens: Embedding, cache: Cache | None = None) -> Tensor:
+        x = self.stack(batch, encoded.states.dtype, inputs=tokens(batch.ids), encoded=encoded, cache=cache)
         return x * self.scale
 
 
@@ -100,8 +101,8 @@ class Classifier(Module):
 
 HEADS: dict[str, Any] = {
     "classifier": Classifier,
-    "next": Classifier,  # whether a second segment follows the first
-    "replaced": lambda c, init: Classifier(c, init, ["replaced"], c.activation),  # ELECTRA's discriminator
+    "nsp": Classifier,  # whether a second segment follows the first
+    "discriminator": lambda c, init: Classifier(c, init, ["replaced"], c.activation),  # ELECTRA's
     "mlm": MaskedHead,
     "mlm-relu": ReluHead,
     "mlm-linear": LinearHead,
@@ -111,8 +112,8 @@ HEADS: dict[str, Any] = {
     "span": lambda c, init: Linear(
         c.width, 2, init=init
     ),  # whether an answer starts at a token, or ends there
-    "formats": Formats,
+    "gpt_task": GPTTask,
     "judge": Judge,
     "long": LongText,
 }
-STATED = "formats", "judge", "long"  # config.json holds their `options`
+STATED = "gpt_task", "judge", "long"  # config.json holds their `options`

@@ -14,9 +14,8 @@ from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.pictures import pictures_of
-from tinyct.io.safetensors import read_weights
-from tinyct.io.section import Section
-from tinyct.models.checkpoint import adopt, write_weights
+from tinyct.models.checkpoint import adopt, read_config_file, read_model_weights, write_weights
+from tinyct.models.config_file import FORMAT
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES, IMAGES_TYPE
 from tinyct.models.networks import NETWORKS, ImageConfig
@@ -25,7 +24,6 @@ from tinyct.nn.layers import Init, Linear, blank
 from tinyct.nn.module import walk
 from tinyct.vision.geometry import as_images, patches, squares
 
-FORMAT = 1
 WINDOW_PIXELS, BATCH_PIXELS = 1 << 22, {"cpu": 1 << 16, "cuda": 1 << 21}
 
 
@@ -47,8 +45,7 @@ class ImageEncoder(Encoder):
 
     @classmethod
     def from_folder(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
-        file = Section(folder.json("config.json"), f"{folder.name}/config.json")
-        file.check_format(FORMAT)
+        file = read_config_file(folder)
         stated = {field.name: file.get(field.name, field.type) for field in dataclasses.fields(ImageConfig)}  # type: ignore[arg-type]
         file.only([*stated, "model_type", "tinyct_format", "first_layer", "labels"])
         try:
@@ -60,7 +57,7 @@ class ImageEncoder(Encoder):
             encoder.first_layer(blank)
         if labels := file.get("labels", list, []):
             encoder.classifier([*map(str, labels)], blank)
-        return adopt(encoder, read_weights(folder), folder.name)
+        return adopt(encoder, read_model_weights(folder, file), folder.name)
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
         heads = {"first_layer": "first" in self.heads, "labels": self.labels * ("classifier" in self.heads)}
@@ -99,7 +96,7 @@ class ImageEncoder(Encoder):
     def forward(self, images: Any) -> Tensor:  # type: ignore[override]
         """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
         with backend.threads(self.threads):
-            return self.features(self.images(squares(pictures_of(images), self.config.side))).h
+            return self.features(self.images(squares(pictures_of(images), self.config.image_size))).h
 
     def images(self, pixels: np.ndarray) -> Array:
         return as_images(backend.to_device(pixels, self.device))
@@ -125,13 +122,13 @@ class ImageEncoder(Encoder):
 
     def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
         """`run` gives a row for each image of a batch. Pictures are read a window at a time."""
-        area = self.config.side**2
+        area = self.config.image_size**2
         size = check_count("batch_size", batch_size, 1) if batch_size is not None else None
         size = size or max(BATCH_PIXELS[self.device] // area, 1)
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
             with backend.threads(self.threads), backend.reusing([]), no_grad():
-                pixels = squares(pictures[start : start + window], self.config.side)
+                pixels = squares(pictures[start : start + window], self.config.image_size)
                 batches = [pixels[n : n + size] for n in range(0, len(pixels), size)]
                 rows = backend.share_out(lambda x: run(self.images(x)).data, batches, self.device)
             yield np.concatenate([*map(backend.to_host, rows)]).astype(np.float32, copy=False)

@@ -10,7 +10,7 @@ from tinyct.autograd import Tensor, image
 from tinyct.errors import TinyctError
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
-from tinyct.nn.convolution import MLP, NORMS, BatchStats, Convolution, Normed
+from tinyct.nn.convolution import NORMS, BatchStats, Convolution, Normed, ProjectionHead
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
@@ -30,7 +30,7 @@ STAGES = {
 @dataclass
 class ImageConfig:
     network: str
-    side: int  # of the square that an image is scaled to
+    image_size: int  # the side of the square that an image is scaled to
     depth: int
     width: int  # of the first maps
     norm: str = "batch"
@@ -42,14 +42,21 @@ class ImageConfig:
         for name, known in ("network", NETWORKS), ("norm", NORMS):
             if getattr(self, name) not in known:
                 raise TinyctError(f"the {name} is one of {', '.join(known)}, not {getattr(self, name)!r}")
-        for name, low, high in ("side", 8, 2048), ("depth", 1, 200), ("width", 1, 8192), ("dilation", 1, 8):
+        for name, low, high in (
+            ("image_size", 8, 2048),
+            ("depth", 1, 200),
+            ("width", 1, 8192),
+            ("dilation", 1, 8),
+        ):
             if not low <= getattr(self, name) <= high:
                 raise TinyctError(f"{name} should be from {low} to {high:,}, not {getattr(self, name)}")
-        if self.patch and not 2 <= self.patch <= self.side:
-            raise TinyctError(f"patch should be 0, or from 2 to the side, {self.side}, not {self.patch}")
+        if self.patch and not 2 <= self.patch <= self.image_size:
+            raise TinyctError(
+                f"patch should be 0, or from 2 to the image size, {self.image_size}, not {self.patch}"
+            )
         if self.network == "resnet" and self.depth not in STAGES:
             raise TinyctError(f"a ResNet's depth is one of {', '.join(map(str, STAGES))}, not {self.depth}")
-        if self.network == "multiscale" and (self.patch or self.side) < 16:
+        if self.network == "multiscale" and (self.patch or self.image_size) < 16:
             raise TinyctError("the multiscale encoder needs images, or patches, of at least 16 pixels")
         if self.selective and self.network != "resnet":
             raise TinyctError("only a ResNet has selective kernels")
@@ -67,7 +74,7 @@ class Selective(Module):
         self.branches = [
             unit(c, init, inputs, width, 3, stride=stride, padding=n, dilation=n) for n in (1, c.dilation)
         ]
-        self.choose = MLP([width, max(width // 16, 32), 2 * width], init, c.norm)
+        self.choose = ProjectionHead([width, max(width // 16, 32), 2 * width], init, c.norm)
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
         u1, u2 = (branch(x, batch_stats) for branch in self.branches)
@@ -102,7 +109,7 @@ class ResNet(Module):
     """He et al. 2015. Each stage after the first halves the side and doubles the width."""
 
     def __init__(self, c: ImageConfig, init: Init):
-        self.large, self.width = c.side > 64, c.width
+        self.large, self.width = c.image_size > 64, c.width
         size, stride = (7, 2) if self.large else (3, 2 if c.depth < 18 else 1)
         self.stem = unit(c, init, 3, c.width, size, stride=stride, padding=size // 2)
         self.stages: list[list[Residual]] = [[] for _ in STAGES[c.depth]]
@@ -127,14 +134,14 @@ class Shrinking(Module):
 
     def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, size: int, stride: int):
         self.window = {"size": size, "stride": stride}
-        self.look = unit(c, init, inputs, width, size, stride=stride)
+        self.conv = unit(c, init, inputs, width, size, stride=stride)
         self.shortcut = Convolution(inputs, width, (1, 1), init) if inputs != width else None
-        self.mix = [unit(c, init, width, width, 1) for _ in range(c.depth)]
+        self.pointwise = [unit(c, init, width, width, 1) for _ in range(c.depth)]
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
-        residual, x = image.average_pool(x, **self.window), self.look(x, batch_stats)
+        residual, x = image.average_pool(x, **self.window), self.conv(x, batch_stats)
         residual = self.shortcut(residual) if self.shortcut else residual
-        for layer in self.mix:
+        for layer in self.pointwise:
             x = residual = layer(x, batch_stats, residual)
         return x
 
@@ -143,7 +150,7 @@ class Multiscale(Module):
     """AMDIM's encoder: maps of 7 x 7, 5 x 5 and 1 x 1. With no padding, no feature can tell where it is."""
 
     def __init__(self, c: ImageConfig, init: Init):
-        self.stem, side = unit(c, init, 3, c.width, 4, stride=2), (c.patch or c.side) // 2 - 1
+        self.stem, side = unit(c, init, 3, c.width, 4, stride=2), (c.patch or c.image_size) // 2 - 1
         plan = []  # of each block: its width in multiples of the first, its window and its stride
         while side >= 15:
             side = (side - 1) // 2
@@ -164,16 +171,18 @@ class PatchTransformer(Module):
     """The one Transformer, with squares of pixels for its tokens (Dosovitskiy et al. 2020)."""
 
     def __init__(self, c: ImageConfig, init: Init):
-        side = c.patch or c.side
+        side = c.patch or c.image_size
         square, heads = min(max(side // 8, 2), 16), c.width // 64 if c.width % 64 == 0 else 1
-        self.cut = Convolution(3, c.width, (square, square), init, stride=square)
-        shape = Config(0, c.width, c.depth, heads, 4 * c.width, positions=(side // square) ** 2, segments=0)
+        self.patch_embed = Convolution(3, c.width, (square, square), init, stride=square)
+        shape = Config(
+            0, c.width, c.depth, heads, 4 * c.width, positions=(side // square) ** 2, type_vocab_size=0
+        )
         shape.pre_norm, shape.embedding_norm, shape.eps = True, False, 1e-6
         self.transformer, self.widths = Transformer(shape, init), [c.width] * 2
         del self.transformer.tokens
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
-        x = self.cut(x)
+        x = self.patch_embed(x)
         N, H, W, C = x.shape
         states = [*self.transformer.states(Batch.pack([np.zeros(H * W)] * N), inputs=x.reshape(-1, C))]
         return [states[n].reshape(x.shape) for n in (-2, -1)]

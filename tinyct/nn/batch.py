@@ -22,20 +22,22 @@ class Batch(NamedTuple):
     @staticmethod
     def pack(sequences: Sequence[Any], keys: Any = None, segments: Sequence[Any] | None = None) -> "Batch":
         """Join lists of token ids. `keys`, one for each sequence, turn dropout on."""
-        offsets, ids = offsets_of(sequences), join(sequences)
+        ids = join(sequences)
+        offsets = offsets_of(sequences)
         positions = places(offsets)
-        keys = None if keys is None else fold(np.repeat(keys, np.diff(offsets)), positions)
-        return Batch(
-            ids, offsets, positions, np.zeros_like(ids) if segments is None else join(segments), keys
-        )
+        token_keys = None if keys is None else fold(np.repeat(keys, np.diff(offsets)), positions)
+        token_segments = np.zeros_like(ids) if segments is None else join(segments)
+        return Batch(ids, offsets, positions, token_segments, token_keys)
 
     @staticmethod
     def pack_groups(groups: Sequence[Sequence[Any]], keys: Any = None) -> tuple["Batch", np.ndarray]:
         """An example is one or more (ids, segments), with one key. Also gives the examples' offsets."""
-        offsets, (ids, segments) = offsets_of(groups), zip(*(pair for group in groups for pair in group))
-        if keys is not None:
-            keys, nth = np.asarray(keys, np.uint32)[sequence_ids(offsets)], places(offsets)
-            keys = np.where(nth, fold(keys, nth + (1 << 24)), keys)  # no token has such a position
+        ids, segments = zip(*(pair for group in groups for pair in group))
+        offsets = offsets_of(groups)
+        if keys is not None:  # an example's first sequence has its key, and each later one a child of it
+            keys = np.asarray(keys, np.uint32)[sequence_ids(offsets)]
+            nth = places(offsets)
+            keys = np.where(nth == 0, keys, fold(keys, nth + (1 << 24)))  # no token has such a position
         return Batch.pack(ids, keys, segments), offsets
 
 
@@ -55,18 +57,3 @@ def sequence_ids(offsets: np.ndarray) -> np.ndarray:
 def places(offsets: np.ndarray) -> np.ndarray:
     """(T,): each token's place in its sequence."""
     return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
-
-
-def after(memory: Batch, batch: Batch) -> tuple[Batch, np.ndarray]:
-    """Each sequence of `memory` before the same one of `batch`, at negative positions and seen by all.
-
-    Also (T,): where each token of the result is in the two batches end to end.
-    """
-    order = np.argsort(join([sequence_ids(memory.offsets), sequence_ids(batch.offsets)]), kind="stable")
-    behind = np.arange(len(memory.ids)) - memory.offsets[1:][sequence_ids(memory.offsets)]
-    ids, positions, segments = (
-        join(both)[order]
-        for both in ((memory.ids, batch.ids), (behind, batch.positions), (memory.segments, batch.segments))
-    )
-    ranks = batch.ranks and (batch.ranks[0], join([np.full(len(behind), -1), batch.ranks[1]])[order])
-    return Batch(ids, memory.offsets + batch.offsets, positions, segments, ranks=ranks), order

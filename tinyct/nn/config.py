@@ -9,11 +9,11 @@ class Config:
     width: int = 768
     layers: int = 12
     heads: int = 12
-    hidden: int = 3072  # the width inside the feed-forward layer
+    intermediate_size: int = 3072  # the width inside the MLP
     head_size: int = 0  # if it is not width / heads
     embedding_width: int = 0  # if tokens are embedded at one width and projected to the other (ALBERT)
-    segments: int = 2  # kinds of segment embedding; 0 for none
-    letters: int = 0  # the width of a character's vector, where words are read by their spelling (ELMo)
+    type_vocab_size: int = 2  # kinds of segment embedding; 0 for none
+    char_dim: int = 0  # the width of a character's vector, where words are read by their spelling (ELMo)
 
     # Positions: a learned vector for each, or something added to the attention scores, or both.
     positions: int = 512  # rows of learned vectors; 0 for none
@@ -24,12 +24,12 @@ class Config:
 
     # A block.
     activation: str = "gelu"
-    gated: bool = False  # the feed-forward layer multiplies its activation by a second product
+    gated: bool = False  # the MLP multiplies its activation by a second product
     pre_norm: bool = False  # norm before each sublayer and at the very end, not after each
     rms: bool = False  # norms only rescale
     eps: float = 1e-12
     attention_bias: bool = True
-    hidden_bias: bool = True
+    mlp_bias: bool = True
     scale_scores: bool = True  # by 1 / sqrt(head size)
     causal: bool = False
     cross: bool = False  # a decoder's block also attends to an encoder's output
@@ -43,7 +43,7 @@ class Config:
     scale_logits: bool = False  # by 1 / sqrt(width)
 
     dropout: float = 0.1  # on the embeddings, and at `sites`
-    sites: tuple[str, ...] = ("attended", "fed")  # what each sublayer adds; also "hidden" and "final"
+    sites: tuple[str, ...] = ("attention_output", "mlp_output")  # see dropouts.py
     attention_dropout: float = 0.1  # on the attention weights
 
     @property

@@ -92,7 +92,7 @@ class Normed(Module):
         return self.norm(self.layer(x), batch_stats, residual, self.relu)
 
 
-class MLP(Module):
+class ProjectionHead(Module):
     """Linear layers of the given widths with ReLU between, and before each ReLU a `norm`, if one is named."""
 
     def __init__(self, widths: list[int], init: Init, norm: str = "", norm_last: bool = False):

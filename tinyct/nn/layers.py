@@ -12,6 +12,7 @@ from tinyct.backend import to_host
 from tinyct.nn.module import Module
 
 Init = Callable[..., np.ndarray]  # a shape -> float32 starting values
+Activation = Callable[[Tensor, Tensor | None], Tensor]  # of a product and its bias
 
 
 def normal(seed: int | None = None, std: float = 0.02) -> Init:
@@ -20,8 +21,8 @@ def normal(seed: int | None = None, std: float = 0.02) -> Init:
 
     def init(*shape: int) -> np.ndarray:
         values = rng.standard_normal(shape, np.float32)
-        while count := (far := np.abs(values) > 2).sum():
-            values[far] = rng.standard_normal(count, np.float32)
+        while (far := np.abs(values) > 2).any():
+            values[far] = rng.standard_normal(far.sum(), np.float32)
         return values * np.float32(std)
 
     return init
@@ -34,7 +35,8 @@ def blank(*shape: int) -> np.ndarray:
 
 class Linear(Module):
     def __init__(self, in_features: int, out_features: int, bias: bool = True, init: Init | None = None):
-        self.weight = Tensor((init or normal())(out_features, in_features), requires_grad=True)
+        init = init or normal()
+        self.weight = Tensor(init(out_features, in_features), requires_grad=True)
         self.bias = Tensor(np.zeros(out_features, np.float32), requires_grad=True) if bias else None
 
     def forward(self, x: Tensor, bias: bool = True) -> Tensor:
@@ -44,7 +46,8 @@ class Linear(Module):
 
 class Embedding(Module):
     def __init__(self, num_embeddings: int, embedding_dim: int, init: Init | None = None):
-        self.weight = Tensor((init or normal())(num_embeddings, embedding_dim), requires_grad=True)
+        init = init or normal()
+        self.weight = Tensor(init(num_embeddings, embedding_dim), requires_grad=True)
 
     def forward(self, ids: Any) -> Tensor:
         return layers.embedding(self.weight, ids=to_host(ids))
@@ -62,22 +65,26 @@ class LayerNorm(Module):
 
 class RMSNorm(Module):
     def __init__(self, width: int, eps: float = 1e-6):
-        self.weight, self.eps = Tensor(np.ones(width, np.float32), requires_grad=True), eps
+        self.weight = Tensor(np.ones(width, np.float32), requires_grad=True)
+        self.eps = eps
 
     def forward(self, x: Tensor, residual: Tensor | None = None, noise: Noise | None = None) -> Tensor:
-        if noise is not None:
-            x = layers.dropout(x, noise=noise)
+        x = drop(x, noise)
         if residual is not None:
             x = x + residual
         return layers.rms_norm(x, self.weight, eps=self.eps)
 
 
-def _biased(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Any], Tensor]:
-    return lambda x, bias: function(basic.cast(x + bias, dtype=x.dtype) if bias else x)
+def drop(x: Tensor, noise: Noise | None) -> Tensor:
+    return x if noise is None else layers.dropout(x, noise=noise)
+
+
+def _biased(function: Callable[[Tensor], Tensor]) -> Activation:
+    return lambda x, bias: function(x if bias is None else basic.cast(x + bias, dtype=x.dtype))
 
 
 # Each takes a product and its bias apart, so that GELU's kernel can add one while it reads the other.
-ACTIVATIONS: dict[str, Callable[[Tensor, Any], Tensor]] = {
+ACTIVATIONS: dict[str, Activation] = {
     "gelu": layers.gelu,
     "gelu_tanh": functools.partial(layers.gelu, approximate="tanh"),
     "relu": _biased(basic.relu),

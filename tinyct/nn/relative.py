@@ -23,10 +23,11 @@ class Pairs(NamedTuple):
 
     @staticmethod
     def of(queries: Batch, keys: Batch) -> "Pairs":
-        owner = sequence_ids(queries.offsets)
-        runs = np.concatenate([[0], np.cumsum(np.diff(keys.offsets)[owner])])  # a run of pairs for each query
+        sequence = sequence_ids(queries.offsets)  # of each query
+        key_counts = np.diff(keys.offsets)[sequence]
+        runs = np.concatenate([[0], np.cumsum(key_counts)])  # a run of pairs for each query
         i = sequence_ids(runs)
-        j = keys.offsets[owner][i] + places(runs)
+        j = keys.offsets[sequence][i] + places(runs)
         return Pairs(i, keys.positions[j] - queries.positions[i], keys.segments[j] != queries.segments[i])
 
 
@@ -34,7 +35,8 @@ class Buckets(Module):
     """A learned score for each head and range of distances (Raffel et al. 2019). All layers share it."""
 
     def __init__(self, config: Config, init: Init):
-        self.weight, self.config = Tensor(init(config.buckets, config.heads), requires_grad=True), config
+        self.weight = Tensor(init(config.buckets, config.heads), requires_grad=True)
+        self.config = config
 
     def forward(self, queries: Batch, keys: Batch) -> tuple[Tensor | None, Tensor | None]:
         """Attention's `table`; or, for positions that are out of order, its dense `bias`."""
@@ -49,12 +51,15 @@ class Buckets(Module):
 @functools.cache
 def buckets(count: int, reach: int, causal: bool) -> np.ndarray:
     """For each distance -reach..reach. Near ones have a bucket each, and then buckets widen by a ratio."""
-    distance, each_way = np.arange(-reach, reach + 1), count if causal else count // 2
-    far, near = np.maximum(-distance, 0) if causal else np.abs(distance), each_way // 2
+    distance = np.arange(-reach, reach + 1)
+    each_way = count if causal else count // 2
+    length = np.maximum(-distance, 0) if causal else np.abs(distance)
+    exact = each_way // 2
     # At a bucket's very edge, such as 32, the quotient must not round to just under a whole number.
-    share = np.log(np.maximum(far, 1) / near) / np.log(reach / near) + 1e-9
-    wide = np.minimum(near + (share * (each_way - near)).astype(int), each_way - 1)
-    return np.where(far < near, far, wide) + (0 if causal else each_way) * (distance > 0)
+    share = np.log(np.maximum(length, 1) / exact) / np.log(reach / exact) + 1e-9
+    wide = np.minimum(exact + (share * (each_way - exact)).astype(int), each_way - 1)
+    bucket = np.where(length < exact, length, wide)
+    return bucket if causal else np.where(distance > 0, bucket + each_way, bucket)
 
 
 class Sinusoids(Module):
@@ -66,13 +71,16 @@ class Sinusoids(Module):
     """
 
     def __init__(self, width: int, inner: int, init: Init):
-        self.u, self.v, self.b = (Tensor(init(inner), requires_grad=True) for _ in range(3))
+        self.u = Tensor(init(inner), requires_grad=True)
+        self.v = Tensor(init(inner), requires_grad=True)
+        self.b = Tensor(init(inner), requires_grad=True)
         self.distance = Linear(width, inner, bias=False, init=init)
         self.segment = Tensor(init(2, inner), requires_grad=True)
 
     def forward(self, q: Tensor, pairs: Pairs, heads: int) -> tuple[Tensor, Tensor]:
         """q + u, and the other two terms, scaled, as attention's dense bias (H, pairs)."""
-        width, nearest = self.distance.weight.shape[1], pairs.distance.min()
+        width = self.distance.weight.shape[1]
+        nearest = pairs.distance.min()
         behind = -np.arange(nearest, pairs.distance.max() + 1)[:, None]
         angles = behind * 10000 ** -(np.arange(0, width, 2) / width)
         r = array_module(q.data).asarray(np.hstack([np.sin(angles), np.cos(angles)]), dtype=self.u.dtype)

@@ -4,70 +4,45 @@ Shapes: a batch is T tokens, of N sequences end to end with no padding, each tok
 """
 
 import collections
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from tinyct.autograd import Tensor, basic, layers
+from tinyct.autograd import Tensor
+from tinyct.autograd.basic import cast
 from tinyct.autograd.noise import Noise
 from tinyct.backend import Array, array_module
-from tinyct.nn.batch import Batch, after, sequence_ids
-from tinyct.nn.block import Block, Dropouts, drop, new_norm
+from tinyct.nn.attention import AttentionMask
+from tinyct.nn.batch import Batch, sequence_ids
+from tinyct.nn.block import Block, Encoded, new_norm
 from tinyct.nn.config import Config
-from tinyct.nn.layers import Embedding, Init, Linear, normal
+from tinyct.nn.dropouts import Dropouts
+from tinyct.nn.layers import Embedding, Init, Linear, drop, normal
 from tinyct.nn.module import Module
+from tinyct.nn.past import Cache, Mems
 from tinyct.nn.relative import Buckets, Pairs
-
-SHARED = {
-    "attention": ("attention", "attention_norm"),
-    "feed-forward": ("expand", "gate", "contract", "output_norm"),
-}
-
-
-class Earlier(NamedTuple):
-    """Another batch of as many sequences, and what a model made of it."""
-
-    batch: Batch
-    states: list[Tensor]  # as a memory, what each layer read; as a decoder's source, just the output
-
-
-class Cache:
-    """The keys and values of one sequence so far, so that a causal model reads each token once."""
-
-    def __init__(self, earlier: "Cache | None" = None) -> None:
-        """It goes on from `earlier`, which stays as it is."""
-        self.ids: list[int] = [*earlier.ids] if earlier else []
-        self.pasts: dict[Any, list[Tensor]] = collections.defaultdict(list)  # by layer and sublayer
-        self.pasts.update({key: [*past] for key, past in earlier.pasts.items()} if earlier else {})
-
-    def extend(self, batch: Batch) -> tuple[Batch, Batch]:
-        """The batch at its place in the sequence; and all that it sees."""
-        self.ids += batch.ids.tolist()
-        seen = Batch.pack([self.ids])
-        positions = seen.positions[-len(batch.ids) :]
-        return batch._replace(positions=positions), seen._replace(ranks=(positions, seen.positions))
 
 
 class Transformer(Module):
     def __init__(self, c: Config, init: Init | None = None):
-        self.config, init = c, init or normal()
+        init = init or normal()
+        self.config = c
         if not c.cross:  # a decoder is given its encoder's token vectors
             self.tokens = Embedding(c.vocab_size, c.token_width, init)
         self.query = Tensor(init(c.token_width), True) if c.relative else None  # starts XLNet's query stream
         self.positions = Embedding(c.positions, c.token_width, init) if c.positions else None
-        self.segments = Embedding(c.segments, c.token_width, init) if c.segments else None
+        self.segments = Embedding(c.type_vocab_size, c.token_width, init) if c.type_vocab_size else None
         self.norm = new_norm(c, c.token_width) if c.embedding_norm else None
         self.project = Linear(c.embedding_width, c.width, init=init) if c.embedding_width else None
         self.buckets = Buckets(c, init) if c.buckets else None
         self.blocks = [Block(c, init) for _ in range(c.groups or c.layers)]
-        for block in self.blocks:
-            vars(block).update({name: getattr(self.blocks[0], name) for name in SHARED.get(c.share, ())})
+        share_sublayer(self.blocks, c.share)
         self.final_norm = new_norm(c, c.width) if c.pre_norm else None
 
     def forward(self, batch: Batch, dtype: Any = None, **more: Any) -> Tensor:
         """The last layer's states, (T, C)."""
-        return collections.deque(self.states(batch, dtype, **more), maxlen=1)[0]
+        return collections.deque(self.states(batch, dtype, **more), maxlen=1).pop()
 
     def states(
         self,
@@ -75,81 +50,105 @@ class Transformer(Module):
         dtype: Any = None,
         *,
         inputs: Tensor | None = None,
-        memory: Earlier | None = None,
-        source: Earlier | None = None,
+        mems: Mems | None = None,
+        encoded: Encoded | None = None,
         cache: Cache | None = None,
-        think: Callable[..., tuple[Tensor, Tensor]] = Block.think,
     ) -> Iterator[Tensor]:
-        """The embeddings, then the output of each layer.
+        """The embeddings, then the output of each layer, all (T, C).
 
-        A half-precision `dtype` is for states, never for weights. `inputs` stand in for the tokens' vectors,
-        and `think` for each block's feed-forward sublayer.
+        A half-precision `dtype` is for states, never for weights. `inputs` replace the tokens' vectors.
         """
-        batch, order = self.ranked(batch), None
-        batch, seen = cache.extend(batch) if cache else (batch, batch)
-        if memory:
-            seen, order = after(memory.batch, batch)
-        x, rule = self.embed(batch, inputs), self.rule(batch, seen)
-        x = basic.cast(x, dtype=x.dtype if dtype is None else dtype)
-        for depth, block in enumerate(self.layers()):
-            yield x
-            noise = Dropouts(self.config, batch.keys, depth + 1)
-            context = memory and layers.embedding(basic.concatenate(memory.states[depth], x), ids=order)
-            x = block.attend(x, noise, context, past=cache and cache.pasts[depth, "own"], **rule)
-            if source:
-                known = cache.pasts[depth, "source"] if cache else None
-                offsets = {"offsets": batch.offsets, "key_offsets": source.batch.offsets}
-                x = block.consult(x, noise, None if known else source.states[-1], past=known, **offsets)
-            x, _ = think(block, x, noise)
-        noise = Dropouts(self.config, batch.keys, self.config.layers)
-        yield drop(self.final_norm(x) if self.final_norm else x, noise("final"))
+        batch = visible = self.ranked(batch)  # the queries' tokens, and the keys'
+        if cache is not None:
+            batch, visible = cache.extend(batch)
+        if mems is not None:
+            visible = mems.tokens_before(batch)
 
-    def embed(self, batch: Batch, inputs: Tensor | None = None) -> Tensor:
-        c, x = self.config, inputs or self.tokens(batch.ids)
-        x = x + self.positions(position_ids(batch, c.pad_id)) if self.positions else x
-        # A model with fewer kinds of segment than the batch does not tell the last ones apart.
-        segments = self.segments(np.minimum(batch.segments, c.segments - 1)) if self.segments else None
+        x = self.embed(batch, dtype, inputs)
+        mask = self.mask(batch, visible)
+        for n, block in enumerate(self.layers()):
+            yield x
+            dropouts = Dropouts.at(n + 1, self.config, batch.keys)
+            with_mems = None if mems is None else mems.states_before(x, n, batch)
+            own_cache = None if cache is None else cache.attention[n]
+            if cache is not None and encoded is not None:
+                encoded = encoded._replace(cache=cache.cross[n])
+            x = block(x, mask, dropouts, own_cache, with_mems, encoded)
+        yield self.finish(x, batch)
+
+    def embed(self, batch: Batch, dtype: Any = None, inputs: Tensor | None = None) -> Tensor:
+        """(T, C): the sum of a vector for the token, one for its position and one for its segment."""
+        c = self.config
+        x = self.tokens(batch.ids) if inputs is None else inputs
+        if self.positions is not None:
+            x = x + self.positions(position_ids(batch, c.pad_id))
+        segments = None
+        if self.segments is not None:  # with fewer kinds than the batch has, the last ones are one kind
+            segments = self.segments(np.minimum(batch.segments, c.type_vocab_size - 1))
         if self.norm is not None:
-            x = self.norm(x, residual=segments)
+            x = self.norm(x, residual=segments)  # sum and norm in one op
         elif segments is not None:
             x = x + segments
         x = drop(x, Noise.at(batch.keys, 0, c.dropout))
-        x = x if batch.embedding_mask is None else x * batch.embedding_mask
-        return self.project(x) if self.project else x
+        if batch.embedding_mask is not None:
+            x = x * batch.embedding_mask
+        if self.project is not None:
+            x = self.project(x)
+        return x if dtype is None else cast(x, dtype=dtype)
+
+    def mask(self, batch: Batch, visible: Batch) -> AttentionMask:
+        """Every layer's: the tokens of `batch` attend to those of `visible`, which is mostly the same."""
+        key_offsets = None if visible is batch else visible.offsets
+        table, bias = (None, None) if self.buckets is None else self.buckets(batch, visible)
+        pairs = Pairs.of(batch, visible) if self.config.relative else None
+        return AttentionMask(batch.offsets, key_offsets, visible.ranks, table, bias, pairs)
 
     def layers(self) -> list[Block]:
-        return [self.blocks[n * len(self.blocks) // self.config.layers] for n in range(self.config.layers)]
+        """The block of each layer. In ALBERT, one block serves a run of layers."""
+        count = self.config.layers
+        return [self.blocks[n * len(self.blocks) // count] for n in range(count)]
+
+    def finish(self, x: Tensor, batch: Batch) -> Tensor:
+        if self.final_norm is not None:
+            x = self.final_norm(x)
+        return drop(x, Dropouts.at(self.config.layers, self.config, batch.keys).final)
 
     def ranked(self, batch: Batch) -> Batch:
         """In a causal model, a token's rank is its position."""
-        causal = self.config.causal and batch.ranks is None
-        return batch._replace(ranks=(batch.positions, batch.positions)) if causal else batch
-
-    def rule(self, batch: Batch, seen: Batch) -> dict[str, Any]:
-        """What every layer's attention is told: who sees whom, and how far apart they are."""
-        return {
-            "offsets": batch.offsets,
-            "key_offsets": None if seen is batch else seen.offsets,
-            "ranks": seen.ranks,
-            "added": self.buckets(batch, seen) if self.buckets else (),
-            "pairs": Pairs.of(batch, seen) if self.config.relative else None,
-        }
+        if self.config.causal and batch.ranks is None:
+            return batch._replace(ranks=(batch.positions, batch.positions))
+        return batch
 
     def attention_weights(self, batch: Batch) -> Iterator[Array]:
-        """For a batch of one sequence of L tokens, each layer's weights (heads, L, L)."""
-        batch, heads, L = self.ranked(batch), self.config.heads, len(batch.ids)
+        """For a batch of one sequence of L tokens, each layer's weights (H, L, L)."""
+        batch = self.ranked(batch)
+        mask = self.mask(batch, batch)
+        H, L = self.config.heads, len(batch.ids)
         for block, x in zip(self.layers(), self.states(batch)):
-            # If each key's value is a one-hot row, then the mixture of values is the weights themselves.
-            one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), heads)))
-            x, layer = block.before(block.attention_norm, x), block.attention
-            mixed = layer.mix(layer.query(x), layer.key(x), one_hot, **self.rule(batch, batch))
-            yield mixed.data.reshape(L, heads, L).swapaxes(0, 1)
+            # If each key's value is a one-hot row, then the weighted values are the weights themselves.
+            one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), H)))  # (L, H*L)
+            h = block.pre(block.attention_norm, x)
+            layer = block.attention
+            weights = layer.weighted_values(layer.query(h), layer.key(h), one_hot, mask)
+            yield weights.data.reshape(L, H, L).swapaxes(0, 1)
+
+
+def share_sublayer(blocks: list[Block], share: str) -> None:
+    """Give every block the first one's "attention", or its "feed-forward" sublayer."""
+    for block in blocks[1:]:
+        if share == "attention":
+            block.attention = blocks[0].attention
+            block.attention_norm = blocks[0].attention_norm
+        elif share == "feed-forward":
+            block.mlp = blocks[0].mlp
+            block.mlp_norm = blocks[0].mlp_norm
 
 
 def position_ids(batch: Batch, pad_id: int) -> np.ndarray:
-    """Rows of the position table. A text may spell out the padding token, and that one is not counted."""
+    """Rows of the position table. RoBERTa counts from pad_id + 1, and skips a padding token in the text."""
     if pad_id < 0:
         return batch.positions
-    pads = np.concatenate([[0], np.cumsum(batch.ids == pad_id)])
-    so_far = pads[1:] - pads[batch.offsets][sequence_ids(batch.offsets)]
-    return np.where(batch.ids == pad_id, pad_id, np.maximum(batch.positions - so_far, 0) + pad_id + 1)
+    is_pad = batch.ids == pad_id
+    pads = np.concatenate([[0], np.cumsum(is_pad)])
+    pads_so_far = pads[1:] - pads[batch.offsets][sequence_ids(batch.offsets)]  # within each sequence
+    return np.where(is_pad, pad_id, np.maximum(batch.positions - pads_so_far, 0) + pad_id + 1)

@@ -47,7 +47,7 @@ class ALBERT(MaskedModel):
         share = c.share or ("all" if c.groups == 1 else "none")
         if self.share not in (None, share) or self.embedding_width not in (None, c.token_width):
             raise TinyctError("share and embedding_width describe a new model, and this one differs")
-        self.heads["order"] = self.encoder.head("next", context.init)
+        self.heads["order"] = self.encoder.head("nsp", context.init)
 
     def sample(self, window: Window, rng: Random) -> Sample:
         swapped = int(rng.integers(2))

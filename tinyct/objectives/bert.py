@@ -40,7 +40,7 @@ class BERT(MaskedModel):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["next"] = self.encoder.head("next", context.init)
+        self.heads["next"] = self.encoder.head("nsp", context.init)
 
     def sample(self, window: Window, rng: Random) -> Sample:
         return self.with_tokens(window, rng)[0]

@@ -15,7 +15,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.layers import normalize
 from tinyct.errors import check_count
 from tinyct.losses.pairs import dots
-from tinyct.nn.convolution import MLP
+from tinyct.nn.convolution import ProjectionHead
 from tinyct.nn.layers import Init
 from tinyct.objectives.framework import Framework, ImageItem
 from tinyct.objectives.momentum import Projected, Target, momentum_for
@@ -34,8 +34,8 @@ class BYOL(Framework):
     def build(self, init: Init, examples: Sequence[Any]) -> None:
         width, norm = self.encoder.widths[-1], self.encoder.config.norm
         hidden = check_count("hidden", 2 * width if self.hidden is None else self.hidden, 1)
-        self.online = Projected(self.encoder, MLP([width, hidden, self.dimensions], init, norm))
-        self.predictor = MLP([self.dimensions, hidden, self.dimensions], init, norm)
+        self.online = Projected(self.encoder, ProjectionHead([width, hidden, self.dimensions], init, norm))
+        self.predictor = ProjectionHead([self.dimensions, hidden, self.dimensions], init, norm)
         self.target = Target(self.online)
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:

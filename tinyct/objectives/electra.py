@@ -39,16 +39,22 @@ class ELECTRA(Pretraining):
         if not 0 < self.generator_size <= 1:
             raise TinyctError(f"generator_size is above 0 and at most 1, not {self.generator_size}")
         c, model = self.config, self.encoder.transformer
-        heads, hidden = (max(round(n * self.generator_size), 1) for n in (c.heads, c.hidden))
+        heads, hidden = (max(round(n * self.generator_size), 1) for n in (c.heads, c.intermediate_size))
         width = 2 * heads * max(round(c.width * self.generator_size / heads / 2), 1)
         small = replace(
-            c, width=width, heads=heads, hidden=hidden, head_size=0, embedding_width=c.token_width, tied=True
+            c,
+            width=width,
+            heads=heads,
+            intermediate_size=hidden,
+            head_size=0,
+            embedding_width=c.token_width,
+            tied=True,
         )
         self.generator = Transformer(small, context.init)
         vars(self.generator).update(tokens=model.tokens, positions=model.positions, segments=model.segments)
         self.heads |= {
             "mlm": self.init_bias(MaskedHead(small, context.init, "gelu")),
-            "replaced": self.encoder.head("replaced", context.init),
+            "replaced": self.encoder.head("discriminator", context.init),
         }
 
     def sample(self, window: Window, rng: Random) -> Sample:

@@ -17,7 +17,7 @@ from tinyct.autograd.noise import Noise
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import BILM, ELMO
 from tinyct.nn.batch import Batch
-from tinyct.nn.block import drop
+from tinyct.nn.layers import drop
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack
 from tinyct.objectives.word_vectors import word_tokenizer
@@ -36,7 +36,7 @@ class ELMo(Pretraining):
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         tokenizer = word_tokenizer(texts, vocab_size, least=1, lowercase=False, spelled=True)
-        encoder = new_encoder(tokenizer, size, max(length, 2048), seed, ELMO, letters=16 * self.characters)
+        encoder = new_encoder(tokenizer, size, max(length, 2048), seed, ELMO, char_dim=16 * self.characters)
         for name, p in encoder.transformer.named_parameters():
             if p.data.ndim == 2:  # the LSTMs have no norms, so a layer starts out keeping its input's scale
                 p.data *= 50 if name == "tokens.weight" else 50 / p.shape[1] ** 0.5

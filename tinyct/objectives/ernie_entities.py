@@ -11,6 +11,7 @@ or swapped, and the mention must pick the right one out of the batch's.
     loss = BERT's  +  CE(W h_mention . entity vectors, entity)
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,10 +25,12 @@ from tinyct.backend import to_device
 from tinyct.errors import TinyctError, warn
 from tinyct.io.source import Source
 from tinyct.io.word_vectors import read_vectors
-from tinyct.nn.batch import Batch, join
-from tinyct.nn.block import Block, Dropouts, MultiHeadAttention
+from tinyct.nn.attention import Attention, AttentionMask
+from tinyct.nn.batch import Batch, join, offsets_of
+from tinyct.nn.block import Block
 from tinyct.nn.config import Config
-from tinyct.nn.layers import Init, LayerNorm, Linear
+from tinyct.nn.dropouts import Dropouts
+from tinyct.nn.layers import ACTIVATIONS, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import BERT
@@ -40,19 +43,53 @@ from tinyct.text.windows import Window
 WIDTH, HEADS, MOST = 100, 4, 100_000  # the width and the number are for entities that are derived
 
 
-class Shown(NamedTuple):
+class GivenEntities(NamedTuple):
+    """Of a sample, on the host."""
+
     rows: np.ndarray  # of the tokens that are given an entity
     entities: np.ndarray
     candidates: np.ndarray | None = None  # the whole batch's, however it is split
 
 
-class Fusion(Module):
-    """The entities' half of a layer."""
+class Mentions(NamedTuple):
+    """Of a packed batch: M tokens are given an entity."""
 
-    def __init__(self, width: int, hidden: int, init: Init):
-        self.attention = MultiHeadAttention(Config(0, width, heads=HEADS, head_size=-(-width // HEADS)), init)
-        self.attention_norm, self.expand = LayerNorm(width), Linear(width, hidden, bias=False, init=init)
-        self.contract, self.output_norm = Linear(hidden, width, init=init), LayerNorm(width)
+    rows: np.ndarray  # (M,) those tokens
+    mask: AttentionMask  # an entity attends to those of its own sequence
+
+
+class Fusion(Module):
+    """The entities' half of a layer. The tokens' half is a plain Block, whose parts it calls."""
+
+    def __init__(self, width: int, intermediate_size: int, init: Init):
+        shape = Config(0, width, heads=HEADS, head_size=math.ceil(width / HEADS))
+        self.attention = Attention(shape, init)
+        self.attention_norm = LayerNorm(width)
+        self.up = Linear(width, intermediate_size, bias=False, init=init)  # W_e
+        self.down = Linear(intermediate_size, width, init=init)  # U_e
+        self.mlp_norm = LayerNorm(width)
+
+    def forward(
+        self, block: Block, w: Tensor, mask: AttentionMask, dropouts: Dropouts, e: Tensor, mentions: Mentions
+    ) -> tuple[Tensor, Tensor]:
+        """Tokens w (T, C) and entities e (M, E) -> w' and e'."""
+        x = block.pre(block.attention_norm, w)
+        x = block.attention(x, x, mask, dropouts.attention_probs)
+        w = block.add(block.attention_norm, w, x, dropouts.attention_output)
+        e = self.attention_norm(self.attention(e, e, mentions.mask), residual=e)
+
+        mlp = block.mlp
+        activated = mlp.up if mlp.gate is None else mlp.gate  # W_t
+        from_entities = cast(sum_by(self.up(e), ids=mentions.rows, count=len(w)), dtype=w.dtype)  # (T, F)
+        x = block.pre(block.mlp_norm, w)
+        h = ACTIVATIONS[mlp.activation](activated(x, bias=False) + from_entities, activated.bias)
+        if mlp.gate is not None:
+            h = h * mlp.up(x)
+        h = drop(h, dropouts.mlp_hidden)
+
+        w = block.add(block.mlp_norm, w, mlp.down(h), dropouts.mlp_output)
+        e = self.mlp_norm(self.down(widen(embedding(h, ids=mentions.rows))), residual=e)
+        return w, e
 
 
 @dataclass(eq=False)
@@ -70,7 +107,9 @@ class ERNIEEntities(BERT):
             given_entities(self.vectors, corpus) if self.vectors else derived_entities(corpus)
         )
         c, width = self.config, self.table.shape[1]
-        self.fusions = [Fusion(width, c.hidden, context.init) for _ in range(c.layers - c.layers // 2)]
+        self.fusions = [
+            Fusion(width, c.intermediate_size, context.init) for _ in range(c.layers - c.layers // 2)
+        ]
         self.heads["entity"] = Linear(c.width, width, init=context.init)
 
     def sample(self, window: Window, rng: Random) -> Sample:
@@ -82,7 +121,7 @@ class ERNIEEntities(BERT):
         sample.targets["entity"] = rows, entities
         given = np.where(draws < 0.05, rng.integers(len(self.names), size=len(rows)), entities)
         shown = draws < 0.85  # the other 15% are hidden
-        return sample._replace(more=Shown(rows[shown], given[shown]))
+        return sample._replace(more=GivenEntities(rows[shown], given[shown]))
 
     def prepare(self, examples: Sequence[Window], keys: np.ndarray) -> list[Sample]:
         batch = super().prepare(examples, keys)
@@ -94,23 +133,24 @@ class ERNIEEntities(BERT):
         vectors = self.table[entities].astype(self.heads["entity"].weight.dtype)
         return Tensor(to_device(vectors, self.encoder.device))
 
-    def run(self, packed: Batch, batch: list[Sample]) -> Tensor:
-        rows = join([offset + sample.more.rows for sample, offset in zip(batch, packed.offsets)])
-        offsets = np.cumsum([0, *(len(sample.more.rows) for sample in batch)])
-        e, first = self.look_up(join([sample.more.entities for sample in batch])), self.config.layers // 2
+    def run(self, tokens: Batch, batch: list[Sample]) -> Tensor:
+        """The Transformer's own loop, with a Fusion in each layer of the upper half. (T, C)."""
+        rows = [offset + sample.more.rows for sample, offset in zip(batch, tokens.offsets)]
+        mentions = Mentions(join(rows), AttentionMask(offsets_of(rows)))
+        e = self.look_up(join([sample.more.entities for sample in batch]))  # (M, E)
 
-        def think(block: Block, x: Tensor, noise: Dropouts) -> tuple[Tensor, Tensor]:
-            nonlocal e
-            if noise.depth <= first or not len(rows):
-                return block.think(x, noise)
-            fusion = self.fusions[noise.depth - 1 - first]
-            e = fusion.attention_norm(fusion.attention(e, e, offsets=offsets), residual=e)
-            at_mentions = sum_by(fusion.expand(e), ids=rows, count=len(x))
-            x, hidden = block.think(x, noise, cast(at_mentions, dtype=x.dtype))
-            e = fusion.output_norm(fusion.contract(widen(embedding(hidden, ids=rows))), residual=e)
-            return x, hidden
-
-        return self.encoder.transformer(packed, self.encoder.dtype, think=think)
+        model = self.encoder.transformer
+        tokens = model.ranked(tokens)
+        w = model.embed(tokens, self.encoder.dtype)  # (T, C)
+        mask = model.mask(tokens, tokens)
+        lower = self.config.layers // 2
+        for n, block in enumerate(model.layers()):
+            dropouts = Dropouts.at(n + 1, self.config, tokens.keys)
+            if n < lower or len(e) == 0:
+                w = block(w, mask, dropouts)
+            else:
+                w, e = self.fusions[n - lower](block, w, mask, dropouts, e, mentions)
+        return model.finish(w, tokens)
 
     def read(self, states: Tensor, packed: Batch, batch: list[Sample]) -> Predictions:
         predictions, candidates = super().read(states, packed, batch), batch[0].more.candidates

@@ -8,12 +8,12 @@ import numpy as np
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.errors import TinyctError
 from tinyct.models.image_encoder import Features, ImageEncoder
-from tinyct.nn.convolution import MLP, BatchStats, Convolution
+from tinyct.nn.convolution import BatchStats, Convolution, ProjectionHead
 from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
 
 Pairs = list[tuple[Tensor, Tensor]]
-NewHead = Callable[[int], MLP]  # for features of a width
+NewHead = Callable[[int], ProjectionHead]  # for features of a width
 
 
 def by_view(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,7 +62,7 @@ class Downward(Module):
 
     def __init__(self, encoder: ImageEncoder, new_head: NewHead, init: Init):
         c, width = encoder.config, encoder.widths[-1]
-        rows = (c.side - c.patch) // (c.patch // 2) + 1 if c.patch else 0
+        rows = (c.image_size - c.patch) // (c.patch // 2) + 1 if c.patch else 0
         if rows < 3:
             raise TinyctError(
                 "the extraction 'context' needs a model that reads at least three rows of patches"

@@ -26,7 +26,7 @@ from tinyct.losses.bounded import bounded_nce
 from tinyct.models.families import IMAGES
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.networks import SHAPES, ImageConfig
-from tinyct.nn.convolution import MLP
+from tinyct.nn.convolution import ProjectionHead
 from tinyct.nn.layers import Init, normal
 from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.extraction import EXTRACTIONS
@@ -71,6 +71,10 @@ class Framework(TwoViews):
     usual_settings: ClassVar[dict[str, Any]] = {"temperature": 0.2}  # for a loss that has them
     fixed: ClassVar[tuple[str, ...]] = ()  # parts that are the method itself
 
+    @property
+    def image_size(self) -> int | None:
+        return self.side
+
     def accepts(self) -> tuple[str, ...]:
         return ("labelled image",) if self.contrast()[1] == "labels" else self.layouts
 
@@ -82,11 +86,13 @@ class Framework(TwoViews):
     ) -> ImageEncoder:
         pictures, (longest, shapes), network = [*texts], SHAPES[size], self.encoder_ or self.network
         sides = [min(picture.read(longest).shape[:2]) for picture in pictures[:: len(pictures) // 16 + 1]]
-        side = min(-(-int(np.median(sides)) // 16) * 16, longest) if self.side is None else self.side
+        side = (
+            min(-(-int(np.median(sides)) // 16) * 16, longest) if self.image_size is None else self.image_size
+        )
         across = 4 if self.extraction == "context" else self.patches
         patch = max(side // across, 16 if network == "multiscale" else 2) if across else 0
         usual: dict[str, Any] = dict(
-            zip(("depth", "width"), shapes.get(network, (1, 1))), side=side, patch=patch
+            zip(("depth", "width"), shapes.get(network, (1, 1))), image_size=side, patch=patch
         )
         return ImageEncoder(ImageConfig(network, **usual | self.shaping()), normal(seed))
 
@@ -114,13 +120,13 @@ class Framework(TwoViews):
         """The layers that only training has."""
         self.extract = EXTRACTIONS[self.extraction](self.encoder, lambda w: self.projection(w, init), init)
 
-    def projection(self, width: int, init: Init) -> MLP:
+    def projection(self, width: int, init: Init) -> ProjectionHead:
         widths = [width] * self.head + [self.dimensions]
-        return MLP(widths, init, self.encoder.config.norm, norm_last=True)
+        return ProjectionHead(widths, init, self.encoder.config.norm, norm_last=True)
 
     def augmentations(self) -> list[Any]:
         """Small images get gentler crops and colours, and no blur unless the list is the user's own."""
-        small = self.encoder.config.side <= 64
+        small = self.encoder.config.image_size <= 64
         area = (0.2 if small else 0.08) if self.area is None else self.area
         strength = (0.5 if small else 1.0) if self.strength is None else self.strength
         if not 0 < area <= 1 or strength < 0:
@@ -141,7 +147,7 @@ class Framework(TwoViews):
         """Planes (count * N, 3, S, S): all first views, then all second views."""
         keys = fold([item.key for item in batch], np.arange(count)[:, None]).ravel()
         pixels, device = np.stack([item.pixels for item in batch] * count), self.encoder.device
-        size = max((1 << 17) // self.encoder.config.side**2, 1) if device == "cpu" else len(keys)
+        size = max((1 << 17) // self.encoder.config.image_size**2, 1) if device == "cpu" else len(keys)
 
         def part(start: int) -> Array:
             x = self.encoder.images(pixels[start : start + size])

@@ -1,7 +1,7 @@
 """GPT (Radford et al. 2018, "Improving Language Understanding by Generative Pre-Training").
 
 A causal Transformer learns to predict each next token. To fine-tune it, a task is written out as a sequence
-(see models/formats.py) and a linear head reads the last state, while the language model goes on learning.
+(see models/gpt_task.py) and a linear head reads the last state, while the language model goes on learning.
 
     loss = -mean_t log p(token_t | token_1 .. token_(t-1));  with a task, CE(W h_end, label) + 0.5 of that
 """
@@ -17,7 +17,7 @@ from tinyct.errors import TinyctError
 from tinyct.io.corpus import DOCUMENT
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import GPT2
-from tinyct.models.formats import LAYOUTS, Formats
+from tinyct.models.gpt_task import LAYOUTS, GPTTask
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.labels import classes
@@ -66,8 +66,8 @@ class GPT(Pretraining):
         if self.task:
             numbers = map(str, range(len(context.examples[0].texts) - 1))
             labels = [*numbers] if self.task == "choice" else [*classes(context.examples)]
-            head = Formats(self.config, context.init, self.task, labels, self.concatenate)
-            self.heads["label"] = self.encoder.keep_head("formats", head)
+            head = GPTTask(self.config, context.init, self.task, labels, self.concatenate)
+            self.heads["label"] = self.encoder.keep_head("gpt_task", head)
 
     def task_weights(self) -> list[float]:
         return [self.lm_weight, 1] if self.task else [1]

@@ -16,7 +16,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.basic import concatenate
 from tinyct.autograd.layers import embedding
 from tinyct.errors import check_count
-from tinyct.nn.convolution import MLP
+from tinyct.nn.convolution import ProjectionHead
 from tinyct.nn.layers import Init
 from tinyct.objectives.framework import Framework, ImageItem
 from tinyct.objectives.momentum import Projected, Queue, Target, momentum_for
@@ -37,7 +37,7 @@ class MoCo(Framework):
         size = min(65536, len(examples) // 2) if self.queue_ is None else check_count("queue", self.queue_, 1)
         self.queue = Queue(size, self.dimensions if self.head else self.encoder.widths[-1])
         self.queue.push(init(*self.queue.rows.shape))  # noise, until there are keys
-        head = MLP([self.encoder.widths[-1]] * self.head + [self.dimensions], init)
+        head = ProjectionHead([self.encoder.widths[-1]] * self.head + [self.dimensions], init)
         self.online = Projected(self.encoder, head)
         self.target = Target(self.online)
 

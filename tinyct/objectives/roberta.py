@@ -34,7 +34,7 @@ class RoBERTa(MaskedModel):
 
     def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
         tokenizer = Tokenizer.train(texts, vocab_size, kind="bpe")
-        return new_encoder(tokenizer, size, length, seed, ROBERTA, segments=1)
+        return new_encoder(tokenizer, size, length, seed, ROBERTA, type_vocab_size=1)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Windows:
         return Windows(corpus, self.room(tokenizer, max_length), across=True)

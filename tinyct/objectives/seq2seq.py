@@ -16,7 +16,7 @@ from tinyct.io.corpus import SENTENCE, Pair
 from tinyct.models import families
 from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.nn.batch import join
-from tinyct.nn.transformer import Earlier
+from tinyct.nn.block import Encoded
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack, pack_beside
 from tinyct.text.corpus import Corpus
@@ -53,7 +53,7 @@ class EncoderDecoder(Pretraining):
     def predict(self, batch: list[Sample]) -> Predictions:
         packed, decoder, tokens = pack(batch), self.heads["decoded"], self.encoder.transformer.tokens
         shifted = pack_beside(batch, [sample.more for sample in batch])
-        source = Earlier(packed, [self.run(packed, batch)])
+        source = Encoded(self.run(packed, batch), packed.offsets)
         return self.read(decoder.states(shifted, source, tokens), shifted, batch)
 
 

@@ -21,7 +21,7 @@ from tinyct.losses.contrastive import nt_xent
 from tinyct.losses.pairs import above_zero
 from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
-from tinyct.nn.convolution import MLP
+from tinyct.nn.convolution import ProjectionHead
 from tinyct.nn.layers import Init
 from tinyct.objectives.base import Defaults
 from tinyct.objectives.framework import Framework, ImageItem, copies
@@ -69,7 +69,9 @@ class SimCLR2(Framework):
                     "SimCLR2's head has at least two layers, of which the model keeps the first"
                 )
             self.first: Any = model.first_layer(init)
-            rest = MLP([width] * (self.head - 1) + [self.dimensions], init, model.config.norm, norm_last=True)
+            rest = ProjectionHead(
+                [width] * (self.head - 1) + [self.dimensions], init, model.config.norm, norm_last=True
+            )
             size = min(65536, len(examples) // 10) if self.queue_ is None else self.queue_
             self.online, self.queue = Projected(model, self.first, rest), Queue(size, self.dimensions)
             self.target = Target(self.online) if size else None
@@ -84,9 +86,9 @@ class SimCLR2(Framework):
         teacher = Encoder.load(self.teacher_ or "")
         if not isinstance(teacher, ImageEncoder) or "classifier" not in teacher.heads:
             raise TinyctError(f"{self.teacher_} does not classify images: fine-tune it with task=finetune")
-        if teacher.config.side != self.encoder.config.side:
+        if teacher.config.image_size != self.encoder.config.image_size:
             raise TinyctError(
-                f"the teacher reads images of side {teacher.config.side}: give the student that side"
+                f"the teacher reads images of side {teacher.config.image_size}: give the student that side"
             )
         for parameter in teacher.parameters():
             parameter.requires_grad = False

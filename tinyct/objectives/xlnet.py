@@ -16,7 +16,7 @@ from tinyct.autograd import Tensor, no_grad
 from tinyct.errors import TinyctError, check_count
 from tinyct.models import families
 from tinyct.nn.batch import Batch, join
-from tinyct.nn.transformer import Earlier
+from tinyct.nn.past import Mems
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining import Pretraining, Sample, pack_beside
 from tinyct.text.masking import Random
@@ -74,13 +74,13 @@ class XLNet(Pretraining):
         inputs = model.tokens(packed.ids)
         inputs = inputs * ~asks + model.query * asks if model.query else inputs
         packed = packed._replace(positions=positions, ranks=(query_ranks, key_ranks))
-        return model(packed, self.encoder.dtype, inputs=inputs, memory=self.remember(batch))
+        return model(packed, self.encoder.dtype, inputs=inputs, mems=self.remember(batch))
 
-    def remember(self, batch: list[Sample]) -> Earlier | None:
+    def remember(self, batch: list[Sample]) -> Mems | None:
         """The paper keeps these from the step before. Computing them anew lets a batch be any windows."""
         earlier = pack_beside(batch, [sample.more.memory for sample in batch])
         if not len(earlier.ids):
             return None
         with no_grad():
             states = self.encoder.transformer.states(earlier, self.encoder.dtype)
-            return Earlier(earlier, [next(states) for _ in range(self.config.layers)])
+            return Mems(earlier, [next(states) for _ in range(self.config.layers)])

@@ -24,9 +24,9 @@ LAYOUTS = {None: ("labelled text", "labelled pair"), 1: ("labelled text",), 2: (
 
 
 def classifier_of(encoder: Encoder) -> Any:
-    """A Classifier, or GPT's Formats."""
+    """A Classifier, or GPT's GPTTask."""
     heads = getattr(encoder, "heads", {})
-    if not (head := heads.get("formats") or heads.get("classifier")):
+    if not (head := heads.get("gpt_task") or heads.get("classifier")):
         raise TinyctError("this model has no classifier: train one with classify, or with gpt and a task")
     return head
 
@@ -55,11 +55,11 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
         if not isinstance(parts, tuple | list) or len(parts) not in ((count,) if count else (1, 2)):
             need = TAKES.get(count or 1) or f"a context and {count - 1} choices"
             raise TinyctError(f"this classifier takes {need}, not {item!r:.60}")
-        found = head.sequences(tokenize, parts) if "formats" in encoder.heads else shorten(parts)
+        found = head.sequences(tokenize, parts) if "gpt_task" in encoder.heads else shorten(parts)
         return tuple((tuple(ids), tuple(segments)) for ids, segments in found)
 
     def run(groups: list[Any]) -> Tensor:
-        if "formats" in encoder.heads:
+        if "gpt_task" in encoder.heads:
             return head(encoder.transformer, *Batch.pack_groups(groups), encoder.dtype)[0]
         return encoder.classify(*Batch.pack_groups(groups))
 

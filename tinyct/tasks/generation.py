@@ -15,7 +15,8 @@ from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.models.encoder import Encoder
 from tinyct.nn.batch import Batch
-from tinyct.nn.transformer import Cache, Earlier
+from tinyct.nn.block import Encoded
+from tinyct.nn.past import Cache
 from tinyct.tasks.metrics import softmax
 from tinyct.text.truncation import Truncation
 
@@ -27,14 +28,13 @@ class Writer:
         self.encoder, self.cache, self.source = encoder, Cache(), None
         if source:
             with no_grad(), backend.threads(encoder.threads):
-                self.source = Earlier(
-                    batch := Batch.pack([source]), [encoder.transformer(batch, encoder.dtype)]
-                )
+                batch = Batch.pack([source])
+                self.source = Encoded(encoder.transformer(batch, encoder.dtype), batch.offsets)
 
     def branch(self) -> "Writer":
         """Another, that goes on from here."""
         other = Writer(self.encoder)
-        other.cache, other.source = Cache(self.cache), self.source
+        other.cache, other.source = self.cache.branch(), self.source
         return other
 
     def read(self, ids: list[int], last: int = 1) -> np.ndarray:

@@ -17,7 +17,7 @@ from tinyct.errors import TinyctError, TinyctWarning, check_count, warn
 from tinyct.io.layouts import LAYOUTS
 from tinyct.io.pictures import pictures_of
 from tinyct.models.encoder import Encoder
-from tinyct.models.formats import DELIMITER, END, START
+from tinyct.models.gpt_task import DELIMITER, END, START
 from tinyct.nn.layers import normal
 from tinyct.objectives.base import Context, Item
 from tinyct.objectives.cogltx import Lesson
@@ -192,7 +192,10 @@ def of_lesson(objective: Any, lesson: Lesson) -> Lines:
 def of_image(objective: Any, item: ImageItem) -> Lines:
     shape, stages = objective.encoder.config, [getattr(x, "func", x).__name__ for x in objective.stages]
     patches = f", in patches of {shape.patch}" * bool(shape.patch)
-    yield "input", f"views of {shape.side} x {shape.side}{patches}, by {', '.join(stages) or 'no change'}"
+    yield (
+        "input",
+        f"views of {shape.image_size} x {shape.image_size}{patches}, by {', '.join(stages) or 'no change'}",
+    )
     yield "encoder", f"{shape.network}, depth {shape.depth}, width {shape.width}"
     if type(objective).embed is Framework.embed:  # the others have an extraction of their own
         places = [x.shape[1] for x in objective.embed([item, item])]

@@ -76,7 +76,7 @@ def choose_length(encoder: Encoder, given: int | None, usual: int) -> int:
     if isinstance(encoder, ImageEncoder):
         if given is not None:
             raise TinyctError("max_length counts tokens: for images, set side")
-        return encoder.config.side
+        return encoder.config.image_size
     length, longest = given or min(encoder.max_seq_length, usual), encoder.transformer.config.longest
     if length > longest:
         raise TinyctError(f"max_length {length} is more than the model's {longest} positions")

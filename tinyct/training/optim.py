@@ -15,10 +15,10 @@ __all__ = ["LARS", "SGD", "AdamW", "linear_schedule"]
 
 class Optimizer:
     """`no_decay` lists parameters that are not decayed. With `max_grad_norm`, gradients whose joint
-    length is greater are scaled down to it. `lr` may be changed between steps.
+    norm is greater are scaled down to it. `lr` may be changed between steps.
     """
 
-    averages = ["mean"]  # the attributes that hold an array for each parameter
+    state: tuple[str, ...]  # the attributes that hold an array for each parameter
 
     def __init__(
         self,
@@ -33,9 +33,11 @@ class Optimizer:
             raise TinyctError(f"{type(self).__name__} was given no parameters")
         if not (lr >= 0 and weight_decay >= 0):
             raise TinyctError(f"{type(self).__name__} needs lr >= 0 and weight_decay >= 0")
-        self.lr, self.max_grad_norm, self.spared, self.steps = lr, max_grad_norm, set(no_decay), 0
-        self.decay = {p: 0.0 if p in self.spared else weight_decay for p in self.params}
-        self.mean = self.zeros()
+        self.lr = lr
+        self.max_grad_norm = max_grad_norm
+        self.steps = 0
+        self.no_decay = set(no_decay)
+        self.decay = {p: 0.0 if p in self.no_decay else weight_decay for p in self.params}
 
     def zeros(self) -> dict[Tensor, Array]:
         return {p: array_module(p.data).zeros(p.shape, p.dtype) for p in self.params}
@@ -45,9 +47,9 @@ class Optimizer:
             p.grad = None
 
     def step(self) -> Array:
-        """Update each parameter that has a gradient, and return the gradients' length before clipping.
+        """Update each parameter that has a gradient, and return the gradient norm before clipping.
 
-        If that length is not finite, no weight changes. It stays on the device, so a GPU need not wait.
+        If that norm is not finite, no weight changes. It stays on the device, so a GPU need not wait.
         """
         live = [p for p in self.params if p.grad is not None]
         if not live:
@@ -62,7 +64,7 @@ class Optimizer:
 class AdamW(Optimizer):
     """Adam with decoupled weight decay (Loshchilov and Hutter 2017), with PyTorch's names and defaults."""
 
-    averages = ["mean", "square"]
+    state = "exp_avg", "exp_avg_sq"
 
     def __init__(
         self,
@@ -76,10 +78,13 @@ class AdamW(Optimizer):
         super().__init__(params, lr, weight_decay, **shared)
         if not (eps > 0 and all(0 <= beta < 1 for beta in betas)):
             raise TinyctError("AdamW needs eps > 0 and betas from 0 to below 1")
-        self.betas, self.eps, self.square = betas, eps, self.zeros()
+        self.betas = betas
+        self.eps = eps
+        self.exp_avg = self.zeros()  # a moving average of each gradient
+        self.exp_avg_sq = self.zeros()  # and of its square
 
     def update(self, live: list[Any], max_norm: float) -> Array:
-        arguments = [(p.data, p.grad, self.mean[p], self.square[p], self.decay[p]) for p in live]
+        arguments = [(p.data, p.grad, self.exp_avg[p], self.exp_avg_sq[p], self.decay[p]) for p in live]
         settings = (self.lr, *self.betas, self.eps, self.steps, max_norm)
         kernel = backend.kernel("adamw", live[0].data)
         norm = kernel(arguments, *settings) if kernel else None
@@ -95,24 +100,27 @@ def adamw(
     step: int,
     max_norm: float,
 ) -> Array:
-    """One step, in place, on each (weight, gradient, mean, square, decay). The kernels' reference op."""
+    """One step, in place, on each (weight, gradient, exp_avg, exp_avg_sq, decay). The reference op."""
     xp = array_module(parameters[0][0])
     norm = xp.sqrt(sum((gradient * gradient).sum() for _, gradient, *_ in parameters))
     if not xp.isfinite(norm):
         return norm
     clip = min(1.0, max_norm / (float(norm) + 1e-6))
-    for weight, gradient, mean, square, decay in parameters:
+    for weight, gradient, exp_avg, exp_avg_sq, decay in parameters:
         gradient = gradient * clip
-        mean += (1 - beta1) * (gradient - mean)
-        square += (1 - beta2) * (gradient * gradient - square)
-        # Both averages start at zero. Dividing by 1 - beta**step takes that bias out.
+        exp_avg += (1 - beta1) * (gradient - exp_avg)
+        exp_avg_sq += (1 - beta2) * (gradient * gradient - exp_avg_sq)
         weight *= 1 - lr * decay
-        weight -= lr / (1 - beta1**step) * mean / (xp.sqrt(square / (1 - beta2**step)) + eps)
+        # Both averages start at zero. Dividing by 1 - beta**step takes that bias out.
+        step_size = lr / (1 - beta1**step)
+        weight -= step_size * exp_avg / (xp.sqrt(exp_avg_sq / (1 - beta2**step)) + eps)
     return norm
 
 
 class SGD(Optimizer):
     """Gradient descent with momentum, with PyTorch's names and defaults."""
+
+    state = ("momentum_buffer",)
 
     def __init__(
         self,
@@ -127,14 +135,18 @@ class SGD(Optimizer):
         if not 0 <= momentum < 1:
             raise TinyctError(f"momentum should be from 0 to below 1, not {momentum}")
         self.momentum = momentum
+        self.momentum_buffer = self.zeros()
 
     def update(self, live: list[Any], max_norm: float) -> Array:
         norm = sum((p.grad * p.grad).sum() for p in live) ** 0.5
-        for p in live if math.isfinite(length := float(norm)) else ():
-            gradient = p.grad * min(1.0, max_norm / (length + 1e-6)) + self.decay[p] * p.data
-            self.mean[p] *= self.momentum
-            self.mean[p] += gradient * self.trust(p, gradient)
-            p.data -= self.lr * self.mean[p]
+        if not math.isfinite(float(norm)):
+            return norm
+        clip = min(1.0, max_norm / (float(norm) + 1e-6))
+        for p in live:
+            gradient = p.grad * clip + self.decay[p] * p.data
+            self.momentum_buffer[p] *= self.momentum
+            self.momentum_buffer[p] += gradient * self.trust(p, gradient)
+            p.data -= self.lr * self.momentum_buffer[p]
         return norm
 
     def trust(self, p: Tensor, gradient: Array) -> Array:
@@ -151,10 +163,13 @@ class LARS(SGD):
         super().__init__(params, lr, momentum, **shared)
 
     def trust(self, p: Tensor, gradient: Array) -> Array:
-        if p in self.spared or p.data.ndim < 2:
+        if p in self.no_decay or p.data.ndim < 2:
             return 1
-        xp, (weight, slope) = array_module(gradient), ((x * x).sum() ** 0.5 for x in (p.data, gradient))
-        return xp.where(weight * slope > 0, 0.001 * weight / xp.maximum(slope, 1e-30), xp.ones_like(slope))
+        xp = array_module(gradient)
+        weight_norm = (p.data * p.data).sum() ** 0.5
+        gradient_norm = (gradient * gradient).sum() ** 0.5
+        ratio = 0.001 * weight_norm / xp.maximum(gradient_norm, 1e-30)
+        return xp.where(weight_norm * gradient_norm > 0, ratio, xp.ones_like(ratio))
 
 
 # How `train` makes each; and, but for AdamW's, its learning rate at a batch of 256 and its weight decay.
@@ -166,7 +181,7 @@ OPTIMIZERS: dict[str, tuple[Any, float, float]] = {
 
 
 def linear_schedule(step: int, steps: int, warmup_steps: int = 0) -> float:
-    """The share of the peak learning rate at a step counted from 0: up in a line, then down to nothing."""
+    """The share of the peak learning rate at a step counted from 0: up linearly, then down to zero."""
     if step < warmup_steps:
         return (step + 1) / (warmup_steps + 1)
     return max(steps - step, 0) / max(steps - warmup_steps, 1)

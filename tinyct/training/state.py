@@ -8,6 +8,7 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.errors import TinyctError, warn
+from tinyct.io import upgrade
 from tinyct.io.jsontext import parse_json
 from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
@@ -15,7 +16,7 @@ from tinyct.nn.module import check_state, walk
 from tinyct.training.trainer import Trainer
 
 FILE = "training_state.safetensors"
-FORMAT = 1
+FORMAT = 2
 
 
 def write_state(directory: Path, trainer: Trainer, identity: dict[str, Any], history: list[Any]) -> None:
@@ -34,19 +35,27 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[A
         raise TinyctError(f"{path} is not a training state of tinyct")
     facts = Section(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
     facts.check_format(FORMAT)
-    if change := _changes(facts.get("identity", dict), identity):
+    history = parse_json(arrays.pop("history").tobytes(), str(path))
+    live = _arrays(trainer)
+    saved_identity = facts.get("identity", dict)
+    saved_machine = facts.get("machine", dict)
+    if upgrade.is_old(facts.values):
+        arrays = upgrade.state_arrays(arrays, saved_identity, live)
+        saved_identity = upgrade.run_identity(saved_identity, identity)
+        saved_machine = upgrade.run_machine(saved_machine)
+
+    if change := _changes(saved_identity, identity):
         raise facts.error(
             f"cannot resume, since {change}; repeat the first run's settings, or use --overwrite"
         )
     step, steps = facts.get("step", int), facts.get("steps", int)
     if not 0 <= step <= trainer.plan.steps:
         raise facts.error(f"cannot resume to step {trainer.plan.steps}: the run is at step {step} already")
-    history, live = parse_json(arrays.pop("history").tobytes(), str(path)), _arrays(trainer)
     check_state({name: array.shape for name, array in live.items()}, arrays, f"{path}: ")
 
     if steps != trainer.plan.steps:
         warn(f"the run was planned for {steps} steps; its learning rate now follows {trainer.plan.steps}")
-    if change := _changes(facts.get("machine", dict), _machine(trainer)):
+    if change := _changes(saved_machine, _machine(trainer)):
         warn(f"{change}, so the resumed run may round differently from an unbroken one")
     for name, array in live.items():
         array[...] = backend.to_device(arrays.pop(name), backend.device_of(array))
@@ -61,7 +70,7 @@ def _arrays(trainer: Trainer) -> dict[str, backend.Array]:
     arrays = {f"weights.{name}": array for name, array in trainer.objective.state_dict().items()}
     if optimizer:
         for name, parameter in trainer.objective.named_parameters():
-            arrays |= {f"{kind}.{name}": getattr(optimizer, kind)[parameter] for kind in optimizer.averages}
+            arrays |= {f"{kind}.{name}": getattr(optimizer, kind)[parameter] for kind in optimizer.state}
     return arrays
 
 
@@ -74,7 +83,7 @@ def _machine(trainer: Trainer) -> dict[str, Any]:
         "the number of processes": trainer.ranks.size,
         "the chunk size": trainer.chunk_size,
         "the thread count": backend.thread_count(),
-        "the kernel path": "kernels" if backend.kernel("linear", any_weight.data) else "twins",
+        "the kernel path": "kernels" if backend.kernel("linear", any_weight.data) else "reference ops",
     }
 
 

@@ -19,9 +19,8 @@ from tinyct.autograd.layers import embedding
 from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError, check_count
 from tinyct.nn.batch import Batch
-from tinyct.nn.block import drop
 from tinyct.nn.config import Config
-from tinyct.nn.layers import Init, Linear
+from tinyct.nn.layers import Init, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
 from tinyct.text.truncation import Truncation
@@ -35,7 +34,7 @@ LAYOUTS = {  # the rows that each task takes
 }
 
 
-class Formats(Module):
+class GPTTask(Module):
     def __init__(self, c: Config, init: Init, task: str, labels: Sequence[str], concatenate: bool = False):
         """With `concatenate`, similarity's two states stand side by side."""
         if task not in LAYOUTS:

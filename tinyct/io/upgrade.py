@@ -1,0 +1,96 @@
+"""Format 1 to format 2, as a file is read. Only names changed, and the old ones stand nowhere else.
+
+A user's own objective may have a setting or a tensor under one of the old names. So where the caller knows
+the `current` names, those are left as they are.
+"""
+
+import re
+from collections.abc import Container, Mapping
+from typing import Any
+
+HEADS = {"next": "nsp", "replaced": "discriminator", "formats": "gpt_task"}
+SITES = {"attended": "attention_output", "fed": "mlp_output", "hidden": "mlp_hidden"}
+CONFIG = {
+    "hidden": "intermediate_size",
+    "hidden_bias": "mlp_bias",
+    "segments": "type_vocab_size",
+    "letters": "char_dim",
+    "side": "image_size",
+}
+SETTINGS = {"side": "image_size", "rate": "mask_rate"}
+
+BLOCK = r"\b(blocks\.\d+)\."
+TENSORS = [  # a pattern and its replacement; the first that matches is applied
+    (BLOCK + r"expand\.", r"\1.mlp.up."),
+    (BLOCK + r"contract\.", r"\1.mlp.down."),
+    (r"\b((blocks|fusions)\.\d+)\.output_norm\.", r"\1.mlp_norm."),
+    (r"^(fusions\.\d+)\.expand\.", r"\1.up."),
+    (r"^(fusions\.\d+)\.contract\.", r"\1.down."),
+    (r"\bnetwork\.cut\.", "network.patch_embed."),
+    (BLOCK + r"look\.", r"\1.conv."),
+    (BLOCK + r"mix\.", r"\1.pointwise."),
+    *((rf"\b(tinyct|heads)\.{old}\.", rf"\1.{new}.") for old, new in HEADS.items()),
+]
+# In a gated MLP, format 1's `expand` was the product that is activated, and its `gate` the other one.
+GATED = [(BLOCK + r"expand\.", r"\1.mlp.gate."), (BLOCK + r"gate\.", r"\1.mlp.up.")]
+
+
+def is_old(facts: Mapping[str, Any]) -> bool:
+    return facts.get("tinyct_format") == 1
+
+
+def model_config(config: dict[str, Any]) -> dict[str, Any]:
+    """config.json. Only tinyct's own types of model stated their shape in its words."""
+    if str(config.get("model_type")).startswith("tinyct-"):
+        config = _renamed(config, CONFIG)
+    if isinstance(config.get("tinyct_heads"), dict):
+        config = config | {"tinyct_heads": _renamed(config["tinyct_heads"], HEADS)}
+    return config
+
+
+def weights(arrays: Mapping[str, Any], current: Container[str] = ()) -> dict[str, Any]:
+    return {name if name in current else _tensor_name(name, arrays): x for name, x in arrays.items()}
+
+
+def state_arrays(
+    arrays: Mapping[str, Any], identity: Mapping[str, Any], current: Container[str]
+) -> dict[str, Any]:
+    """A training state's. Each name is the kind of array, a dot, and the name of a weight."""
+    first_moment = "exp_avg" if identity.get("optimizer") == "adamw" else "momentum_buffer"
+    kinds = {"mean": first_moment, "square": "exp_avg_sq"}
+    upgraded = {}
+    for old, array in arrays.items():
+        kind, _, name = old.partition(".")
+        kind = kinds.get(kind, kind)
+        if f"{kind}.{name}" not in current:
+            name = _tensor_name(name, arrays, prefix="weights.")
+        upgraded[f"{kind}.{name}"] = array
+    return upgraded
+
+
+def run_identity(identity: dict[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
+    """What a resumed run must find unchanged."""
+    names = SETTINGS | {f"the model's {old}": f"the model's {new}" for old, new in CONFIG.items()}
+    identity = _renamed(
+        identity, {old: new for old, new in names.items() if old not in current and new in current}
+    )
+    if isinstance(sites := identity.get("the model's sites"), list):
+        identity["the model's sites"] = [SITES.get(str(site), site) for site in sites]
+    return identity
+
+
+def run_machine(machine: dict[str, Any]) -> dict[str, Any]:
+    return {key: "reference ops" if value == "twins" else value for key, value in machine.items()}
+
+
+def _tensor_name(name: str, others: Container[str], prefix: str = "") -> str:
+    block = re.match(rf".*{BLOCK}", name)
+    is_gated = block is not None and f"{prefix}{block[0]}gate.weight" in others
+    for pattern, replacement in GATED + TENSORS if is_gated else TENSORS:
+        if re.search(pattern, name):
+            return re.sub(pattern, replacement, name)
+    return name
+
+
+def _renamed(values: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    return {names.get(key, key): value for key, value in values.items()}

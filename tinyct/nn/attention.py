@@ -1,0 +1,93 @@
+"""The attention layer: four linear layers around the attention op.
+
+Shapes: T queries and S keys, of all a batch's sequences end to end, each C wide; H heads of size D.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.autograd.attention import attention
+from tinyct.autograd.basic import concatenate
+from tinyct.autograd.noise import Noise
+from tinyct.errors import TinyctError
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Init, Linear
+from tinyct.nn.module import Module
+from tinyct.nn.relative import Pairs, Sinusoids
+
+
+class AttentionMask(NamedTuple):
+    """Who sees whom, and how far apart they stand. The rules are in autograd/attention.py."""
+
+    offsets: np.ndarray  # a query sees only keys of its own sequence,
+    key_offsets: np.ndarray | None = None  # (if the keys are other tokens than the queries)
+    ranks: tuple[np.ndarray, np.ndarray] | None = None  # and of those, the ones whose rank is not higher
+    table: Tensor | None = None  # T5's position bias, for each distance
+    bias: Tensor | None = None  # or for each pair of a query and a key
+    pairs: Pairs | None = None  # from which each layer of XLNet computes a bias of its own
+
+
+class KVCache:
+    """One layer's keys and values for the tokens so far, so that generation computes each only once."""
+
+    def __init__(self, grows: bool = True) -> None:
+        self.grows = grows  # an encoder's keys do not: they are all there after the first call
+        self.k = self.v = Tensor([])
+
+    @property
+    def complete(self) -> bool:
+        return not self.grows and len(self.k) > 0
+
+    def append(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+        if len(self.k) > 0:
+            k = concatenate(self.k, k)
+            v = concatenate(self.v, v)
+        self.k, self.v = k, v
+        return k, v
+
+
+class Attention(Module):
+    def __init__(self, c: Config, init: Init, relative: bool = False):
+        if c.heads < 1 or (c.width % c.heads and not c.head_size):
+            raise TinyctError(f"a width of {c.width} does not divide into {c.heads} heads")
+        inner = c.heads * c.head_size if c.head_size else c.width  # H*D
+        self.query = Linear(c.width, inner, c.attention_bias, init)
+        self.key = Linear(c.width, inner, c.attention_bias, init)
+        self.value = Linear(c.width, inner, c.attention_bias, init)
+        self.output = Linear(inner, c.width, c.attention_bias, init)
+        self.relative = Sinusoids(c.width, inner, init) if relative else None
+        self.heads = c.heads
+        self.scale = None if c.scale_scores else 1.0  # None is the op's own, 1 / sqrt(D)
+
+    def forward(
+        self,
+        x: Tensor,
+        source: Tensor,
+        mask: AttentionMask,
+        noise: Noise | None = None,
+        cache: KVCache | None = None,
+    ) -> Tensor:
+        """Queries come from x (T, C). Keys and values come from `source` (S, C), which may be x."""
+        q = self.query(x)  # (T, H*D)
+        if cache is not None and cache.complete:
+            k, v = cache.k, cache.v
+        else:
+            k = self.key(source)  # (S, H*D)
+            v = self.value(source)
+            if cache is not None:
+                k, v = cache.append(k, v)
+        return self.output(self.weighted_values(q, k, v, mask, noise))  # (T, C)
+
+    def weighted_values(
+        self, q: Tensor, k: Tensor, v: Tensor, mask: AttentionMask, noise: Noise | None = None
+    ) -> Tensor:
+        """softmax(q kᵀ / sqrt(D) + position bias) v for each head, side by side: (T, H*D)."""
+        bias = mask.bias
+        if self.relative is not None:  # XLNet
+            q, bias = self.relative(q, mask.pairs, self.heads)
+        return attention(
+            q, k, v, mask.table, bias, heads=self.heads, scale=self.scale, noise=noise,
+            offsets=mask.offsets, key_offsets=mask.key_offsets, ranks=mask.ranks,
+        )  # fmt: skip
