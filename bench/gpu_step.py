@@ -22,7 +22,7 @@ TOLERANCE = {"float32": 1e-4, "bfloat16": 2**-5}  # on a loss near log(BATCH)
 def prepare(folder: str) -> dict[str, list[str]]:
     """Save the model, and return texts of both kinds."""
     from tinyct import Tokenizer
-    from tinyct.models.encoder import new_encoder
+    from tinyct.models.text_encoder import new_encoder
     from tinyct.nn.transformer import Transformer
     from tinyct.tasks.demo import docstrings
 

@@ -6,9 +6,9 @@ from unittest import mock
 
 import numpy as np
 
-from tinyct import Encoder, Tensor, TinyctWarning, Tokenizer, gradcheck, train
-from tinyct.models.checkpoint import Origin
-from tinyct.models.families import BERT
+from tinyct import Tensor, TinyctWarning, Tokenizer, gradcheck, train
+from tinyct.models.families import BERT, Origin
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.config import Config
 from tinyct.nn.layers import normal
 from tinyct.nn.transformer import Transformer
@@ -108,7 +108,7 @@ def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):
         "positions": family.defaults.get("positions", 40),
     }
     config = Config(tokenizer.vocab_size, **family.defaults | shape | settings)
-    encoder = Encoder(tokenizer, Transformer(config, normal(seed)), Origin(family, {}, {}), 32)
+    encoder = TextEncoder(tokenizer, Transformer(config, normal(seed)), Origin(family, {}, {}), 32)
     for p in encoder.parameters():
         p.data = (p.data + rng.normal(0, 0.1, p.shape)).astype(dtype)
     return encoder

@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,20 @@ def test_imports_point_one_way():
         if not layer.startswith("__"):
             used = {name.split(".")[1] for name in imports(path) if name.startswith("tinyct.")}
             assert used <= {layer, "errors", "__version__", *MAY_IMPORT[layer].split()}, path
+
+
+def test_the_only_cycle_between_files_is_that_of_tensor_and_its_notation():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "tinyct").rglob("*.py")
+    }
+    # `from a import b` names the file a.b if there is one, and otherwise a. Lazy imports count too.
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)} & paths.keys()
+        for module, path in paths.items()
+    }
+    graph["tinyct.autograd.tensor"].remove("tinyct.autograd.basic")
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, with the files
 
 
 def test_only_the_backend_names_the_fast_paths_and_they_know_nothing_of_tinyct():

@@ -1,4 +1,5 @@
 import itertools
+import re
 import warnings
 
 import numpy as np
@@ -103,3 +104,22 @@ def test_an_image_encoder_has_no_tokenizer_and_tasks_on_text_say_so():
     assert not hasattr(model, "tokenizer") and getattr(model, "max_seq_length", None) is None
     with pytest.raises(TinyctError, match="reads images"):
         tinyct.tasks.fill_mask(model, "a [MASK]")
+
+
+@pytest.mark.parametrize("objective, data", [("simcse", TEXTS), ("simclr", PIXELS)])
+def test_a_subclass_of_encoder_loads_either_kind_and_keeps_its_methods(objective, data, tmp_path):
+    class Doubling(tinyct.Encoder):
+        def encode(self, texts):
+            return 2 * super().encode(texts)
+
+    model = tinyct.train(objective, data, steps=0, out=tmp_path).model
+    np.testing.assert_array_equal(Doubling.load(tmp_path).encode(data), 2 * model.encode(data))
+
+
+def test_a_state_dict_under_the_names_of_format_1_loads(encoder):
+    old = {".mlp.up.": ".expand.", ".mlp.down.": ".contract.", ".mlp_norm.": ".output_norm."}
+    state = {re.sub("|".join(old), lambda x: old[x[0]], name): x for name, x in encoder.state_dict().items()}
+    other = tiny_encoder(seed=1)
+    other.load_state_dict(state)
+    assert "transformer.blocks.0.expand.weight" in state
+    np.testing.assert_array_equal(other.encode(TEXTS), encoder.encode(TEXTS))

@@ -16,6 +16,7 @@ from tinyct.models import families
 from tinyct.models.judge import Document, recall
 from tinyct.models.long import LongText
 from tinyct.models.spans import best_span, rows_of
+from tinyct.models.text_encoder import embed_all
 from tinyct.tasks import reasoning
 from tinyct.tasks.data import load_documents
 from tinyct.text import blocks
@@ -74,7 +75,7 @@ def test_chunks_cover_the_text_evenly_and_each_has_the_prompt_or_the_query():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("method", POOLING)
 def test_pooling_joins_the_vectors_of_the_chunks_and_cuts_nothing(method):
-    chunks = next(MODEL.vectors(read(method, LONG, length=32), 0, False))
+    chunks = next(embed_all(MODEL, read(method, LONG, length=32), 0, False))
     vectors = MODEL.encode([TEXTS[0], LONG], long=method)
     np.testing.assert_allclose(vectors[1], getattr(np, method)(chunks, axis=0), atol=1e-5)
     assert np.linalg.norm(MODEL.encode(LONG, long=method, normalize_embeddings=True)) == pytest.approx(1)

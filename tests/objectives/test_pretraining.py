@@ -11,7 +11,7 @@ from helpers import CORPUS, TEXTS, set_up, tiny_encoder
 from tinyct import Tensor, TinyctWarning, Tokenizer, train
 from tinyct.autograd.noise import fold
 from tinyct.models import families
-from tinyct.models.encoder import new_encoder
+from tinyct.models.text_encoder import new_encoder
 from tinyct.nn.batch import Batch, join
 from tinyct.nn.past import Mems
 from tinyct.objectives import OBJECTIVES

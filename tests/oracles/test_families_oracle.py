@@ -10,6 +10,7 @@ import tinyct
 from helpers import ROWS, TEXTS, data_for, tiny_encoder
 from tinyct import Encoder, nn, tasks
 from tinyct.models.checkpoint import their_layout, their_name
+from tinyct.models.classifying import class_logits
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.module import walk
@@ -153,7 +154,7 @@ def test_classifiers_have_the_same_gradients(family, tmp_path):
     settings = (XLNET if family == "XLNet" else BERTISH) | {"num_labels": 3}
     ours, theirs = small(getattr(hf, f"{family}ForSequenceClassification"), settings, tmp_path)
     segments = [0] * 15 + [1] * 25
-    loss = nn.cross_entropy(ours.classify(Batch.pack([IDS], None, [segments])), targets=np.array([2]))
+    loss = nn.cross_entropy(class_logits(ours, Batch.pack([IDS], None, [segments])), targets=np.array([2]))
     given = {} if family in ("DistilBert", "MPNet") else {"token_type_ids": torch.tensor([segments])}
     assert_same_loss_and_gradients(
         ours, theirs, loss, theirs(torch.tensor([IDS]), labels=torch.tensor([2]), **given).loss

@@ -24,7 +24,7 @@ import observe
 
 import tinyct
 from helpers import CORPUS, NAMES, PIXELS, RECORDS, ROWS, TEXTS
-from tinyct.models import encoder, families
+from tinyct.models import families, text_encoder
 from tinyct.models.pooling import Dense, Normalize, Pooling
 from tinyct.objectives import OBJECTIVES
 
@@ -93,7 +93,7 @@ def save_models():
     tokenizer = tinyct.Tokenizer.train(TEXTS + CORPUS, 90, specials=["<extra_id_0>", "<extra_id_1>"])
 
     def new(family, **settings):
-        return encoder.new_encoder(tokenizer, "tiny", 32, 0, families.FAMILIES[family], **settings)
+        return text_encoder.new_encoder(tokenizer, "tiny", 32, 0, families.FAMILIES[family], **settings)
 
     for family in "distilbert", "xlm-roberta", "mpnet":
         new(family).save(f"models/{family}")
@@ -106,7 +106,7 @@ def save_models():
 
 
 def drawn_with(std):
-    return mock.patch.object(encoder, "normal", lambda seed: tinyct.nn.normal(seed, std))
+    return mock.patch.object(text_encoder, "normal", lambda seed: tinyct.nn.normal(seed, std))
 
 
 def stop_halfway(record):
@@ -162,7 +162,7 @@ def main(archive):
     warnings.simplefilter("ignore", tinyct.TinyctWarning)
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(encoder, "sized", narrow),
+        mock.patch.object(text_encoder, "sized", narrow),
         drawn_with(0.2),
     ):
         os.chdir(folder)

@@ -14,7 +14,7 @@ from tinyct.models.encoder import Encoder
 COMPUTING = ("device", "threads", "precision")
 
 
-def load(model: str, flags: dict[str, Any]) -> Encoder:
+def load(model: str, flags: dict[str, Any]) -> Any:
     """Passes on the flags about computing."""
     computing = {key: value for key, value in flags.items() if key in COMPUTING}
     return Encoder.load(model, **computing, progress=sys.stderr.isatty())

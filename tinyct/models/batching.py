@@ -1,6 +1,7 @@
 """Running a model over any number of sequences with no gradient: in windows, and each window in batches."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd import Tensor, no_grad
 from tinyct.errors import check_count
+from tinyct.models.encoder import Encoder
 
 WINDOW = 4096  # texts tokenised at a time
 LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
@@ -17,11 +19,11 @@ BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 
 
 def in_batches(
-    encoder: Any,
+    encoder: Encoder,
     run: Callable[[list[Any]], Tensor],
     sequences: Iterator[Any],
     batch_size: int | None = None,
-    size: Any = len,
+    size: Callable[[Any], int] = len,
 ) -> Iterator[np.ndarray]:
     """`run` gives a row for each sequence of a batch. This yields all the rows, a window at a time.
 
@@ -38,11 +40,13 @@ def in_batches(
         yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
 
 
-def _batches(sequences: list[Any], batch_size: int | None, tokens: int, size: Any) -> list[list[Any]]:
+def _batches(
+    sequences: list[Any], batch_size: int | None, tokens: int, size: Callable[[Any], int]
+) -> list[list[Any]]:
     """Runs of `batch_size` sequences, or else of equal shares of about `tokens` tokens."""
     if batch_size:
         return [sequences[start : start + batch_size] for start in range(0, len(sequences), batch_size)]
     ends = np.cumsum([*map(size, sequences)])
-    count = -(-ends[-1] // tokens)
+    count = math.ceil(ends[-1] / tokens)
     cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], count + 1)[1:], side="right")]
     return [sequences[start:stop] for start, stop in itertools.pairwise(cuts) if stop > start]

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from tinyct.io.section import Section
 from tinyct.models import conv1d
 from tinyct.models.bilm import BiLM
 from tinyct.models.config_file import FORMAT, read_config, written_config
-from tinyct.models.families import ELMO, FAMILIES, GPT2, Family
-from tinyct.models.heads import HEADS, STATED
+from tinyct.models.families import ELMO, FAMILIES, GPT2, Family, Origin
+from tinyct.models.heads import HEADS, STATED, new_head
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Init, blank
 from tinyct.nn.module import Module, check_state, walk
@@ -27,22 +27,8 @@ Weights = dict[str, np.ndarray]
 UNUSED = re.compile(r"embeddings\.(position|token_type)_ids|embed_tokens|EncDecAttention\.relative_attention")
 
 
-class Origin(NamedTuple):
-    """What a checkpoint holds that the Transformer does not use. It is written back on saving."""
-
-    family: Family
-    config: dict[str, Any]
-    pooler: Weights  # transformers would fill this layer with random numbers if it were gone
-
-
 def new_body(family: Family, config: Config, init: Init) -> Any:
     return (BiLM if family is ELMO else Transformer)(config, init)
-
-
-def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Module:
-    return HEADS[kind](
-        config, init, **(family.heads[kind].options if kind in family.heads else {}), **options
-    )
 
 
 def their_name(name: str, family: Family, config: Config, head: str = "") -> str:
@@ -51,10 +37,13 @@ def their_name(name: str, family: Family, config: Config, head: str = "") -> str
         return f"tinyct.{head}.{name}"
     if not family.names:
         return name
-    names, pattern = family.heads[head].names if head else family.names, re.sub(r"\d+", "{}", name)
+    names = family.heads[head].names if head else family.names
+    pattern = re.sub(r"\d+", "{}", name)  # any number in a name is a block's
     layer, _, part = pattern.rpartition(".")
     theirs = names[pattern] if pattern in names else f"{names[layer]}.{part}"
-    return theirs.format(*re.findall(r"\d+", name)).replace(".wi.", ".wi_1." if config.gated else ".wi.")
+    if config.gated:  # T5 then numbers its two products
+        theirs = theirs.replace(".wi.", ".wi_1.")
+    return theirs.format(*re.findall(r"\d+", name))
 
 
 def their_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
@@ -85,11 +74,13 @@ def read_model_weights(folder: Folder, file: Section) -> Weights:
 def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Origin]:
     file = read_config_file(folder)
     family = FAMILIES[file.choice("model_type", *FAMILIES)]
-    config, weights = read_config(file, family), {}
+    config = read_config(file, family)
+    weights = {}
     for name, values in read_model_weights(folder, file).items():
         name = name.removeprefix(family.prefix)
         weights[name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")] = values
-    weights = conv1d.read(weights) if family is GPT2 else weights
+    if family is GPT2:
+        weights = conv1d.read(weights)
     _settle_ties(weights, family, config)
     pooler = {
         name: w for name, w in weights.items() if family.pooler and name.startswith(family.pooler + ".")
@@ -103,7 +94,8 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
         mine = {name: w for name, w in weights.items() if name in strays or name in names.values()}
         return adopt(module, mine, folder.name, names, config.heads)
 
-    heads, stated = {}, file.section("tinyct_heads", {})
+    heads = {}
+    stated = file.section("tinyct_heads", {})
     stated.only(HEADS)
     for kind in HEADS:
         options = _head_options(kind, file, family, weights)
@@ -130,11 +122,11 @@ def _root(name: str) -> str:
 def _settle_ties(weights: Weights, family: Family, config: Config) -> None:
     """Of a tied pair a file may hold either name. If it holds both, the output layer's own is in force."""
     tokens = their_name("tokens.weight", family, config)
-    for table, bias in (
-        (h.names["table"], h.names.get("bias")) for h in family.heads.values() if "table" in h.names
-    ):
-        if (own := table.removesuffix("weight") + "bias") in weights and bias:
-            weights[bias] = weights[own]
+    for names in (head.names for head in family.heads.values() if "table" in head.names):
+        table = names["table"]
+        own_bias = table.removesuffix("weight") + "bias"
+        if "bias" in names and own_bias in weights:
+            weights[names["bias"]] = weights[own_bias]
         if config.tied and table in weights:
             config.tied = np.array_equal(weights.setdefault(tokens, weights[table]), weights[table])
     if "encoder.embed_tokens.weight" in weights:
@@ -181,7 +173,8 @@ def write_transformer(
     transformer: Transformer, heads: dict[str, Any], origin: Origin, directory: Path, dtype: str, **more: Any
 ) -> None:
     """`more` goes into config.json."""
-    family, c = origin.family, transformer.config
+    family = origin.family
+    c = transformer.config
     known = [family.heads[kind] for kind in family.heads if kind in heads]
     config = written_config(c, family, origin.config) | more
     config["architectures"] = [family.name + (known[0].architecture if known else family.body)]
@@ -199,9 +192,12 @@ def write_transformer(
             weights[name] = their_layout(name, to_host(tensor.data), c.heads)
     for names in (head.names for head in known if "bias" in head.names and not c.tied):
         weights[names["table"].removesuffix("weight") + "bias"] = weights[names["bias"]]
-    weights = conv1d.written(weights) if family is GPT2 else weights
-    body = {_root(name) for name in (*family.names.values(), family.pooler)} if known else ()
-    write_weights({family.prefix * (_root(n) in body) + n: w for n, w in weights.items()}, directory, dtype)
+    if family is GPT2:
+        weights = conv1d.written(weights)
+    if known:  # beside a head, the body's weights take the family's prefix
+        body = {_root(name) for name in (*family.names.values(), family.pooler)}
+        weights = {family.prefix + name if _root(name) in body else name: w for name, w in weights.items()}
+    write_weights(weights, directory, dtype)
 
 
 def write_weights(weights: dict[str, Any], directory: Path, dtype: str) -> None:

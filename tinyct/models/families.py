@@ -6,10 +6,17 @@ A name is of a layer, whose .weight and .bias follow it, or of one tensor. {} is
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tinyct.nn.config import Config
 
-KINDS = TRANSFORMER, VECTORS, BILM = "a Transformer", "word vectors", "ELMo"
-IMAGES, IMAGES_TYPE = "an image encoder", "tinyct-images"  # of no family: see image_encoder.py
+# The kinds of model, in the words of a message.
+TRANSFORMER = "a Transformer"
+VECTORS = "word vectors"
+BILM = "ELMo"
+IMAGES = "an image encoder"  # of no family: see image_encoder.py
+TEXT_KINDS = TRANSFORMER, VECTORS, BILM
+IMAGES_TYPE = "tinyct-images"
 
 
 class Head(NamedTuple):
@@ -32,6 +39,14 @@ class Family:
     summary: str = "cls"  # the pooling whose result stands for a sequence
     body: str = "Model"
     kind: str = TRANSFORMER  # objectives say which kinds of model they can train
+
+
+class Origin(NamedTuple):
+    """What a checkpoint holds that the Transformer does not use. It is written back on saving."""
+
+    family: Family
+    config: dict[str, Any]
+    pooler: dict[str, np.ndarray]  # transformers would fill this layer with random numbers if it were gone
 
 
 def within(ours: str, theirs: str, names: dict[str, str]) -> dict[str, str]:
@@ -381,7 +396,7 @@ FAMILIES = {
     )
 }
 
-# Models trained from scratch: (layers, width), with heads of 64 and a feed-forward layer four times as wide.
+# Models trained from scratch: (layers, width), with heads of 64 and an MLP four times as wide.
 SIZES = {"tiny": (2, 128), "small": (4, 256), "base": (12, 768), "large": (24, 1024)}
 
 
@@ -393,6 +408,9 @@ def sized(family: Family, size: str, vocab_size: int, longest: int, **settings: 
         "heads": width // 64,
         "intermediate_size": 4 * width,
     }
-    shape |= {} if family.names else family.defaults  # tinyct's own have one depth
+    if not family.names:  # tinyct's own have one depth
+        shape |= family.defaults
     config = Config(vocab_size, **family.defaults | shape | settings)
-    return replace(config, positions=config.positions and longest + config.pad_id + 1)
+    if config.positions:
+        config.positions = longest + config.pad_id + 1
+    return config

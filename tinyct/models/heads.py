@@ -8,12 +8,14 @@ import numpy as np
 
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
+from tinyct.models.families import Family, Origin
 from tinyct.models.gpt_task import GPTTask
 from tinyct.models.judge import Judge
 from tinyct.models.long import LongText
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.config import Config
+from tinyct.nn.dropouts import HEAD_SITE
 from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.nn.past import Cache
@@ -21,6 +23,8 @@ from tinyct.nn.transformer import Transformer
 
 
 class Activated(Linear):
+    """Calling it applies the activation too."""
+
     def __init__(self, in_features: int, out_features: int, activation: str, init: Init):
         super().__init__(in_features, out_features, init=init)
         self.activation = activation
@@ -39,7 +43,8 @@ class LinearHead(Module):
         self.bias = Tensor(np.zeros(c.vocab_size, np.float32), requires_grad=True) if bias else None
 
     def forward(self, x: Tensor, tokens: Embedding) -> Tensor:
-        return layers.linear(x, self.table or tokens.weight, self.bias)
+        table = tokens.weight if self.table is None else self.table  # (V, C)
+        return layers.linear(x, table, self.bias)
 
 
 class MaskedHead(LinearHead):
@@ -93,10 +98,13 @@ class Classifier(Module):
         """`facts` go to config.json: how many texts an example has, and what the logits mean."""
         self.dense = Activated(c.width, c.width, activation or c.activation, init)
         self.output = Linear(c.width, len(labels), init=init)
-        self.config, self.labels, self.facts = c, list(labels), facts
+        self.config = c
+        self.labels = list(labels)
+        self.facts = facts
 
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
-        return self.output(drop(self.dense(basic.widen(x)), Noise.at(keys, 8, self.config.dropout)))
+        h = self.dense(basic.widen(x))
+        return self.output(drop(h, Noise.at(keys, HEAD_SITE, self.config.dropout)))
 
 
 HEADS: dict[str, Any] = {
@@ -109,11 +117,34 @@ HEADS: dict[str, Any] = {
     "lm": LinearHead,
     "decoder": Decoder,
     "words": lambda c, init: LinearHead(dataclasses.replace(c, tied=False), init, c.width // 2),  # ELMo's
-    "span": lambda c, init: Linear(
-        c.width, 2, init=init
-    ),  # whether an answer starts at a token, or ends there
+    "span": lambda c, init: Linear(c.width, 2, init=init),  # whether an answer starts or ends at a token
     "gpt_task": GPTTask,
     "judge": Judge,
     "long": LongText,
 }
 STATED = "gpt_task", "judge", "long"  # config.json holds their `options`
+
+
+def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Any:
+    of_family = family.heads[kind].options if kind in family.heads else {}
+    return HEADS[kind](config, init, **of_family, **options)
+
+
+def get_head(
+    heads: dict[str, Any], kind: str, origin: Origin, config: Config, init: Init, **options: Any
+) -> Any:
+    """The head of that kind among a model's `heads`. If there is none, a new one joins them."""
+    if kind not in heads:
+        family = origin.family
+        heads[kind] = new_head(kind, family, config, init, **options)
+        if kind in family.heads and family.heads[kind].names.get("dense") == family.pooler:
+            for name, values in origin.pooler.items():  # a head that reads the pooler starts from it
+                getattr(heads[kind].dense, name.split(".")[-1]).data = np.array(values, np.float32)
+    return heads[kind]
+
+
+def keep_head(heads: dict[str, Any], kind: str, new: Any) -> Any:
+    """The model's own head if it has the options of the new one, or else the new one in its place."""
+    if kind not in heads or heads[kind].options != new.options:
+        heads[kind] = new
+    return heads[kind]

@@ -1,6 +1,7 @@
 """The image encoder: pixels -> a network's feature maps -> their mean, h."""
 
 import dataclasses
+import typing
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +25,8 @@ from tinyct.nn.layers import Init, Linear, blank
 from tinyct.nn.module import walk
 from tinyct.vision.geometry import as_images, patches, squares
 
-WINDOW_PIXELS, BATCH_PIXELS = 1 << 22, {"cpu": 1 << 16, "cuda": 1 << 21}
+WINDOW_PIXELS = 1 << 22  # read at a time
+BATCH_PIXELS = {"cpu": 1 << 16, "cuda": 1 << 21}
 
 
 class Features(NamedTuple):
@@ -33,20 +35,34 @@ class Features(NamedTuple):
     h: Tensor  # (N, D)
 
 
-class ImageEncoder(Encoder):
-    """An Encoder of pictures, so the tasks that need only vectors take it. It has no parts for text."""
-
+class ImageEncoder(Encoder, reads="images"):
     def __init__(
         self, config: ImageConfig, init: Init, threads: int | None = None, precision: str = "float32"
     ):
-        self.config, self.threads, self.precision = config, threads, check_precision(precision)
+        self.config = config
+        self.threads = threads
+        self.precision = check_precision(precision)
         self.network = NETWORKS[config.network](config, init)
-        self.heads, self.labels = {}, list[str]()  # SimCLR v2's "first" layer, and a "classifier"
+        self.heads = {}  # SimCLR v2's "first" layer, and a "classifier"
+        self.labels: list[str] = []
+
+    def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
+        """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
+        x = (images.transpose(0, 2, 3, 1) - 0.5) * 4  # photographs then have a spread of about 1
+        x = backend.array_module(x).ascontiguousarray(x, dtype=self.any_weight.dtype)
+        if not self.config.patch:
+            maps = self.network(Tensor(x), batch_stats)
+            return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
+        x = patches(x, self.config.patch)  # (N, rows, columns, P, P, 3)
+        maps = self.network(Tensor(x.reshape(-1, *x.shape[3:])), batch_stats)
+        grid = maps[-1].mean((1, 2)).reshape(*x.shape[:3], -1)  # (N, rows, columns, C)
+        return Features(grid, grid, grid.mean((1, 2)))
 
     @classmethod
-    def from_folder(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
+    def read(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
         file = read_config_file(folder)
-        stated = {field.name: file.get(field.name, field.type) for field in dataclasses.fields(ImageConfig)}  # type: ignore[arg-type]
+        types = typing.get_type_hints(ImageConfig)
+        stated = {name: file.get(name, kind) for name, kind in types.items()}
         file.only([*stated, "model_type", "tinyct_format", "first_layer", "labels"])
         try:
             config = ImageConfig(**stated)
@@ -56,44 +72,36 @@ class ImageEncoder(Encoder):
         if file.get("first_layer", bool, False):
             encoder.first_layer(blank)
         if labels := file.get("labels", list, []):
-            encoder.classifier([*map(str, labels)], blank)
+            encoder.classifier([str(label) for label in labels], blank)
         return adopt(encoder, read_model_weights(folder, file), folder.name)
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
-        heads = {"first_layer": "first" in self.heads, "labels": self.labels * ("classifier" in self.heads)}
-        facts = {"model_type": IMAGES_TYPE, "tinyct_format": FORMAT}
-        write_json(directory / "config.json", facts | dataclasses.asdict(self.config) | heads)
+        config = {"model_type": IMAGES_TYPE, "tinyct_format": FORMAT, **dataclasses.asdict(self.config)}
+        config["first_layer"] = "first" in self.heads
+        config["labels"] = self.labels if "classifier" in self.heads else []
+        write_json(directory / "config.json", config)
         write_weights(self.state_dict(), directory, dtype)
 
-    def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
-        """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
-        x = (images.transpose(0, 2, 3, 1) - 0.5) * 4  # photographs then have a spread of about 1
-        x = backend.array_module(x).ascontiguousarray(x, dtype=self.weight.dtype)
-        if not self.config.patch:
-            maps = self.network(Tensor(x), batch_stats)
-            return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
-        x = patches(x, self.config.patch)  # (N, rows, columns, P, P, 3)
-        grid = self.network(Tensor(x.reshape(-1, *x.shape[3:])), batch_stats)[-1].mean((1, 2))
-        grid = grid.reshape(*x.shape[:3], -1)
-        return Features(grid, grid, grid.mean((1, 2)))
-
     def first_layer(self, init: Init) -> Normed:
+        """The model's own, or else a new one."""
         width = self.widths[-1]
-        return self.heads.setdefault(
-            "first", Normed(Linear(width, width, False, scaled(init, width)), self.config.norm)
-        )
+        new = Normed(Linear(width, width, False, scaled(init, width)), self.config.norm)
+        return self.heads.setdefault("first", new)
 
     def classifier(self, labels: list[str], init: Init) -> Linear:
         """The model's own if it knows these labels, or else a new one."""
         if "classifier" not in self.heads or not set(labels) <= set(self.labels):
-            self.heads["classifier"], self.labels = Linear(self.widths[-1], len(labels), init=init), labels
+            self.heads["classifier"] = Linear(self.widths[-1], len(labels), init=init)
+            self.labels = labels
         return self.heads["classifier"]
 
     def logits(self, images: Array, batch_stats: BatchStats = None) -> Tensor:
         h = self.features(images, batch_stats).h
-        return self.heads["classifier"](self.heads["first"](h, batch_stats) if "first" in self.heads else h)
+        if "first" in self.heads:
+            h = self.heads["first"](h, batch_stats)
+        return self.heads["classifier"](h)
 
-    def forward(self, images: Any) -> Tensor:  # type: ignore[override]
+    def forward(self, images: Any) -> Tensor:
         """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
         with backend.threads(self.threads):
             return self.features(self.images(squares(pictures_of(images), self.config.image_size))).h
@@ -123,8 +131,9 @@ class ImageEncoder(Encoder):
     def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
         """`run` gives a row for each image of a batch. Pictures are read a window at a time."""
         area = self.config.image_size**2
-        size = check_count("batch_size", batch_size, 1) if batch_size is not None else None
-        size = size or max(BATCH_PIXELS[self.device] // area, 1)
+        if batch_size is None:
+            batch_size = max(BATCH_PIXELS[self.device] // area, 1)
+        size = check_count("batch_size", batch_size, 1)
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
             with backend.threads(self.threads), backend.reusing([]), no_grad():
@@ -147,13 +156,8 @@ class ImageEncoder(Encoder):
         return IMAGES
 
     @property
-    def weight(self) -> Array:
-        """Any one, for its type and its device."""
+    def any_weight(self) -> Array:
         return next(walk(self.network))[1].data
-
-    @property
-    def device(self) -> str:
-        return backend.device_of(self.weight)
 
 
 def check_precision(precision: str) -> str:

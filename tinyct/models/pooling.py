@@ -9,6 +9,7 @@ import numpy as np
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.backend import array_module
 from tinyct.errors import TinyctError
+from tinyct.nn.batch import places, sequence_ids
 from tinyct.nn.layers import Linear
 from tinyct.nn.module import Module
 
@@ -49,29 +50,38 @@ class Pooling:
         if later:
             shares = np.divide(self.last_layers, sum(self.last_layers))
             x = sum((y * share for y, share in zip(later, shares[1:])), x * shares[0])
-        first = np.minimum(offsets[:-1] + (0 if self.include_prompt else prompt_length), offsets[1:] - 1)
+        skipped = 0 if self.include_prompt else prompt_length
+        first = np.minimum(offsets[:-1] + skipped, offsets[1:] - 1)  # (N,)
         vectors = [_pool(mode, x, offsets, first) for mode in self.modes]
         return vectors[0] if len(vectors) == 1 else basic.concatenate(*vectors, axis=1)
 
 
 def _pool(mode: str, x: Tensor, offsets: np.ndarray, first: np.ndarray) -> Tensor:
-    """Pool the rows of each sequence from its `first` on."""
-    if mode in ("cls", "lasttoken"):
-        return layers.embedding(x, ids=first if mode == "cls" else offsets[1:] - 1)
+    """(T, C) -> (N, C): pool the rows of each sequence from its `first` on."""
+    if mode == "cls":
+        return layers.embedding(x, ids=first)
+    if mode == "lasttoken":
+        return layers.embedding(x, ids=offsets[1:] - 1)
     if mode == "max":
         xp = array_module(x.data)
         rows = xp.asarray(np.maximum(layers.rows_by_sequence(offsets)[0], first[:, None]))  # (N, L)
         winners = xp.take_along_axis(rows, x.data[rows].argmax(axis=1), axis=1)  # (N, C)
         return x[winners, xp.arange(x.shape[1])]
-    rows, owner = np.arange(len(x)), np.repeat(np.arange(len(first)), np.diff(offsets))  # (T,)
-    weights = (rows >= first[owner]) * (rows - offsets[owner] + 1 if mode == "weightedmean" else 1)
-    totals = np.bincount(owner, weights)[owner] ** (0.5 if mode == "mean_sqrt_len_tokens" else 1)
+
+    # The rest are sums with a weight for each token.
+    sequence = sequence_ids(offsets)  # (T,)
+    weights = places(offsets) + 1 if mode == "weightedmean" else np.ones(len(x), int)
+    weights[np.arange(len(x)) < first[sequence]] = 0
+    totals = np.bincount(sequence, weights)[sequence]
+    if mode == "mean_sqrt_len_tokens":
+        totals = np.sqrt(totals)
     return layers.pool(x, offsets=offsets, weights=weights / totals)
 
 
 class Dense(Module):
     def __init__(self, linear: Linear, activation: str = "Tanh"):
-        self.linear, self.activation = linear, activation
+        self.linear = linear
+        self.activation = activation
 
     def forward(self, x: Tensor) -> Tensor:
         return DENSE_ACTIVATIONS[self.activation](self.linear(x))
@@ -80,3 +90,15 @@ class Dense(Module):
 class Normalize(Module):
     def forward(self, x: Tensor) -> Tensor:
         return layers.normalize(x)
+
+
+def output_width(state_width: int, pooling: Pooling, layers: list[Dense | Normalize]) -> int:
+    """Of the finished vector. Raises if one step does not fit the one before."""
+    width = state_width * len(pooling.modes)
+    for layer in layers:
+        if isinstance(layer, Dense):
+            outputs, inputs = layer.linear.weight.shape
+            if inputs != width:
+                raise TinyctError(f"a Dense module takes {inputs} values, and gets {width}")
+            width = outputs
+    return width

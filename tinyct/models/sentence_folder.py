@@ -4,7 +4,7 @@ Folders of any version are read. What is written is the older layout, which ever
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,12 @@ from tinyct.io.safetensors import read_weights
 from tinyct.io.section import Section
 from tinyct.io.word_vectors import write_vectors
 from tinyct.models.checkpoint import adopt, read_transformer, write_transformer, write_weights
-from tinyct.models.families import WORDS
+from tinyct.models.families import WORDS, Origin
 from tinyct.models.pooling import DENSE_ACTIVATIONS, MODES, Dense, Normalize, Pooling
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Linear, blank
+from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from tinyct.models.encoder import Encoder
 
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")
 MIX = "WeightedLayerPooling"
@@ -30,11 +28,27 @@ TEXT_ONLY = {"text": {"method": "forward", "method_output_name": "last_hidden_st
 ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
 
 
-def read_encoder(folder: Folder) -> dict[str, Any]:
-    """The arguments of Encoder. A plain transformers folder gets mean pooling."""
+class Parts(NamedTuple):
+    """All that such a folder holds. They are the fields of a TextEncoder."""
+
+    tokenizer: Tokenizer
+    transformer: Transformer
+    origin: Origin
+    max_seq_length: int
+    pooling: Pooling
+    layers: list[Dense | Normalize]
+    heads: dict[str, Any]
+    prompts: dict[str, str]
+    default_prompt_name: str | None
+    similarity_fn_name: str
+
+
+def read_parts(folder: Folder) -> Parts:
+    """A plain transformers folder gets mean pooling."""
     (_, home), *modules = _list_modules(folder)
     transformer, heads, origin = read_transformer(home)
-    tokenizer, config = Tokenizer.from_folder(home), transformer.config
+    tokenizer = Tokenizer.from_folder(home)
+    config = transformer.config
     if tokenizer.vocab_size > config.vocab_size:
         problem = f"the tokenizer has {tokenizer.vocab_size} tokens, and the model {config.vocab_size}"
         raise TinyctError(f"{folder.name}: {problem}")
@@ -48,23 +62,25 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
         module_output_name="token_embeddings",
     )
     limit = reading.get("max_seq_length", int, tokenizer.model_max_length or config.positions or 512)
-    mix = _read_mix(modules.pop(0)[1], config, origin.config) if modules and modules[0][0] == MIX else (1.0,)
+    mix: tuple[float, ...] = (1.0,)
+    if modules and modules[0][0] == MIX:
+        mix = _read_mix(modules.pop(0)[1], config, origin.config)
     general = _file(folder, "config_sentence_transformers.json", {})
     general.choice("model_type", None, "SentenceTransformer")
     general.choice("truncate_dim", None)
     prompts = general.section("prompts", {})
-    return {
-        "tokenizer": tokenizer.lowercased() if reading.get("do_lower_case", bool, False) else tokenizer,
-        "transformer": transformer,
-        "heads": heads,
-        "origin": origin,
-        "max_seq_length": min(limit, config.longest),
-        "pooling": _read_pooling(modules[0][1], config.width, mix) if modules else Pooling(),
-        "layers": [_read_layer(kind, place) for kind, place in modules[1:]],
-        "prompts": {name: prompts.get(name, str, "") for name in prompts.values},
-        "default_prompt_name": general.choice("default_prompt_name", None, *prompts.values),
-        "similarity_fn_name": general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
-    }
+    return Parts(
+        tokenizer=tokenizer.lowercased() if reading.get("do_lower_case", bool, False) else tokenizer,
+        transformer=transformer,
+        origin=origin,
+        max_seq_length=min(limit, config.longest),
+        pooling=_read_pooling(modules[0][1], config.width, mix) if modules else Pooling(),
+        layers=[_read_layer(kind, place) for kind, place in modules[1:]],
+        heads=heads,
+        prompts={name: prompts.get(name, str, "") for name in prompts.values},
+        default_prompt_name=general.choice("default_prompt_name", None, *prompts.values),
+        similarity_fn_name=general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
+    )
 
 
 def _file(folder: Folder, name: str, *default: Any) -> Section:
@@ -74,11 +90,13 @@ def _file(folder: Folder, name: str, *default: Any) -> Section:
 def _list_modules(folder: Folder) -> list[tuple[str, Folder]]:
     if not folder.has("modules.json"):
         return [("Transformer", folder)]
-    file, modules = Section({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json"), []
+    file = Section({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json")
+    modules = []
     follows = {"": ["Transformer"], "Transformer": ["Pooling", MIX], MIX: ["Pooling"]}
     kind = ""
     for module in file.sections("modules"):
-        name, expected = module.get("type", str), follows.get(kind, ["Dense", "Normalize"])
+        name = module.get("type", str)
+        expected = follows.get(kind, ["Dense", "Normalize"])
         kind = name.split(".")[-1]
         if not name.startswith("sentence_transformers.") or kind not in expected:
             raise file.error(f"the module {name} is not supported; {' or '.join(expected)} can stand there")
@@ -99,7 +117,8 @@ def _read_mix(folder: Folder, config: Config, settings: dict[str, Any]) -> tuple
 
 
 def _read_pooling(folder: Folder, width: int, mix: tuple[float, ...]) -> Pooling:
-    file, widths = _file(folder, "config.json"), ["word_embedding_dimension", "embedding_dimension"]
+    file = _file(folder, "config.json")
+    widths = ["word_embedding_dimension", "embedding_dimension"]
     file.only([*widths, "pooling_mode", "include_prompt", *MODES.values()])
     for key in widths:
         file.choice(key, None, width)
@@ -131,44 +150,49 @@ def _read_layer(kind: str, folder: Folder) -> Dense | Normalize:
     return dense
 
 
-def write_encoder(encoder: "Encoder", directory: Path, dtype: str = "float32") -> None:
-    c, mix = encoder.transformer.config, encoder.pooling.last_layers
+def write_parts(parts: Parts, directory: Path, dtype: str = "float32") -> None:
+    c = parts.transformer.config
+    mix = parts.pooling.last_layers
     mixing = {"output_hidden_states": True} if len(mix) > 1 else {}
-    write_transformer(encoder.transformer, encoder.heads, encoder.origin, directory, dtype, **mixing)
-    encoder.tokenizer.write(directory, encoder.max_seq_length)
-    if encoder.origin.family is WORDS:
-        write_vectors(directory / "vectors.txt", *word_table(encoder))
-    reading = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
+    write_transformer(parts.transformer, parts.heads, parts.origin, directory, dtype, **mixing)
+    parts.tokenizer.write(directory, parts.max_seq_length)
+    if parts.origin.family is WORDS:
+        write_vectors(directory / "vectors.txt", *word_table(parts.tokenizer, parts.transformer))
+    reading = {"max_seq_length": parts.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
     write_json(directory / "sentence_bert_config.json", reading)
-    general = {key: getattr(encoder, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
+    general = {key: getattr(parts, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
     write_json(directory / "config_sentence_transformers.json", general)
 
-    modules = []
-    for n, module in enumerate(
-        [encoder.transformer, *[mix] * bool(mixing), encoder.pooling, *encoder.layers]
-    ):
-        kind = MIX if module is mix else type(module).__name__ if n else "Transformer"
-        path = f"{n}_{kind}" if n else ""
-        modules.append(
-            {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
-        )
+    modules = [_module_entry(0, "Transformer", "")]
+
+    def add(kind: str) -> Path:
+        path = f"{len(modules)}_{kind}"
+        modules.append(_module_entry(len(modules), kind, path))
         (directory / path).mkdir(exist_ok=True)
-        if module is mix:
-            span = {"layer_start": c.layers + 1 - len(mix), "num_hidden_layers": c.layers}
-            write_json(directory / path / "config.json", {"word_embedding_dimension": c.width, **span})
-            write_weights({"layer_weights": np.array(mix)}, directory / path, dtype)
-        elif isinstance(module, Pooling):
-            write_json(directory / path / "config.json", _pooling_config(module, c.width))
-        elif isinstance(module, Dense):
-            write_json(directory / path / "config.json", _dense_config(module))
-            write_weights(module.state_dict(), directory / path, dtype)
+        return directory / path
+
+    if mixing:
+        place = add(MIX)
+        span = {"layer_start": c.layers + 1 - len(mix), "num_hidden_layers": c.layers}
+        write_json(place / "config.json", {"word_embedding_dimension": c.width, **span})
+        write_weights({"layer_weights": np.array(mix)}, place, dtype)
+    write_json(add("Pooling") / "config.json", _pooling_config(parts.pooling, c.width))
+    for layer in parts.layers:
+        place = add(type(layer).__name__)
+        if isinstance(layer, Dense):
+            write_json(place / "config.json", _dense_config(layer))
+            write_weights(layer.state_dict(), place, dtype)
     write_json(directory / "modules.json", modules)
 
 
-def word_table(encoder: "Encoder") -> tuple[list[str], np.ndarray]:
+def word_table(tokenizer: Tokenizer, transformer: Transformer) -> tuple[list[str], np.ndarray]:
     """A model's words, which are its tokens less the special ones, and their vectors."""
-    ids = sorted({*range(encoder.tokenizer.vocab_size)} - encoder.tokenizer.special_ids)
-    return encoder.tokenizer.tokens(ids), to_host(encoder.transformer.tokens.weight.data)[ids]
+    ids = sorted(set(range(tokenizer.vocab_size)) - tokenizer.special_ids)
+    return tokenizer.tokens(ids), to_host(transformer.tokens.weight.data)[ids]
+
+
+def _module_entry(n: int, kind: str, path: str) -> dict[str, Any]:
+    return {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
 
 
 def _pooling_config(pooling: Pooling, width: int) -> dict[str, Any]:

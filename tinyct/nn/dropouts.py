@@ -7,7 +7,9 @@ import numpy as np
 from tinyct.autograd.noise import Noise
 from tinyct.nn.config import Config
 
-SITES_PER_LAYER = 16  # the embeddings and the heads have the numbers of layer 0
+SITES_PER_LAYER = 16
+EMBEDDING_SITE = 0  # these two are numbers of layer 0, which is no block
+HEAD_SITE = 8
 
 
 class Dropouts(NamedTuple):

@@ -17,7 +17,7 @@ from tinyct.nn.attention import AttentionMask
 from tinyct.nn.batch import Batch, sequence_ids
 from tinyct.nn.block import Block, Encoded, new_norm
 from tinyct.nn.config import Config
-from tinyct.nn.dropouts import Dropouts
+from tinyct.nn.dropouts import EMBEDDING_SITE, Dropouts
 from tinyct.nn.layers import Embedding, Init, Linear, drop, normal
 from tinyct.nn.module import Module
 from tinyct.nn.past import Cache, Mems
@@ -89,7 +89,7 @@ class Transformer(Module):
             x = self.norm(x, residual=segments)  # sum and norm in one op
         elif segments is not None:
             x = x + segments
-        x = drop(x, Noise.at(batch.keys, 0, c.dropout))
+        x = drop(x, Noise.at(batch.keys, EMBEDDING_SITE, c.dropout))
         if batch.embedding_mask is not None:
             x = x * batch.embedding_mask
         if self.project is not None:

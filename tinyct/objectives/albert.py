@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.models import families
-from tinyct.models.encoder import Encoder, new_encoder
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import MaskedModel
 from tinyct.objectives.pretraining import Sample
@@ -32,7 +32,9 @@ class ALBERT(MaskedModel):
 
     parts = 2
 
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
         (layers, width), share = families.SIZES[size], self.share or "all"
         if share not in SHARING:
             raise TinyctError(f"share is one of {', '.join(SHARING)}, not {share!r}")

@@ -8,8 +8,8 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
-from tinyct.models.encoder import Encoder, new_encoder
-from tinyct.models.families import KINDS, TRANSFORMER
+from tinyct.models.families import TEXT_KINDS, TRANSFORMER
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
@@ -45,7 +45,7 @@ class Item(NamedTuple):
 class Context:
     """What an objective is set up with."""
 
-    encoder: Encoder
+    encoder: Any
     tokenize: Any  # a Truncation: text -> ids, cut to the run's max_length. None for images.
     init: Init  # the starting weights of new layers
     examples: Sequence[Any]
@@ -78,7 +78,7 @@ class Objective(Module):
     defaults: ClassVar[Defaults] = Defaults()
     in_batch_negatives: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
     splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
-    kinds: ClassVar[tuple[str, ...]] = KINDS  # of model that it can train
+    kinds: ClassVar[tuple[str, ...]] = TEXT_KINDS  # of model that it can train
     has_own_update: ClassVar[bool] = False  # whether its `descend` takes the place of AdamW
 
     def accepts(self) -> tuple[str, ...]:
@@ -93,13 +93,14 @@ class Objective(Module):
         is_trained = not scratch and self.encoder.kind == TRANSFORMER
         return self.get_defaults().lr if is_trained else 0.128 / self.encoder.transformer.config.width
 
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Any:
         """What it trains from scratch."""
         return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed)
 
     def setup(self, context: Context) -> None:
         """Called once before training: build any layers here."""
-        self.encoder, self.tokenize = context.encoder, context.tokenize
+        self.encoder: TextEncoder = context.encoder
+        self.tokenize = context.tokenize
         self.prompt, self.prompt_length = self.encoder.resolve_prompt(None)
 
     def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:

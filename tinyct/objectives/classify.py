@@ -18,6 +18,8 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy
 from tinyct.autograd.noise import fold
 from tinyct.losses import r_drop
+from tinyct.models.classifying import class_logits
+from tinyct.models.heads import keep_head
 from tinyct.models.long import LongText
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults, Example, Item, Objective, View
@@ -45,7 +47,7 @@ class Classify(Objective):
         self.reading = LongText(self.encoder.transformer.config, context.init, self.long, self.chunks)
         self.head, self.classes = classifier(context, len(context.examples[0].texts))
         if self.long != "head":
-            self.reading = self.encoder.keep_head("long", self.reading)
+            self.reading = keep_head(self.encoder.heads, "long", self.reading)
             self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
         self.shorten = Shortening(self.tokenize, self.long, self.reading.chunks)
 
@@ -57,8 +59,8 @@ class Classify(Objective):
         return batch
 
     def encode(self, views: list[View]) -> Tensor:
-        return self.encoder.classify(
-            *Batch.pack_groups([view.chunks for view in views], [v.key for v in views])
+        return class_logits(
+            self.encoder, *Batch.pack_groups([view.chunks for view in views], [v.key for v in views])
         )
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:

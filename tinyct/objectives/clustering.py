@@ -17,6 +17,7 @@ from tinyct.autograd.basic import concatenate, logsumexp
 from tinyct.autograd.layers import normalize, sum_by
 from tinyct.errors import TinyctError
 from tinyct.losses.pairs import dots
+from tinyct.models.text_encoder import embed_all
 from tinyct.nn.kmeans import assign
 from tinyct.objectives.base import Context, Example, Item
 from tinyct.objectives.instance import Instance
@@ -52,7 +53,7 @@ class Clustering(Instance):
         sequences = (
             self.encoder.tokenizer.encode(self.prompt + text, self.tokenize.max_length) for text in texts
         )
-        x = np.concatenate([*self.encoder.vectors(sequences, self.prompt_length, unit=True)])
+        x = np.concatenate([*embed_all(self.encoder, sequences, self.prompt_length, unit=True)])
         found, assigned = assign(x, min(count, len(x)), np.random.default_rng(0)), np.full(len(self.row), -1)
         assigned[[self.row[text] for text in texts]] = found
         centres = normalize(sum_by(Tensor(x), ids=found, count=count)).data

@@ -19,6 +19,7 @@ from tinyct.autograd.noise import fold
 from tinyct.backend import array_module, to_host
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.documents import LongExample
+from tinyct.models.classifying import class_logits
 from tinyct.models.families import TRANSFORMER
 from tinyct.models.judge import Document, Memory, pack
 from tinyct.models.spans import rows_of
@@ -105,7 +106,7 @@ class CogLTX(Objective):
         """(N, 1): the reasoner's loss on each example, given that memory of it."""
         batch, losses = pack([memory for _, memory in cases], keys), []
         if self.classes:
-            logits = self.encoder.classify(batch)
+            logits = class_logits(self.encoder, batch)
         else:
             logits = self.head(widen(self.encoder.transformer(batch, self.encoder.dtype)))
         for n, (example, memory) in enumerate(cases):

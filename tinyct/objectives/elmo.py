@@ -14,8 +14,8 @@ import numpy as np
 
 from tinyct.autograd.layers import embedding
 from tinyct.autograd.noise import Noise
-from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import BILM, ELMO
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.layers import drop
 from tinyct.objectives.base import Context
@@ -34,7 +34,9 @@ class ELMo(Pretraining):
 
     kinds = (BILM,)
 
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
         tokenizer = word_tokenizer(texts, vocab_size, least=1, lowercase=False, spelled=True)
         encoder = new_encoder(tokenizer, size, max(length, 2048), seed, ELMO, char_dim=16 * self.characters)
         for name, p in encoder.transformer.named_parameters():

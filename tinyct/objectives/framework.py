@@ -63,7 +63,7 @@ class Framework(TwoViews):
     head: int = 2  # layers between the features and what is compared
     dimensions: int = 128  # of what is compared
 
-    encoder: ImageEncoder = dataclasses.field(init=False, repr=False)
+    encoder: ImageEncoder = dataclasses.field(init=False, repr=False)  # type: ignore[assignment]
     layouts, kinds = ("image",), (IMAGES,)
     defaults = Defaults(batch_size=128, epochs=35, lr=3e-3, weight_decay=0.3, chunk_size=1 << 30)
     network: ClassVar[str] = "resnet"

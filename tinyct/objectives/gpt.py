@@ -15,9 +15,10 @@ import numpy as np
 from tinyct.autograd.layers import embedding
 from tinyct.errors import TinyctError
 from tinyct.io.corpus import DOCUMENT
-from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import GPT2
 from tinyct.models.gpt_task import LAYOUTS, GPTTask
+from tinyct.models.heads import keep_head
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.labels import classes
@@ -46,7 +47,9 @@ class GPT(Pretraining):
     def get_defaults(self) -> Defaults:
         return self.defaults._replace(lr=6.25e-5, epochs=3) if self.task else self.defaults
 
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
         # In the corpus every sentence follows a space, so a prompt must be given one too.
         tokenizer = Tokenizer(train_config(texts, vocab_size, train_bpe, False, add_prefix_space=True))
         encoder = new_encoder(tokenizer, size, length, seed, GPT2)
@@ -67,7 +70,7 @@ class GPT(Pretraining):
             numbers = map(str, range(len(context.examples[0].texts) - 1))
             labels = [*numbers] if self.task == "choice" else [*classes(context.examples)]
             head = GPTTask(self.config, context.init, self.task, labels, self.concatenate)
-            self.heads["label"] = self.encoder.keep_head("gpt_task", head)
+            self.heads["label"] = keep_head(self.encoder.heads, "gpt_task", head)
 
     def task_weights(self) -> list[float]:
         return [self.lm_weight, 1] if self.task else [1]

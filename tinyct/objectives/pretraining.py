@@ -17,9 +17,9 @@ from tinyct.autograd.layers import cross_entropy, embedding
 from tinyct.autograd.noise import fold
 from tinyct.backend import array_module
 from tinyct.errors import TinyctError
-from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import BERT, TRANSFORMER, Family
 from tinyct.models.heads import Classifier, LinearHead
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch, join
 from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.text.corpus import Corpus
@@ -74,7 +74,9 @@ class Pretraining(OnProse):
     parts: ClassVar[int] = 1  # how many segments a sequence may have
     weights: ClassVar[dict[str, float]] = {}  # of the tasks, where it is not 1
 
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
         return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed, self.family)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyct.io.corpus import DOCUMENT
-from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import ROBERTA
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.objectives.bert import MaskedModel
 from tinyct.objectives.pretraining import Sample
 from tinyct.text.corpus import Corpus
@@ -32,7 +32,9 @@ class RoBERTa(MaskedModel):
 
     defaults = MaskedModel.defaults._replace(batch_size=8, max_length=512)
 
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
         tokenizer = Tokenizer.train(texts, vocab_size, kind="bpe")
         return new_encoder(tokenizer, size, length, seed, ROBERTA, type_vocab_size=1)
 

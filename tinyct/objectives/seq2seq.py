@@ -14,7 +14,7 @@ import numpy as np
 
 from tinyct.io.corpus import SENTENCE, Pair
 from tinyct.models import families
-from tinyct.models.encoder import Encoder, new_encoder
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import join
 from tinyct.nn.block import Encoded
 from tinyct.objectives.base import Context
@@ -29,7 +29,9 @@ SENTINEL = "<extra_id_{}>"
 
 
 class EncoderDecoder(Pretraining):
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
         sentinels = map(SENTINEL.format, range(min(100, vocab_size // 8)))
         tokenizer = Tokenizer.train(texts, vocab_size, specials=sentinels)
         encoder = new_encoder(tokenizer, size, length, seed, families.T5, tied=False)

@@ -17,8 +17,8 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.layers import embedding
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.corpus import SENTENCE
-from tinyct.models.encoder import Encoder, new_encoder
 from tinyct.models.families import SIZES, VECTORS, WORDS
+from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining import OnProse
 from tinyct.text.marks import has_spaced_chinese
@@ -54,7 +54,9 @@ class WordVectors(OnProse):
     splits, has_own_update, marked = False, True, False
     kernel: ClassVar[str]  # the name of what may stand in for `updates`
 
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Encoder:
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
         width = SIZES[size][1] if self.dimensions is None else check_count("dimensions", self.dimensions, 1)
         least = check_count("min_count", self.min_count, 1)
         tokenizer = word_tokenizer(texts, vocab_size, least, self.lowercase, spelled=False)

@@ -10,7 +10,7 @@ from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count
 from tinyct.models.encoder import Encoder
-from tinyct.models.families import IMAGES
+from tinyct.models.text_encoder import of_text
 from tinyct.nn.batch import Batch
 from tinyct.tasks.metrics import softmax
 from tinyct.text.tokenizer import check_text
@@ -25,9 +25,9 @@ class Filled(NamedTuple):
 
 def fill_mask(encoder: Encoder, text: str, top: int = 5) -> Filled:
     """A blank is [MASK] or <mask>. The surest is filled first, and the rest are then guessed again."""
-    if encoder.kind == IMAGES:
-        raise TinyctError("this model reads images, and the task needs one that reads text")
-    tokenizer, top = encoder.tokenizer, check_count("top", top, 1)
+    encoder = of_text(encoder)
+    tokenizer = encoder.tokenizer
+    top = check_count("top", top, 1)
     head = next((head for kind, head in encoder.heads.items() if kind.startswith("mlm")), None)
     if head is None or tokenizer.mask_id is None:
         raise TinyctError(

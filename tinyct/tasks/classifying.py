@@ -10,8 +10,10 @@ from tinyct.errors import TinyctError, warn
 from tinyct.io.documents import listed_documents
 from tinyct.io.pictures import pictures_of
 from tinyct.models.batching import in_batches
-from tinyct.models.encoder import Encoder, each_text
+from tinyct.models.classifying import class_logits
+from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
+from tinyct.models.text_encoder import each_text, of_text
 from tinyct.nn.batch import Batch
 from tinyct.tasks.data import load_examples, load_pictures
 from tinyct.tasks.metrics import softmax
@@ -47,8 +49,11 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
         rows = [texts] if isinstance(texts, dict) else each_text(texts)
         yield from reason(encoder, listed_documents(rows, labelled=False))
         return
-    head, long = classifier_of(encoder), encoder.heads.get("long")
-    count, problem = head.facts.get("tinyct_texts"), head.facts.get("problem_type")
+    head = classifier_of(encoder)
+    encoder = of_text(encoder)
+    long = encoder.heads.get("long")
+    count = head.facts.get("tinyct_texts")
+    problem = head.facts.get("problem_type")
 
     def sequences(item: Any) -> tuple[Any, ...]:
         parts = (item,) if isinstance(item, str) else item
@@ -61,7 +66,7 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     def run(groups: list[Any]) -> Tensor:
         if "gpt_task" in encoder.heads:
             return head(encoder.transformer, *Batch.pack_groups(groups), encoder.dtype)[0]
-        return encoder.classify(*Batch.pack_groups(groups))
+        return class_logits(encoder, *Batch.pack_groups(groups))
 
     def size(group: tuple[Any, ...]) -> int:
         return sum(len(ids) for ids, _ in group)

@@ -13,7 +13,7 @@ from tinyct import backend
 from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.models.encoder import Encoder
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.past import Cache
@@ -24,7 +24,7 @@ from tinyct.text.truncation import Truncation
 class Writer:
     """A language model part of the way through a text. With a decoder, that text answers a `source`."""
 
-    def __init__(self, encoder: Encoder, source: list[int] | None = None) -> None:
+    def __init__(self, encoder: TextEncoder, source: list[int] | None = None) -> None:
         self.encoder, self.cache, self.source = encoder, Cache(), None
         if source:
             with no_grad(), backend.threads(encoder.threads):
@@ -52,7 +52,7 @@ class Writer:
         return logits
 
 
-def has_decoder(encoder: Encoder) -> bool:
+def has_decoder(encoder: TextEncoder) -> bool:
     """Raises if the model cannot write at all."""
     heads = getattr(encoder, "heads", ())
     if "decoder" not in heads and not ("lm" in heads and encoder.transformer.config.causal):
@@ -87,7 +87,7 @@ class Sampler:
 
 
 def generate(
-    encoder: Encoder,
+    encoder: TextEncoder,
     prompt: str,
     *,
     max_tokens: int = 50,
@@ -111,7 +111,7 @@ def generate(
     return text
 
 
-def start(encoder: Encoder, prompt: str) -> tuple[Writer, list[int]]:
+def start(encoder: TextEncoder, prompt: str) -> tuple[Writer, list[int]]:
     """A writer, and the tokens that it must read first."""
     decodes = has_decoder(encoder)
     tokenizer = encoder.tokenizer
@@ -137,7 +137,7 @@ def tokens_after(writer: Writer, ids: list[int], choose: Callable[[np.ndarray], 
     warn(f"stopped at the model's limit of {longest:,} tokens")
 
 
-def _pieces(encoder: Encoder, before: list[int], tokens: Iterator[int]) -> Iterator[str]:
+def _pieces(encoder: TextEncoder, before: list[int], tokens: Iterator[int]) -> Iterator[str]:
     """How a token is written depends on the one before it, and a character may take several."""
     ids, decode = [*before], encoder.tokenizer.decode
     done = len(decode(ids, skip_special_tokens=True))

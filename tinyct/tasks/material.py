@@ -17,7 +17,6 @@ from tinyct.io.corpus import DOCUMENT, Line, Pair, from_items, read_corpus
 from tinyct.io.layouts import LAYOUTS
 from tinyct.io.pictures import holds_pictures
 from tinyct.io.source import Source
-from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
 from tinyct.objectives import GPT, Classify, CogLTX, Objective
 from tinyct.objectives.base import Example
@@ -47,7 +46,7 @@ class Images:
         return iter(self.pictures)
 
     @contextlib.contextmanager
-    def read_by(self, encoder: Encoder, side: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+    def read_by(self, encoder: Any, side: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
         pixels, labels = squares(self.pictures, side), [picture.label for picture in self.pictures]
         digest = hashlib.sha256(pixels.data)
         digest.update(json.dumps(labels).encode())
@@ -76,7 +75,7 @@ class Rows:
         return (text for row in self.rows for text in row.texts)
 
     @contextlib.contextmanager
-    def read_by(self, encoder: Encoder, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+    def read_by(self, encoder: Any, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
         """How to tokenise, the examples, and the corpus that they are cut from."""
         with Truncation(encoder.tokenizer, length) as tokenize:
             yield tokenize, self.rows, None
@@ -105,7 +104,7 @@ class Text:
         return (line.text for line in self.prose)
 
     @contextlib.contextmanager
-    def read_by(self, encoder: Encoder, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
+    def read_by(self, encoder: Any, length: int, out: Path | None, ranks: Ranks) -> Iterator[Any]:
         tokenizer = encoder.tokenizer
         with Truncation(tokenizer, length) as tokenize, self.examples(tokenizer, length, out, ranks) as found:
             yield tokenize, *found

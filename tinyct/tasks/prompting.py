@@ -17,7 +17,7 @@ from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.choices import choices_of, has_choices
 from tinyct.io.reader import Source, examples_of
 from tinyct.io.table import open_table
-from tinyct.models.encoder import Encoder
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.tasks.data import is_file, load_examples
 from tinyct.tasks.generation import Writer, has_decoder
 
@@ -41,7 +41,7 @@ def log_probabilities(writer: Writer, ids: list[int], answers: list[list[int]]) 
 class Prompt:
     """An instruction and solved examples, which a causal model reads once for all the queries."""
 
-    def __init__(self, encoder: Encoder, instruction: str, solved: list[str]) -> None:
+    def __init__(self, encoder: TextEncoder, instruction: str, solved: list[str]) -> None:
         self.encoder, self.decodes, self.crowded = encoder, has_decoder(encoder), 0
         self.longest = encoder.max_seq_length if self.decodes else encoder.transformer.config.longest
         self.instruction, self.solved = [instruction] if instruction else [], solved
@@ -79,7 +79,7 @@ class Prompt:
 
 
 def evaluate_prompting(
-    encoder: Encoder,
+    encoder: TextEncoder,
     data: Any,
     *,
     examples: Any = None,

@@ -5,7 +5,7 @@ import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -14,15 +14,16 @@ from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError
 from tinyct.io.documents import LongExample
-from tinyct.models.encoder import Encoder
+from tinyct.models.classifying import class_logits
 from tinyct.models.judge import Document, pack, recall
 from tinyct.models.spans import best_span
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.tasks.data import load_documents
 from tinyct.tasks.metrics import softmax
 from tinyct.text.truncation import Truncation
 
 MEMORIES = 16  # judged at a time
-Choose = Callable[[Encoder, Document], dict[int, float]]  # the blocks to read, in order, and their scores
+Choose = Callable[[TextEncoder, Document], dict[int, float]]  # the blocks to read, in order, and their scores
 
 
 class Block(NamedTuple):
@@ -39,11 +40,11 @@ class Prediction(NamedTuple):
     blocks: tuple[Block, ...] = ()  # what it relied on, if it read only some of the text
 
 
-def is_reasoner(encoder: Encoder) -> bool:
-    return bool({"judge", "span"} & set(getattr(encoder, "heads", ())))
+def is_reasoner(encoder: object) -> TypeGuard[TextEncoder]:
+    return isinstance(encoder, TextEncoder) and ("judge" in encoder.heads or "span" in encoder.heads)
 
 
-def by_judge(encoder: Encoder, document: Document) -> dict[int, float]:
+def by_judge(encoder: TextEncoder, document: Document) -> dict[int, float]:
     def score(memories: Iterable[list[int]]) -> Iterator[np.ndarray]:
         memories = iter(memories)
         while some := [*itertools.islice(memories, MEMORIES)]:
@@ -54,13 +55,13 @@ def by_judge(encoder: Encoder, document: Document) -> dict[int, float]:
     return recall(document.blocks, document.room, score, **judge.options)
 
 
-def by_words(encoder: Encoder, document: Document) -> dict[int, float]:
+def by_words(encoder: TextEncoder, document: Document) -> dict[int, float]:
     scores = document.blocks.resemblance(*document.query)
     return {n: float(scores[n]) for n in document.blocks.best(scores, document.room)}
 
 
 def reason(
-    encoder: Encoder, examples: Iterable[LongExample], choose: Choose | None = None
+    encoder: TextEncoder, examples: Iterable[LongExample], choose: Choose | None = None
 ) -> Iterator[Prediction]:
     """A model that answers questions but has no judge reads the blocks most like the question."""
     choose = choose or (by_judge if "judge" in encoder.heads else by_words)
@@ -76,18 +77,18 @@ def reason(
             )
 
 
-def _read(encoder: Encoder, document: Document, numbers: list[int]) -> Prediction:
+def _read(encoder: TextEncoder, document: Document, numbers: list[int]) -> Prediction:
     memory = document.memory(numbers)
     if "span" in encoder.heads:
         logits = encoder.heads["span"](widen(encoder.transformer(pack([memory]), encoder.dtype)))
         return Prediction(*best_span(document, memory, backend.to_host(logits.data)), {})
-    (p,) = softmax(backend.to_host(encoder.classify(pack([memory])).data))
+    (p,) = softmax(backend.to_host(class_logits(encoder, pack([memory])).data))
     labels = encoder.heads["classifier"].labels
     return Prediction(labels[p.argmax()], float(p.max()), dict(zip(labels, p.tolist())))
 
 
 def evaluate_reasoner(
-    encoder: Encoder, data: Any, *, choose: Choose | None = None, **reading: Any
+    encoder: TextEncoder, data: Any, *, choose: Choose | None = None, **reading: Any
 ) -> dict[str, float]:
     """Accuracy; or the answers' F1 and exact match. Where facts are marked, the share that was read whole."""
     if not is_reasoner(encoder):

@@ -15,8 +15,10 @@ from tinyct.io.packed import PackedTexts
 from tinyct.io.pictures import Picture, pictures_of
 from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
-from tinyct.models.encoder import Encoder, each_text
+from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
+from tinyct.models.text_encoder import each_text, of_text
+from tinyct.nn.module import Module
 from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.vectors import DOCUMENT, QUERY, embed
 from tinyct.text.tokenizer import check_text
@@ -158,18 +160,22 @@ def write_index(
 
 def _identity(encoder: Encoder, samples: int | None = None) -> Any:
     """What decides an encoder's vectors: its settings, and its weights or evenly spaced samples of each."""
-    parts = [encoder.network] if isinstance(encoder, ImageEncoder) else [encoder.transformer, *encoder.layers]
-    flat = [x.ravel() for part in parts for x in part.state_dict().values()]
-    values = [x[:: max(1, len(x) // samples)] for x in flat] if samples else flat
-    weights = backend.to_host(backend.array_module(flat[0]).concatenate(values)).astype(
-        np.float32, copy=False
-    )
     if isinstance(encoder, ImageEncoder):
-        return hashlib.sha256(weights.data).digest(), encoder.config
-    reading = encoder.tokenizer.encode("Café, 狗 and 42 dogs"), encoder.max_seq_length, dict(encoder.prompts)
+        return _digest([encoder.network], samples), encoder.config
+    encoder = of_text(encoder)
     return (
-        hashlib.sha256(weights.data).digest(),
-        reading,
-        replace(encoder.pooling),
+        _digest([encoder.transformer, *encoder.layers], samples),
+        encoder.tokenizer.encode("Café, 狗 and 42 dogs"),
+        encoder.max_seq_length,
+        dict(encoder.prompts),
         encoder.default_prompt_name,
+        replace(encoder.pooling),
     )
+
+
+def _digest(parts: list[Module], samples: int | None) -> bytes:
+    weights = [x.ravel() for part in parts for x in part.state_dict().values()]
+    if samples is not None:
+        weights = [x[:: max(1, len(x) // samples)] for x in weights]
+    joined = backend.to_host(backend.array_module(weights[0]).concatenate(weights))
+    return hashlib.sha256(joined.astype(np.float32, copy=False).data).digest()

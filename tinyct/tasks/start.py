@@ -6,7 +6,6 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.errors import TinyctError
-from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
 from tinyct.models.heads import HEADS
 from tinyct.models.image_encoder import ImageEncoder, check_precision
@@ -66,12 +65,12 @@ def configure(objective: Any, settings: Mapping[str, Any]) -> tuple[Objective, S
     return objective, shared
 
 
-def check_kind(objective: Objective, encoder: Encoder) -> None:
+def check_kind(objective: Objective, encoder: Any) -> None:
     if (kind := encoder.kind) not in objective.kinds:
         raise TinyctError(f"this model is {kind}, and the objective needs {' or '.join(objective.kinds)}")
 
 
-def choose_length(encoder: Encoder, given: int | None, usual: int) -> int:
+def choose_length(encoder: Any, given: int | None, usual: int) -> int:
     """The tokens in a sequence, or the side of an image."""
     if isinstance(encoder, ImageEncoder):
         if given is not None:
@@ -83,7 +82,7 @@ def choose_length(encoder: Encoder, given: int | None, usual: int) -> int:
     return length
 
 
-def describe(encoder: Encoder) -> dict[str, Any]:
+def describe(encoder: Any) -> dict[str, Any]:
     """What a resumed run must find unchanged in its model."""
     config = encoder.config if isinstance(encoder, ImageEncoder) else encoder.transformer.config
     facts = {f"the model's {name}": value for name, value in dataclasses.asdict(config).items()}
@@ -91,7 +90,7 @@ def describe(encoder: Encoder) -> dict[str, Any]:
 
 
 def adapt(
-    encoder: Encoder, pooling: str | None, dropout: float | None, device: str | None, precision: str | None
+    encoder: Any, pooling: str | None, dropout: float | None, device: str | None, precision: str | None
 ) -> None:
     """Change what the caller asked to have changed, once it is known that all of it can be."""
     backend.working_dtype(precision or encoder.precision, device or encoder.device)

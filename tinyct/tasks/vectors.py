@@ -9,7 +9,7 @@ from tqdm import tqdm
 from tinyct.errors import TinyctError
 from tinyct.io.pictures import Picture
 from tinyct.models.encoder import Encoder
-from tinyct.models.families import IMAGES
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.tasks.data import check_reads
 
 QUERY, DOCUMENT = ("query",), ("document", "passage", "corpus")  # the names that models give their prompts
@@ -28,7 +28,7 @@ def embed(
         raise TinyctError(f"expected an Encoder, not {type(encoder).__name__}")
     if len(texts):
         check_reads(encoder, isinstance(texts[0], Picture), f"{texts[0]!r:.60}")
-    if encoder.kind == IMAGES:
+    if not isinstance(encoder, TextEncoder):
         none = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
         return np.concatenate([none, *track(encoder.stream(texts, unit=unit), progress, len(texts))])
     prompt = next((encoder.prompts[name] for name in role if encoder.prompts.get(name)), None)

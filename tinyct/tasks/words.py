@@ -13,6 +13,7 @@ from tinyct.io.word_vectors import read_vectors
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import WORDS
 from tinyct.models.sentence_folder import word_table
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.tasks.data import is_file, load_examples
 from tinyct.tasks.metrics import spearman
 from tinyct.tasks.neighbours import nearest
@@ -24,8 +25,8 @@ Model = Encoder | str | os.PathLike[str]  # word vectors, or the path of a file 
 
 class Vocabulary:
     def __init__(self, model: Model) -> None:
-        if isinstance(model, Encoder) and model.origin.family is WORDS:
-            self.words, vectors = word_table(model)
+        if isinstance(model, TextEncoder) and model.origin.family is WORDS:
+            self.words, vectors = word_table(model.tokenizer, model.transformer)
         elif isinstance(model, str | os.PathLike):
             self.words, vectors = read_vectors(Source(model))
         else:

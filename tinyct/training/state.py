@@ -12,7 +12,7 @@ from tinyct.io import upgrade
 from tinyct.io.jsontext import parse_json
 from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
-from tinyct.nn.module import check_state, walk
+from tinyct.nn.module import check_state
 from tinyct.training.trainer import Trainer
 
 FILE = "training_state.safetensors"
@@ -76,14 +76,13 @@ def _arrays(trainer: Trainer) -> dict[str, backend.Array]:
 
 def _machine(trainer: Trainer) -> dict[str, Any]:
     encoder = trainer.objective.encoder
-    _, any_weight = next(walk(encoder))
     return {
         "the device": encoder.device,
         "the precision": encoder.precision,
         "the number of processes": trainer.ranks.size,
         "the chunk size": trainer.chunk_size,
         "the thread count": backend.thread_count(),
-        "the kernel path": "kernels" if backend.kernel("linear", any_weight.data) else "reference ops",
+        "the kernel path": "kernels" if backend.kernel("linear", encoder.any_weight) else "reference ops",
     }
 
 

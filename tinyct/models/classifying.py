@@ -1,0 +1,21 @@
+"""From a batch of tokens to a classifier's logits."""
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.models.pooling import Pooling
+from tinyct.models.text_encoder import TextEncoder
+from tinyct.nn.batch import Batch
+
+
+def class_logits(encoder: TextEncoder, batch: Batch, texts: np.ndarray | None = None) -> Tensor:
+    """(N, labels). If long texts were cut into chunks, text n is the sequences texts[n]:texts[n + 1]."""
+    states = encoder.transformer(batch, encoder.dtype)  # (T, C)
+    summary = Pooling((encoder.origin.family.summary,))  # in most families, the state of [CLS]
+    x = summary([states], encoder.state_offsets(batch))  # (sequences, C)
+    firsts = batch.offsets[:-1]
+    if texts is not None and "long" in encoder.heads:
+        x = encoder.heads["long"](x, texts)  # (N, C)
+        firsts = firsts[texts[:-1]]
+    keys = None if batch.keys is None else batch.keys[firsts]  # the head's dropout takes the first token's
+    return encoder.heads["classifier"](x, keys)

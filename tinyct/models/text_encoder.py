@@ -1,0 +1,196 @@
+"""The sentence encoder: text -> tokenizer -> Batch -> Transformer -> pooling -> one vector."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd.layers import normalize
+from tinyct.autograd.noise import fold
+from tinyct.backend import Array
+from tinyct.errors import TinyctError, check_count
+from tinyct.io.folder import Folder
+from tinyct.models.batching import WINDOW, in_batches
+from tinyct.models.bilm import BiLM
+from tinyct.models.checkpoint import new_body
+from tinyct.models.encoder import Encoder
+from tinyct.models.families import BERT, TRANSFORMER, Family, Origin, sized
+from tinyct.models.heads import get_head
+from tinyct.models.pooling import Dense, Normalize, Pooling, output_width
+from tinyct.models.sentence_folder import Parts, read_parts, write_parts
+from tinyct.nn.batch import Batch, offsets_of
+from tinyct.nn.layers import Init, normal
+from tinyct.nn.transformer import Transformer
+from tinyct.text.long import Shortening, check_method
+from tinyct.text.tokenizer import Tokenizer, check_text
+from tinyct.text.truncation import Truncation
+
+
+@dataclass(eq=False, repr=False)
+class TextEncoder(Encoder, reads="text"):
+    tokenizer: Tokenizer
+    transformer: Transformer  # or in ELMo, a BiLM
+    origin: Origin
+    max_seq_length: int
+    pooling: Pooling = field(default_factory=Pooling)
+    layers: list[Dense | Normalize] = field(default_factory=list)  # applied to the pooled vector
+    heads: dict[str, Any] = field(default_factory=dict)  # see heads.py
+    prompts: dict[str, str] = field(default_factory=dict)
+    default_prompt_name: str | None = None
+    similarity_fn_name: str = "cosine"
+    threads: int | None = None
+    precision: str = "float32"
+
+    def __post_init__(self) -> None:
+        check_count("max_seq_length", self.max_seq_length, self.tokenizer.num_special_tokens + 1)
+        self.get_sentence_embedding_dimension()  # the layers must fit each other
+        if isinstance(self.transformer, BiLM):
+            self.transformer.spell(self.tokenizer)
+
+    def embed(self, batch: Batch, prompt_length: int = 0, pooling: Pooling | None = None) -> Tensor:
+        """(N, D), in float32 whatever the precision within."""
+        pooling = pooling or self.pooling
+        states = self.transformer.states(batch, self.dtype)  # (T, C) for each layer
+        vectors = pooling(states, self.state_offsets(batch), prompt_length)  # (N, C)
+        for layer in self.layers:
+            vectors = layer(vectors)
+        return vectors
+
+    def forward(
+        self, texts: Iterable[str], *, dropout_seed: int | None = None, prompt: str | None = None
+    ) -> Tensor:
+        """Vectors (N, D) with a gradient, for a loop of your own. Each `dropout_seed` gives another view."""
+        prompt, prompt_length = self.resolve_prompt(prompt)
+        with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
+            sequences = [tokenize(prompt + check_text(text)) for text in each_text(texts)]
+        if not sequences:
+            raise TinyctError("there are no texts to embed")
+        keys = None if dropout_seed is None else fold(dropout_seed, np.arange(len(sequences)))
+        with backend.threads(self.threads):
+            return self.embed(Batch.pack(sequences, keys), prompt_length)
+
+    def stream(
+        self,
+        texts: Iterable[str],
+        batch_size: int | None = None,
+        unit: bool = False,
+        prompt: str | None = None,
+        long: str = "head",
+    ) -> Iterator[np.ndarray]:
+        texts = each_text(texts)
+        prompt, prompt_length = self.resolve_prompt(prompt)
+        with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
+            shorten = Shortening(tokenize, check_method(long, learned=False))
+            chunked = ([ids for ids, _ in shorten([text], prompt)] for text in texts)
+            if not shorten.pools:  # each text is one chunk
+                yield from embed_all(self, (ids for (ids,) in chunked), prompt_length, unit, batch_size)
+                return
+            unit = unit or (bool(self.layers) and isinstance(self.layers[-1], Normalize))
+            while window := list(itertools.islice(chunked, WINDOW // 16)):
+                of_chunks = embed_all(self, itertools.chain(*window), prompt_length, False, batch_size)
+                vectors = Pooling((long,))([Tensor(np.concatenate(list(of_chunks)))], offsets_of(window))
+                yield (normalize(vectors) if unit else vectors).data
+
+    def attention_weights(self, text: str) -> np.ndarray:
+        """(layers, heads, L, L) for the L tokens of a text: how much each, by row, attends to each."""
+        if self.kind != TRANSFORMER:
+            raise TinyctError(f"this model is {self.kind}, and has no attention")
+        with Truncation(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
+            weights = self.transformer.attention_weights(Batch.pack([tokenize(text)]))
+        return np.stack([backend.to_host(layer) for layer in weights])
+
+    def resolve_prompt(self, prompt: str | None) -> tuple[str, int]:
+        """The prompt, or else the model's default; and how many tokens of a text it is, [CLS] included."""
+        if prompt is None:
+            prompt = self.prompts.get(self.default_prompt_name or "", "")
+        ids = self.tokenizer.encode(prompt, self.max_seq_length)
+        if not prompt or not ids:
+            return prompt, 0
+        return prompt, len(ids) - 1 if ids[-1] in self.tokenizer.special_ids else len(ids)
+
+    def state_offsets(self, batch: Batch) -> np.ndarray:
+        """Where each sequence's states start. ELMo has a state for each word, not for each token."""
+        if isinstance(self.transformer, BiLM):
+            batch, _ = self.transformer.words(batch)
+        return batch.offsets
+
+    def head(self, kind: str, init: Init, **options: Any) -> Any:
+        """The model's own head of a kind, or else a new one, which from now on is saved with it."""
+        return get_head(self.heads, kind, self.origin, self.transformer.config, init, **options)
+
+    @classmethod
+    def read(cls, folder: Folder, **computing: Any) -> "TextEncoder":
+        return cls(**read_parts(folder)._asdict(), **computing)
+
+    def write(self, directory: Path, dtype: str = "float32") -> None:
+        write_parts(Parts._make(getattr(self, name) for name in Parts._fields), directory, dtype)
+
+    def get_sentence_embedding_dimension(self) -> int:
+        return output_width(self.transformer.config.width, self.pooling, self.layers)
+
+    @property
+    def end_id(self) -> int:
+        """The token that ends a text. In GPT-2 it also begins one."""
+        stated: Any = self.origin.config.get("eos_token_id")
+        if self.transformer.config.causal and stated in range(self.tokenizer.vocab_size):
+            return int(stated)
+        return Truncation(self.tokenizer, self.max_seq_length)("")[-1]
+
+    @property
+    def kind(self) -> str:
+        return self.origin.family.kind
+
+    @property
+    def dtype(self) -> Any:
+        return backend.working_dtype(self.precision, self.device)
+
+    @property
+    def any_weight(self) -> Array:
+        return self.transformer.tokens.weight.data
+
+
+def embed_all(
+    encoder: TextEncoder,
+    sequences: Iterable[list[int]],
+    prompt_length: int = 0,
+    unit: bool = False,
+    batch_size: int | None = None,
+) -> Iterator[np.ndarray]:
+    """`embed` for any number of sequences, with no gradient, a window at a time."""
+
+    def run(batch: list[Any]) -> Tensor:
+        vectors = encoder.embed(Batch.pack(batch), prompt_length)
+        return normalize(vectors) if unit else vectors
+
+    return in_batches(encoder, run, map(tuple, sequences), batch_size)
+
+
+def new_encoder(
+    tokenizer: Tokenizer, size: str, max_length: int, seed: int, family: Family = BERT, **settings: Any
+) -> TextEncoder:
+    """An untrained model."""
+    config = sized(family, size, tokenizer.vocab_size, max(max_length, 512), **settings)
+    pooler: dict[str, np.ndarray] = {}
+    if family.pooler:
+        pooler[f"{family.pooler}.weight"] = np.eye(config.width)
+        pooler[f"{family.pooler}.bias"] = np.zeros(config.width)
+    origin = Origin(family, {"pad_token_id": tokenizer.pad_id}, pooler)
+    return TextEncoder(tokenizer, new_body(family, config, normal(seed)), origin, max_length)
+
+
+def of_text(encoder: Encoder) -> TextEncoder:
+    if not isinstance(encoder, TextEncoder):
+        given = "this model reads images" if isinstance(encoder, Encoder) else f"{encoder!r:.40} is no model"
+        raise TinyctError(f"{given}, and the task needs one that reads text")
+    return encoder
+
+
+def each_text(texts: Any) -> Iterator[str]:
+    if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
+        raise TinyctError(f"expected a text or a list of texts, not {type(texts).__name__}")
+    return iter([texts] if isinstance(texts, str) else texts)
