@@ -14,8 +14,8 @@ import numpy as np
 import tinyct
 from harness import print_table
 from tinyct import tasks
+from tinyct.data.rows import load_examples
 from tinyct.models.gpt_task import LAYOUTS
-from tinyct.tasks.data import load_examples
 
 GPT2, T5 = "distilbert/distilgpt2", "google/flan-t5-small"
 FORMATS = {  # the data, the split to train on, and steps of batch 16

@@ -13,8 +13,8 @@ import tinyct
 from harness import print_table
 from language_results import commonest, main
 from tinyct import tasks
+from tinyct.data.rows import load_documents, load_examples
 from tinyct.tasks import reasoning
-from tinyct.tasks.data import load_documents, load_examples
 from tinyct.text.long import KEEPING, LEARNED, POOLING
 
 MINILM, RANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import tinyct
 from harness import print_table, processor
+from tinyct.data.rows import load_examples
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.pretraining import Pretraining
-from tinyct.tasks.data import load_examples
 
 NAMES = [name for name, kind in OBJECTIVES.items() if issubclass(kind, Pretraining)]
 # Chosen on dev. In so short a run, short sequences and a small vocabulary leave the unigram level soonest.

@@ -14,8 +14,8 @@ from pathlib import Path
 import tinyct
 import uses_results
 from harness import print_table
+from tinyct.data.rows import load_scored_pairs
 from tinyct.tasks import evaluate_sts
-from tinyct.tasks.data import load_scored_pairs
 
 FILES = {
     "simcse": "wiki-sentences/train.txt.gz",

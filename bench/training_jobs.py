@@ -65,12 +65,12 @@ def tinyct_mlm(model: str, ids: np.ndarray, labels: np.ndarray, threads: int):
     from tinyct import backend, no_grad
     from tinyct.nn import normal
     from tinyct.objectives.base import Context
-    from tinyct.objectives.bert import MaskedModel
     from tinyct.objectives.pretraining import Sample, at
+    from tinyct.objectives.roberta import RoBERTa
     from tinyct.text.truncation import Truncation
     from tinyct.training.trainer import TrainConfig, Trainer
 
-    encoder, objective = load_tinyct(model, threads), MaskedModel()
+    encoder, objective = load_tinyct(model, threads), RoBERTa()  # the masked language model alone
     encoder.heads = {"mlm": encoder.heads["mlm"]}
     samples = [Sample(x, 0 * x, {"mlm": at(y >= 0, y)}) for x, y in zip(ids, labels)]
     objective.setup(Context(encoder, Truncation(encoder.tokenizer, ids.shape[1]), normal(0), samples))

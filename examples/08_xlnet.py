@@ -11,7 +11,7 @@ from tinyct.objectives.xlnet import two_streams
 
 options = start(__doc__)
 order = np.array([3, 2, 4, 1]) - 1
-streams = two_streams(np.arange(4), order, memory=np.arange(0), blank=0).more
+streams = two_streams(np.arange(4), order, memory=np.arange(0), blank=0).extra
 sees = streams.key_ranks[:4] <= streams.query_ranks[:, None]  # (4 content rows + 4 query rows, 4 keys)
 masks = {"Content stream": sees[:4], "Query stream": sees[4:][order.argsort()]}
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 STACK = ["backend", "autograd", "nn losses", "models", "objectives", "training", "tasks", "cli"]
-MAY_IMPORT = {"errors": "", "io": "", "text": "io", "vision": "io backend"}  # the leaves
+MAY_IMPORT = {"errors": "", "io": "", "text": "io", "vision": "io backend", "data": "io text vision"}
 for height, layer in enumerate(STACK):
-    MAY_IMPORT |= dict.fromkeys(layer.split(), " ".join(STACK[:height] + ["io text vision"] * (height >= 3)))
+    leaves = ["io text vision data"] if height >= STACK.index("models") else []
+    MAY_IMPORT |= dict.fromkeys(layer.split(), " ".join(STACK[:height] + leaves))
 
 
 def imports(path):

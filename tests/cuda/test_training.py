@@ -9,6 +9,7 @@ from unittest import mock
 import cupy
 import numpy as np
 import pytest
+from tinyct.objectives.two_views import LOSSES
 
 import emulator
 import standin
@@ -28,7 +29,6 @@ from tinyct import backend, cli
 from tinyct.models import families
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.base import Item, View
-from tinyct.objectives.two_views import LOSSES
 from tinyct.training.optim import AdamW
 from tinyct.training.trainer import Trainer
 
@@ -104,7 +104,7 @@ def test_every_objective_follows_the_cpu(objective, precision):
         *((name, {}) for name in IMAGE_OBJECTIVES),
         ("simclr", {"augment": "rotate,cutout,blur,noise,sobel", "selective": True, "norm": "group"}),
         ("byol", {"encoder": "transformer", "optimizer": "lars"}),
-        ("simclr", {"side": 72}),
+        ("simclr", {"image_size": 72}),
     ],
     ids=str,
 )

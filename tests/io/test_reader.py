@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tinyct.data.rows import load_examples
 from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.io.reader import Source, read_examples, read_inputs, read_labelled, read_texts
-from tinyct.tasks.data import load_examples
 
 compress = functools.partial(gzip.compress, mtime=0)  # the bytes are in the names of tests
 

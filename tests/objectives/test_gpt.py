@@ -10,12 +10,12 @@ import pytest
 from helpers import CORPUS, ROWS, TEXTS, WHAT, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
+from tinyct.data.rows import load_examples
 from tinyct.models import families
 from tinyct.models.gpt_task import DELIMITER, END, LAYOUTS, START
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.tasks import generation, prompting
-from tinyct.tasks.data import load_examples
 from tinyct.tasks.generation import Sampler, Writer
 
 RHYME = "one two, buckle my shoe; three four, 狗 at the door."

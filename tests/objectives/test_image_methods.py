@@ -8,10 +8,10 @@ import pytest
 from helpers import IMAGE_OBJECTIVES, PIXELS, ROWS, assert_gradient_through_all, assert_same_weights, set_up
 from tinyct import Encoder, Tensor, TinyctError, losses, tasks, train
 from tinyct.autograd.noise import fold
+from tinyct.losses.distillation import distillation
 from tinyct.models.networks import ImageConfig, ResNet, Selective
 from tinyct.nn.layers import blank, normal
-from tinyct.objectives.simclr2 import distillation
-from tinyct.objectives.two_views import LOSSES
+from tinyct.objectives.ablations import LOSSES
 from tinyct.training.run import Run
 
 LABELLED = ROWS["labelled image"]
@@ -43,8 +43,8 @@ def teacher(tmp_path_factory):
         *(("simclr", {"loss": name}) for name in LOSSES),
         *((name, {"encoder": "transformer", "width": 8}) for name in IMAGE_OBJECTIVES),
         ("simclr", {"selective": True, "dilation": 2, "norm": "group", "head": 0}),
-        ("simclr", {"depth": 50, "side": 72, "width": 2, "head": 1}),
-        ("simclr", {"encoder": "multiscale", "side": 40, "depth": 2, "similarity": "dot"}),
+        ("simclr", {"depth": 50, "image_size": 72, "width": 2, "head": 1}),
+        ("simclr", {"encoder": "multiscale", "image_size": 40, "depth": 2, "similarity": "dot"}),
         ("simclr", {"extraction": "scales", "augment": "rotate,cutout,noise,sobel,blur"}),
         ("amdim", {"similarity": "cosine", "loss": "nt_xent"}),
         ("cpc", {"similarity": "bounded"}),
@@ -92,10 +92,10 @@ def test_with_group_norm_a_batch_in_chunks_gives_the_same_steps():
 def test_the_framework_with_simclrs_parts_is_simclr_and_h_comes_before_the_head():
     objective, batch = prepared("simclr")
     views = objective.views(batch, 2)
-    z = objective.extract.head(objective.encoder.features(views, {}).h, {})
+    z = objective.projection(objective.encoder.features(views, {}).h, {})
     assert loss(objective, batch).item() == pytest.approx(losses.nt_xent(z[:4], z[4:], 0.2).item())
     parts = {"encoder": "resnet", "patch": 0, "similarity": "cosine", "loss": "nt_xent"}
-    assert loss(*prepared("yadim", **parts)).item() == loss(objective, batch).item()
+    assert loss(*prepared("yadim", **parts)).item() == pytest.approx(loss(objective, batch).item(), rel=1e-12)
     assert len({view.tobytes() for view in views}) == 8
     first, second = (train("simclr", PIXELS, steps=0, head=n).model.encode(PIXELS) for n in (0, 3))
     np.testing.assert_array_equal(first, second)
@@ -103,7 +103,7 @@ def test_the_framework_with_simclrs_parts_is_simclr_and_h_comes_before_the_head(
 
 def test_copies_of_an_image_are_not_negatives():
     objective, batch = prepared("simclr")
-    same = (Tensor(np.ones((4, 1, 3))),) * 2
+    same = (Tensor(np.ones((4, 3))),) * 2
     assert objective.loss(same, batch).item() == pytest.approx(np.log(7))
     assert objective.loss(same, batch[:2] * 2).item() == pytest.approx(np.log(5))
 
@@ -205,7 +205,7 @@ def test_cpcs_context_ignores_lower_rows_and_it_predicts_from_the_second_row_dow
 
 @pytest.mark.parametrize("side", [16, 32, 64])
 def test_amdims_negatives_are_all_places_of_other_images(side):
-    objective, batch = prepared("amdim", side=side)
+    objective, batch = prepared("amdim", image_size=side)
     zeros = tuple(x * 0 for x in objective.embed(batch))
     assert objective.loss(zeros, batch).item() == pytest.approx(2 * np.log(1 + 3 * 25) + np.log(1 + 3 * 49))
 
@@ -240,7 +240,7 @@ def test_an_augmentation_of_your_own():
         ("simclr", {"depth": 19}, "depth is one of"),
         ("simclr", {"encoder": "vgg"}, "network is one of"),
         ("simclr", {"augment": "crop,melt"}, "no augmentation 'melt'"),
-        ("simclr", {"max_length": 9}, "set side"),
+        ("simclr", {"max_length": 9}, "set image_size"),
         ("simclr", {"pooling": "cls"}, "reads images"),
         ("simclr", {"dropout": 0.1}, "has no dropout"),
         ("simclr", {"similarity": "bounded"}, "goes with info_nce"),

@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 from helpers import ROWS, TEXTS, set_up, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, Tokenizer, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
+from tinyct.data.rows import load_documents
 from tinyct.models import families
-from tinyct.models.judge import Document, recall
+from tinyct.models.judge import Document, best_span, recall, rows_of
 from tinyct.models.long import LongText
-from tinyct.models.spans import best_span, rows_of
 from tinyct.models.text_encoder import embed_all
 from tinyct.tasks import reasoning
-from tinyct.tasks.data import load_documents
 from tinyct.text import blocks
 from tinyct.text.blocks import Blocks
 from tinyct.text.long import KEEPING, LEARNED, POOLING, Shortening

@@ -13,9 +13,9 @@ from tinyct.autograd.noise import fold
 from tinyct.models import families, gpt_task
 from tinyct.models.pooling import MODES
 from tinyct.objectives import OBJECTIVES
+from tinyct.objectives.ablations import LOSSES
 from tinyct.objectives.consert import AUGMENTATIONS
 from tinyct.objectives.labels import duplicates
-from tinyct.objectives.two_views import LOSSES
 from tinyct.text.long import LEARNED, POOLING
 from tinyct.text.views import VIEWS, TokenViews
 from tinyct.training.grad_cache import GradCache
@@ -140,7 +140,7 @@ def test_instance_views_of_a_text_differ():
 def test_consert_changes_only_what_its_view_names(name):
     objective, batch = prepared("consert", views=f"none,{name}", token_rate=0.3, feature_rate=0.3)
     plain, changed = batch[3].views
-    packed, L = objective.augment([plain, changed]), len(plain.ids)
+    packed, L = objective.augment([batch[3]]), len(plain.ids)
     kept, positions = packed.embedding_mask[L:], packed.positions[L:].tolist()
     assert packed.ids.tolist() == plain.ids * 2 and packed.keys is None and packed.embedding_mask[:L].all()
     assert sorted(positions) == [*range(L)] and (positions != [*range(L)]) == (name == "shuffle")
@@ -153,7 +153,7 @@ def test_consert_changes_only_what_its_view_names(name):
 
 def test_consert_leaves_a_model_that_averages_its_last_two_layers():
     objective, batch = prepared("consert", views="none")
-    *_, before, last = objective.encoder.transformer.states(objective.augment(batch[0].views[:1] * 2))
+    *_, before, last = objective.encoder.transformer.states(objective.augment(batch[:1]))
     np.testing.assert_allclose(
         objective.encoder.encode(TEXTS[0]), (before + last).data.mean(axis=0) / 2, atol=1e-6
     )

@@ -15,6 +15,7 @@ from tinyct.models.text_encoder import new_encoder
 from tinyct.nn.batch import Batch, join
 from tinyct.nn.past import Mems
 from tinyct.objectives import OBJECTIVES
+from tinyct.objectives.decoding import translation
 from tinyct.objectives.electra import draw
 from tinyct.objectives.ernie2 import ORDERS, SCHEDULES, timetable
 from tinyct.objectives.pretraining import Pretraining, pack
@@ -159,9 +160,10 @@ def test_spanbert_hides_a_span_as_one_and_predicts_it_from_its_borders_alone():
             assert len(set(sample.ids[start:stop] == objective.masker.mask_id)) == 1
     assert 2.5 < np.mean([np.diff(span) for s in batch for span in runs(chosen(s))]) < 4.5
 
-    packed, inside = pack(batch[:8]), np.concatenate([*map(chosen, batch[:8])])
-    states = Tensor(objective.run(packed, batch[:8]).data, requires_grad=True)
-    (objective.read(states, packed, batch[:8])["boundary"][0] ** 2).sum().backward()
+    inside = np.concatenate([*map(chosen, batch[:8])])
+    states = Tensor(objective.states(pack(batch[:8])).data, requires_grad=True)
+    objective.states = lambda _: states
+    (objective.predict(batch[:8])["boundary"][0] ** 2).sum().backward()
     borders = (np.roll(inside, 1) | np.roll(inside, -1)) & ~inside
     np.testing.assert_array_equal(states.grad.any(axis=1), borders)
 
@@ -180,8 +182,8 @@ def test_structbert_shuffles_unmasked_trigrams_and_its_targets_restore_the_text(
 
 def test_electra_labels_what_differs_from_the_original_and_sends_the_generator_no_gradient():
     objective, windows = small("electra")
-    batch, seen, run = samples(objective, windows, 200), [], objective.run
-    objective.run = lambda packed, batch: seen.append(packed.ids) or run(packed, batch)
+    batch, seen, run = samples(objective, windows, 200), [], objective.states
+    objective.states = lambda packed: seen.append(packed.ids) or run(packed)
     d, labels = objective.predict(batch)["replaced"]
     np.testing.assert_array_equal(labels, seen[0] != join([*map(restored, batch)]))
     assert 0 < labels.sum() < sum(chosen(s).sum() for s in batch)  # some guesses were right
@@ -201,7 +203,7 @@ def test_electra_draws_by_the_softmax():
 
 
 def test_the_two_streams_for_the_order_3_2_4_1():
-    streams = two_streams(np.arange(4), np.array([2, 1, 3, 0]), NOTHING, 0).more
+    streams = two_streams(np.arange(4), np.array([2, 1, 3, 0]), NOTHING, 0).extra
     sees = streams.key_ranks <= streams.query_ranks[:, None]
     query = sees[4:][np.argsort(streams.positions[4:])]
     assert sees[:4, :4].tolist() == [[1, 1, 1, 1], [0, 1, 1, 0], [0, 0, 1, 0], [0, 1, 1, 1]]
@@ -235,8 +237,8 @@ def test_xlnet_masks_nothing_targets_no_special_token_and_remembers_only_the_tex
     for sample in batch:
         rows, answers = sample.targets["permuted"]
         assert len(rows) and objective.masker.is_ordinary[answers].all()
-        assert consecutive(numbers([*sample.more.memory, *sample.ids[: rows[0]]]))
-    assert {len(sample.more.memory) for sample in batch} == {0, 14}
+        assert consecutive(numbers([*sample.extra.memory, *sample.ids[: rows[0]]]))
+    assert {len(sample.extra.memory) for sample in batch} == {0, 14}
 
 
 def test_a_causal_model_over_two_segments_with_memory_equals_one_pass():
@@ -249,7 +251,7 @@ def test_a_causal_model_over_two_segments_with_memory_equals_one_pass():
 
 
 def test_splicing_t5s_target_into_its_input_restores_the_text():
-    objective, windows, _ = counting("t5", max_length=64, rate=0.25)
+    objective, windows, _ = counting("t5", max_length=64, mask_rate=0.25)
     for n, sample in enumerate(samples(objective, windows, 50)):
         source, target = sample.ids[1:-1].tolist(), sample.targets["decoded"][1][:-1].tolist()
         marks = [token for token in target if token in objective.sentinels]
@@ -275,10 +277,16 @@ def test_seq2seq_hides_30_percent_and_asks_for_the_whole_text_or_the_second_of_a
 def test_a_decoder_sees_its_source_and_no_target_from_its_own_on():
     objective, _ = small("t5", family=families.T5)
     source, target = np.arange(10, 15), np.arange(20, 25)
-    before = logits(objective, objective.translation(source, target), "decoded")
-    assert (before != logits(objective, objective.translation(source + 1, target), "decoded")).all()
+    before = logits(objective, translation(objective.encoder.tokenizer, source, target), "decoded")
+    assert (
+        before != logits(objective, translation(objective.encoder.tokenizer, source + 1, target), "decoded")
+    ).all()
     for n in range(5):
-        after = logits(objective, objective.translation(source, target + (np.arange(5) == n)), "decoded")
+        after = logits(
+            objective,
+            translation(objective.encoder.tokenizer, source, target + (np.arange(5) == n)),
+            "decoded",
+        )
         np.testing.assert_array_equal((before != after).any(axis=1), np.arange(6) > n)
 
 
@@ -294,7 +302,7 @@ ANNOTATED = [
 
 @pytest.mark.parametrize("stage", ["phrase", "entity"])
 def test_ernie_chooses_the_users_spans_first_and_whole(stage):
-    objective, windows = set_up("ernie", ANNOTATED * 2, max_length=64, rate=0.3)
+    objective, windows = set_up("ernie", ANNOTATED * 2, max_length=64, mask_rate=0.3)
     objective.mode, whole = stage, 0
     for n, sample in enumerate(samples(objective, windows, 48)):
         marks = objective.add_special_tokens(windows[n % len(windows)].tokens)[0][stage]
@@ -309,7 +317,7 @@ def test_ernie_goes_through_its_stages_with_dialogue_between():
     modes = [objective.at_step(step, 12) or objective.mode for step in range(12)]
     assert modes[::2] == ["token"] * 2 + ["phrase"] * 2 + ["entity"] * 2 and set(modes[1::2]) == {"dialogue"}
     batch = samples(objective, windows)
-    assert {tuple(role for role, _ in itertools.groupby(s.more)) for s in batch} == {(1, 2), (1, 2, 1)}
+    assert {tuple(role for role, _ in itertools.groupby(s.extra)) for s in batch} == {(1, 2), (1, 2, 1)}
     assert np.mean([sample.targets["fake"][1] for sample in batch]) == pytest.approx(0.5, abs=0.1)
 
 
@@ -355,15 +363,15 @@ def test_a_hidden_entity_is_asked_for_and_reaches_no_token(tmp_path):
     (tmp_path / "kg.txt").write_text("2 3\nhorse 1 2 3\ncow 0 1 0\n")
     objective, windows = small("ernie-entities", ANNOTATED, vectors=tmp_path / "kg.txt")
     batch = [sample._replace(key=None) for sample in samples(objective, windows, 400)]
-    hidden = [s for s in batch if len(s.targets["entity"][0]) and not len(s.more.rows)]
-    shown = [s for s in batch if len(s.more.rows)]
+    hidden = [s for s in batch if len(s.targets["entity"][0]) and not len(s.extra.rows)]
+    shown = [s for s in batch if len(s.extra.rows)]
     asked = sum(len(s.targets["entity"][0]) for s in batch)
-    assert sum(len(s.more.rows) for s in shown) / asked == pytest.approx(0.85, abs=0.06)
+    assert sum(len(s.extra.rows) for s in shown) / asked == pytest.approx(0.85, abs=0.06)
 
     some, cut = [hidden[0], shown[0]], len(hidden[0].ids)
-    before = objective.run(pack(some), some).data
+    before = objective.fused_states(some).data
     objective.table = -objective.table
-    changed = (before != objective.run(pack(some), some).data).any(axis=1)
+    changed = (before != objective.fused_states(some).data).any(axis=1)
     assert not changed[:cut].any() and changed[cut:].any()
     np.testing.assert_allclose(before[:cut], objective.encoder.transformer(pack(some[:1])).data, atol=1e-12)
 
@@ -376,7 +384,7 @@ def test_a_hidden_entity_is_asked_for_and_reaches_no_token(tmp_path):
         ("ernie-entities", ["capitalised words stand in", "random ones stand in"]),
     ],
 )
-def test_on_plain_prose_ernie_says_what_it_derived_and_left_out(name, notes):
+def test_on_plain_text_ernie_says_what_it_derived_and_left_out(name, notes):
     with pytest.warns(TinyctWarning) as caught:
         train(name, CORPUS, steps=0)
     assert all(note in str(warning.message) for note, warning in zip(notes, caught, strict=True))
@@ -392,7 +400,7 @@ def test_chinese_and_the_shortest_texts_train_and_are_evaluated(name):
         assert data == ["a"] or any(key.endswith("_baseline_loss") for key in last)
 
 
-def test_pretraining_beats_the_unigram_baseline_on_held_out_prose():
+def test_pretraining_beats_the_unigram_baseline_on_held_out_text():
     first, *_, last = train(
         "roberta", CORPUS * 8, steps=150, max_length=32, vocab_size=400, lr=3e-3, eval=CORPUS
     )

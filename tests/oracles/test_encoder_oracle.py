@@ -12,9 +12,9 @@ import tinyct
 from helpers import TEXTS, tiny_encoder
 from op_checks import reference_ops
 from tinyct import Encoder
+from tinyct.data.rows import load_scored_pairs
 from tinyct.models.families import BERT, DISTILBERT
 from tinyct.models.pooling import MODES
-from tinyct.tasks.data import load_scored_pairs
 from tinyct.tasks.sts import evaluate_sts, spearman
 
 pytestmark = pytest.mark.filterwarnings("ignore:truncated")

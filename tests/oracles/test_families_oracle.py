@@ -175,7 +175,7 @@ def test_xlnet_with_a_permutation_mask_and_memory(remembered, tmp_path):
     )
     logits, answers = objective.predict([sample])["permuted"]
 
-    rank = sample.more.key_ranks[:12]
+    rank = sample.extra.key_ranks[:12]
     hidden = torch.tensor((rank > 0) & (rank >= rank[:, None])).double()[None]
     mems = theirs(torch.tensor(before[None]), use_mems=True).mems if remembered else None
     want = theirs(

@@ -45,7 +45,7 @@ VARIANTS = {  # further runs: the objective, the layout of its rows, and its set
     "simcse-sgd": ("simcse", "text", {"temperature": 0.05, "optimizer": "sgd"}),
     "consert-debiased": ("consert", "text", {"loss": "debiased", "positives": 2}),
     "clustering-nce": ("clustering", "text", {"loss": "nce", "rate": 0.3}),
-    "bert-on-roberta": ("bert", "corpus", {"model": "models/xlm-roberta", "rate": 0.3, "head": "relu"}),
+    "bert-on-roberta": ("bert", "corpus", {"model": "models/xlm-roberta", "mask_rate": 0.3, "head": "relu"}),
     "electra-on-distilbert": ("electra", "corpus", {"model": "models/distilbert"}),
     "albert-shared-mlp": (
         "albert",
@@ -57,7 +57,7 @@ VARIANTS = {  # further runs: the objective, the layout of its rows, and its set
     "gpt-choice": ("gpt", "choice", {"task": "choice"}),
     "classify-long": ("classify", "document", {"long": "attention"}),
     "cogltx-answers": ("cogltx", "question", {}),
-    "simclr-triplet": ("simclr", "image", {"loss": "triplet", "side": 16, "optimizer": "lars"}),
+    "simclr-triplet": ("simclr", "image", {"loss": "triplet", "image_size": 16, "optimizer": "lars"}),
     "simclr-transformer": ("simclr", "image", {"encoder": "transformer", "width": 8, "extraction": "scales"}),
     "simclr2-finetune": ("simclr2", "labelled image", {"task": "finetune", "model": "runs/simclr2"}),
     "simclr2-distil": ("simclr2", "image", {"task": "distil", "teacher": "runs/simclr2-finetune"}),

@@ -14,7 +14,7 @@ import numpy as np
 import tinyct
 from tinyct import tasks
 from tinyct.cli.arguments import parser
-from tinyct.objectives import OBJECTIVES
+from tinyct.objectives import OBJECTIVES, settings
 
 PROBES = ["the old grey horse runs home.", "Then Anna Bell saw a small cat, café 狗!", ""]
 PICTURES = (np.arange(3 * 16 * 16 * 3).reshape(3, 16, 16, 3) ** 2 % 251).astype(np.uint8)
@@ -116,7 +116,4 @@ def flags(command=None, path="tinyct"):
 
 def constructors():
     """For each objective, its class and the default of each argument, in their order."""
-    return {
-        name: [kind.__name__, {p.name: p.default for p in inspect.signature(kind).parameters.values()}]
-        for name, kind in OBJECTIVES.items()
-    }
+    return {name: [kind.__name__, settings.defaults(kind)] for name, kind in OBJECTIVES.items()}

@@ -103,7 +103,7 @@ def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within
         ("simcse", {"loss": "nt_xent"}),
         ("simcse-nt-xent", {"loss": "info_nce"}),
         ("simclr", {"temperature": 0.3}),
-        ("bert", {"rate": 0.2}),
+        ("bert", {"mask_rate": 0.2}),
     ],
 )
 def test_a_half_finished_run_refuses_other_settings(archive, folder, change, within):

@@ -8,12 +8,12 @@ from tinyct.backend import launch
 from tinyct.cli.common import check_out, load, pairs, reading, report
 from tinyct.io.npy import write_rows
 from tinyct.objectives import OBJECTIVES
+from tinyct.objectives.settings import defaults
 from tinyct.tasks import show as showing
-from tinyct.tasks.data import load_inputs
 from tinyct.tasks.demo import run_demo
 from tinyct.tasks.info import describe
-from tinyct.tasks.settings import values
-from tinyct.tasks.vectors import track
+from tinyct.tasks.options import by_name
+from tinyct.tasks.vectors import load_inputs, track
 
 
 def demo(as_json: bool = False, **computing: Any) -> None:
@@ -41,9 +41,10 @@ def info(as_json: bool = False) -> None:
 
 def objectives(as_json: bool = False) -> None:
     """List the training objectives and their settings."""
-    found, lines = [], []
+    found = []
+    lines = []
     for name, kind in OBJECTIVES.items():
-        settings = values(kind)
+        settings = by_name(defaults(kind))
         found.append(
             {"name": name, "description": kind.__doc__, "settings": settings, **kind.defaults._asdict()}
         )

@@ -9,7 +9,7 @@ from tinyct.io.reader import Source, read_inputs
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
 from tinyct.tasks import blanks, classifying
-from tinyct.tasks.data import load_inputs
+from tinyct.tasks.vectors import load_inputs
 
 
 def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
@@ -49,7 +49,7 @@ def answers(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
 
 
 def fill_mask(model: str, text: str, top: int = 5, as_json: bool = False, **flags: Any) -> None:
-    """Fill the blanks of a text, and list the likeliest tokens for each."""
+    """Fill the masked tokens of a text, and list the likeliest tokens for each."""
     filled = blanks.fill_mask(load(model, flags), text, top)
     lines = [
         line for blank in filled.candidates for line in ("", *(f"{p:.4f}  {token}" for token, p in blank))

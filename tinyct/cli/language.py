@@ -12,7 +12,8 @@ from tinyct.tasks.words import evaluate_words, nearest_words
 
 def generate(model: str, prompt: str, as_json: bool = False, **flags: Any) -> None:
     """Go on with a text, or with T5 answer it, and print the tokens as they come."""
-    encoder, settings = load(model, flags), {key: flags[key] for key in flags.keys() - COMPUTING}
+    encoder = load(model, flags)
+    settings = {key: flags[key] for key in flags.keys() - COMPUTING}
     if as_json:
         return report(True, {"prompt": prompt, "text": generation.generate(encoder, prompt, **settings)})
     waiting = [] if generation.has_decoder(encoder) else [prompt]  # until it is known that all is well

@@ -6,19 +6,20 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.cli.common import check_out, fields, load, reading, report
+from tinyct.data.images import load_pictures
+from tinyct.data.rows import load_examples
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder
 from tinyct.io.pictures import holds_pictures
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
 from tinyct.tasks import explore, probing
-from tinyct.tasks.data import load_examples, load_inputs, load_pictures
 from tinyct.tasks.plot import check_picture, plot_map
 from tinyct.tasks.retrieval import evaluate_retrieval
 from tinyct.tasks.search import FILE as INDEX_FILE
 from tinyct.tasks.search import Index
 from tinyct.tasks.sts import evaluate_sts
-from tinyct.tasks.vectors import embed
+from tinyct.tasks.vectors import embed, load_inputs
 
 
 def sts(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
@@ -55,7 +56,8 @@ def index(
 def search(model: str, file: str, query: str, top: int = 10, as_json: bool = False, **flags: Any) -> None:
     """Print the rows of a file or a saved index that are nearest to a query: cosine, row from 0, text."""
     check_count("--top", top, 1)
-    encoder, is_folder = load(model, flags), os.path.isdir(os.path.expanduser(file))
+    encoder = load(model, flags)
+    is_folder = os.path.isdir(os.path.expanduser(file))
     wanted: Any = query
     if encoder.kind == IMAGES:  # a bad query shows before the wait
         wanted = _picture(query, file)

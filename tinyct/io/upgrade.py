@@ -26,6 +26,7 @@ TENSORS = [  # a pattern and its replacement; the first that matches is applied
     (r"\b((blocks|fusions)\.\d+)\.output_norm\.", r"\1.mlp_norm."),
     (r"^(fusions\.\d+)\.expand\.", r"\1.up."),
     (r"^(fusions\.\d+)\.contract\.", r"\1.down."),
+    (r"^extract\.head\.", "projection."),  # but in CPC, that is its name still
     (r"\bnetwork\.cut\.", "network.patch_embed."),
     (BLOCK + r"look\.", r"\1.conv."),
     (BLOCK + r"mix\.", r"\1.pointwise."),
@@ -68,14 +69,16 @@ def state_arrays(
     return upgraded
 
 
-def run_identity(identity: dict[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
-    """What a resumed run must find unchanged."""
+def run_identity(identity: dict[str, Any], current: Mapping[str, Any], temperature: Any) -> dict[str, Any]:
+    """What a resumed run must find unchanged. `temperature` is the default of the objective's class."""
     names = SETTINGS | {f"the model's {old}": f"the model's {new}" for old, new in CONFIG.items()}
     identity = _renamed(
         identity, {old: new for old, new in names.items() if old not in current and new in current}
     )
     if isinstance(sites := identity.get("the model's sites"), list):
         identity["the model's sites"] = [SITES.get(str(site), site) for site in sites]
+    if identity.get("temperature", 0) is None and current.get("temperature") is not None:
+        identity["temperature"] = temperature  # None stood for it
     return identity
 
 

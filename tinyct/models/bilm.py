@@ -61,7 +61,8 @@ class Letters(Embedding):
 class LSTM(Module):
     def __init__(self, width: int, cells: int, init: Init):
         self.input = Linear(width, 4 * cells, init=init)
-        self.weight, self.projection = Tensor(init(4 * cells, width), True), Tensor(init(width, cells), True)
+        self.weight = Tensor(init(4 * cells, width), True)
+        self.projection = Tensor(init(width, cells), True)
 
     def forward(self, x: Tensor, offsets: np.ndarray, reverse: bool) -> Tensor:
         return lstm(self.input(x), self.weight, self.projection, offsets=offsets, reverse=reverse)
@@ -83,15 +84,18 @@ class BiLM(Module):
     def __init__(self, c: Config, init: Init):
         if c.width % 2:
             raise TinyctError(f"ELMo's width is two directions, so it cannot be {c.width}")
-        self.config, P = c, c.width // 2
+        self.config = c
+        P = c.width // 2
         self.tokens = Letters(c, init) if c.char_dim else Embedding(c.vocab_size, P, init)
         self.stacks = [
             [LSTM(P, c.intermediate_size, init) for _ in range(c.layers)] for _ in ("forward", "backward")
         ]
-        self.mix, self.task = Mix(c.layers + 1), Linear(c.width, c.width, init=init)
+        self.mix = Mix(c.layers + 1)
+        self.task = Linear(c.width, c.width, init=init)
 
     def spell(self, tokenizer: Tokenizer) -> None:
-        pieces, self.unknown = tokenizer.tokens(range(tokenizer.vocab_size)), tokenizer.unk_id or 0
+        pieces = tokenizer.tokens(range(tokenizer.vocab_size))
+        self.unknown = tokenizer.unk_id or 0
         self.opens = np.array([not piece.startswith("##") for piece in pieces])
         self.spellings = np.array([p.removeprefix("##").encode(errors="replace") for p in pieces], object)
 
@@ -99,12 +103,14 @@ class BiLM(Module):
         """The batch by words, where one of several tokens has the unknown's id; and where each one starts."""
         starts = np.flatnonzero(self.opens[batch.ids] | (places(batch.offsets) == 0))
         ids = np.where(np.diff(starts, append=len(batch.ids)) > 1, self.unknown, batch.ids[starts])
-        offsets, keys = starts.searchsorted(batch.offsets), None if batch.keys is None else batch.keys[starts]
+        offsets = starts.searchsorted(batch.offsets)
+        keys = None if batch.keys is None else batch.keys[starts]
         return Batch(ids, offsets, places(offsets), np.zeros_like(ids), keys), starts
 
     def directions(self, batch: Batch) -> list[list[Tensor]]:
         """Forward and backward: the words' vectors and each layer's output, (W, P). The two never meet."""
-        (words, starts), seen = self.words(batch), dict[bytes, int]()
+        words, starts = self.words(batch)
+        seen = dict[bytes, int]()
         if self.config.char_dim:  # a word is read once, however often it occurs
             rows = [seen.setdefault(w, len(seen)) for w in np.add.reduceat(self.spellings[batch.ids], starts)]
             x = embedding(self.tokens(seen), ids=np.array(rows))

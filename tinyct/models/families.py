@@ -271,7 +271,8 @@ XLNET = Family(
 
 def t5_stack(name: str, last: int) -> dict[str, str]:
     """Sublayers are numbered, and the feed-forward one is the `last`."""
-    path, feed = f"{name}.block.{{}}.layer.", f"{last}.DenseReluDense"
+    path = f"{name}.block.{{}}.layer."
+    feed = f"{last}.DenseReluDense"
     cross = within("cross.", "1.EncDecAttention.", {x: x[0] for x in ("query", "key", "value", "output")})
     return (
         {"buckets": f"{name}.block.0.layer.0.SelfAttention.relative_attention_bias"}

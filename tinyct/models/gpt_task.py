@@ -25,7 +25,9 @@ from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
 from tinyct.text.truncation import Truncation
 
-START, DELIMITER, END = -1, -2, -3
+START = -1
+DELIMITER = -2
+END = -3
 LAYOUTS = {  # the rows that each task takes
     "classification": "labelled text",
     "entailment": "labelled pair",
@@ -39,7 +41,9 @@ class GPTTask(Module):
         """With `concatenate`, similarity's two states stand side by side."""
         if task not in LAYOUTS:
             raise TinyctError(f"task is one of {', '.join(LAYOUTS)}, not {task!r}")
-        self.config, self.task, self.labels = c, task, [*map(str, labels)]
+        self.config = c
+        self.task = task
+        self.labels = [*map(str, labels)]
         self.options = {"task": task, "labels": self.labels, "concatenate": concatenate}
         count = check_count("the number of labels", len(self.labels), 2)
         self.facts = {"tinyct_texts": {"classification": 1, "choice": 1 + count}.get(task, 2)}
@@ -58,9 +62,12 @@ class GPTTask(Module):
         self, model: Transformer, batch: Batch, texts: np.ndarray, dtype: Any
     ) -> tuple[Tensor, Tensor]:
         """Logits (N, labels), and the states (T, C). `texts` (N + 1,) are the examples' offsets."""
-        ids, is_mark = batch.ids.clip(0), (batch.ids < 0)[:, None]
+        ids = batch.ids.clip(0)
+        is_mark = (batch.ids < 0)[:, None]
         inputs = model.tokens(ids) * ~is_mark + embedding(self.marks, ids=(-1 - batch.ids).clip(0)) * is_mark
-        states, ends, count = model(batch, dtype, inputs=inputs), batch.offsets[1:] - 1, len(texts) - 1
+        states = model(batch, dtype, inputs=inputs)
+        ends = batch.offsets[1:] - 1
+        count = len(texts) - 1
         keys = None if batch.keys is None else batch.keys[ends]
         x = drop(widen(embedding(states, ids=ends)), Noise.at(keys, 8, self.config.dropout))
         if self.task == "similarity":

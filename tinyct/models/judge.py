@@ -18,9 +18,9 @@ from tinyct.text.blocks import Blocks
 from tinyct.text.truncation import Truncation
 
 BLOCK = 63  # tokens; with a small memory, a quarter of it
-Scorer = Callable[
-    [Iterable[list[int]]], Iterator[np.ndarray]
-]  # for each memory, a score for each block in it
+LONGEST_ANSWER = 30  # tokens
+# For each memory, a score for each block in it.
+Scorer = Callable[[Iterable[list[int]]], Iterator[np.ndarray]]
 
 
 class Memory(NamedTuple):
@@ -35,7 +35,8 @@ class Memory(NamedTuple):
 class Document:
     def __init__(self, query: str, text: str, tokenize: Truncation) -> None:
         """The query may take up to half of the memory."""
-        self.tokenizer, capacity = tokenize.tokenizer, check_count("max_length", tokenize.max_length, 16)
+        self.tokenizer = tokenize.tokenizer
+        capacity = check_count("max_length", tokenize.max_length, 16)
         self.query = [tokenize.bare(query, capacity // 2)] if query else []
         self.room = capacity - len(self.tokenizer.join(*self.query, [])[0])
         self.blocks = Blocks(text, self.tokenizer, min(BLOCK, self.room // 4))
@@ -64,7 +65,8 @@ class Judge(Module):
     """A second Transformer, which says of each token whether the task needs it."""
 
     def __init__(self, c: Config, init: Init, rounds: int = 2):
-        self.stack, self.output = Transformer(c, init), Linear(c.width, 1, init=init)
+        self.stack = Transformer(c, init)
+        self.output = Linear(c.width, 1, init=init)
         self.options = {"rounds": check_count("rounds", rounds, 1)}
 
     def forward(self, memories: Sequence[Memory], dtype: Any, keys: Any = None) -> Tensor:
@@ -84,7 +86,8 @@ def recall(blocks: Blocks, room: int, score: Scorer, rounds: int = 2, keep: int 
     z: list[int] = []
     for _ in range(rounds if sum(blocks.sizes) > room else 1):
         # Retrieval: each block outside is judged after those already held, so one clue can lead to the next.
-        outside, scores = np.setdiff1d(np.arange(len(blocks)), z), np.zeros(len(blocks))
+        outside = np.setdiff1d(np.arange(len(blocks)), z)
+        scores = np.zeros(len(blocks))
         if sum(blocks.sizes) > room:
             scores[outside] = np.fromiter((each[-1] for each in score([*z, int(n)] for n in outside)), float)
         z = blocks.best(scores, room, kept=z)
@@ -92,3 +95,42 @@ def recall(blocks: Blocks, room: int, score: Scorer, rounds: int = 2, keep: int 
         together = dict(zip(z, next(score([z])).tolist()))
         z = sorted(sorted(z, key=together.__getitem__, reverse=True)[:keep])
     return together
+
+
+# An answer is a span of a memory: from characters of the text to rows of the memory, and back.
+
+
+def extents(document: Document, memory: Memory) -> np.ndarray:
+    """(L, 2): the characters of the text that each token covers, or -1 twice if it is in no block."""
+    blocks = document.blocks
+    found = np.full((len(memory.ids), 2), -1)
+    for place, n in enumerate(memory.blocks):
+        starts = [*document.tokenizer.locate(text := blocks.text_of(n))[1], len(text)]
+        edges = blocks.cuts[n] + np.array(starts[: blocks.sizes[n] + 1])
+        found[memory.owner == place] = np.stack([edges[:-1], edges[1:]], axis=1)
+    return found
+
+
+def rows_of(document: Document, memory: Memory, span: tuple[int, int]) -> np.ndarray:
+    """The first and the last token of a span of characters, or nothing if the memory lacks it."""
+    starts, ends = extents(document, memory).T
+    rows = np.flatnonzero((starts >= 0) & (starts < span[1]) & (ends > span[0]))
+    return rows[[0, -1]] if len(rows) else rows
+
+
+def best_span(document: Document, memory: Memory, logits: np.ndarray) -> tuple[str, float]:
+    """From the logits (L, 2) of starting and of ending: the likeliest unbroken span, and its probability."""
+    starts, ends = extents(document, memory).T
+    p = np.exp(logits - logits.max(axis=0))
+    p /= p.sum(axis=0)
+    run = np.cumsum(starts != np.append(-2, ends[:-1]))
+    rows = np.arange(len(p))  # it changes at a gap
+    fits = (
+        (run[:, None] == run)
+        & (starts >= 0)
+        & (rows[:, None] <= rows)
+        & (rows < rows[:, None] + LONGEST_ANSWER)
+    )
+    first, last = np.divmod(np.where(fits, p[:, :1] * p[:, 1], -1).argmax(), len(p))
+    text = document.blocks.text[starts[first] : ends[last]].strip() if fits.any() else ""
+    return text, float(p[first, 0] * p[last, 1] * fits.any())

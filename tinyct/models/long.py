@@ -16,7 +16,8 @@ from tinyct.text.long import KEEPING, check_method
 class LongText(Module):
     def __init__(self, c: Config, init: Init, method: str, chunks: int | None = None):
         """`chunks` is the most that are read of a text. "concat" needs a number, and pads with zeros."""
-        self.method, self.chunks = check_method(method), chunks or (4 if method == "concat" else None)
+        self.method = check_method(method)
+        self.chunks = chunks or (4 if method == "concat" else None)
         if chunks is not None and (check_count("chunks", chunks, 1) > 1024 or method in KEEPING):
             raise TinyctError(
                 "chunks is at most 1024, and is for a method that pools them, such as long=mean"

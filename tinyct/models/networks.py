@@ -109,7 +109,8 @@ class ResNet(Module):
     """He et al. 2015. Each stage after the first halves the side and doubles the width."""
 
     def __init__(self, c: ImageConfig, init: Init):
-        self.large, self.width = c.image_size > 64, c.width
+        self.large = c.image_size > 64
+        self.width = c.width
         size, stride = (7, 2) if self.large else (3, 2 if c.depth < 18 else 1)
         self.stem = unit(c, init, 3, c.width, size, stride=stride, padding=size // 2)
         self.stages: list[list[Residual]] = [[] for _ in STAGES[c.depth]]
@@ -120,7 +121,8 @@ class ResNet(Module):
         self.widths = [stage[-1].outputs for stage in self.stages[-2:]]
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
-        x, maps = self.stem(x, batch_stats), []
+        x = self.stem(x, batch_stats)
+        maps = []
         x = image.max_pool(x, size=3, stride=2, padding=1) if self.large else x
         for stage in self.stages:
             for block in stage:
@@ -139,7 +141,8 @@ class Shrinking(Module):
         self.pointwise = [unit(c, init, width, width, 1) for _ in range(c.depth)]
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
-        residual, x = image.average_pool(x, **self.window), self.conv(x, batch_stats)
+        residual = image.average_pool(x, **self.window)
+        x = self.conv(x, batch_stats)
         residual = self.shortcut(residual) if self.shortcut else residual
         for layer in self.pointwise:
             x = residual = layer(x, batch_stats, residual)
@@ -150,7 +153,8 @@ class Multiscale(Module):
     """AMDIM's encoder: maps of 7 x 7, 5 x 5 and 1 x 1. With no padding, no feature can tell where it is."""
 
     def __init__(self, c: ImageConfig, init: Init):
-        self.stem, side = unit(c, init, 3, c.width, 4, stride=2), (c.patch or c.image_size) // 2 - 1
+        self.stem = unit(c, init, 3, c.width, 4, stride=2)
+        side = (c.patch or c.image_size) // 2 - 1
         plan = []  # of each block: its width in multiples of the first, its window and its stride
         while side >= 15:
             side = (side - 1) // 2
@@ -172,13 +176,17 @@ class PatchTransformer(Module):
 
     def __init__(self, c: ImageConfig, init: Init):
         side = c.patch or c.image_size
-        square, heads = min(max(side // 8, 2), 16), c.width // 64 if c.width % 64 == 0 else 1
+        square = min(max(side // 8, 2), 16)
+        heads = c.width // 64 if c.width % 64 == 0 else 1
         self.patch_embed = Convolution(3, c.width, (square, square), init, stride=square)
         shape = Config(
             0, c.width, c.depth, heads, 4 * c.width, positions=(side // square) ** 2, type_vocab_size=0
         )
-        shape.pre_norm, shape.embedding_norm, shape.eps = True, False, 1e-6
-        self.transformer, self.widths = Transformer(shape, init), [c.width] * 2
+        shape.pre_norm = True
+        shape.embedding_norm = False
+        shape.eps = 1e-6
+        self.transformer = Transformer(shape, init)
+        self.widths = [c.width] * 2
         del self.transformer.tokens
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:

@@ -44,7 +44,8 @@ class KVCache:
         if len(self.k) > 0:
             k = concatenate(self.k, k)
             v = concatenate(self.v, v)
-        self.k, self.v = k, v
+        self.k = k
+        self.v = v
         return k, v
 
 

@@ -58,7 +58,8 @@ class GroupNorm(Module):
 class BatchNorm(GroupNorm):
     def __init__(self, width: int):
         super().__init__(width)
-        self.mean, self.variance = Tensor(np.zeros(width, np.float32)), Tensor(np.ones(width, np.float32))
+        self.mean = Tensor(np.zeros(width, np.float32))
+        self.variance = Tensor(np.ones(width, np.float32))
 
     def forward(
         self, x: Tensor, batch_stats: BatchStats, residual: Tensor | None = None, relu: bool = False
@@ -85,7 +86,8 @@ class Normed(Module):
     """A layer and its norm; then a residual, if there is one; then ReLU."""
 
     def __init__(self, layer: Convolution | Linear, norm: str, relu: bool = True):
-        self.layer, self.relu = layer, relu
+        self.layer = layer
+        self.relu = relu
         self.norm = NORMS[norm](layer.weight.shape[0 if isinstance(layer, Linear) else -1])
 
     def forward(self, x: Tensor, batch_stats: BatchStats, residual: Tensor | None = None) -> Tensor:

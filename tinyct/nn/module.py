@@ -50,7 +50,8 @@ class Module:
         """Move every tensor to 'cpu' or 'cuda', in place."""
         moved = {t: backend.to_device(t.data, device) for t in self.named_tensors().values()}
         for tensor, data in moved.items():
-            tensor.data, tensor.grad = data, None
+            tensor.data = data
+            tensor.grad = None
         return self
 
 

@@ -123,7 +123,8 @@ class Transformer(Module):
         """For a batch of one sequence of L tokens, each layer's weights (H, L, L)."""
         batch = self.ranked(batch)
         mask = self.mask(batch, batch)
-        H, L = self.config.heads, len(batch.ids)
+        H = self.config.heads
+        L = len(batch.ids)
         for block, x in zip(self.layers(), self.states(batch)):
             # If each key's value is a one-hot row, then the weighted values are the weights themselves.
             one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), H)))  # (L, H*L)

@@ -1,5 +1,6 @@
 """One file for each paper."""
 
+from tinyct.objectives import ablations  # noqa: F401  (so that the papers take its settings)
 from tinyct.objectives.albert import ALBERT
 from tinyct.objectives.amdim import AMDIM
 from tinyct.objectives.base import Objective

@@ -8,19 +8,14 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
+from tinyct.data.rows import Example
 from tinyct.models.families import TEXT_KINDS, TRANSFORMER
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
+from tinyct.objectives.settings import Configurable
 from tinyct.text.tokenizer import Tokenizer
-
-
-class Example(NamedTuple):
-    """A row of the user's data."""
-
-    texts: tuple[str, ...]
-    label: Any = None  # a class's name, or a score
 
 
 class View(NamedTuple):
@@ -29,31 +24,28 @@ class View(NamedTuple):
     ids: list[int]
     key: int  # all its randomness, dropout included, follows from this
     source: Hashable  # equal for views of equal texts
-    chunks: Sequence[
-        tuple[list[int], list[int]]
-    ] = ()  # for a classifier, ids and segments, in place of `ids`
 
 
 class Item(NamedTuple):
-    """An example, prepared."""
+    """An example, prepared. A batch is a list of them."""
 
     views: tuple[View, ...]
-    label: Any = None
+    label: Any = None  # the example's
 
 
 @dataclass(frozen=True)
 class Context:
     """What an objective is set up with."""
 
-    encoder: Any
+    encoder: Any  # the model that is trained: a TextEncoder, or an ImageEncoder
     tokenize: Any  # a Truncation: text -> ids, cut to the run's max_length. None for images.
     init: Init  # the starting weights of new layers
-    examples: Sequence[Any]
+    examples: Sequence[Any]  # all of the run's
     corpus: Any = None  # that they are windows of, in pretraining
 
 
 class Defaults(NamedTuple):
-    """For what the user leaves open. The length and the rate are those from a checkpoint."""
+    """For what the user leaves open. The length and the learning rate are those from a checkpoint."""
 
     batch_size: int = 64
     max_length: int = 128
@@ -68,7 +60,7 @@ class Defaults(NamedTuple):
 
 
 @dataclass(eq=False)
-class Objective(Module):
+class Objective(Module, metaclass=Configurable):
     """The base makes and embeds a view of each text, or two of a lone one. A subclass need only add `loss`.
 
     Dataclass fields are its settings. Tensors kept on it are checkpointed, and trained if they require_grad.
@@ -76,26 +68,10 @@ class Objective(Module):
 
     layouts: ClassVar[tuple[str, ...]] = ("text", "pair")  # the rows that it takes: see io/layouts.py
     defaults: ClassVar[Defaults] = Defaults()
+    kinds: ClassVar[tuple[str, ...]] = TEXT_KINDS  # of model that it can train
     in_batch_negatives: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
     splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
-    kinds: ClassVar[tuple[str, ...]] = TEXT_KINDS  # of model that it can train
     has_own_update: ClassVar[bool] = False  # whether its `descend` takes the place of AdamW
-
-    def accepts(self) -> tuple[str, ...]:
-        return self.layouts
-
-    def get_defaults(self) -> Defaults:
-        """Its defaults, given its settings."""
-        return self.defaults
-
-    def default_lr(self, scratch: bool) -> float:
-        """Only a trained Transformer needs a gentle rate."""
-        is_trained = not scratch and self.encoder.kind == TRANSFORMER
-        return self.get_defaults().lr if is_trained else 0.128 / self.encoder.transformer.config.width
-
-    def new_model(self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> Any:
-        """What it trains from scratch."""
-        return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed)
 
     def setup(self, context: Context) -> None:
         """Called once before training: build any layers here."""
@@ -103,35 +79,31 @@ class Objective(Module):
         self.tokenize = context.tokenize
         self.prompt, self.prompt_length = self.encoder.resolve_prompt(None)
 
+    # A step is these three.
+
     def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
         """On the host, one item for each example. Its key must be its only source of randomness."""
-        count, batch = self.view_count(examples[0]), []
-        for (texts, label), own in zip(examples, fold(keys[:, None], np.arange(count)).tolist()):
-            ids = [self.tokenize(self.prompt + text) for text in texts]
-            ids += ids[-1:] * (count - len(ids))
-            batch.append(Item(tuple(View(each, key, tuple(each)) for each, key in zip(ids, own)), label))
+        count = self.view_count(examples[0])
+        view_keys = fold(keys[:, None], np.arange(count)).tolist()  # (N, count)
+        batch = []
+        for example, own_keys in zip(examples, view_keys):
+            sequences = [self.tokenize(self.prompt + text) for text in example.texts]
+            while len(sequences) < count:  # a lone text is each of its views
+                sequences.append(sequences[-1])
+            views = tuple(View(ids, key, tuple(ids)) for ids, key in zip(sequences, own_keys))
+            batch.append(Item(views, example.label))
         return batch
-
-    def view_count(self, example: Example) -> int:
-        return max(len(example.texts), 2)
 
     def embed(self, batch: list[Any]) -> tuple[Tensor, ...]:
         """Tensors with a row for each item. No row may depend on another item, so a batch can be split."""
-        views = [view for column in zip(*(item.views for item in batch)) for view in column]
-        vectors = self.encode(views)  # all first views, then all second views
-        return tuple(vectors[start : start + len(batch)] for start in range(0, len(views), len(batch)))
-
-    def encode(self, views: list[View]) -> Tensor:
-        packed = Batch.pack([view.ids for view in views], [view.key for view in views])
-        return self.encoder.embed(packed, self.prompt_length)
+        vectors = self.encoder.embed(pack_views(batch), self.prompt_length)
+        return by_view(vectors, len(batch))
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         """A scalar, from the whole batch at once."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(embeddings, batch)")
 
-    def descend(self, batch: list[Any], lr: float) -> float:
-        """Update the weights, and return the loss."""
-        raise NotImplementedError
+    # Around the steps.
 
     def before_epoch(self, examples: Iterable[Any]) -> None:
         """Called with the examples that the coming epoch will use."""
@@ -141,3 +113,48 @@ class Objective(Module):
 
     def after_step(self, step: int) -> None:
         """Called after each update, for what follows the weights: a queue, a target network."""
+
+    def descend(self, batch: list[Any], lr: float) -> float:
+        """With `has_own_update`: update the weights, and return the loss."""
+        raise NotImplementedError
+
+    # What `train` asks before the run. An answer may depend on the settings.
+
+    def accepts(self) -> tuple[str, ...]:
+        return self.layouts
+
+    def view_count(self, example: Example) -> int:
+        return max(len(example.texts), 2)
+
+    def evaluator_name(self) -> str:
+        """What `eval=` is scored by: see tasks/evaluation.py."""
+        return "sts"
+
+    def get_defaults(self) -> Defaults:
+        return self.defaults
+
+    def default_lr(self, scratch: bool) -> float:
+        """Only a trained Transformer needs a gentle learning rate."""
+        if not scratch and self.encoder.kind == TRANSFORMER:
+            return self.get_defaults().lr
+        return 0.128 / self.encoder.transformer.config.width
+
+    def new_model(self, texts: Iterable[Any], size: str, vocab_size: int, length: int, seed: int) -> Any:
+        """What it trains from scratch."""
+        return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed)
+
+
+def all_views(batch: Sequence[Any]) -> list[Any]:
+    """All first views, then all second views, and so on."""
+    return [view for column in zip(*(item.views for item in batch)) for view in column]
+
+
+def pack_views(batch: list[Item]) -> Batch:
+    """One sequence for each view, in that order. Their keys turn dropout on."""
+    views = all_views(batch)
+    return Batch.pack([view.ids for view in views], keys=[view.key for view in views])
+
+
+def by_view(rows: Tensor, count: int) -> tuple[Tensor, ...]:
+    """(views * N, ...) -> (N, ...) for each view, where `count` is N."""
+    return tuple(rows[start : start + count] for start in range(0, len(rows), count))

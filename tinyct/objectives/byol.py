@@ -3,50 +3,47 @@
 From one view, predict what a slow average of the network makes of the other. There are no negatives: it is
 the predictor, and a target that takes no gradient, that keep all images from one vector.
 
-    loss = 2 - 2 s(predict(z_1), target_2) + the same with the views swapped,   s the cosine
+    loss = 2 - 2 cos(predict(z_1), target_2) + the same with the views swapped
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import normalize
 from tinyct.errors import check_count
 from tinyct.losses.pairs import dots
 from tinyct.nn.convolution import ProjectionHead
-from tinyct.nn.layers import Init
-from tinyct.objectives.framework import Framework, ImageItem
+from tinyct.objectives.base import Context, by_view
+from tinyct.objectives.images import ImageItem, ImageObjective, check_dimensions
 from tinyct.objectives.momentum import Projected, Target, momentum_for
 
 
 @dataclass(eq=False)
-class BYOL(Framework):
+class BYOL(ImageObjective):
     """One view must predict a slow copy's vector of another, with no negatives; needs only images."""
 
-    dimensions: int = 256
+    dimensions: int = 256  # of z
     hidden: int | None = None  # twice the width of h, which for ResNet-50 is the paper's 4,096
     momentum: float | None = None  # at the start; it rises to 1
 
-    fixed = "extraction", "similarity", "loss_", "temperature", "head"
-
-    def build(self, init: Init, examples: Sequence[Any]) -> None:
-        width, norm = self.encoder.widths[-1], self.encoder.config.norm
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        width = self.encoder.widths[-1]
         hidden = check_count("hidden", 2 * width if self.hidden is None else self.hidden, 1)
-        self.online = Projected(self.encoder, ProjectionHead([width, hidden, self.dimensions], init, norm))
-        self.predictor = ProjectionHead([self.dimensions, hidden, self.dimensions], init, norm)
+        D = check_dimensions(self.dimensions)
+        norm = self.encoder.config.norm
+        self.online = Projected(self.encoder, ProjectionHead([width, hidden, D], context.init, norm))
+        self.predictor = ProjectionHead([D, hidden, D], context.init, norm)
         self.target = Target(self.online)
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
-        x, N = self.views(batch, 2), len(batch)
-        predictions, targets = (
-            self.predictor(self.online(x, self.batch_stats), self.batch_stats),
-            self.target(x),
-        )
-        return predictions[:N], predictions[N:], targets[:N], targets[N:]
+        x = self.views(batch, 2)
+        z = self.online(x, self.batch_stats)  # (2N, D)
+        predictions = self.predictor(z, self.batch_stats)
+        return by_view(predictions, len(batch)) + by_view(self.target(x), len(batch))
 
-    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
         p1, p2, t1, t2 = map(normalize, embeddings)
         return (4 - 2 * dots(p1, t2.detach()) - 2 * dots(p2, t1.detach())).mean()
 

@@ -10,21 +10,28 @@ Of a text that is too long, `long` says which part to read, or how to join the [
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy
 from tinyct.autograd.noise import fold
+from tinyct.data.rows import Example
 from tinyct.losses import r_drop
 from tinyct.models.classifying import class_logits
 from tinyct.models.heads import keep_head
 from tinyct.models.long import LongText
 from tinyct.nn.batch import Batch
-from tinyct.objectives.base import Context, Defaults, Example, Item, Objective, View
+from tinyct.objectives.base import Context, Defaults, Objective, by_view
 from tinyct.objectives.labels import classifier
 from tinyct.text.long import KEEPING, Shortening
+
+
+class Labelled(NamedTuple):
+    chunks: Sequence[tuple[list[int], list[int]]]  # ids and segments; one chunk, unless the text is long
+    keys: list[int]  # for the dropout of each pass
+    label: int
 
 
 @dataclass(eq=False)
@@ -39,9 +46,6 @@ class Classify(Objective):
     defaults = Defaults(batch_size=32, epochs=3)
     in_batch_negatives = False
 
-    def get_defaults(self) -> Defaults:
-        return self.defaults if self.long in KEEPING else self.defaults._replace(chunk_size=8)
-
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.reading = LongText(self.encoder.transformer.config, context.init, self.long, self.chunks)
@@ -51,20 +55,29 @@ class Classify(Objective):
             self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
         self.shorten = Shortening(self.tokenize, self.long, self.reading.chunks)
 
-    def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Item]:
-        batch, passes = [], np.arange(2 if self.r_drop else 1)
-        for (texts, label), own in zip(examples, fold(keys[:, None], passes).tolist()):
-            chunks = self.shorten(texts)
-            batch.append(Item(tuple(View([], key, None, chunks) for key in own), self.classes[label]))
-        return batch
+    def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Labelled]:
+        passes = 2 if self.r_drop else 1
+        pass_keys = fold(keys[:, None], np.arange(passes)).tolist()
+        return [
+            Labelled(self.shorten(example.texts), own_keys, self.classes[example.label])
+            for example, own_keys in zip(examples, pass_keys)
+        ]
 
-    def encode(self, views: list[View]) -> Tensor:
-        return class_logits(
-            self.encoder, *Batch.pack_groups([view.chunks for view in views], [v.key for v in views])
-        )
+    def embed(self, batch: list[Labelled]) -> tuple[Tensor, ...]:
+        """The logits (N, labels) of each pass."""
+        passes = len(batch[0].keys)
+        keys = [item.keys[n] for n in range(passes) for item in batch]
+        tokens, texts = Batch.pack_groups([item.chunks for item in batch] * passes, keys)
+        return by_view(class_logits(self.encoder, tokens, texts), len(batch))
 
-    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Labelled]) -> Tensor:
         targets = np.array([item.label for item in batch])
         if self.r_drop:
             return r_drop(embeddings[0], embeddings[1], targets, self.r_drop)
         return cross_entropy(embeddings[0], targets=targets)
+
+    def get_defaults(self) -> Defaults:
+        return self.defaults if self.long in KEEPING else self.defaults._replace(chunk_size=8)
+
+    def evaluator_name(self) -> str:
+        return "classifier"

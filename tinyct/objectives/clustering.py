@@ -15,11 +15,12 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import concatenate, logsumexp
 from tinyct.autograd.layers import normalize, sum_by
+from tinyct.data.rows import Example
 from tinyct.errors import TinyctError
 from tinyct.losses.pairs import dots
 from tinyct.models.text_encoder import embed_all
 from tinyct.nn.kmeans import assign
-from tinyct.objectives.base import Context, Example, Item
+from tinyct.objectives.base import Context, Item
 from tinyct.objectives.instance import Instance
 
 
@@ -32,31 +33,27 @@ class Clustering(Instance):
 
     layouts = ("text",)
 
-    def accepts(self) -> tuple[str, ...]:
-        if super().accepts() != self.layouts:
-            raise TinyctError("clustering finds its own classes, so it cannot take the supervised loss")
-        return self.layouts
-
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.row = {text: n for n, text in enumerate(dict.fromkeys(e.texts[0] for e in context.examples))}
-        count = min(20, len(self.row) // 2) if self.clusters is None else self.clusters
-        if not 1 <= count <= len(self.row) or self.weight < 0:
+        texts = dict.fromkeys(example.texts[0] for example in context.examples)
+        self.row = {text: n for n, text in enumerate(texts)}
+        count = min(20, len(texts) // 2) if self.clusters is None else self.clusters
+        if not 1 <= count <= len(texts) or self.weight < 0:
             raise TinyctError(
-                f"clusters is from 1 to {len(self.row):,}, the number of texts, and weight at least 0"
+                f"clusters is from 1 to {len(texts):,}, the number of texts, and weight at least 0"
             )
         self.centres = Tensor(np.zeros((count, self.encoder.get_sentence_embedding_dimension()), np.float32))
-        self.assigned = Tensor(np.full(len(self.row), -1))  # until a text's first epoch
+        self.assigned = Tensor(np.full(len(texts), -1))  # each text's cluster; -1 until its first epoch
 
     def before_epoch(self, examples: Iterable[Example]) -> None:
-        texts, count = list(dict.fromkeys(example.texts[0] for example in examples)), len(self.centres)
-        sequences = (
-            self.encoder.tokenizer.encode(self.prompt + text, self.tokenize.max_length) for text in texts
-        )
-        x = np.concatenate([*embed_all(self.encoder, sequences, self.prompt_length, unit=True)])
-        found, assigned = assign(x, min(count, len(x)), np.random.default_rng(0)), np.full(len(self.row), -1)
-        assigned[[self.row[text] for text in texts]] = found
-        centres = normalize(sum_by(Tensor(x), ids=found, count=count)).data
+        texts = list(dict.fromkeys(example.texts[0] for example in examples))
+        tokenizer = self.encoder.tokenizer
+        sequences = (tokenizer.encode(self.prompt + text, self.tokenize.max_length) for text in texts)
+        x = np.concatenate(list(embed_all(self.encoder, sequences, self.prompt_length, unit=True)))
+        clusters = assign(x, min(len(self.centres), len(x)), np.random.default_rng(0))  # k-means
+        centres = normalize(sum_by(Tensor(x), ids=clusters, count=len(self.centres))).data
+        assigned = np.full(len(self.row), -1)
+        assigned[[self.row[text] for text in texts]] = clusters
         self.centres.data = backend.to_device(centres, self.encoder.device)
         self.assigned.data = backend.to_device(assigned, self.encoder.device)
 
@@ -65,7 +62,9 @@ class Clustering(Instance):
         return [item._replace(label=self.row[example.texts[0]]) for item, example in zip(batch, examples)]
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
-        z = normalize(concatenate(*embeddings)) / (self.temperature or 0.1)
-        cluster = self.assigned.data[np.tile([item.label for item in batch], len(embeddings))]
-        errors = (logsumexp(z @ self.centres.T) - dots(z, self.centres[cluster])) * (cluster >= 0)
-        return super().loss(embeddings, batch) + self.weight * errors.mean()
+        temperature = self.temperature or Instance.temperature  # a swapped loss may have none
+        z = normalize(concatenate(*embeddings)) / temperature  # (2N, D)
+        cluster = self.assigned.data[np.tile([item.label for item in batch], len(embeddings))]  # (2N,)
+        cross_entropies = logsumexp(z @ self.centres.T) - dots(z, self.centres[cluster])
+        to_centres = (cross_entropies * (cluster >= 0)).mean()
+        return super().loss(embeddings, batch) + self.weight * to_centres

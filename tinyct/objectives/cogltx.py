@@ -6,7 +6,9 @@ task from those alone. Unless they are marked, a block is relevant if the reason
     loss = BCE(judge(token), its block is relevant) + CE(reasoner(memory), the label or the answer's ends)
 """
 
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,15 +20,13 @@ from tinyct.autograd.layers import cross_entropy, pool
 from tinyct.autograd.noise import fold
 from tinyct.backend import array_module, to_host
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.documents import LongExample
+from tinyct.io.documents import LongExample, Span
 from tinyct.models.classifying import class_logits
 from tinyct.models.families import TRANSFORMER
-from tinyct.models.judge import Document, Memory, pack
-from tinyct.models.spans import rows_of
+from tinyct.models.judge import Document, Memory, pack, rows_of
 from tinyct.nn.batch import join, offsets_of
 from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.objectives.labels import classifier
-from tinyct.objectives.relevance import find_answer, first_levels
 
 RUNS = 3  # of blocks, from which the judge picks the reasoner's distractors
 
@@ -49,21 +49,26 @@ class CogLTX(Objective):
 
     layouts = ("document",)
     defaults = Defaults(batch_size=8, max_length=512, lr=5e-5, epochs=3)
-    in_batch_negatives, kinds = False, (TRANSFORMER,)
+    kinds = (TRANSFORMER,)
+    in_batch_negatives = False
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        encoder, examples, is_new = self.encoder, context.examples, "judge" not in self.encoder.heads
+        encoder = self.encoder
+        examples = context.examples
+        is_new = "judge" not in encoder.heads
         self.documents = [Document(example.query, example.text, self.tokenize) for example in examples]
         self.answers = [find_answer(example) for example in examples]
         if examples[0].label is not None:
             self.head, self.classes = classifier(context, len(examples[0].texts))
         else:
-            if (lost := self.answers.count([])) == len(examples):
+            lost = self.answers.count([])
+            if lost == len(examples):
                 raise TinyctError("no answer stands in its text, and the reasoner can only point at one")
             if lost:
                 warn(f"{lost:,} of {len(examples):,} answers are not in the text, and teach only the judge")
-            self.head, self.classes = encoder.head("span", context.init), {}
+            self.head = encoder.head("span", context.init)
+            self.classes = {}
         self.judge = encoder.head("judge", context.init)
         self.judge.options["rounds"] = check_count("rounds", self.rounds, 1)
         if is_new:
@@ -78,17 +83,23 @@ class CogLTX(Objective):
         return self.last
 
     def lesson(self, example: LongExample, key: int) -> Lesson:
-        document, rng, n = self.documents[example.n], np.random.default_rng(key), example.n
-        blocks, room = document.blocks, document.room
+        rng = np.random.default_rng(key)
+        n = example.n
+        document = self.documents[n]
+        blocks = document.blocks
+        room = document.room
         relevant = to_host(self.levels.data[self.offsets[n] : self.offsets[n + 1]]) >= 1
         runs = [document.memory(document.run_from(at)) for at in rng.integers(len(blocks) or 1, size=RUNS)]
-        scores = rng.random(len(blocks)) - 1
+        scores = rng.random(len(blocks)) - 1  # below any that the judge gives
         mixture = document.memory(blocks.best(scores + 2 * relevant, room))
         if sum(blocks.sizes) > room:
             with no_grad():
                 judged = self.judge.scores(runs, self.encoder.dtype)
             scores[join([run.blocks for run in runs])] = to_host(judged.data)
-        chosen = blocks.best(scores + 2 * relevant + 4 * blocks.touching(self.answers[n]), room)
+        priority = (
+            scores + 2 * relevant + 4 * blocks.touching(self.answers[n])
+        )  # the answer, then the relevant
+        chosen = blocks.best(priority, room)
         return Lesson(example, [runs[0], mixture], relevant, document.memory(chosen), key)
 
     def embed(self, batch: list[Lesson]) -> tuple[Tensor, ...]:
@@ -96,24 +107,28 @@ class CogLTX(Objective):
         keys = fold(np.array([lesson.key for lesson in batch])[:, None], np.arange(3))
         judged = [(memory, lesson.relevant) for lesson in batch for memory in lesson.judged]
         logits = self.judge([memory for memory, _ in judged], self.encoder.dtype, keys[:, :2].ravel())
-        signs = join([1 - 2 * np.append(relevant[m.blocks], False)[m.owner] for m, relevant in judged])
+        is_relevant = join([np.append(relevant[m.blocks], False)[m.owner] for m, relevant in judged])  # (T,)
+        bce = softplus(logits * np.where(is_relevant, -1, 1)[:, None])
+        # The mean over the tokens of a memory's blocks, and over an example's two memories.
         shares = np.concatenate([(m.owner >= 0) / max((m.owner >= 0).sum(), 1) / 2 for m, _ in judged])
         offsets = offsets_of([memory.ids for memory, _ in judged])[::2]
-        judging = pool(softplus(logits * signs[:, None]), offsets=offsets, weights=shares)
+        judging = pool(bce, offsets=offsets, weights=shares)
         return judging, self.reason([(lesson.example, lesson.memory) for lesson in batch], keys[:, 2])
 
     def reason(self, cases: list[tuple[LongExample, Memory]], keys: Any = None) -> Tensor:
         """(N, 1): the reasoner's loss on each example, given that memory of it."""
-        batch, losses = pack([memory for _, memory in cases], keys), []
+        batch = pack([memory for _, memory in cases], keys)
+        losses = []
         if self.classes:
             logits = class_logits(self.encoder, batch)
         else:
             logits = self.head(widen(self.encoder.transformer(batch, self.encoder.dtype)))
         for n, (example, memory) in enumerate(cases):
             if self.classes:
-                own, targets = logits[n : n + 1], np.array([self.classes[example.label or ""]])
+                own = logits[n : n + 1]
+                targets = np.array([self.classes[example.label or ""]])
             else:
-                own = logits[batch.offsets[n] : batch.offsets[n + 1]].T
+                own = logits[batch.offsets[n] : batch.offsets[n + 1]].T  # (2, L): of starting, and of ending
                 targets = join(
                     [rows_of(self.documents[example.n], memory, x) for x in self.answers[example.n]]
                 )
@@ -134,7 +149,56 @@ class CogLTX(Objective):
             without = [document.memory([n for n in memory.blocks if n != gone]) for gone in tried]
             with no_grad():
                 losses = to_host(self.reason([(example, each) for each in (memory, *without)]).data)[:, 0]
-            rise, xp = losses[1:] - losses[0], array_module(self.levels.data)
+            rise = losses[1:] - losses[0]
+            xp = array_module(self.levels.data)
             rows = xp.asarray(self.offsets[example.n] + join([tried]))
-            change = xp.asarray(1 * (rise >= self.up) - (rise <= self.down), np.float32)
+            change = xp.asarray(
+                np.where(rise >= self.up, 1, 0) - np.where(rise <= self.down, 1, 0), np.float32
+            )
             self.levels.data[rows] = (self.levels.data[rows] + change).clip(-1, 2)
+
+    def evaluator_name(self) -> str:
+        return "reasoner"
+
+
+# What is known, before any training, of which blocks matter.
+
+
+def first_levels(examples: Sequence[LongExample], documents: list[Document]) -> Iterator[np.ndarray]:
+    """2 for a block that is marked or holds the answer. Without marks, 1 for a likely block or two."""
+    telling = telling_tokens(examples, documents)
+    for example, document in zip(examples, documents):
+        blocks = document.blocks
+        weights = telling[example.label]
+        levels = np.where(blocks.touching([*example.relevant, *find_answer(example)]), 2, 0)
+        if not example.relevant:
+            if document.query:
+                scores = blocks.resemblance(*document.query)
+            else:
+                scores = np.array([max((weights[token] for token in ids), default=0) for ids in blocks])
+            best = np.argsort(-scores, kind="stable")[:2]
+            levels[[n for n in best if 2 * scores[n] >= scores[best[0]]]] += 1
+        yield levels.clip(max=2)
+
+
+def find_answer(example: LongExample) -> list[Span]:
+    """One place where it stands as whole words, by choice in a marked sentence. Yes and no have none."""
+    if example.label is not None or not example.answer or example.answer.lower() in ("yes", "no"):
+        return []
+    words = r"\s+".join(map(re.escape, example.answer.split()))
+    pattern = re.compile(rf"(?<![a-z\d]){words}(?![a-z\d])", re.IGNORECASE)
+    places = (pattern.search(example.text, *span) for span in (*example.relevant, (0, len(example.text))))
+    return [found.span() for found in places if found][:1]
+
+
+def telling_tokens(examples: Sequence[LongExample], documents: list[Document]) -> dict[Any, dict[int, float]]:
+    """For each label and token: how much likelier than others its texts are to hold it, for its noise."""
+    holders: dict[Any, Counter[int]] = defaultdict(Counter)
+    for example, document in zip(examples, documents):
+        holders[example.label].update({token for ids in document.blocks for token in ids})
+    sizes = Counter(example.label for example in examples)
+    usual = {token: n / len(examples) for token, n in sum(holders.values(), Counter[int]()).items()}
+    return {
+        label: {token: (n / sizes[label] - usual[token]) / usual[token] ** 0.5 for token, n in counts.items()}
+        for label, counts in holders.items()
+    }

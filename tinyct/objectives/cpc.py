@@ -9,18 +9,88 @@ pick the patch k rows further down out of all the batch's patches.
 from dataclasses import dataclass
 from typing import Any
 
-from tinyct.objectives.framework import Framework
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.autograd.basic import relu
+from tinyct.errors import TinyctError
+from tinyct.losses import info_nce
+from tinyct.models.image_encoder import Features, ImageEncoder
+from tinyct.nn.convolution import BatchStats, Convolution
+from tinyct.nn.layers import Init, Linear
+from tinyct.nn.module import Module
+from tinyct.objectives.base import Context
+from tinyct.objectives.images import ImageItem, ImageObjective, duplicate_images, projection_head
+
+PATCHES_ACROSS = 4  # half overlapping, they make a grid of 7 x 7
+NEAREST, FURTHEST = 2, 5  # k. The very next row shares pixels with the context.
 
 
 @dataclass(eq=False)
-class CPC(Framework):
+class CPC(ImageObjective):
     """The top of an image must predict the patches below it; needs only images."""
 
     augment: tuple[Any, ...] = ("flip", "jitter", "grey")
-    extraction: str = "context"
-    loss_: str = "info_nce"
-    head: int = 1
-    dimensions: int = 64
+    head: int = 1  # layers between a patch's features and z
+    dimensions: int = 64  # of z
 
-    usual_settings = {"similarity": "dot"}
-    defaults = Framework.defaults._replace(batch_size=64, epochs=10)
+    defaults = ImageObjective.defaults._replace(batch_size=64, epochs=10)
+
+    def patches_across(self) -> int:
+        return PATCHES_ACROSS
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.extract = Downward(self.encoder, self.head, self.dimensions, context.init)
+
+    def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
+        features = self.encoder.features(self.views(batch, 1), self.batch_stats)
+        return self.extract(features, self.batch_stats)
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
+        images = duplicate_images(batch)
+        terms = []
+        for predicted, z in zip(embeddings[::2], embeddings[1::2]):  # for each k
+            _, L, D = z.shape
+            predicted = predicted.reshape(-1, D)  # (N * L, D)
+            z = z.reshape(-1, D)
+            groups = patch_groups(images, L)
+            terms.append(info_nce(predicted, z, self.dimensions**0.5, similarity="dot", groups=groups))
+        return sum(terms[1:], terms[0]) * (1 / len(terms))
+
+
+class Downward(Module):
+    """The context network, and the W_k."""
+
+    def __init__(self, encoder: ImageEncoder, layers: int, dimensions: int, init: Init):
+        c = encoder.config
+        rows = (c.image_size - c.patch) // (c.patch // 2) + 1 if c.patch else 0
+        if rows <= NEAREST:
+            raise TinyctError(
+                "the extraction 'context' needs a model that reads at least three rows of patches"
+            )
+        self.head = projection_head(encoder, encoder.widths[-1], layers, dimensions, init)
+        D = dimensions if layers else encoder.widths[-1]
+        self.masked = [Convolution(D, D, (2, 3), init, padding=1) for _ in range(2)]
+        self.predict = [Linear(D, D, init=init) for _ in range(NEAREST, min(rows, FURTHEST + 1))]
+
+    def forward(self, features: Features, batch_stats: BatchStats) -> tuple[Tensor, ...]:
+        """For each k in turn, predictions (N, L, D) and the patches (N, L, D) that they are of."""
+        z = self.head(features.fine, batch_stats)  # (N, rows, columns, D)
+        N, _, _, D = z.shape
+        c = self.context(z)
+        compared: list[Tensor] = []
+        for k, W in enumerate(self.predict, NEAREST):
+            compared += W(c[:, :-k]).reshape(N, -1, D), z[:, k:].reshape(N, -1, D)
+        return tuple(compared)
+
+    def context(self, z: Tensor) -> Tensor:
+        """A window has two rows and the padding adds one above, so row i sees rows i - 1 and i."""
+        for convolution in self.masked:
+            z = z + relu(convolution(z)[:, :-1])
+        return z
+
+
+def patch_groups(images: np.ndarray, L: int) -> np.ndarray:
+    """(N * L,): an image's other patches are negatives too, but the same patch of a copy of it is not."""
+    return np.add.outer(images * L, np.arange(L)).ravel()

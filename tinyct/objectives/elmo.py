@@ -17,6 +17,7 @@ from tinyct.autograd.noise import Noise
 from tinyct.models.families import BILM, ELMO
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
+from tinyct.nn.dropouts import HEAD_SITE
 from tinyct.nn.layers import drop
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack
@@ -29,7 +30,7 @@ from tinyct.text.windows import Window
 class ELMo(Pretraining):
     """Predict each word from those before it and from those after it, with LSTMs; needs a corpus."""
 
-    rate: float = field(default=0.5, init=False)  # nothing is masked
+    mask_rate: float = field(default=0.5, init=False)  # nothing is masked
     characters: bool = True  # or else a word's vector is looked up
 
     kinds = (BILM,)
@@ -38,7 +39,9 @@ class ELMo(Pretraining):
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
     ) -> TextEncoder:
         tokenizer = word_tokenizer(texts, vocab_size, least=1, lowercase=False, spelled=True)
-        encoder = new_encoder(tokenizer, size, max(length, 2048), seed, ELMO, char_dim=16 * self.characters)
+        encoder = new_encoder(
+            tokenizer, size, max(length, 2048), seed, ELMO, char_dim=16 if self.characters else 0
+        )
         for name, p in encoder.transformer.named_parameters():
             if p.data.ndim == 2:  # the LSTMs have no norms, so a layer starts out keeping its input's scale
                 p.data *= 50 if name == "tokens.weight" else 50 / p.shape[1] ** 0.5
@@ -65,13 +68,15 @@ class ELMo(Pretraining):
         return Sample(tokens["id"], segments, {})
 
     def predict(self, batch: list[Sample]) -> Predictions:
-        packed, found = pack(batch), {}
-        words, _ = self.model.words(packed)
+        tokens = pack(batch)
+        words, _ = self.model.words(tokens)
+        forward, backward = (layers[-1] for layers in self.model.directions(tokens))  # the top LSTMs, (W, P)
+        forward = drop(forward, Noise.at(words.keys, HEAD_SITE, self.config.dropout))
+        backward = drop(backward, Noise.at(words.keys, HEAD_SITE + 1, self.config.dropout))
         later = np.flatnonzero(words.positions)  # each word that has one before it
-        tasks = {"forward": (later - 1, later), "backward": (later, later - 1)}
-        for n, ((task, (rows, answers)), states) in enumerate(
-            zip(tasks.items(), self.model.directions(packed))
-        ):
-            top = drop(states[-1], Noise.at(words.keys, 8 + n, self.config.dropout))
-            found[task] = self.heads[task](embedding(top, ids=rows), None), words.ids[answers]
-        return found
+        earlier = later - 1
+        softmax = self.heads["forward"]
+        return {
+            "forward": (softmax(embedding(forward, ids=earlier), None), words.ids[later]),
+            "backward": (softmax(embedding(backward, ids=later), None), words.ids[earlier]),
+        }

@@ -15,9 +15,11 @@ import numpy as np
 
 from tinyct.errors import TinyctError, warn
 from tinyct.nn.batch import join
+from tinyct.nn.layers import Embedding
 from tinyct.objectives.base import Context
-from tinyct.objectives.ernie import STAGES, Knowledge
-from tinyct.objectives.pretraining import Sample, at
+from tinyct.objectives.bert import mlm_head
+from tinyct.objectives.ernie import STAGES, knowledge_masked, states_with, warn_of_derived_spans
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, select
 from tinyct.text.connectives import RELATIONS, Connectives
 from tinyct.text.corpus import Corpus
 from tinyct.text.marks import CAPITAL, TOKEN
@@ -31,11 +33,15 @@ SCHEDULES = "continual", "sequential", "joint"
 
 @functools.lru_cache(maxsize=1)
 def timetable(tasks: int, steps: int, schedule: str) -> np.ndarray:
-    """Each step's task. All get the same number of steps, S, to within one."""
-    totals = np.bincount(np.arange(steps) % tasks, minlength=tasks)
-    if schedule != "continual":
-        return np.repeat(range(tasks), totals) if schedule == "sequential" else np.arange(steps) % tasks
-    review, stages = totals // (tasks + 1), []  # in every later stage; a task's own stage has the rest
+    """Each step's task. All get the same number of steps, to within one."""
+    in_turns = np.arange(steps) % tasks
+    if schedule == "joint":
+        return in_turns
+    if schedule == "sequential":
+        return np.sort(in_turns)
+    totals = np.bincount(in_turns, minlength=tasks)
+    review = totals // (tasks + 1)  # in every later stage; a task's own stage has the rest
+    stages = []
     for new in range(tasks):
         counts = [*review[:new], totals[new] - review[new] * (tasks - 1 - new)]
         spread = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in counts])
@@ -44,66 +50,91 @@ def timetable(tasks: int, steps: int, schedule: str) -> np.ndarray:
 
 
 @dataclass(eq=False)
-class ERNIE2(Knowledge):
+class ERNIE2(Pretraining):
     """Seven tasks on words, structure and meaning, learned one after another; needs a corpus."""
 
+    head: str = "gelu"
     schedule: str = "continual"
     relevance: str | None = None  # files of labelled pairs, besides any in the data
     discourse: str | None = None
 
-    def more_data(self) -> dict[str, Any]:
+    parts = 3
+
+    def extra_files(self) -> dict[str, str | None]:
         return {"relevance": self.relevance, "discourse": self.discourse}
 
-    def setup(self, context: Context, kinds: int = len(TASKS) - 1) -> None:
-        super().setup(context, kinds)
+    def setup(self, context: Context) -> None:
+        super().setup(context)
         if self.schedule not in SCHEDULES:
             raise TinyctError(f"schedule is one of {', '.join(SCHEDULES)}, not {self.schedule!r}")
-        corpus, tokenizer = self.corpus, self.encoder.tokenizer
+        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.added = Embedding(len(TASKS), self.config.token_width, context.init)  # a vector for each task
+        warn_of_derived_spans(self.corpus)
+        tokenizer = self.encoder.tokenizer
+        self.cased = tokenizer.encode("A") != tokenizer.encode("a")
         self.connectives = functools.cache(lambda corpus: Connectives(corpus, tokenizer))
         self.labels = {
-            task: sorted({pair.label for pair in corpus.pairs.get(task, ())}) for task in TASKS[5:]
+            task: sorted({pair.label for pair in self.corpus.pairs.get(task, ())})
+            for task in ("discourse", "relevance")
         }
-        self.cased = tokenizer.encode("A") != tokenizer.encode("a")
-        capitals = any((part["kind"] == CAPITAL).any() for _, part in corpus.parts())
-        classes = {"capital": 2 * capitals, "recurs": 2, "reorder": len(ORDERS), "distance": 3}
-        derived = not self.labels["discourse"] and len(self.connectives(corpus))
-        classes["discourse"] = len(RELATIONS if derived else self.labels["discourse"])
-        classes["relevance"] = (count := len(self.labels["relevance"])) + (count in (1, 2))
-        for task, count in classes.items():
+        for task, count in self.class_counts().items():
             if count > 1:
-                self.heads[task] = self.classifier(context, count)
+                self.heads[task] = self.new_classifier(context, count)
             else:
                 need = "the text has no capitals" if task == "capital" else f"give --set {task}=FILE"
                 warn(f"the {task} task is left out: {need}")
         self.modes = list(self.heads)
 
+    def class_counts(self) -> dict[str, int]:
+        """For each task but the first; under two if the data cannot teach it."""
+        has_capitals = any((part["kind"] == CAPITAL).any() for _, part in self.corpus.parts())
+        discourse = len(self.labels["discourse"])
+        if discourse == 0 and len(self.connectives(self.corpus)):
+            discourse = len(RELATIONS)
+        relevance = len(self.labels["relevance"])
+        if relevance in (1, 2):  # a random title is a class too
+            relevance += 1
+        counts = [2 if has_capitals else 0, 2, len(ORDERS), 3, discourse, relevance]
+        return dict(zip(TASKS[1:], counts))
+
     def at_step(self, step: int, steps: int) -> None:
-        self.mode = self.modes[timetable(len(self.modes), steps, self.schedule)[step] if step < steps else 0]
+        task = timetable(len(self.modes), steps, self.schedule)[step] if step < steps else 0
+        self.mode = self.modes[task]
 
     def sample(self, window: Window, rng: Random) -> Sample:
         if self.mode == "mlm":
-            return self.knowledge(window, STAGES[rng.integers(3)], rng)
-        if self.mode in ("capital", "recurs"):
+            return knowledge_masked(self, window, STAGES[rng.integers(3)], rng)
+        if self.mode in ("capital", "recurs"):  # an answer for each token
             tokens, answers = self.capital(window, rng) if self.mode == "capital" else self.recurs(window)
-            tokens["name"] = answers  # so that they are framed with their tokens
+            tokens["name"] = answers  # so that they move with their tokens
             tokens, segments = self.add_special_tokens(tokens)
             targets = {self.mode: at(self.masker.is_ordinary[tokens["id"]], tokens["name"])}
-        else:
+        else:  # one for the sequence
             make = {"reorder": self.reorder, "distance": self.distance}.get(self.mode, self.labelled)
             *parts, label = make(window, rng)
             tokens, segments = self.add_special_tokens(*parts)
-            targets = {} if label is None else self.whole(len(tokens), **{self.mode: label})
-        return Sample(tokens["id"], segments, targets, more=TASKS.index(self.mode))
+            targets = {} if label is None else {self.mode: self.at_cls(tokens, label)}
+        return Sample(tokens["id"], segments, targets, extra=TASKS.index(self.mode))
+
+    def predict(self, batch: list[Sample]) -> Predictions:
+        task = self.mode
+        h, answers = select(task, states_with(self, self.added, batch), batch)
+        logits = self.heads["mlm"](h, self.token_embeddings) if task == "mlm" else self.heads[task](h)
+        return {task: (logits, answers)}
 
     def capital(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
         """Was this word capitalised? A cased model gets it in lower case, or it could just look."""
-        tokens, tokenizer = np.concatenate(window.pair(rng)), self.encoder.tokenizer
+        tokens = np.concatenate(window.pair(rng))
+        tokenizer = self.encoder.tokenizer
         ids: list[int] = []
         answers: list[bool] = []
         for start, stop in self.masker.words(tokens):
-            word, was = tokens["id"][start:stop].tolist(), tokens["kind"][start] == CAPITAL
-            ids += tokenizer.locate(tokenizer.decode(word).lower())[0] if was and self.cased else word
-            answers += [was] * (len(ids) - len(answers))
+            word = tokens["id"][start:stop].tolist()
+            is_capital = tokens["kind"][start] == CAPITAL
+            if is_capital and self.cased:
+                word, _ = tokenizer.locate(tokenizer.decode(word).lower())
+            ids += word
+            answers += [is_capital] * len(word)
         room = self.room(tokenizer, self.tokenize.max_length)
         return unmarked(ids[:room]), np.array(answers[:room])
 
@@ -120,7 +151,9 @@ class ERNIE2(Knowledge):
 
     def distance(self, window: Window, rng: Random) -> tuple[Any, ...]:
         """0 for neighbours, 1 for the same document, 2 for another."""
-        (first, second), label, document = window.pair(rng), int(rng.integers(3)), window.document
+        first, second = window.pair(rng)
+        label = int(rng.integers(3))
+        document = window.document
         if label == 1 and len(document) > 3:
             gap = rng.integers(2, len(document) - 1)
             other = document[(window.n - document.start + gap) % len(document)]
@@ -130,17 +163,19 @@ class ERNIE2(Knowledge):
     def labelled(self, window: Window, rng: Random) -> tuple[Any, ...]:
         """One of the user's pairs. Relevance gets a third class, a random title, unless it has three."""
         corpus: Corpus = window.of.corpus
-        labels, pairs = self.labels[self.mode], corpus.pairs.get(self.mode)
+        labels = self.labels[self.mode]
+        pairs = corpus.pairs.get(self.mode)
         room = self.room(self.encoder.tokenizer, self.tokenize.max_length) // 2
         if not labels and (found := self.connectives(corpus)):
             return found.pair(int(rng.integers(len(found))), room)
-        if not labels or not pairs:  # held-out prose may have none
+        if not labels or not pairs:  # held-out text may have none
             return window.tokens, None
         pair, other = (pairs[n] for n in rng.integers(len(pairs), size=2))
         label = labels.index(pair.label) if pair.label in labels else None
         has_random_class = self.mode == "relevance" and len(labels) < 3
         if has_random_class and other.first != pair.first and rng.random() < 1 / 3:
-            pair, label = pair._replace(second=other.second), len(labels)
+            pair = pair._replace(second=other.second)
+            label = len(labels)
         return *(unmarked(self.tokenize.bare(text, room)) for text in (pair.first, pair.second)), label
 
 

@@ -26,7 +26,7 @@ from tinyct.errors import TinyctError, warn
 from tinyct.io.source import Source
 from tinyct.io.word_vectors import read_vectors
 from tinyct.nn.attention import Attention, AttentionMask
-from tinyct.nn.batch import Batch, join, offsets_of
+from tinyct.nn.batch import join, offsets_of
 from tinyct.nn.block import Block
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import Dropouts
@@ -34,13 +34,15 @@ from tinyct.nn.layers import ACTIVATIONS, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import BERT
-from tinyct.objectives.pretraining import Predictions, Sample
+from tinyct.objectives.pretraining import Predictions, Sample, pack, select
 from tinyct.text.corpus import Corpus
 from tinyct.text.marks import BEGINS, name_hash
 from tinyct.text.masking import Random
 from tinyct.text.windows import Window
 
-WIDTH, HEADS, MOST = 100, 4, 100_000  # the width and the number are for entities that are derived
+HEADS = 4
+WIDTH = 100  # of the vectors of entities that are derived
+MOST = 100_000  # of those
 
 
 class GivenEntities(NamedTuple):
@@ -100,44 +102,58 @@ class ERNIEEntities(BERT):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        corpus = self.corpus
-        if not corpus.has_entities:
+        if not self.corpus.has_entities:
             warn("no entity spans were given, so runs of capitalised words stand in")
-        self.names, self.table = (
-            given_entities(self.vectors, corpus) if self.vectors else derived_entities(corpus)
-        )
-        c, width = self.config, self.table.shape[1]
-        self.fusions = [
-            Fusion(width, c.intermediate_size, context.init) for _ in range(c.layers - c.layers // 2)
-        ]
-        self.heads["entity"] = Linear(c.width, width, init=context.init)
+        if self.vectors:
+            self.names, self.table = given_entities(self.vectors, self.corpus)
+        else:
+            self.names, self.table = derived_entities(self.corpus)
+        c = self.config
+        E = self.table.shape[1]
+        self.fusions = [Fusion(E, c.intermediate_size, context.init) for _ in range(c.layers // 2, c.layers)]
+        self.heads["entity"] = Linear(c.width, E, init=context.init)
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        sample, tokens = self.with_tokens(window, rng)
+        sample = super().sample(window, rng)
+        tokens = sample.extra
         rows = np.flatnonzero(tokens["entity"] == BEGINS)
         entities = self.names.searchsorted(tokens["name"][rows]).clip(max=len(self.names) - 1)
         known = self.names[entities] == tokens["name"][rows]
-        rows, entities, draws = rows[known], entities[known], rng.random(known.sum())
+        rows = rows[known]
+        entities = entities[known]
         sample.targets["entity"] = rows, entities
-        given = np.where(draws < 0.05, rng.integers(len(self.names), size=len(rows)), entities)
-        shown = draws < 0.85  # the other 15% are hidden
-        return sample._replace(more=GivenEntities(rows[shown], given[shown]))
+        draws = rng.random(len(rows))
+        given = np.where(
+            draws < 0.05, rng.integers(len(self.names), size=len(rows)), entities
+        )  # 5% are swapped
+        shown = draws < 0.85  # and 15% hidden
+        return sample._replace(extra=GivenEntities(rows[shown], given[shown]))
 
     def prepare(self, examples: Sequence[Window], keys: np.ndarray) -> list[Sample]:
         batch = super().prepare(examples, keys)
         candidates = np.unique(join([sample.targets["entity"][1] for sample in batch]))
-        return [sample._replace(more=sample.more._replace(candidates=candidates)) for sample in batch]
+        return [sample._replace(extra=sample.extra._replace(candidates=candidates)) for sample in batch]
+
+    def predict(self, batch: list[Sample]) -> Predictions:
+        h = self.fused_states(batch)  # (T, C)
+        h_mentions, entities = select("entity", h, batch)
+        candidates = batch[0].extra.candidates
+        logits = (
+            widen(self.heads["entity"](h_mentions)) @ self.look_up(candidates).T
+        )  # (mentions, candidates)
+        return self.from_states(h, batch) | {"entity": (logits, candidates.searchsorted(entities))}
 
     def look_up(self, entities: np.ndarray) -> Tensor:
         """The vectors are frozen, and stay on the host until they are needed."""
         vectors = self.table[entities].astype(self.heads["entity"].weight.dtype)
         return Tensor(to_device(vectors, self.encoder.device))
 
-    def run(self, tokens: Batch, batch: list[Sample]) -> Tensor:
+    def fused_states(self, batch: list[Sample]) -> Tensor:
         """The Transformer's own loop, with a Fusion in each layer of the upper half. (T, C)."""
-        rows = [offset + sample.more.rows for sample, offset in zip(batch, tokens.offsets)]
+        tokens = pack(batch)
+        rows = [offset + sample.extra.rows for sample, offset in zip(batch, tokens.offsets)]
         mentions = Mentions(join(rows), AttentionMask(offsets_of(rows)))
-        e = self.look_up(join([sample.more.entities for sample in batch]))  # (M, E)
+        e = self.look_up(join([sample.extra.entities for sample in batch]))  # (M, E)
 
         model = self.encoder.transformer
         tokens = model.ranked(tokens)
@@ -151,13 +167,6 @@ class ERNIEEntities(BERT):
             else:
                 w, e = self.fusions[n - lower](block, w, mask, dropouts, e, mentions)
         return model.finish(w, tokens)
-
-    def read(self, states: Tensor, packed: Batch, batch: list[Sample]) -> Predictions:
-        predictions, candidates = super().read(states, packed, batch), batch[0].more.candidates
-        if "entity" in predictions:
-            x, entities = predictions["entity"]
-            predictions["entity"] = widen(x) @ self.look_up(candidates).T, candidates.searchsorted(entities)
-        return predictions
 
 
 def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:

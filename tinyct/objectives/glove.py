@@ -6,6 +6,7 @@ vectors whose products are the logarithms of those counts, by AdaGrad. A word's 
     loss = sum over X_ij > 0 of min(1, X_ij / x_max) ** alpha * (w_i . w'_j + b_i + b'_j - log X_ij) ** 2
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,7 +25,9 @@ SMALL = 10**8  # words in a corpus for which x_max is 10, not the paper's 100
 
 def cooccurrences(corpus: Corpus, tokenizer: Tokenizer, window: int) -> tuple[np.ndarray, ...]:
     """i, j and X_ij, for the counts that are not zero. No pair reaches over the end of a line."""
-    V, pairs, counts = tokenizer.vocab_size, np.empty(0, np.int64), np.empty(0)
+    V = tokenizer.vocab_size
+    pairs = np.empty(0, np.int64)
+    counts = np.empty(0)
     for _, part in corpus.parts():
         ids, lines = known_words(part, tokenizer)
         met = []  # each meeting as one number: the lower id, the higher, and the distance
@@ -35,7 +38,7 @@ def cooccurrences(corpus: Corpus, tokenizer: Tokenizer, window: int) -> tuple[np
         pairs, which = np.unique(np.append(pairs, meetings >> 8), return_inverse=True)
         counts = np.bincount(which, np.append(counts, times / (meetings & 255))).astype(float)
     i, j = (x.astype(np.int32) for x in np.divmod(pairs, V))
-    counts = (counts * (1 + (i == j))).astype(np.float32)  # a word meets itself from both sides
+    counts = np.where(i == j, 2 * counts, counts).astype(np.float32)  # a word meets itself from both sides
     return np.append(i, j[i != j]), np.append(j, i[i != j]), np.append(counts, counts[i != j])
 
 
@@ -56,12 +59,14 @@ class GloVe(WordVectors):
         if not (count := len(columns[0])):
             raise TinyctError("no two words that the model knows stand in one line")
         order = np.random.default_rng(0).permutation(count)
-        return list(zip(*(np.array_split(x[order], -(-count // max_length)) for x in columns)))
+        return list(zip(*(np.array_split(x[order], math.ceil(count / max_length)) for x in columns)))
 
     def setup(self, context: Context) -> None:
         super().setup(context)
         usual = 10 if len(context.corpus.tokens) < SMALL else 100
-        self.ceiling, (V, D), self.run = usual if self.x_max is None else self.x_max, self.vectors.shape, 64
+        self.ceiling = usual if self.x_max is None else self.x_max
+        self.run = 64
+        V, D = self.vectors.shape
         if self.ceiling <= 0 or self.alpha < 0:
             raise TinyctError("x_max is above 0, and alpha at least 0")
         other = array_module(self.vectors.data).asarray(context.init(V, D) * (30 / D))
@@ -77,14 +82,14 @@ class GloVe(WordVectors):
         return [*items[:2], *items[:2]]
 
     def total(self, rows: list[Tensor], items: Items) -> Tensor:
-        (w, other, b, other_b), (_, _, log_count, weight) = rows, items
+        w, other, b, other_b = rows
+        _, _, log_count, weight = items
         error = (w * other).sum(axis=1) + (b + other_b).reshape(-1) - log_count
         return (error * error * weight).sum()
 
     def descend(self, batch: list[Items], lr: float) -> float:
-        loss, xp = super().descend(batch, lr), array_module(self.vectors.data)
-        moved = xp.asarray(
-            np.flatnonzero(np.bincount(np.concatenate([x for items in batch for x in items[:2]])))
-        )
+        loss = super().descend(batch, lr)
+        used = np.concatenate([ids for items in batch for ids in items[:2]])
+        moved = array_module(self.vectors.data).asarray(np.flatnonzero(np.bincount(used)))
         self.vectors.data[moved] = self.tables[0].data[moved] + self.tables[1].data[moved]
         return loss

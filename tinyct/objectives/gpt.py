@@ -8,7 +8,7 @@ A causal Transformer learns to predict each next token. To fine-tune it, a task 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.labels import classes
-from tinyct.objectives.pretraining import Predictions, Pretraining, Sample
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack, targets_of
 from tinyct.text.corpus import Corpus
 from tinyct.text.masking import Random
 from tinyct.text.tokenizer import Tokenizer
@@ -30,22 +30,91 @@ from tinyct.text.tokenizer.train import train_bpe, train_config
 from tinyct.text.windows import Window, Windows
 
 
+class Formatted(NamedTuple):
+    """A labelled example, written out for the model."""
+
+    sequences: list[tuple[list[int], list[int]]]  # ids and segments
+    label: int
+    key: int
+
+
 @dataclass(eq=False)
 class GPT(Pretraining):
     """Predict each next token, for `tinyct generate`; needs a corpus, or with a task, labelled rows."""
 
-    rate: float = field(default=0.5, init=False)  # nothing is masked
-    task: str | None = None  # the format to fine-tune in
+    mask_rate: float = field(default=0.5, init=False)  # nothing is masked
+    task: str | None = None  # the input transformation to fine-tune with
     lm_weight: float = 0.5
     concatenate: bool = False
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        if not self.config.causal:
+            raise TinyctError("gpt needs a causal model, such as GPT-2, and this one sees the tokens ahead")
+        if self.lm_weight < 0 or (self.concatenate and self.task != "similarity"):
+            raise TinyctError("lm_weight should be at least 0, and concatenate is for the task similarity")
+        self.heads["next"] = self.encoder.head("lm", context.init)
+        self.end_id = self.encoder.end_id
+        if self.task is None:
+            return
+        if self.task == "choice":
+            labels = [str(n) for n in range(len(context.examples[0].texts) - 1)]
+        else:
+            labels = list(classes(context.examples))
+        head = GPTTask(self.config, context.init, self.task, labels, self.concatenate)
+        self.heads["label"] = keep_head(self.encoder.heads, "gpt_task", head)
+        self.weights["next"] = self.lm_weight
+
+    def sample(self, window: Window, rng: Random) -> Sample:
+        """The end token closes each document. A window's last answer is the first token of the next."""
+        start, stop = window.of.cuts[window.n : window.n + 2]
+        tokens = self.corpus.tokens[start : stop + 1]
+        ends = np.flatnonzero(np.append(tokens["opens"][1:] >= DOCUMENT, stop == len(self.corpus.tokens)))
+        ids = np.insert(tokens["id"], ends + 1, self.end_id)
+        inputs = ids[:-1]
+        following = ids[1:]
+        return Sample(inputs, np.zeros(len(inputs)), {"next": (range(len(inputs)), following)})
+
+    def predict(self, batch: list[Any]) -> Predictions:
+        if self.task is not None:
+            return self.predict_labels(batch)
+        h = self.states(pack(batch))  # (T, C); the model is causal, so no state has seen its answer
+        _, following = targets_of("next", batch)
+        return {"next": (self.heads["next"](h, self.token_embeddings), following)}
+
+    # Fine-tuning.
+
+    def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
+        if self.task is None:
+            return super().prepare(examples, keys)
+        head = self.heads["label"]
+        return [
+            Formatted(head.sequences(self.tokenize, example.texts), head.labels.index(example.label), key)
+            for example, key in zip(examples, keys.tolist())
+        ]
+
+    def predict_labels(self, batch: list[Formatted]) -> Predictions:
+        tokens, texts = Batch.pack_groups([item.sequences for item in batch], [item.key for item in batch])
+        logits, h = self.heads["label"](self.encoder.transformer, tokens, texts, self.encoder.dtype)
+        predictions = {"label": (logits, np.array([item.label for item in batch]))}
+        rows = np.flatnonzero(tokens.ids[1:] >= 0)  # the task's special tokens are not predicted
+        if self.lm_weight and len(rows):
+            next_logits = self.heads["next"](embedding(h, ids=rows), self.token_embeddings)
+            predictions["next"] = next_logits, tokens.ids[rows + 1]
+        return predictions
+
+    # What `train` asks before the run.
 
     def accepts(self) -> tuple[str, ...]:
         if self.task not in (None, *LAYOUTS):
             raise TinyctError(f"task is one of {', '.join(LAYOUTS)}, not {self.task!r}")
-        return (LAYOUTS[self.task],) if self.task else self.layouts
+        return self.layouts if self.task is None else (LAYOUTS[self.task],)
 
     def get_defaults(self) -> Defaults:
-        return self.defaults._replace(lr=6.25e-5, epochs=3) if self.task else self.defaults
+        return self.defaults if self.task is None else self.defaults._replace(lr=6.25e-5, epochs=3)
+
+    def evaluator_name(self) -> str:
+        return "pretraining" if self.task is None else "classifier"
 
     def new_model(
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
@@ -58,48 +127,3 @@ class GPT(Pretraining):
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Windows:
         return Windows(corpus, max_length - 1, across=True)
-
-    def setup(self, context: Context) -> None:
-        super().setup(context)
-        if not self.config.causal:
-            raise TinyctError("gpt needs a causal model, such as GPT-2, and this one sees the tokens ahead")
-        if self.lm_weight < 0 or (self.concatenate and self.task != "similarity"):
-            raise TinyctError("lm_weight should be at least 0, and concatenate is for the task similarity")
-        self.heads["next"], self.end_id = self.encoder.head("lm", context.init), self.encoder.end_id
-        if self.task:
-            numbers = map(str, range(len(context.examples[0].texts) - 1))
-            labels = [*numbers] if self.task == "choice" else [*classes(context.examples)]
-            head = GPTTask(self.config, context.init, self.task, labels, self.concatenate)
-            self.heads["label"] = keep_head(self.encoder.heads, "gpt_task", head)
-
-    def task_weights(self) -> list[float]:
-        return [self.lm_weight, 1] if self.task else [1]
-
-    def sample(self, window: Window, rng: Random) -> Sample:
-        """The end token closes each document. A window's last answer is the first token of the next."""
-        start, stop = window.of.cuts[window.n : window.n + 2]
-        tokens = self.corpus.tokens[start : stop + 1]
-        ends = np.flatnonzero(np.append(tokens["opens"][1:] >= DOCUMENT, stop == len(self.corpus.tokens)))
-        ids = np.insert(tokens["id"], ends + 1, self.end_id)
-        return Sample(ids[:-1], np.zeros(len(ids) - 1), {"next": (range(len(ids) - 1), ids[1:])})
-
-    def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
-        if not self.task:
-            return super().prepare(examples, keys)
-        head = self.heads["label"]
-        return [
-            (head.sequences(self.tokenize, texts), head.labels.index(label), key)
-            for (texts, label), key in zip(examples, keys.tolist())
-        ]
-
-    def predict(self, batch: list[Any]) -> Predictions:
-        if not self.task:
-            return super().predict(batch)
-        (groups, labels, keys), model = zip(*batch), self.encoder.transformer
-        packed, texts = Batch.pack_groups(groups, keys)
-        logits, states = self.heads["label"](model, packed, texts, self.encoder.dtype)
-        found = {"label": (logits, np.array(labels))}
-        if self.lm_weight and len(rows := np.flatnonzero(packed.ids[1:] >= 0)):  # a mark is not predicted
-            logits = self.heads["next"](embedding(states, ids=rows), model.tokens)
-            found["next"] = logits, packed.ids[rows + 1]
-        return found

@@ -11,27 +11,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyct.objectives.base import Context, Example, Item
-from tinyct.objectives.two_views import TwoViews
+from tinyct.autograd import Tensor
+from tinyct.data.rows import Example
+from tinyct.losses import nt_xent
+from tinyct.objectives.base import Context, Item, Objective, View
+from tinyct.objectives.labels import duplicates
 from tinyct.text.views import VIEWS, TokenViews
 
 
 @dataclass(eq=False)
-class Instance(TwoViews):
+class Instance(Objective):
     """Two views of a text, with tokens masked, deleted, replaced, inserted or swapped; or your own pairs."""
 
+    temperature: float = 0.1
     views: tuple[str, ...] = VIEWS  # each view of a single text takes one of these at random
-    rate: float = 0.15
+    rate: float = 0.15  # the share of the tokens that it changes
 
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.change = TokenViews(self.encoder.tokenizer, self.views, self.rate)
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Item]:
-        batch, limit = super().prepare(examples, keys), self.tokenize.max_length
+        batch = super().prepare(examples, keys)
         if len(examples[0].texts) > 1:  # a pair is two views already
             return batch
-        return [
-            Item(tuple(view._replace(ids=self.change(view.ids, view.key, limit)) for view in views), label)
-            for views, label in batch
-        ]
+        return [item._replace(views=tuple(map(self.augment, item.views))) for item in batch]
+
+    def augment(self, view: View) -> View:
+        return view._replace(ids=self.change(view.ids, view.key, self.tokenize.max_length))
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
+        z1, z2 = embeddings  # (N, D) each
+        return nt_xent(z1, z2, self.temperature, groups=duplicates(batch))

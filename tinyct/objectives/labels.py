@@ -4,16 +4,16 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from tinyct.data.rows import Example
 from tinyct.errors import TinyctError
 from tinyct.models.heads import Classifier
-from tinyct.objectives.base import Context, Example, Item
+from tinyct.objectives.base import Context, Item
 
 
 def classes(examples: Sequence[Example]) -> dict[str, int]:
     """Each label's number. Labels that are numbers keep their order, and 0, 1, 2 their values."""
-    names = sorted(
-        {e.label for e in examples}, key=lambda name: (len(name) if name.isdecimal() else 99, name)
-    )
+    labels = {example.label for example in examples}
+    names = sorted(labels, key=lambda name: (len(name) if name.isdecimal() else 99, name))
     if len(names) < 2:
         raise TinyctError(f"training needs at least two classes, and every label is {names[0]!r}")
     return {name: n for n, name in enumerate(names)}
@@ -21,7 +21,8 @@ def classes(examples: Sequence[Example]) -> dict[str, int]:
 
 def classifier(context: Context, texts: int) -> tuple[Classifier, dict[str, int]]:
     """The model's classifier if it knows the examples' labels, or else a new one; and each label's number."""
-    heads, labels = context.encoder.heads, classes(context.examples)
+    heads = context.encoder.heads
+    labels = classes(context.examples)
     if "classifier" in heads and not set(labels) <= set(heads["classifier"].labels):
         del heads["classifier"]
     head = context.encoder.head("classifier", context.init, labels=labels)
@@ -31,23 +32,33 @@ def classifier(context: Context, texts: int) -> tuple[Classifier, dict[str, int]
 
 def score_range(examples: Sequence[Example]) -> tuple[float, float]:
     """The scores that stand for 0 and for 1: those very numbers, unless some score lies outside them."""
-    low, high = min(e.label for e in examples), max(e.label for e in examples)
+    low = min(example.label for example in examples)
+    high = max(example.label for example in examples)
     if low == high:
         raise TinyctError(f"training needs pairs with different scores, and every score is {low:g}")
     return (0, 1) if low >= 0 and high <= 1 else (low, high)
 
 
-def duplicates(batch: list[Item]) -> np.ndarray:
-    """A label for each item, equal where items share an anchor or a positive: they are no negatives."""
-    leader = list(range(len(batch)))
+def duplicates(batch: list[Item], hard_negatives: bool = False) -> np.ndarray:
+    """A group for each item, equal where items share an anchor or a positive: they are no negatives.
+
+    With `hard_negatives`, a group for each third view follows. One that is another item's anchor or positive
+    has that item's group, and is no negative for it.
+    """
+    leader = list(range(len(batch)))  # union-find
 
     def find(n: int) -> int:
         while leader[n] != n:
-            leader[n] = n = leader[leader[n]]
+            leader[n] = leader[leader[n]]
+            n = leader[n]
         return n
 
-    first_seen: dict[Hashable, int] = {}
+    first_with: dict[Hashable, int] = {}  # for each text, the first item that has it
     for n, item in enumerate(batch):
         for view in item.views[:2]:
-            leader[find(n)] = find(first_seen.setdefault(view.source, n))
-    return np.array([find(n) for n in range(len(batch))])
+            leader[find(n)] = find(first_with.setdefault(view.source, n))
+    groups = [find(n) for n in range(len(batch))]
+    if hard_negatives:
+        negatives = [item.views[2].source for item in batch]
+        groups += [find(first_with[text]) if text in first_with else -1 for text in negatives]
+    return np.array(groups)

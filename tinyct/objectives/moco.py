@@ -6,55 +6,61 @@ average of the network, which keeps the old ones comparable with the new.
     loss = CE([q . k+, q . queue] / t, 0);   key weights <- m key weights + (1 - m) query weights
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor
-from tinyct.autograd.basic import concatenate
-from tinyct.autograd.layers import embedding
+from tinyct.autograd.basic import concatenate, softplus
+from tinyct.autograd.layers import embedding, normalize
+from tinyct.autograd.similarity import similarity_logsumexp
+from tinyct.backend import Array, array_module
 from tinyct.errors import check_count
+from tinyct.losses.pairs import above_zero, dots
 from tinyct.nn.convolution import ProjectionHead
-from tinyct.nn.layers import Init
-from tinyct.objectives.framework import Framework, ImageItem
-from tinyct.objectives.momentum import Projected, Queue, Target, momentum_for
+from tinyct.nn.module import Module
+from tinyct.objectives.base import Context
+from tinyct.objectives.images import ImageItem, ImageObjective, head_widths
+from tinyct.objectives.momentum import Projected, Target, momentum_for
 
 PARTS = 4  # of a batch, each with its own statistics
 
 
 @dataclass(eq=False)
-class MoCo(Framework):
+class MoCo(ImageObjective):
     """A view must pick its partner out of a queue of earlier images; needs only images."""
 
+    temperature: float = 0.2
+    head: int = 2  # layers between h and q
+    dimensions: int = 128  # of q
     queue_: int | None = None  # 65,536, or if that is less, half the images
     momentum: float | None = None
 
-    fixed = "extraction", "similarity", "loss_"
-
-    def build(self, init: Init, examples: Sequence[Any]) -> None:
-        size = min(65536, len(examples) // 2) if self.queue_ is None else check_count("queue", self.queue_, 1)
-        self.queue = Queue(size, self.dimensions if self.head else self.encoder.widths[-1])
-        self.queue.push(init(*self.queue.rows.shape))  # noise, until there are keys
-        head = ProjectionHead([self.encoder.widths[-1]] * self.head + [self.dimensions], init)
-        self.online = Projected(self.encoder, head)
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        width = self.encoder.widths[-1]
+        widths = head_widths(width, self.head, self.dimensions)
+        size = min(65536, len(context.examples) // 2) if self.queue_ is None else self.queue_
+        self.queue = Queue(check_count("queue", size, 1), self.dimensions if self.head else width)
+        self.queue.push(context.init(*self.queue.rows.shape))  # noise, until there are keys
+        self.online = Projected(self.encoder, ProjectionHead(widths, context.init))
         self.target = Target(self.online)
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         """A batch's statistics would betray which key is a query's own, so the two get different company."""
-        x, N = self.views(batch, 2), len(batch)
+        N = len(batch)
+        x = self.views(batch, 2)
         parts = min(PARTS, max(N // 2, 1))
-        queries = [self.online(x[rows], self.batch_stats) for rows in np.array_split(np.arange(N), parts)]
-        dealt = [np.arange(n, N, parts) for n in range(parts)]
+        runs = np.array_split(np.arange(N), parts)  # 0 1 | 2 3 | ...
+        dealt = [np.arange(n, N, parts) for n in range(parts)]  # 0 4 | 1 5 | ...
+        queries = [self.online(x[rows], self.batch_stats) for rows in runs]
         keys = concatenate(*(self.target(x[N + rows]) for rows in dealt))
-        return concatenate(*queries), embedding(keys, ids=np.concatenate(dealt).argsort())
+        return concatenate(*queries), embedding(keys, ids=np.concatenate(dealt).argsort())  # (N, D) each
 
-    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
-        queries, self.keys = embeddings[0], embeddings[1].data
-        return self.queue.loss(
-            queries, Tensor(self.keys), 0.2 if self.temperature is None else self.temperature
-        )
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
+        queries, keys = embeddings
+        self.keys = keys.data  # they join the queue after the step
+        return queue_loss(queries, keys.detach(), self.queue, self.temperature)
 
     def at_step(self, step: int, steps: int) -> None:
         self.m = momentum_for(self.momentum, 0.999, steps)
@@ -63,3 +69,30 @@ class MoCo(Framework):
         super().after_step(step)
         self.target.update_ema(self.online, self.m)
         self.queue.push(self.keys)
+
+
+class Queue(Module):
+    """The latest unit vectors, newest first."""
+
+    def __init__(self, size: int, width: int):
+        self.rows = Tensor(np.zeros((check_count("queue", size, 0), width), np.float32))
+        self.filled = Tensor(np.zeros(1, np.int64))
+
+    def push(self, keys: Array) -> None:
+        xp = array_module(keys)
+        size = len(self.rows)
+        self.rows.data = xp.concatenate([normalize(Tensor(keys)).data, self.rows.data])[:size]
+        self.filled.data = xp.minimum(self.filled.data + len(keys), size)
+
+    def contents(self) -> Tensor:
+        return Tensor(self.rows.data[: self.filled.item()])
+
+
+def queue_loss(queries: Tensor, keys: Tensor, queue: Queue, temperature: float) -> Tensor:
+    """InfoNCE, in the form of losses/contrastive.py, with the whole queue as each query's negatives."""
+    q = normalize(queries)
+    negatives = queue.contents()
+    scale = 1 / above_zero("temperature", temperature)
+    groups = np.zeros(len(q), int), np.ones(len(negatives), int)  # no pair is left out
+    others = similarity_logsumexp(q, negatives, scale=scale, groups=groups)  # (N,)
+    return softplus(others - dots(q, normalize(keys)) * scale).mean()

@@ -14,8 +14,9 @@ import numpy as np
 from tinyct.io.corpus import DOCUMENT
 from tinyct.models.families import ROBERTA
 from tinyct.models.text_encoder import TextEncoder, new_encoder
-from tinyct.objectives.bert import MaskedModel
-from tinyct.objectives.pretraining import Sample
+from tinyct.objectives.base import Context
+from tinyct.objectives.bert import mlm_head
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, pack, select
 from tinyct.text.corpus import Corpus
 from tinyct.text.marks import TOKEN
 from tinyct.text.masking import Random
@@ -24,13 +25,14 @@ from tinyct.text.windows import Window, Windows
 
 
 @dataclass(eq=False)
-class RoBERTa(MaskedModel):
+class RoBERTa(Pretraining):
     """Predict masked tokens in long packed sequences, with byte-level BPE; needs a corpus."""
 
+    head: str = "gelu"
     whole_words: bool = False
     static: bool = False  # the baseline: each sequence has only ten masks
 
-    defaults = MaskedModel.defaults._replace(batch_size=8, max_length=512)
+    defaults = Pretraining.defaults._replace(batch_size=8, max_length=512)
 
     def new_model(
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
@@ -39,13 +41,27 @@ class RoBERTa(MaskedModel):
         return new_encoder(tokenizer, size, length, seed, ROBERTA, type_vocab_size=1)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Windows:
-        return Windows(corpus, self.room(tokenizer, max_length), across=True)
+        return Windows(corpus, self.room(tokenizer, max_length), across=True)  # on into the next document
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        rng = np.random.default_rng([window.n, int(rng.integers(10))]) if self.static else rng
-        separator = self.add_special_tokens(np.empty(0, TOKEN))[0][-1:]
-        between = np.flatnonzero(window.tokens["opens"][1:] >= DOCUMENT) + 1
-        separated = np.insert(window.tokens, between, separator) if len(separator) else window.tokens
-        tokens, segments = self.add_special_tokens(separated)
+        if self.static:
+            rng = np.random.default_rng([window.n, int(rng.integers(10))])
+        tokens, segments = self.add_special_tokens(self.separate_documents(window.tokens))
         choose = self.masker.whole_words if self.whole_words else self.masker.single_tokens
-        return self.masked(tokens, segments, choose(tokens, rng), rng)
+        chosen = choose(tokens, rng)
+        ids = self.masker.mask_tokens(tokens["id"], chosen, rng)
+        return Sample(ids, segments, {"mlm": at(chosen, tokens["id"])})
+
+    def separate_documents(self, tokens: np.ndarray) -> np.ndarray:
+        """Put </s> wherever a new document opens."""
+        specials, _ = self.add_special_tokens(np.empty(0, TOKEN))
+        openings = np.flatnonzero(tokens["opens"][1:] >= DOCUMENT) + 1
+        return np.insert(tokens, openings, specials[-1:]) if len(specials) else tokens
+
+    def predict(self, batch: list[Sample]) -> Predictions:
+        h_masked, originals = select("mlm", self.states(pack(batch)), batch)
+        return {"mlm": (self.heads["mlm"](h_masked, self.token_embeddings), originals)}

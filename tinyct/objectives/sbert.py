@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyct.autograd import Tensor
-from tinyct.autograd.basic import concatenate, relu
+from tinyct.autograd.basic import concatenate
 from tinyct.autograd.layers import cross_entropy
 from tinyct.losses import triplet
 from tinyct.losses.pairs import dots, vectors
@@ -36,13 +36,12 @@ class SBERTClassify(SBERT):
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.classes = classes(context.examples)
-        self.head = Linear(
-            3 * self.encoder.get_sentence_embedding_dimension(), len(self.classes), init=context.init
-        )
+        width = self.encoder.get_sentence_embedding_dimension()
+        self.head = Linear(3 * width, len(self.classes), init=context.init)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
         u, v = embeddings
-        logits = self.head(concatenate(u, v, absolute(u - v), axis=1))
+        logits = self.head(concatenate(u, v, (u - v).abs(), axis=1))
         return cross_entropy(logits, targets=np.array([self.classes[item.label] for item in batch]))
 
 
@@ -59,8 +58,9 @@ class SBERTRegress(SBERT):
         self.range = score_range(context.examples)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
-        error = dots(*vectors(*embeddings)) - np.interp([item.label for item in batch], self.range, (0, 1))
-        return (absolute(error) if self.absolute_error else error * error).mean()
+        u, v = vectors(*embeddings)  # of unit length
+        error = dots(u, v) - np.interp([item.label for item in batch], self.range, (0, 1))
+        return (error.abs() if self.absolute_error else error * error).mean()
 
 
 @dataclass(eq=False)
@@ -74,7 +74,3 @@ class SBERTTriplet(SBERT):
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
         anchor, positive, negative = embeddings
         return triplet(anchor, positive, negative, self.margin)
-
-
-def absolute(x: Tensor) -> Tensor:
-    return relu(x) + relu(-x)

@@ -7,133 +7,140 @@ from the head's first layer. Then distil: on images without labels, teach a stud
     distil = -T² sum softmax(teacher / T) log softmax(student / T)
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor, no_grad
-from tinyct.autograd.basic import logsumexp
 from tinyct.autograd.layers import cross_entropy, embedding
 from tinyct.errors import TinyctError
-from tinyct.losses.contrastive import nt_xent
-from tinyct.losses.pairs import above_zero
+from tinyct.losses import nt_xent
+from tinyct.losses.distillation import distillation
 from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.nn.convolution import ProjectionHead
-from tinyct.nn.layers import Init
-from tinyct.objectives.base import Defaults
-from tinyct.objectives.framework import Framework, ImageItem, copies
+from tinyct.objectives.base import Context, Defaults, by_view
+from tinyct.objectives.images import SIMCLR_VIEWS, ImageItem, ImageObjective, duplicate_images, head_widths
 from tinyct.objectives.labels import classes
-from tinyct.objectives.momentum import Projected, Queue, Target, momentum_for
+from tinyct.objectives.moco import Queue, queue_loss
+from tinyct.objectives.momentum import Projected, Target, momentum_for
 
 TASKS = "pretrain", "finetune", "distil"
 
 
 @dataclass(eq=False)
-class SimCLR2(Framework):
+class SimCLR2(ImageObjective):
     """SimCLR with a deeper head and a memory; then fine-tuning on labelled images, and distillation."""
 
-    task: str = "pretrain"
+    temperature: float | None = None  # 0.2 in pretraining, and 1 in distillation
     head: int = 3
+    dimensions: int = 128
+    task: str = "pretrain"
     queue_: int | None = None  # 65,536, or if that is less, a tenth of the images
     momentum: float | None = None
     teacher_: str | None = None  # the folder of a fine-tuned model
     alpha: float = 1.0  # the teacher's share of the loss; the rest is the labels'
 
-    fixed = "extraction", "similarity", "loss_"
-
-    def accepts(self) -> tuple[str, ...]:
-        if (
-            self.task not in TASKS
-            or (self.task == "distil") != bool(self.teacher_)
-            or not 0 <= self.alpha <= 1
-        ):
-            raise TinyctError("task is pretrain, finetune, or distil with a teacher and an alpha from 0 to 1")
-        return ("labelled image",) if self.task == "finetune" else self.layouts
-
-    def get_defaults(self) -> Defaults:
-        return self.defaults._replace(batch_size=64, lr=1e-3) if self.task == "finetune" else self.defaults
-
-    def augmentations(self) -> list[Any]:
-        """A classifier's views keep their colours."""
-        stages = super().augmentations()
-        return stages[:2] if self.task != "pretrain" and self.augment is Framework.augment else stages
-
-    def build(self, init: Init, examples: Sequence[Any]) -> None:
-        model, width = self.encoder, self.encoder.widths[-1]
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        widths = head_widths(self.encoder.widths[-1], self.head, self.dimensions)
         if self.task == "pretrain":
-            if self.head < 2:
-                raise TinyctError(
-                    "SimCLR2's head has at least two layers, of which the model keeps the first"
-                )
-            self.first: Any = model.first_layer(init)
-            rest = ProjectionHead(
-                [width] * (self.head - 1) + [self.dimensions], init, model.config.norm, norm_last=True
-            )
-            size = min(65536, len(examples) // 10) if self.queue_ is None else self.queue_
-            self.online, self.queue = Projected(model, self.first, rest), Queue(size, self.dimensions)
-            self.target = Target(self.online) if size else None
-            return
-        labels = self.meet_teacher() if self.teacher_ else [*classes(examples)]
-        self.first, self.classifier = model.heads.get("first"), model.classifier(labels, init)
-        self.classes = {label: n for n, label in enumerate(model.labels)}
-        if self.alpha < 1 and (unknown := {e.label for e in examples} - {"", *labels}):
-            raise TinyctError(f"the teacher does not know the label {min(unknown)!r}")
+            self.setup_pretraining(context, widths)
+        else:
+            self.setup_classifier(context)
 
-    def meet_teacher(self) -> list[str]:
-        teacher = Encoder.load(self.teacher_ or "")
-        if not isinstance(teacher, ImageEncoder) or "classifier" not in teacher.heads:
-            raise TinyctError(f"{self.teacher_} does not classify images: fine-tune it with task=finetune")
-        if teacher.config.image_size != self.encoder.config.image_size:
-            raise TinyctError(
-                f"the teacher reads images of side {teacher.config.image_size}: give the student that side"
-            )
-        for parameter in teacher.parameters():
-            parameter.requires_grad = False
-        if teacher.labels != self.encoder.labels:
-            self.encoder.heads.pop("classifier", None)
-        self.teacher = teacher
-        return teacher.labels
+    def setup_pretraining(self, context: Context, widths: list[int]) -> None:
+        if self.head < 2:
+            raise TinyctError("SimCLR2's head has at least two layers, of which the model keeps the first")
+        self.first: Any = self.encoder.first_layer(context.init)
+        rest = ProjectionHead(widths[1:], context.init, self.encoder.config.norm, norm_last=True)
+        self.online = Projected(self.encoder, self.first, rest)
+        size = min(65536, len(context.examples) // 10) if self.queue_ is None else self.queue_
+        self.queue = Queue(size, self.dimensions)
+        self.target = Target(self.online) if size else None
+
+    def setup_classifier(self, context: Context) -> None:
+        if self.task == "distil":
+            self.teacher = load_teacher(self.teacher_ or "", self.encoder)
+            labels = self.teacher.labels
+            if labels != self.encoder.labels:  # the student's logits must be in the teacher's order
+                self.encoder.heads.pop("classifier", None)
+        else:
+            labels = list(classes(context.examples))
+        self.first = self.encoder.heads.get("first")
+        self.classifier = self.encoder.classifier(labels, context.init)
+        self.classes = {label: n for n, label in enumerate(self.encoder.labels)}
+        unknown = {example.label for example in context.examples} - {"", *labels}
+        if self.alpha < 1 and unknown:
+            raise TinyctError(f"the teacher does not know the label {min(unknown)!r}")
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         if self.task == "pretrain":
-            x, N = self.views(batch, 2), len(batch)
-            z = self.online(x, self.batch_stats)
-            return z[:N], z[N:], *([self.target(x[:N])] if self.target else [])
+            x = self.views(batch, 2)
+            z1, z2 = by_view(self.online(x, self.batch_stats), len(batch))
+            return (z1, z2) if self.target is None else (z1, z2, self.target(x[: len(batch)]))
         x = self.views(batch, 1)
-        with no_grad():
-            taught = [self.teacher.logits(x)] if self.teacher_ else []  # by its running statistics
-        return self.encoder.logits(x, self.batch_stats), *taught
-
-    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
-        if self.task == "pretrain":
-            (a, b), self.keys = embeddings[:2], embeddings[-1].data
-            temperature = 0.2 if self.temperature is None else self.temperature
-            # The queue's positive is the average network's too. Otherwise it pays just to drift away from it.
-            remembered = self.queue.loss(b, Tensor(self.keys), temperature)
-            return nt_xent(a, b, temperature, groups=copies(batch)) + remembered
-        targets = np.array([self.classes.get(item.label, -1) for item in batch])
-        rows = np.flatnonzero(targets >= 0)
-        labelled = cross_entropy(embedding(embeddings[0], ids=rows), targets=targets[rows])
+        logits = self.encoder.logits(x, self.batch_stats)
         if self.task == "finetune":
-            return labelled
-        taught = distillation(*embeddings, temperature=1.0 if self.temperature is None else self.temperature)
-        return taught * self.alpha + labelled * (1 - self.alpha)
+            return (logits,)
+        with no_grad():
+            return logits, self.teacher.logits(x)  # by its running statistics
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
+        if self.task == "pretrain":
+            return self.pretraining_loss(embeddings, batch)
+        logits = embeddings[0]
+        targets = np.array([self.classes.get(item.label, -1) for item in batch])
+        labelled = np.flatnonzero(targets >= 0)
+        from_labels = cross_entropy(embedding(logits, ids=labelled), targets=targets[labelled])
+        if self.task == "finetune":
+            return from_labels
+        temperature = 1.0 if self.temperature is None else self.temperature
+        return distillation(logits, embeddings[1], temperature) * self.alpha + from_labels * (1 - self.alpha)
+
+    def pretraining_loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
+        z1, z2 = embeddings[:2]
+        temperature = 0.2 if self.temperature is None else self.temperature
+        # The queue's positive is the average network's too. Otherwise it pays just to drift away from it.
+        self.keys = embeddings[-1].data
+        remembered = queue_loss(z2, Tensor(self.keys), self.queue, temperature)
+        return nt_xent(z1, z2, temperature, groups=duplicate_images(batch)) + remembered
 
     def at_step(self, step: int, steps: int) -> None:
         self.m = momentum_for(self.momentum, 0.999, steps)
 
     def after_step(self, step: int) -> None:
         super().after_step(step)
-        if self.task == "pretrain" and self.target:
+        if self.task == "pretrain" and self.target is not None:
             self.target.update_ema(self.online, self.m)
             self.queue.push(self.keys)
 
+    def accepts(self) -> tuple[str, ...]:
+        has_its_teacher = (self.task == "distil") == bool(self.teacher_)
+        if not (self.task in TASKS and has_its_teacher and 0 <= self.alpha <= 1):
+            raise TinyctError("task is pretrain, finetune, or distil with a teacher and an alpha from 0 to 1")
+        return ("labelled image",) if self.task == "finetune" else self.layouts
 
-def distillation(*logits: Tensor, temperature: float) -> Tensor:
-    """Of a student's logits and a teacher's. The factor T² keeps the gradient's size as T changes."""
-    student, teacher = (x / above_zero("temperature", temperature) for x in logits)
-    wanted = (teacher - logsumexp(teacher).reshape(-1, 1)).exp().detach()
-    return (logsumexp(student) - (wanted * student).sum(axis=1)).mean() * temperature**2
+    def get_defaults(self) -> Defaults:
+        return self.defaults._replace(batch_size=64, lr=1e-3) if self.task == "finetune" else self.defaults
+
+    def evaluator_name(self) -> str:
+        return "probe" if self.task == "pretrain" else "image classifier"
+
+    def augmentations(self) -> list[Any]:
+        """A classifier's views are only cropped and flipped: they keep their colours."""
+        stages = super().augmentations()
+        return stages[:2] if self.task != "pretrain" and self.augment is SIMCLR_VIEWS else stages
+
+
+def load_teacher(folder: str, student: ImageEncoder) -> ImageEncoder:
+    teacher = Encoder.load(folder)
+    if not isinstance(teacher, ImageEncoder) or "classifier" not in teacher.heads:
+        raise TinyctError(f"{folder} does not classify images: fine-tune it with task=finetune")
+    size = teacher.config.image_size
+    if size != student.config.image_size:
+        raise TinyctError(f"the teacher reads images of size {size}: give the student that image_size")
+    for parameter in teacher.parameters():
+        parameter.requires_grad = False
+    return teacher

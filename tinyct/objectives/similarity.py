@@ -31,4 +31,5 @@ class Similarity(Objective):
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
         a, b = vectors(*embeddings)
-        return pair_margin(a, b, np.interp([item.label for item in batch], self.range, (0, 1)), self.margin)
+        y = np.interp([item.label for item in batch], self.range, (0, 1))
+        return pair_margin(a, b, y, self.margin)

@@ -14,27 +14,31 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast, concatenate
 from tinyct.autograd.layers import embedding
 from tinyct.models.heads import Activated, MaskedHead
-from tinyct.nn.batch import Batch, places, sequence_ids
+from tinyct.nn.batch import places, sequence_ids
 from tinyct.nn.layers import Embedding, LayerNorm
 from tinyct.objectives.base import Context
-from tinyct.objectives.bert import MaskedModel
-from tinyct.objectives.pretraining import Predictions, Sample, at, gather
+from tinyct.objectives.bert import mlm_head
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, pack, targets_of
 from tinyct.text.masking import Random, runs
 from tinyct.text.windows import Window
 
 ODDS = 0.8 ** np.arange(10)  # of a span of 1 to 10 words; the mean is 3.8
-PLACES, PLACE_WIDTH = 64, 200
+PLACES = 64  # within a span, that have a vector p of their own
+PLACE_WIDTH = 200
 
 
 @dataclass(eq=False)
-class SpanBERT(MaskedModel):
+class SpanBERT(Pretraining):
     """Predict masked spans of words, also from their two borders alone; needs a corpus."""
 
+    head: str = "gelu"
     always_mask: bool = False  # no span is replaced or kept
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        c, self.places = self.config, Embedding(PLACES, PLACE_WIDTH, context.init)
+        c = self.config
+        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.places = Embedding(PLACES, PLACE_WIDTH, context.init)
         self.dense = Activated(2 * c.width + PLACE_WIDTH, c.width, "gelu", context.init)
         self.norm = LayerNorm(c.width, c.eps)
         self.heads["boundary"] = self.init_bias(MaskedHead(c, context.init, "gelu"))
@@ -45,19 +49,31 @@ class SpanBERT(MaskedModel):
         bordered["id"][[0, -1]] = self.masker.mask_id  # never chosen, even where the tokenizer adds no [CLS]
         chosen = self.masker.spans(bordered, rng, ODDS.tolist())
         spans = runs(chosen)  # spans that touch are one, so a border is never itself hidden
-        draws = rng.random(len(spans) + 1) * (not self.always_mask)  # one for a whole span
+        draws = rng.random(len(spans) + 1)  # a whole span is masked, replaced or kept
+        if self.always_mask:
+            draws[:] = 0
         span_of = spans[:, 0].searchsorted(range(len(tokens)), "right")
         ids = self.masker.mask_tokens(tokens["id"], chosen, rng, draws[span_of])
         return Sample(ids, segments, {"mlm": at(chosen, tokens["id"])})
 
-    def read(self, states: Tensor, packed: Batch, batch: list[Sample]) -> Predictions:
-        if not (predictions := super().read(states, packed, batch)):
-            return predictions
-        rows, answers = gather(batch, packed.offsets)["mlm"]
-        spans = runs(np.bincount(rows) > 0)
+    def predict(self, batch: list[Sample]) -> Predictions:
+        rows, originals = targets_of("mlm", batch)
+        if len(rows) == 0:
+            return {}
+        h = self.states(pack(batch))  # (T, C)
+        return {
+            "mlm": (self.heads["mlm"](embedding(h, ids=rows), self.token_embeddings), originals),
+            "boundary": (
+                self.heads["boundary"](self.from_borders(h, rows), self.token_embeddings),
+                originals,
+            ),
+        }
+
+    def from_borders(self, h: Tensor, rows: np.ndarray) -> Tensor:
+        """(M, C): f's first layer, for each masked row. The boundary head is its second."""
+        spans = runs(np.bincount(rows) > 0)  # (spans, 2): a, and b + 1
         offsets = np.append(0, np.cumsum(spans[:, 1] - spans[:, 0]))
-        borders = embedding(states, ids=spans[sequence_ids(offsets)] - [1, 0]).reshape(len(rows), -1)
-        place = cast(self.places(np.minimum(places(offsets), PLACES - 1)), dtype=states.dtype)
-        x = self.norm(self.dense(concatenate(borders, place, axis=1)))
-        logits = self.heads["boundary"](x, self.encoder.transformer.tokens)
-        return predictions | {"boundary": (logits, answers)}
+        border_rows = spans[sequence_ids(offsets)] - [1, 0]  # (M, 2): a - 1 and b + 1
+        borders = embedding(h, ids=border_rows).reshape(len(rows), -1)  # (M, 2C)
+        p = cast(self.places(np.minimum(places(offsets), PLACES - 1)), dtype=h.dtype)
+        return self.norm(self.dense(concatenate(borders, p, axis=1)))

@@ -7,27 +7,34 @@ Cut spans out of a text, and leave a sentinel in the place of each. The decoder 
     loss = -mean_t log p(target_t | input, target_1 .. target_(t-1))
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from tinyct.errors import TinyctError, warn
-from tinyct.nn.batch import join
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining import Sample
-from tinyct.objectives.seq2seq import SENTINEL, EncoderDecoder
+from tinyct.objectives.decoding import SENTINEL, new_t5, teacher_forced, translation
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample
 from tinyct.text.masking import Random
 from tinyct.text.windows import Window
 
 
 @dataclass(eq=False)
-class T5(EncoderDecoder):
+class T5(Pretraining):
     """Write out the spans that were cut from a text, with a decoder; needs a corpus."""
 
     span: float = 3.0  # their mean length, in tokens
 
+    def new_model(
+        self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
+    ) -> TextEncoder:
+        return new_t5(texts, size, vocab_size, length, seed)
+
     def setup(self, context: Context) -> None:
         super().setup(context)
+        self.heads["decoded"] = self.encoder.head("decoder", context.init)
         if self.span < 1:
             raise TinyctError(f"span should be at least 1, not {self.span}")
         names = (form.format(n) for form in (SENTINEL, "[unused{}]") for n in range(100))
@@ -39,17 +46,25 @@ class T5(EncoderDecoder):
 
     def sample(self, window: Window, rng: Random) -> Sample:
         ids = window.tokens["id"]
-        L, room = len(ids), self.tokenize.max_length - 2
-        gone = min(max(round(self.rate * L), 1), L - 1)
-        most = min(gone, L - gone, len(self.sentinels) - 1, max(room - gone, 1))
-        count = min(max(round(gone / self.span), 1), most)
-        if not count:  # a lone token
-            return self.translation(ids, self.sentinels[:1])
+        L = len(ids)
+        gone = min(max(round(self.mask_rate * L), 1), L - 1)  # tokens
+        room = self.tokenize.max_length - 2 - gone  # for the target's sentinels
+        most = min(gone, L - gone, len(self.sentinels) - 1, max(room, 1))
+        count = min(max(round(gone / self.span), 1), most)  # spans
+        if count == 0:  # a lone token
+            return translation(self.encoder.tokenizer, ids, self.sentinels[:1])
+
         sizes = np.stack([partition(L - gone, count, rng), partition(gone, count, rng)], axis=1)
-        pieces, marks = np.split(ids, sizes.cumsum()[:-1]), [[token] for token in self.sentinels]
-        source = join([part for both in zip(pieces[::2], marks) for part in both])
-        target = join([*(part for both in zip(marks, pieces[1::2]) for part in both), marks[count]])
-        return self.translation(source, target)
+        pieces = np.split(ids, sizes.cumsum()[:-1])  # kept, cut, kept, cut, ...
+        source: list[int] = []
+        target: list[int] = []
+        for kept, cut, sentinel in zip(pieces[::2], pieces[1::2], self.sentinels):
+            source += [*kept, sentinel]
+            target += [sentinel, *cut]
+        return translation(self.encoder.tokenizer, source, [*target, self.sentinels[count]])
+
+    def predict(self, batch: list[Sample]) -> Predictions:
+        return {"decoded": teacher_forced(self.encoder, self.heads["decoded"], batch)}
 
 
 def partition(total: int, count: int, rng: Random) -> np.ndarray:

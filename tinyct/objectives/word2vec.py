@@ -42,21 +42,21 @@ class SkipGram(WordVectors):
         if not counts.any() or self.subsample < 0:
             raise TinyctError("the text needs words that the model knows, and subsample is at least 0")
         ratio = (self.subsample or np.inf) * counts.sum() / counts.clip(1)
-        self.kept = np.sqrt(ratio) + ratio  # the chance that a word stays
+        self.kept = np.sqrt(ratio) + ratio  # the probability that a word stays
 
         noise = counts**0.75 / (counts**0.75).sum()
         slots = max(1 << 16, 16 * len(counts))  # a word holds as many as is its share
         self.noise = np.cumsum(noise).searchsorted((np.arange(slots) + 0.5) / slots).astype(np.int32)
-        self.run = int(
-            np.clip(HITS / (1 + check_count("negatives", self.negatives, 1)) / noise.max(), 1, 256)
-        )
+        outputs = 1 + check_count("negatives", self.negatives, 1)
+        self.run = int(np.clip(HITS / outputs / noise.max(), 1, 256))
         self.steps = np.delete(np.arange(-self.check_window(), self.window + 1), self.window)
 
     def neighbours(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
         """The words (N,), and for each those within a random reach in its line (N, 2 * window), or -1."""
         ids, lines = known_words(window.tokens, self.encoder.tokenizer)
         stay = rng.random(len(ids)) < self.kept[ids]
-        ids, lines = ids[stay], np.append(lines[stay], -1)
+        ids = ids[stay]
+        lines = np.append(lines[stay], -1)  # beyond either end there is no line
         at = (np.arange(len(ids))[:, None] + self.steps).clip(-1, len(ids))  # (N, 2 * window)
         near = np.abs(self.steps) <= rng.integers(1, self.window + 1, (len(ids), 1))
         return ids, np.where(near & (lines[at] == lines[:-1, None]), np.append(ids, -1)[at], -1)
@@ -69,9 +69,8 @@ class SkipGram(WordVectors):
         batch: list[Items] = []
         for window, rng in zip(examples, map(np.random.default_rng, keys)):
             inputs, targets = self.pairs(*self.neighbours(window, rng))
-            outputs = self.noise.take(
-                rng.integers(0, len(self.noise), (len(inputs), 1 + self.negatives), np.int32)
-            )
+            slots = rng.integers(0, len(self.noise), (len(inputs), 1 + self.negatives), np.int32)
+            outputs = self.noise.take(slots)
             outputs[:, 0] = targets
             batch.append((inputs, outputs))
         return batch
@@ -80,9 +79,12 @@ class SkipGram(WordVectors):
         return [items[0].clip(0), items[1]]
 
     def total(self, rows: list[Tensor], items: Items) -> Tensor:
-        (v, u), real = rows, items[0] >= 0  # (N, inputs, D) and (N, 1 + k, D)
+        v, u = rows  # (N, inputs, D) and (N, 1 + k, D)
+        real = items[0] >= 0
         mean = (v * (real / real.sum(axis=1, keepdims=True))[..., None]).sum(axis=1, keepdims=True)
-        return softplus((u * mean).sum(axis=2) * [-1, *[1] * self.negatives]).sum()
+        scores = (u * mean).sum(axis=2)  # (N, 1 + k): the true word, then the noise
+        signs = [-1] + [1] * self.negatives
+        return softplus(scores * signs).sum()  # softplus(-x) is -log sigmoid(x)
 
 
 @dataclass(eq=False)

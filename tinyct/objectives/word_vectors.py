@@ -19,11 +19,12 @@ from tinyct.errors import TinyctError, check_count
 from tinyct.io.corpus import SENTENCE
 from tinyct.models.families import SIZES, VECTORS, WORDS
 from tinyct.models.text_encoder import TextEncoder, new_encoder
-from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining import OnProse
+from tinyct.objectives.base import Context, Objective
+from tinyct.text.corpus import Corpus
 from tinyct.text.marks import has_spaced_chinese
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.train import train_config, train_words
+from tinyct.text.windows import Windows
 
 Items = Sequence[np.ndarray]  # arrays with a row for each item
 
@@ -44,15 +45,19 @@ def known_words(tokens: np.ndarray, tokenizer: Tokenizer) -> tuple[np.ndarray, n
 
 
 @dataclass(eq=False)
-class WordVectors(OnProse):
+class WordVectors(Objective):
     window: int = 5  # the most words on each side that count as context
     min_count: int = 5
     dimensions: int | None = None  # the width of the size
     lowercase: bool = True
 
+    layouts = ("corpus",)
     kinds = (VECTORS,)
-    splits, has_own_update, marked = False, True, False
-    kernel: ClassVar[str]  # the name of what may stand in for `updates`
+    in_batch_negatives = False
+    splits = False
+    has_own_update = True
+    marked = False  # of the corpus it needs only ids and lines
+    kernel: ClassVar[str]  # the name of what may replace `updates`
 
     def new_model(
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
@@ -66,13 +71,20 @@ class WordVectors(OnProse):
         table[list(tokenizer.special_ids)] = 0  # so an unknown word does not turn a text's vector
         return encoder
 
+    def extra_files(self) -> dict[str, str | None]:
+        return {}
+
+    def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
+        return Windows(corpus, max_length, across=True)
+
     def default_lr(self, scratch: bool) -> float:
         return self.defaults.lr
 
     def setup(self, context: Context) -> None:
         """A subclass fills `tables`, and for AdaGrad, `squares`. `run` is the items of one update."""
         super().setup(context)
-        self.vectors, self.run = self.encoder.transformer.tokens.weight, 1
+        self.vectors = self.encoder.transformer.tokens.weight
+        self.run = 1
         self.tables: list[Tensor] = []
         self.squares: list[Tensor] = []
         if self.dimensions not in (None, self.vectors.shape[1]):
@@ -101,15 +113,25 @@ class WordVectors(OnProse):
         count = backend.array_module(self.vectors.data).asarray([[len(items[0])]])
         return self.total(rows, items).reshape(1, 1), Tensor(count)
 
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Items]) -> Tensor:
+        """The mean that `descend` lowers, as one graph, so that its gradient can be checked."""
+        totals, counts = embeddings
+        return totals.sum() / counts.data.sum().clip(1, None)
+
     def descend(self, batch: list[Items], lr: float) -> float:
         items = [*map(np.concatenate, zip(*batch))]
         kernel = backend.kernel(self.kernel, self.vectors.data)
-        total = kernel and kernel([x.data for x in self.tables + self.squares], items, self.run, lr)
-        return float(self.updates(items, lr) if total is None else total) / max(len(items[0]), 1)
+        total = None
+        if kernel is not None:
+            total = kernel([x.data for x in self.tables + self.squares], items, self.run, lr)
+        if total is None:
+            total = self.updates(items, lr)
+        return float(total) / max(len(items[0]), 1)
 
     def updates(self, items: Items, lr: float) -> Any:
         """The kernels' reference op. It returns the sum of the losses, each from before its update."""
-        xp, total = backend.array_module(self.vectors.data), 0.0
+        xp = backend.array_module(self.vectors.data)
+        total = 0.0
         for start in range(0, len(items[0]), self.run):
             some = [x[start : start + self.run] for x in items]
             used = [*map(xp.asarray, self.used(some))]
@@ -118,7 +140,7 @@ class WordVectors(OnProse):
             loss.backward()
             moves = itertools.zip_longest(self.tables, self.squares, used, self.directions(rows, some))
             for table, squares, ids, gradient in moves:
-                if squares:
+                if squares is not None:
                     xp.add.at(squares.data, ids, gradient * gradient)
                     gradient = gradient / xp.sqrt(squares.data[ids])
                 xp.add.at(table.data, ids, -lr * gradient)  # `table[ids] -=` would move a repeated row once

@@ -12,16 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd import no_grad
 from tinyct.errors import TinyctError, check_count
 from tinyct.models import families
-from tinyct.nn.batch import Batch, join
+from tinyct.nn.batch import join
 from tinyct.nn.past import Mems
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining import Pretraining, Sample, pack_beside
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack, pack_beside, select
 from tinyct.text.masking import Random
 from tinyct.text.windows import Window
 
+ODDS = [1 / n for n in range(1, 6)]  # of a run of 1 to 5 words as targets
 UNSEEN = 1 << 30  # the rank, as a key, of a row of the query stream
 
 
@@ -35,12 +36,16 @@ class Streams(NamedTuple):
 
 
 def two_streams(ids: np.ndarray, order: np.ndarray, memory: np.ndarray, blank: int) -> Sample:
-    """`order` is the targets' positions, first to last. The query stream's rows have the token `blank`."""
+    """L rows of content, then K queries, which have the token `blank`. `order` is the targets' positions."""
     L, K = len(ids), len(order)
-    rank = np.zeros(L, np.int64)
+    rank = np.zeros(L, np.int64)  # a token that is no target is seen by all
     rank[order] = np.arange(1, K + 1)
-    query_ranks, key_ranks = join([rank, rank[order] - 1]), join([rank, [UNSEEN] * K])
-    streams = Streams(join([range(L), order]), query_ranks, key_ranks, memory)
+    streams = Streams(
+        positions=join([range(L), order]),
+        query_ranks=join([rank, rank[order] - 1]),  # one less, so that a query does not see its own token
+        key_ranks=join([rank, [UNSEEN] * K]),
+        memory=memory,
+    )
     targets = {"permuted": (L + np.arange(K), ids[order])}
     return Sample(join([ids, [blank] * K]), np.zeros(L + K), targets, streams)
 
@@ -49,7 +54,7 @@ def two_streams(ids: np.ndarray, order: np.ndarray, memory: np.ndarray, blank: i
 class XLNet(Pretraining):
     """Predict tokens in a random order, with two streams of attention and a memory; needs a corpus."""
 
-    rate: float = 1 / 6
+    mask_rate: float = 1 / 6
     memory: int | None = None  # tokens of the text before; three quarters of max_length by default
 
     family = families.XLNET
@@ -64,22 +69,27 @@ class XLNet(Pretraining):
 
     def sample(self, window: Window, rng: Random) -> Sample:
         tokens, _ = self.add_special_tokens(window.tokens)
-        order = rng.permutation(np.flatnonzero(self.masker.spans(tokens, rng, [1 / n for n in range(1, 6)])))
+        chosen = self.masker.spans(tokens, rng, ODDS)
+        order = rng.permutation(np.flatnonzero(chosen))
         memory = window.around(self.reach, 0)["id"][: -len(window.tokens)]
         return two_streams(tokens["id"], order, memory, self.masker.mask_id)
 
-    def run(self, packed: Batch, batch: list[Sample]) -> Tensor:
-        positions, query_ranks, key_ranks, _ = map(join, zip(*(sample.more for sample in batch)))
-        model, asks = self.encoder.transformer, (key_ranks == UNSEEN)[:, None]
-        inputs = model.tokens(packed.ids)
-        inputs = inputs * ~asks + model.query * asks if model.query else inputs
-        packed = packed._replace(positions=positions, ranks=(query_ranks, key_ranks))
-        return model(packed, self.encoder.dtype, inputs=inputs, mems=self.remember(batch))
+    def predict(self, batch: list[Sample]) -> Predictions:
+        positions, query_ranks, key_ranks, _ = map(join, zip(*(sample.extra for sample in batch)))
+        tokens = pack(batch)._replace(positions=positions, ranks=(query_ranks, key_ranks))
+        inputs = self.token_embeddings(tokens.ids)  # (T, C)
+        start = self.encoder.transformer.query
+        if start is not None:  # a model of another family starts its queries from [MASK]
+            is_query = (key_ranks == UNSEEN)[:, None]
+            inputs = inputs * ~is_query + start * is_query
+        h = self.states(tokens, inputs=inputs, mems=self.remember(batch))
+        g, originals = select("permuted", h, batch)  # the query stream
+        return {"permuted": (self.heads["permuted"](g, self.token_embeddings), originals)}
 
     def remember(self, batch: list[Sample]) -> Mems | None:
         """The paper keeps these from the step before. Computing them anew lets a batch be any windows."""
-        earlier = pack_beside(batch, [sample.more.memory for sample in batch])
-        if not len(earlier.ids):
+        earlier = pack_beside(batch, [sample.extra.memory for sample in batch])
+        if len(earlier.ids) == 0:
             return None
         with no_grad():
             states = self.encoder.transformer.states(earlier, self.encoder.dtype)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor
+from tinyct.data.images import load_pictures
+from tinyct.data.rows import load_examples
 from tinyct.errors import TinyctError, warn
 from tinyct.io.documents import listed_documents
 from tinyct.io.pictures import pictures_of
@@ -15,7 +17,6 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.text_encoder import each_text, of_text
 from tinyct.nn.batch import Batch
-from tinyct.tasks.data import load_examples, load_pictures
 from tinyct.tasks.metrics import softmax
 from tinyct.tasks.reasoning import Prediction, evaluate_reasoner, is_reasoner, reason
 from tinyct.text.long import Shortening

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyct import backend
+from tinyct.data.images import load_pictures
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.layouts import as_label, check_labels
 from tinyct.io.pictures import holds_pictures
 from tinyct.io.reader import Source, read_labelled
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.clustering import check_clusters, kmeans, typical_rows
-from tinyct.tasks.data import load_pictures
 from tinyct.tasks.metrics import auroc, nmi
 from tinyct.tasks.outliers import odd_labels, outlier_scores, threshold
 from tinyct.tasks.projection import pca, tsne

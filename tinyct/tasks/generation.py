@@ -25,7 +25,9 @@ class Writer:
     """A language model part of the way through a text. With a decoder, that text answers a `source`."""
 
     def __init__(self, encoder: TextEncoder, source: list[int] | None = None) -> None:
-        self.encoder, self.cache, self.source = encoder, Cache(), None
+        self.encoder = encoder
+        self.cache = Cache()
+        self.source = None
         if source:
             with no_grad(), backend.threads(encoder.threads):
                 batch = Batch.pack([source])
@@ -34,13 +36,16 @@ class Writer:
     def branch(self) -> "Writer":
         """Another, that goes on from here."""
         other = Writer(self.encoder)
-        other.cache, other.source = self.cache.branch(), self.source
+        other.cache = self.cache.branch()
+        other.source = self.source
         return other
 
     def read(self, ids: list[int], last: int = 1) -> np.ndarray:
         """Go on with these tokens. (last, V): the logits of what follows each of the last ones."""
-        encoder, batch = self.encoder, Batch.pack([ids])
-        head, model = encoder.heads["decoder" if self.source else "lm"], encoder.transformer
+        encoder = self.encoder
+        batch = Batch.pack([ids])
+        head = encoder.heads["decoder" if self.source else "lm"]
+        model = encoder.transformer
         with no_grad(), backend.threads(encoder.threads):
             if self.source:
                 states = head.states(batch, self.source, model.tokens, self.cache)
@@ -101,7 +106,8 @@ def generate(
     """What follows the prompt, or answers it. `callback` gets each piece as soon as it is written."""
     sampler = Sampler(0 if greedy else temperature, top_k, top_p)
     max_tokens = check_count("max_tokens", max_tokens, 0)
-    rng, text = np.random.default_rng(None if seed is None else check_count("seed", seed, 0)), ""
+    rng = np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
+    text = ""
     writer, ids = start(encoder, prompt)
     tokens = itertools.islice(tokens_after(writer, ids, lambda logits: sampler(logits, rng)), max_tokens)
     for piece in _pieces(encoder, [] if writer.source else ids[-1:], tokens):
@@ -128,7 +134,8 @@ def start(encoder: TextEncoder, prompt: str) -> tuple[Writer, list[int]]:
 
 def tokens_after(writer: Writer, ids: list[int], choose: Callable[[np.ndarray], int]) -> Iterator[int]:
     encoder = writer.encoder
-    longest, end = encoder.transformer.config.longest, encoder.end_id
+    longest = encoder.transformer.config.longest
+    end = encoder.end_id
     while len(writer.cache.ids) + len(ids) <= longest:
         ids = [choose(writer.read(ids)[0, : encoder.tokenizer.vocab_size])]  # a model may have spare rows
         if ids == [end]:
@@ -139,7 +146,8 @@ def tokens_after(writer: Writer, ids: list[int], choose: Callable[[np.ndarray], 
 
 def _pieces(encoder: TextEncoder, before: list[int], tokens: Iterator[int]) -> Iterator[str]:
     """How a token is written depends on the one before it, and a character may take several."""
-    ids, decode = [*before], encoder.tokenizer.decode
+    ids = [*before]
+    decode = encoder.tokenizer.decode
     done = len(decode(ids, skip_special_tokens=True))
     for token in itertools.chain(tokens, [None]):
         ids += [] if token is None else [token]

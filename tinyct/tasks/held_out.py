@@ -33,8 +33,11 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
             with no_grad():
                 predictions = objective.predict([sample._replace(key=None) for sample in batch])
             for task, (logits, answers) in predictions.items():
+                if len(answers) == 0:
+                    continue
                 name = task if objective.mode in ("", task) else f"{objective.mode}_{task}"
-                x, head = to_host(widen(logits).data), objective.heads[task]
+                x = to_host(widen(logits).data)
+                head = objective.heads[task]
                 if isinstance(head, LinearHead):
                     x, answers = (a[objective.masker.is_ordinary[answers]] for a in (x, answers))
                 elif isinstance(head, Classifier):

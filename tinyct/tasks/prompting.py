@@ -13,22 +13,24 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from tinyct.data.rows import is_file, load_examples
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.choices import choices_of, has_choices
 from tinyct.io.reader import Source, examples_of
 from tinyct.io.table import open_table
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.tasks.data import is_file, load_examples
 from tinyct.tasks.generation import Writer, has_decoder
 
 LAYOUTS = "labelled text", "labelled pair"
 TEMPLATES = {1: "{1}\nAnswer:", 2: "{1}\n{2}\nAnswer:"}  # by the number of texts
-SLOT, GAP = re.compile(r"\{([12]?)\}"), "\n\n"
+SLOT = re.compile(r"\{([12]?)\}")
+GAP = "\n\n"
 
 
 def log_probabilities(writer: Writer, ids: list[int], answers: list[list[int]]) -> list[np.ndarray]:
     """Of each token of each answer, after `ids`. Those are read once, and the writer stays where it was."""
-    writer, found = writer.branch(), []
+    writer = writer.branch()
+    found = []
     first = writer.read(ids)
     for answer in answers:
         later = [writer.branch().read(answer[:-1], len(answer) - 1)] if answer[1:] else []
@@ -42,10 +44,14 @@ class Prompt:
     """An instruction and solved examples, which a causal model reads once for all the queries."""
 
     def __init__(self, encoder: TextEncoder, instruction: str, solved: list[str]) -> None:
-        self.encoder, self.decodes, self.crowded = encoder, has_decoder(encoder), 0
+        self.encoder = encoder
+        self.decodes = has_decoder(encoder)
+        self.crowded = 0
         self.longest = encoder.max_seq_length if self.decodes else encoder.transformer.config.longest
-        self.instruction, self.solved = [instruction] if instruction else [], solved
-        self.opening, self.primed = functools.cache(self._opening), functools.lru_cache(2)(self._primed)
+        self.instruction = [instruction] if instruction else []
+        self.solved = solved
+        self.opening = functools.cache(self._opening)
+        self.primed = functools.lru_cache(2)(self._primed)
 
     def ids(self, text: str) -> list[int]:
         return self.encoder.tokenizer.bare(text, self.longest + 1)
@@ -61,7 +67,8 @@ class Prompt:
 
     def scores(self, query: str, texts: list[str]) -> list[np.ndarray]:
         """Each answer's log-probabilities. To make room, examples are dropped, and the query is never cut."""
-        tokenizer, end = self.encoder.tokenizer, [self.encoder.end_id]
+        tokenizer = self.encoder.tokenizer
+        end = [self.encoder.end_id]
         answers = [self.ids(" " + text) or end for text in texts]
         room = self.longest - (tokenizer.num_special_tokens if self.decodes else max(map(len, answers)) - 1)
         for dropped in range(len(self.solved) + 1):
@@ -108,7 +115,8 @@ def evaluate_prompting(
         raise TinyctError(
             f"prompting needs rows to score, and for {shots} shots as many examples of their kind"
         )
-    count, labels = 1 if is_choice else len(rows[0]) - 1, sorted({row[-1] for row in rows + solved})
+    count = 1 if is_choice else len(rows[0]) - 1
+    labels = sorted({row[-1] for row in rows + solved})
     template = template or ("{1}" if is_choice else TEMPLATES[count])
     words = {str(label): word for label, word in (words or {}).items()}
     if {int(n or 1) for n in SLOT.findall(template)} != {*range(1, count + 1)}:
@@ -152,7 +160,9 @@ def _load(data: Any, reading: dict[str, Any]) -> tuple[list[tuple[str, ...]], bo
 
 def _draw(rows: list[tuple[str, ...]], count: int, seed: int) -> list[tuple[str, ...]]:
     """At random, but with the labels as even as they can be."""
-    rng, seen, turns = np.random.default_rng(seed), Counter[str](), {}
+    rng = np.random.default_rng(seed)
+    seen = Counter[str]()
+    turns = {}
     for n in rng.permutation(len(rows)):
         seen[rows[n][-1]] += 1
         turns[n] = seen[rows[n][-1]]

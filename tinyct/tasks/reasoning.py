@@ -12,13 +12,12 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
+from tinyct.data.rows import load_documents
 from tinyct.errors import TinyctError
 from tinyct.io.documents import LongExample
 from tinyct.models.classifying import class_logits
-from tinyct.models.judge import Document, pack, recall
-from tinyct.models.spans import best_span
+from tinyct.models.judge import Document, best_span, pack, recall
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.tasks.data import load_documents
 from tinyct.tasks.metrics import softmax
 from tinyct.text.truncation import Truncation
 
@@ -93,13 +92,15 @@ def evaluate_reasoner(
     """Accuracy; or the answers' F1 and exact match. Where facts are marked, the share that was read whole."""
     if not is_reasoner(encoder):
         raise TinyctError("this model answers no questions: train one with the objective cogltx")
-    examples, scores = load_documents(data, **reading), defaultdict(list)
+    examples = load_documents(data, **reading)
+    scores = defaultdict(list)
     answers = "span" in encoder.heads
     if any((example.answer if answers else example.label) is None for example in examples):
         raise TinyctError(f"this model gives {'answers' if answers else 'labels'}, and the data has none")
     for example, found in zip(examples, [*reason(encoder, examples, choose)]):
         if answers:
-            given, right = _words(found.label), _words(example.answer or "")
+            given = _words(found.label)
+            right = _words(example.answer or "")
             shared = (Counter(given) & Counter(right)).total()
             scores["f1"].append(2 * shared / len(given + right) if given or right else 1)
             scores["exact_match"].append(given == right)

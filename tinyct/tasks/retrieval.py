@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tinyct import backend
+from tinyct.data.rows import load_examples
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.models.encoder import Encoder
-from tinyct.tasks.data import load_examples
 from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.vectors import DOCUMENT, QUERY, embed
 

@@ -97,7 +97,8 @@ class Index:
         try:
             version = int(metadata["tinyct_format"])
             Section({"tinyct_format": version}, str(file)).check_format(FORMAT)
-            vectors, texts = arrays["vectors"], PackedTexts(arrays["texts"], arrays["offsets"])
+            vectors = arrays["vectors"]
+            texts = PackedTexts(arrays["texts"], arrays["offsets"])
         except TinyctError:
             raise
         except (KeyError, ValueError) as error:
@@ -113,7 +114,8 @@ class Index:
                 f"{path} was made with another model: use its own, {own}, or index the texts again"
             )
         index._check_encoder()
-        index._texts, index._parts = texts, [vectors]
+        index._texts = texts
+        index._parts = [vectors]
         return index
 
     def _inputs(self, given: Any) -> Any:
@@ -143,7 +145,8 @@ class Index:
         """Training works in place, and would leave new queries facing old vectors."""
         now = _identity(self.encoder, SAMPLES)
         if not len(self):
-            self._made_by, self._parts = now, []
+            self._made_by = now
+            self._parts = []
         elif now != self._made_by:
             raise TinyctError("the encoder has changed since it made this index's vectors: make a new Index")
 

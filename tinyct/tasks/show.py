@@ -18,15 +18,18 @@ from tinyct.io.layouts import LAYOUTS
 from tinyct.io.pictures import pictures_of
 from tinyct.models.encoder import Encoder
 from tinyct.models.gpt_task import DELIMITER, END, START
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.layers import normal
-from tinyct.objectives.base import Context, Item
+from tinyct.objectives.base import Item
+from tinyct.objectives.classify import Labelled
 from tinyct.objectives.cogltx import Lesson
 from tinyct.objectives.ernie2 import ORDERS
-from tinyct.objectives.framework import Framework, ImageItem
+from tinyct.objectives.gpt import Formatted
+from tinyct.objectives.images import ImageItem
 from tinyct.objectives.pretraining import Sample, pack
 from tinyct.objectives.word_vectors import WordVectors
-from tinyct.tasks.material import load_material
-from tinyct.tasks.start import check_kind, choose_length, configure
+from tinyct.tasks.options import configure
+from tinyct.tasks.setting_up import check_kind, load_dataset, open_context
 from tinyct.text.connectives import RELATIONS
 from tinyct.training.ranks import Ranks
 
@@ -53,32 +56,35 @@ def show(
     objective: Any = configure(name, {"subsample": 0, **set} if name in ("skipgram", "cbow") else set)[0]
     if not all(map(str.strip, texts)):
         raise TinyctError("there is nothing to show of an empty text")
-    material = load_material(objective, data_around(objective, texts), {})
+    dataset = load_dataset(objective, data_around(objective, texts), {})
     if model:
         encoder = Encoder.load(model)
     else:  # a word must be met several times to get a token of its own
-        encoder = objective.new_model([*material.texts()] * 5, "tiny", 8000, 512, 0)
+        encoder = objective.new_model(list(dataset.inputs()) * 5, "tiny", 8000, 512, 0)
     check_kind(objective, encoder)
+    length = (
+        min(encoder.max_seq_length, 128) if isinstance(encoder, TextEncoder) else encoder.config.image_size
+    )
     lines = [("idea", type(objective).__doc__.split("; ")[0])]  # type: ignore[union-attr]
-    with material.read_by(encoder, choose_length(encoder, None, 128), None, Ranks()) as given, no_grad():
+    with open_context(objective, dataset, encoder, length, normal(1), None, Ranks()) as context, no_grad():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TinyctWarning)  # of what so little data lacks
-            objective.setup(Context(encoder, given[0], normal(1), *given[1:]))
+            objective.setup(context)
         objective.at_step(0, 1)
         for n, mode in enumerate(getattr(objective, "modes", [""])):
             objective.mode = mode
             key = fold(fold(check_count("seed", seed, 0) % 2**32, n), np.arange(1))
-            (item,) = objective.prepare([given[1][0]], key)
-            lines += [("task", mode)] * bool(mode)
-            lines += DESCRIBE.get(type(item), of_words if objective.has_own_update else of_format)(
-                objective, item
-            )
+            (item,) = objective.prepare([context.examples[0]], key)
+            if mode:
+                lines.append(("task", mode))
+            lines += DESCRIBE.get(type(item), of_words)(objective, item)
     return lines
 
 
 def data_around(objective: Any, texts: Sequence[str]) -> list[Any]:
     """The texts as the first example, in a layout that the objective takes; and whatever else it needs."""
-    layouts, n = objective.accepts(), len(texts)
+    layouts = objective.accepts()
+    n = len(texts)
     if "image" in layouts[0]:
         if not os.path.exists(texts[0]):
             warn(f"{texts[0][:40]!r} is no picture's path, so a grey square stands in")
@@ -101,12 +107,20 @@ def spell(objective: Any, ids: Any) -> str:
     return " ".join(objective.encoder.tokenizer.tokens(map(int, ids)))
 
 
+def of_labelled(objective: Any, item: Labelled) -> Lines:
+    for n in range(1, len(item.keys) + 1):
+        for ids, _ in item.chunks:
+            yield f"input {n}", spell(objective, ids)
+    if len(item.keys) > 1:
+        yield "dropout", "a different mask for each input"
+    yield "predict", "its label"
+
+
 def of_views(objective: Any, item: Item) -> Lines:
     for n, view in enumerate(item.views, 1):
-        for ids in [ids for ids, _ in view.chunks] or [view.ids]:
-            yield f"input {n}", spell(objective, ids)
+        yield f"input {n}", spell(objective, view.ids)
     if isinstance(objective, objectives.ConSERT):
-        batch: Any = objective.augment([*item.views])
+        batch: Any = objective.augment([item])
         for n, rows in enumerate(np.split(np.arange(len(batch.ids)), batch.offsets[1:-1]), 1):
             yield f"positions {n}", " ".join(map(str, batch.positions[rows]))
             yield f"zeroed {n}", f"{1 - batch.embedding_mask[rows].mean():.0%} of the embeddings' values"
@@ -117,22 +131,25 @@ def of_views(objective: Any, item: Item) -> Lines:
     elif item.label is not None:
         yield "predict", "the score of the pair" if "scored pair" in objective.layouts else "its label"
     else:
-        rivals = ["input 3"] * (
-            len({view.source for view in item.views}) == 3 or not objective.in_batch_negatives
-        )
-        rivals += ["the batch's other texts"] * objective.in_batch_negatives
+        rivals = []
+        if len({view.source for view in item.views}) == 3 or not objective.in_batch_negatives:
+            rivals.append("input 3")
+        if objective.in_batch_negatives:
+            rivals.append("the batch's other texts")
         yield "predict", f"input 2 is nearer to input 1 than {' and '.join(rivals)}"
 
 
 def of_sample(objective: Any, sample: Sample) -> Lines:
-    ids, targets = sample.ids, sample.targets
+    ids = sample.ids
+    targets = sample.targets
     classes = CLASSES | {task: [*x, "unrelated"] for task, x in getattr(objective, "labels", {}).items() if x}
     if isinstance(objective, objectives.XLNet):
-        ids, order = np.split(sample.more.positions, [len(ids) - len(targets["permuted"][1])])
-        ids, targets = sample.ids[ids], {"in this order": (order, targets["permuted"][1])}
+        ids, order = np.split(sample.extra.positions, [len(ids) - len(targets["permuted"][1])])
+        ids = sample.ids[ids]
+        targets = {"in this order": (order, targets["permuted"][1])}
     yield "input", spell(objective, ids)
     if "decoded" in targets:
-        yield "decoder's input", spell(objective, sample.more)
+        yield "decoder's input", spell(objective, sample.extra)
     for task, (rows, answers) in targets.items():
         if task == "entity":
             yield (
@@ -143,7 +160,7 @@ def of_sample(objective: Any, sample: Sample) -> Lines:
             yield "predict", spell(objective, answers)
         else:
             words = [classes[task][n] if task in classes else spell(objective, [n]) for n in answers]
-            places = [f"{row}: " * (task not in classes or len(rows) > 1) for row in rows]
+            places = [f"{row}: " if task not in classes or len(rows) > 1 else "" for row in rows]
             yield f"predict {task}", ", ".join(map(str.__add__, places, words)) or "nothing, in this draw"
     if isinstance(objective, objectives.ELECTRA):
         _, packed, replaced = objective.corrupt([sample])
@@ -157,9 +174,9 @@ def of_sample(objective: Any, sample: Sample) -> Lines:
         yield "predict backward", spell(objective, words[-2::-1])
 
 
-def of_format(objective: Any, item: Any) -> Lines:
-    """GPT's marks are not in the vocabulary, and have negative ids."""
-    for n, (ids, _) in enumerate(item[0], 1):
+def of_format(objective: Any, item: Formatted) -> Lines:
+    """GPT's special tokens are not in the vocabulary, and have negative ids."""
+    for n, (ids, _) in enumerate(item.sequences, 1):
         yield (
             f"input {n}",
             " ".join(MARKS[token] if token < 0 else spell(objective, [token]) for token in ids),
@@ -175,7 +192,8 @@ def of_words(objective: WordVectors, items: Any) -> Lines:
         if more:
             yield "fit", f"{spell(objective, [first, second])}: log count {more[0]:.2f}, weight {more[1]:.2f}"
         else:
-            given, (true, *noise) = spell(objective, first[first >= 0]), second
+            given = spell(objective, first[first >= 0])
+            true, *noise = second
             yield "predict", f"{given} -> {spell(objective, [true])}, against {spell(objective, noise)}"
     if len(items[0]) > PAIRS:
         yield "and", f"{len(items[0]) - PAIRS:,} more"
@@ -190,18 +208,23 @@ def of_lesson(objective: Any, lesson: Lesson) -> Lines:
 
 
 def of_image(objective: Any, item: ImageItem) -> Lines:
-    shape, stages = objective.encoder.config, [getattr(x, "func", x).__name__ for x in objective.stages]
-    patches = f", in patches of {shape.patch}" * bool(shape.patch)
-    yield (
-        "input",
-        f"views of {shape.image_size} x {shape.image_size}{patches}, by {', '.join(stages) or 'no change'}",
-    )
-    yield "encoder", f"{shape.network}, depth {shape.depth}, width {shape.width}"
-    if type(objective).embed is Framework.embed:  # the others have an extraction of their own
-        places = [x.shape[1] for x in objective.embed([item, item])]
+    c = objective.encoder.config
+    stages = ", ".join(getattr(stage, "func", stage).__name__ for stage in objective.stages)
+    patches = f", in patches of {c.patch}" if c.patch else ""
+    yield "input", f"views of {c.image_size} x {c.image_size}{patches}, by {stages or 'no change'}"
+    yield "encoder", f"{c.network}, depth {c.depth}, width {c.width}"
+    if not isinstance(objective, objectives.MoCo | objectives.BYOL | objectives.SimCLR2):
+        places = [x.shape[1] if x.data.ndim == 3 else 1 for x in objective.embed([item, item])]
         for anchors, targets in dict.fromkeys(zip(places[::2], places[1::2])):
             yield "predict", f"from {anchors} of its vectors, {targets} of its others, against the batch's"
 
 
 MARKS = {START: "<start>", DELIMITER: "<$>", END: "<end>"}
-DESCRIBE: dict[type, Any] = {Item: of_views, Sample: of_sample, Lesson: of_lesson, ImageItem: of_image}
+DESCRIBE: dict[type, Any] = {
+    Item: of_views,
+    Labelled: of_labelled,
+    Sample: of_sample,
+    Formatted: of_format,
+    Lesson: of_lesson,
+    ImageItem: of_image,
+}

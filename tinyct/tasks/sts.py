@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor
+from tinyct.data.rows import load_scored_pairs
 from tinyct.losses import alignment, uniformity
 from tinyct.models.encoder import Encoder
-from tinyct.tasks.data import load_scored_pairs
 from tinyct.tasks.metrics import spearman
 from tinyct.tasks.vectors import embed
 

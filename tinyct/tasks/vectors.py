@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from tinyct.data.images import load_pictures
 from tinyct.errors import TinyctError
-from tinyct.io.pictures import Picture
+from tinyct.io.pictures import Picture, holds_pictures
+from tinyct.io.reader import Source, read_texts
 from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.tasks.data import check_reads
 
 QUERY, DOCUMENT = ("query",), ("document", "passage", "corpus")  # the names that models give their prompts
 
@@ -37,10 +39,24 @@ def embed(
     vectors = np.empty((len(texts), encoder.get_sentence_embedding_dimension()), np.float32)
     waiting = np.array([*first.values()], np.int64)
     for chunk in track(encoder.stream([*first], unit=unit, prompt=prompt), progress, len(first)):
-        vectors[waiting[: len(chunk)]], waiting = chunk, waiting[len(chunk) :]
+        vectors[waiting[: len(chunk)]] = chunk
+        waiting = waiting[len(chunk) :]
     repeats = np.flatnonzero(origin != np.arange(len(texts)))
     vectors[repeats] = vectors[origin[repeats]]
     return vectors
+
+
+def load_inputs(encoder: Encoder, path: str, **reading: Any) -> Iterable[str]:
+    """What a model reads, one for each row of a file: texts or pictures."""
+    check_reads(encoder, holds_pictures(path), path)
+    return load_pictures(path, **reading) if encoder.kind == IMAGES else read_texts(Source(path, **reading))
+
+
+def check_reads(encoder: Encoder, pictures: bool, name: str) -> None:
+    if pictures and encoder.kind != IMAGES:
+        raise TinyctError(f"this model reads text, and {name} is images or a folder")
+    if not pictures and encoder.kind == IMAGES:
+        raise TinyctError(f"this model reads images, and {name} is no picture, folder, .npz or .npy")
 
 
 def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyct.data.rows import is_file, load_examples
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.analogies import read_word_tests
 from tinyct.io.source import Source
@@ -14,7 +15,6 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.families import WORDS
 from tinyct.models.sentence_folder import word_table
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.tasks.data import is_file, load_examples
 from tinyct.tasks.metrics import spearman
 from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.vectors import unit_rows
@@ -89,7 +89,8 @@ def evaluate_words(model: Model, data: Any, **reading: Any) -> dict[str, float]:
         raise TinyctError(
             f"the vocabulary has all the words of {known.sum()} of the {len(rows):,} rows: too few"
         )
-    ids, coverage = ids[known], 100 * float(known.mean())
+    ids = ids[known]
+    coverage = 100 * float(known.mean())
     if width == 4:
         guesses = [hits[0][0] if hits else -1 for hits in vocabulary.nearest(ids[:, :3], [-1, 1, 1], 1)]
         return {"accuracy": 100 * float(np.mean(guesses == ids[:, 3])), "coverage": coverage}

@@ -17,7 +17,7 @@ Random = np.random.Generator
 class Masker:
     def __init__(self, tokenizer: Tokenizer, rate: float) -> None:
         if not 0 < rate < 1:
-            raise TinyctError(f"rate is above 0 and below 1, not {rate}")
+            raise TinyctError(f"mask_rate is above 0 and below 1, not {rate}")
         self.is_ordinary = ~np.isin(np.arange(tokenizer.vocab_size), list(tokenizer.special_ids))
         self.rate, self.ordinary = rate, np.flatnonzero(self.is_ordinary)
         blanks = tokenizer.mask_id, tokenizer.id_of("<extra_id_0>"), tokenizer.unk_id, 0

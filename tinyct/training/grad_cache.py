@@ -12,43 +12,64 @@ from typing import Any
 from tinyct import backend
 from tinyct.autograd import Tensor, no_grad
 from tinyct.autograd.basic import concatenate
+from tinyct.backend import Array
 from tinyct.errors import TinyctError
 from tinyct.objectives.base import Objective
 from tinyct.training.ranks import Ranks
 
 
 class GradCache:
+    """Making one runs a batch as far as its `loss`."""
+
     def __init__(self, objective: Objective, batch: list[Any], chunk_size: int, ranks: Ranks) -> None:
-        self.objective, self.ranks, mine = objective, ranks, list(ranks.share(batch))
+        self.objective = objective
+        self.ranks = ranks
+        mine = list(ranks.share(batch))
         self.chunks = [mine[start : start + chunk_size] for start in range(0, len(mine), chunk_size)]
+
+        # 1. Embed each chunk. Only the last one's graph is kept, so a batch of one chunk is embedded once.
         self.last: tuple[Tensor, ...] = ()
-        parts = []
-        for chunk in self.chunks:  # the last one's graph is kept, so a batch of one chunk is embedded once
+        values = []
+        for chunk in self.chunks:
             with contextlib.nullcontext() if chunk is self.chunks[-1] else no_grad():
                 self.last = objective.embed(chunk)
-            parts.append([x.data for x in self.last])
+            values.append([x.data for x in self.last])
 
-        everyone = ranks.gather([[*map(backend.to_host, part)] for part in parts] if ranks.world else parts)
-        self.parts = [[self._leaf(x) for x in part] for of_rank in everyone for part in of_rank]
-        self.first = sum(map(len, everyone[: ranks.rank]))  # where this rank's chunks are among them
-        self.embeddings = tuple(concatenate(*each) if each[1:] else each[0] for each in zip(*self.parts))
+        # 2. The loss, from new tensors with the same values, at which its backward pass will stop.
+        by_rank = self._gather(values)
+        leaves = [[[_leaf(x) for x in of_chunk] for of_chunk in of_rank] for of_rank in by_rank]
+        self.leaves = leaves[ranks.rank]  # for each of this rank's chunks
+        every_chunk = [of_chunk for of_rank in leaves for of_chunk in of_rank]
+        self.embeddings = tuple(concatenate(*xs) if len(xs) > 1 else xs[0] for xs in zip(*every_chunk))
         self.loss = objective.loss(self.embeddings, batch)
         if not isinstance(self.loss, Tensor) or self.loss.data.size != 1:
             raise TinyctError(f"{type(objective).__name__}.loss must return a Tensor of one number")
 
-    def _leaf(self, x: backend.Array) -> Tensor:
-        x = backend.to_device(x, self.objective.encoder.device) if self.ranks.world else x
-        return Tensor(x, requires_grad="float" in x.dtype.name)
-
     def backward(self, parameters: list[Tensor]) -> None:
-        # Times 1; or times NaN for a loss that is not finite, and then the optimiser changes nothing.
+        # It starts from 1; or from NaN if the loss is not finite, and then no weight changes.
         self.loss.backward(self.loss.data * 0 + 1)
-        if self.ranks.rank:  # every rank has the whole gradient of the weights in the loss: count it once
+        if self.ranks.rank > 0:  # every rank has the whole gradient of the weights in the loss: count it once
             for p in parameters:
                 p.grad = None
-        for chunk, leaves in reversed(list(zip(self.chunks, self.parts[self.first :]))):
+
+        # 3. Embed each chunk again. The gradient of sum(x * g) is g, so that sends a leaf's g on.
+        for chunk, leaves in zip(reversed(self.chunks), reversed(self.leaves)):
             outputs = self.last if chunk is self.chunks[-1] else self.objective.embed(chunk)
-            wanted = [(x * leaf.grad).sum() for x, leaf in zip(outputs, leaves) if leaf.grad is not None]
-            if wanted and (total := sum(wanted[1:], wanted[0])).requires_grad:
-                total.backward()
+            terms = [(x * leaf.grad).sum() for x, leaf in zip(outputs, leaves) if leaf.grad is not None]
+            if any(term.requires_grad for term in terms):  # none does if the encoder is frozen
+                sum(terms[1:], terms[0]).backward()
         self.ranks.add_gradients(parameters)
+
+    def _gather(self, values: list[list[Array]]) -> list[list[list[Array]]]:
+        """Every rank's arrays, for each of its chunks. They travel through the host."""
+        if self.ranks.size == 1:
+            return [values]
+        device = self.objective.encoder.device
+        by_rank = self.ranks.gather([[backend.to_host(x) for x in of_chunk] for of_chunk in values])
+        return [
+            [[backend.to_device(x, device) for x in of_chunk] for of_chunk in of_rank] for of_rank in by_rank
+        ]
+
+
+def _leaf(x: Array) -> Tensor:
+    return Tensor(x, requires_grad="float" in x.dtype.name)

@@ -21,7 +21,9 @@ from tinyct.errors import TinyctError, TinyctWarning, require
 class Ranks:
     def __init__(self, world: Any = None) -> None:
         """`world` is an MPI communicator."""
-        self.world, self.rank, self.size = world, world.rank if world else 0, world.size if world else 1
+        self.world = world
+        self.rank = 0 if world is None else world.rank
+        self.size = 1 if world is None else world.size
         self.stopped_together = False
 
     def share(self, items: Sequence[Any]) -> Sequence[Any]:
@@ -31,6 +33,10 @@ class Ranks:
     def gather(self, value: Any) -> list[Any]:
         """Each rank's value, on every rank. No one returns before all have called."""
         return self.world.allgather(value) if self.world else [value]
+
+    def wait(self) -> None:
+        """Until all have got this far."""
+        self.gather(None)
 
     def copy_first(self, tensors: Iterable[Tensor]) -> None:
         for tensor in tensors if self.world else ():

@@ -52,7 +52,9 @@ class Run:
 
     def start(self, saved: Path | None) -> None:
         """All that can still refuse the run, before a weight changes."""
-        trainer, ranks, steps = self.trainer, self.trainer.ranks, self.trainer.plan.steps
+        trainer = self.trainer
+        ranks = self.trainer.ranks
+        steps = self.trainer.config.steps
         if saved:
             self.history = state.read_state(saved, trainer, self.identity)
         mine = {
@@ -75,7 +77,8 @@ class Run:
                 file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
 
     def to_the_end(self, progress: bool) -> list[Record]:
-        trainer, steps = self.trainer, self.trainer.plan.steps
+        trainer = self.trainer
+        steps = self.trainer.config.steps
         quiet = not progress or trainer.ranks.rank > 0
         with (
             _held_signals() as signals,
@@ -89,9 +92,10 @@ class Run:
 
     def advance(self, bar: tqdm, signals: list[int]) -> bool:
         """One step. False if a signal has stopped the run, once all is saved."""
-        trainer, stop = self.trainer, None
+        trainer = self.trainer
+        stop = None
         record = trainer.step()
-        due = trainer.done % self.save_every == 0 or trainer.done == trainer.plan.steps
+        due = trainer.done % self.save_every == 0 or trainer.done == trainer.config.steps
         if due:
             trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
             record |= self.evaluate() if self.evaluate else {}
@@ -131,7 +135,7 @@ class Run:
             with write_folder(self.out) as staging:
                 self.trainer.objective.encoder.write(staging)
                 state.write_state(staging, self.trainer, self.identity, self.history)
-        self.trainer.ranks.gather(None)  # no rank may exit, and so end the job, during a save
+        self.trainer.ranks.wait()  # no rank may exit, and so end the job, during a save
 
 
 @contextlib.contextmanager

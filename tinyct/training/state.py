@@ -13,6 +13,7 @@ from tinyct.io.jsontext import parse_json
 from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
 from tinyct.nn.module import check_state
+from tinyct.objectives import settings
 from tinyct.training.trainer import Trainer
 
 FILE = "training_state.safetensors"
@@ -23,7 +24,7 @@ def write_state(directory: Path, trainer: Trainer, identity: dict[str, Any], his
     """`identity` is all that makes this run this run: objective, settings, data."""
     arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
     arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for the header
-    facts = {"tinyct_format": FORMAT, "step": trainer.done, "steps": trainer.plan.steps}
+    facts = {"tinyct_format": FORMAT, "step": trainer.done, "steps": trainer.config.steps}
     facts_json = json.dumps({**facts, "identity": identity, "machine": _machine(trainer)})
     write_safetensors(directory / FILE, arrays, {"tinyct": facts_json})
 
@@ -41,20 +42,22 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[A
     saved_machine = facts.get("machine", dict)
     if upgrade.is_old(facts.values):
         arrays = upgrade.state_arrays(arrays, saved_identity, live)
-        saved_identity = upgrade.run_identity(saved_identity, identity)
+        temperature = settings.defaults(type(trainer.objective)).get("temperature")
+        saved_identity = upgrade.run_identity(saved_identity, identity, temperature)
         saved_machine = upgrade.run_machine(saved_machine)
 
     if change := _changes(saved_identity, identity):
         raise facts.error(
             f"cannot resume, since {change}; repeat the first run's settings, or use --overwrite"
         )
-    step, steps = facts.get("step", int), facts.get("steps", int)
-    if not 0 <= step <= trainer.plan.steps:
-        raise facts.error(f"cannot resume to step {trainer.plan.steps}: the run is at step {step} already")
+    step = facts.get("step", int)
+    steps = facts.get("steps", int)
+    if not 0 <= step <= trainer.config.steps:
+        raise facts.error(f"cannot resume to step {trainer.config.steps}: the run is at step {step} already")
     check_state({name: array.shape for name, array in live.items()}, arrays, f"{path}: ")
 
-    if steps != trainer.plan.steps:
-        warn(f"the run was planned for {steps} steps; its learning rate now follows {trainer.plan.steps}")
+    if steps != trainer.config.steps:
+        warn(f"the run was planned for {steps} steps; its learning rate now follows {trainer.config.steps}")
     if change := _changes(saved_machine, _machine(trainer)):
         warn(f"{change}, so the resumed run may round differently from an unbroken one")
     for name, array in live.items():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyct import backend
-from tinyct.autograd import no_grad
+from tinyct.autograd import Tensor, no_grad
 from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError
 from tinyct.losses import alignment, uniformity
@@ -29,59 +29,47 @@ class TrainConfig:
     warmup: float = 0.0  # the share of the steps over which the learning rate rises
     weight_decay: float = 0.0  # not on biases and norms
     max_grad_norm: float = 1.0  # 0 for no clipping
-    decay: bool = True  # of the learning rate, in a line to nothing
+    decay: bool = True  # of the learning rate, linearly to zero
     optimizer: str = "adamw"
 
 
 class Trainer:
     """Which examples a step takes, and all its randomness, follow from the seed and the step's number.
 
-    So the weights, the optimiser's averages and that number are all there is to resume from.
+    So the weights, the optimiser's moments and that number are all there is to resume from.
     """
 
     def __init__(
         self,
         objective: Objective,
         examples: Sequence[Any],
-        plan: TrainConfig,
+        config: TrainConfig,
         chunk_size: int | None = None,
         ranks: Ranks | None = None,
     ) -> None:
-        self.objective, self.examples, self.plan, self.ranks = objective, examples, plan, ranks or Ranks()
-        is_split = self.ranks.size > 1 or (chunk_size or plan.batch_size) < plan.batch_size
-        if is_split and not objective.splits:
-            name = type(objective).__name__
-            raise TinyctError(f"{name} cannot split a batch into chunks or over processes")
-        usual = objective.get_defaults().chunk_size or CHUNK_SIZE[objective.encoder.device]
-        self.chunk_size = min(chunk_size or usual, plan.batch_size) if objective.splits else plan.batch_size
+        self.objective = objective
+        self.examples = examples
+        self.config = config
+        self.ranks = ranks or Ranks()
+        self.chunk_size = _chunk_size(objective, config.batch_size, chunk_size, self.ranks)
         self.ranks.copy_first(objective.named_tensors().values())
-        parameters = objective.parameters()
-        self.optimizer: Optimizer | None = None
-        if not objective.has_own_update:
-            self.optimizer = OPTIMIZERS[plan.optimizer][0](
-                parameters,
-                plan.lr,
-                weight_decay=plan.weight_decay,
-                no_decay=[p for p in parameters if p.data.ndim < 2],
-                max_grad_norm=plan.max_grad_norm,
-            )
-        self.done, self.watch_geometry = 0, False  # steps; and whether to report on the embeddings too
-        self._epoch, self._order = -1, np.arange(0)
-        self._spare: list[np.ndarray] = []
+        self.optimizer = None if objective.has_own_update else _new_optimizer(objective.parameters(), config)
+        self.done = 0  # steps
+        self.watch_geometry = False  # whether to report on the embeddings too
+        self._epoch = -1
+        self._order = np.arange(0)  # of the examples, in that epoch
+        self._spare: list[np.ndarray] = []  # memory for the kernels to use again
 
     def step(self) -> dict[str, float]:
-        plan, warmup = self.plan, round(self.plan.warmup * self.plan.steps)
-        lr = plan.lr * (
-            linear_schedule(self.done, plan.steps, warmup) if plan.decay or self.done < warmup else 1
-        )
+        lr = self.learning_rate()
         if self.done % self.steps_per_epoch == 0:
-            coming = self.order()[: (plan.steps - self.done) * plan.batch_size]
+            coming = self.order()[: (self.config.steps - self.done) * self.config.batch_size]
             self.objective.before_epoch(self.examples[n] for n in coming)
         with np.errstate(all="ignore"), backend.reusing(self._spare):  # an overflow is reported below
-            if self.optimizer:
-                record = self.update(self.optimizer, lr)
-            else:
+            if self.optimizer is None:
                 record = {"loss": self.objective.descend(self.prepare(), lr)}
+            else:
+                record = self.update(self.optimizer, lr)
         self._check(record)
         self.done += 1
         self.objective.after_step(self.done)
@@ -90,50 +78,49 @@ class Trainer:
     def update(self, optimizer: Optimizer, lr: float) -> dict[str, float]:
         optimizer.lr = lr
         optimizer.zero_grad()
-        batch = self.forward()
+        batch = self.forward()  # prepare, embed, loss
         batch.backward(optimizer.params)
         norm = optimizer.step()
         optimizer.zero_grad()
         record = {"loss": batch.loss.item(), "grad_norm": float(norm)}  # the only wait for a GPU
-        if self.watch_geometry and len(batch.embeddings) > 1 and len(batch.embeddings[0]) > 1:
-            first, second = (x.detach() for x in batch.embeddings[:2])
-            first, second = (x.mean(1) if x.data.ndim == 3 else x for x in (first, second))  # over places
-            record |= {
-                "batch_alignment": alignment(first, second).item(),
-                "batch_uniformity": uniformity(first).item(),
-            }
-        return record
+        return record | _geometry(batch.embeddings) if self.watch_geometry else record
 
     def prepare(self) -> list[Any]:
-        """The next step's batch."""
-        examples = [self.examples[n] for n in self.indices()]
-        keys = fold(fold(self.plan.seed, self.done), np.arange(len(examples)))
-        self.objective.at_step(self.done, self.plan.steps)
+        """The next step's batch. An epoch's last is what is left."""
+        size = self.config.batch_size
+        start = self.done % self.steps_per_epoch * size
+        examples = [self.examples[n] for n in self.order()[start : start + size]]
+        keys = fold(fold(self.config.seed, self.done), np.arange(len(examples)))
+        self.objective.at_step(self.done, self.config.steps)
         return self.objective.prepare(examples, keys)
 
     def forward(self) -> GradCache:
         """That batch, as far as its loss."""
         return GradCache(self.objective, self.prepare(), self.chunk_size, self.ranks)
 
+    def learning_rate(self) -> float:
+        c = self.config
+        warmup_steps = round(c.warmup * c.steps)
+        if not c.decay and self.done >= warmup_steps:
+            return c.lr
+        return c.lr * linear_schedule(self.done, c.steps, warmup_steps)
+
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(len(self.examples) / self.plan.batch_size)
+        return math.ceil(len(self.examples) / self.config.batch_size)
 
     def order(self) -> np.ndarray:
         """Each epoch is a new shuffle."""
-        if (epoch := self.done // self.steps_per_epoch) != self._epoch:
+        epoch = self.done // self.steps_per_epoch
+        if epoch != self._epoch:
             self._epoch = epoch
-            self._order = np.random.default_rng([self.plan.seed, epoch]).permutation(len(self.examples))
+            self._order = np.random.default_rng([self.config.seed, epoch]).permutation(len(self.examples))
         return self._order
-
-    def indices(self) -> np.ndarray:
-        """An epoch's last batch is what is left."""
-        start = self.done % self.steps_per_epoch * self.plan.batch_size
-        return self.order()[start : start + self.plan.batch_size]
 
     def check_next_loss(self) -> None:
         """Raise if the next step's loss would fail or not be finite. Changes nothing."""
-        counts = vars(self.objective.tokenize) if self.objective.tokenize else {}  # of texts that were cut
+        tokenize = self.objective.tokenize
+        counts = {} if tokenize is None else vars(tokenize)  # of the texts that were cut
         before = dict(counts)
         with no_grad(), np.errstate(all="ignore"):
             self._check({"loss": self.forward().loss.item()})
@@ -146,3 +133,33 @@ class Trainer:
                     f"the {name} is not finite ({value}) at step {self.done + 1}, so training stopped and "
                     "the last checkpoint, if any, stands: try a lower learning rate"
                 )
+
+
+def _chunk_size(objective: Objective, batch_size: int, given: int | None, ranks: Ranks) -> int:
+    if objective.splits:
+        usual = objective.get_defaults().chunk_size or CHUNK_SIZE[objective.encoder.device]
+        return min(given or usual, batch_size)
+    if ranks.size > 1 or (given is not None and given < batch_size):
+        raise TinyctError(f"{type(objective).__name__} cannot split a batch into chunks or over processes")
+    return batch_size
+
+
+def _new_optimizer(parameters: list[Tensor], config: TrainConfig) -> Optimizer:
+    make, _, _ = OPTIMIZERS[config.optimizer]
+    vectors = [p for p in parameters if p.data.ndim < 2]  # biases and norms
+    return make(
+        parameters,
+        config.lr,
+        weight_decay=config.weight_decay,
+        no_decay=vectors,
+        max_grad_norm=config.max_grad_norm,
+    )
+
+
+def _geometry(embeddings: tuple[Tensor, ...]) -> dict[str, float]:
+    """How near the first two views are to each other, and how spread out the first are."""
+    if len(embeddings) < 2 or len(embeddings[0]) < 2:
+        return {}
+    views = [x.detach() for x in embeddings[:2]]
+    first, second = (x.mean(1) if x.data.ndim == 3 else x for x in views)  # over spatial positions
+    return {"batch_alignment": alignment(first, second).item(), "batch_uniformity": uniformity(first).item()}

@@ -1,0 +1,97 @@
+"""A paper's class has only its own settings, and naming another builds the general class on top of it."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+
+import tinyct
+from helpers import CORPUS, PIXELS, TEXTS, data_for
+from tinyct import Objective, TinyctError, objectives
+from tinyct.cli import main
+from tinyct.objectives import OBJECTIVES, SimCSE, settings
+from tinyct.objectives.ablations import Framework, TwoViews
+
+SWAPPABLE = "simcse simcse-supervised consert instance clustering simclr cpc amdim yadim".split()  # noqa: SIM905
+
+
+def losses_of(objective, data, **more):
+    history = tinyct.train(objective, data, steps=2, batch_size=4, **more)
+    return [[record["loss"], record["grad_norm"]] for record in history]
+
+
+@pytest.mark.parametrize("name", SWAPPABLE)
+def test_the_general_class_with_a_papers_parts_is_that_paper(name):
+    kind = OBJECTIVES[name]
+    general = kind(loss_=settings.defaults(kind)["loss_"].upper())  # the same loss, spelled another way
+    assert isinstance(general, TwoViews | Framework) and isinstance(general, kind) and type(kind()) is kind
+    narrow = {"width": 4} if "image" in kind.layouts else {}
+    found, expected = (losses_of(each, data_for(name), **narrow) for each in (general, kind))
+    np.testing.assert_allclose(found, expected, rtol=1e-4 if name == "simclr" else 0)  # its loss runs twice
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_above_a_paper_stand_at_most_one_shared_base_and_papers(name):
+    above = [base for base in OBJECTIVES[name].__mro__[1:] if issubclass(base, Objective)]
+    assert len(set(above) - {Objective, *OBJECTIVES.values()}) <= 1
+    assert "loss_" not in [field.name for field in dataclasses.fields(OBJECTIVES[name])]
+
+
+def test_none_and_the_papers_own_values_swap_nothing():
+    made = SimCSE(loss_="info_nce", temperature=None, margin=None)
+    assert type(made) is SimCSE and made.temperature == 0.05
+    assert losses_of("simcse", TEXTS, temperature="none") == losses_of("simcse", TEXTS)
+
+
+def test_another_loss_has_its_own_default_temperature():
+    swapped = losses_of("simcse", TEXTS, loss="nt_xent")
+    assert swapped == losses_of(SimCSE("nt_xent", 0.1), TEXTS) != losses_of(SimCSE("nt_xent", 0.05), TEXTS)
+
+
+def test_an_instance_takes_further_settings_in_place():
+    objective = SimCSE(head=True)
+    found = losses_of(objective, TEXTS, loss="triplet", margin=0.2)
+    assert found == losses_of("simcse", TEXTS, head=True, loss="triplet", margin=0.2)
+    assert objective.projection is not None and objective.margin == 0.2
+
+
+def test_a_subclass_reaches_the_swapped_loss_and_may_have_settings_of_the_same_names():
+    @dataclasses.dataclass(eq=False)
+    class Scaled(SimCSE):
+        noise: int = 2  # nce has one too
+
+        def loss(self, embeddings, batch):
+            return super().loss(embeddings, batch) * self.noise
+
+    assert losses_of(Scaled, TEXTS, noise=3)[0][0] == pytest.approx(3 * losses_of("simcse", TEXTS)[0][0])
+    plain = losses_of("simcse", TEXTS, loss="nce", noise=2)[0][0]
+    assert losses_of(Scaled, TEXTS, loss="nce")[0][0] == pytest.approx(2 * plain)
+
+
+def test_an_objective_with_a_constructor_of_its_own_is_left_alone():
+    class Mine(SimCSE):
+        def __init__(self, factor):
+            super().__init__(temperature=0.05 * factor)
+
+    assert losses_of(Mine(2), TEXTS, head=True) == losses_of("simcse", TEXTS, temperature=0.1, head=True)
+
+
+def test_the_earlier_names_of_settings_still_work():
+    assert objectives.BERT(rate=0.3).mask_rate == 0.3 and objectives.MoCo(side=8).image_size == 8
+    assert losses_of("bert", CORPUS, rate=0.3) == losses_of("bert", CORPUS, mask_rate=0.3)
+    assert tinyct.train("simclr", PIXELS, side=8, steps=0).model.config.image_size == 8
+    with pytest.raises(TinyctError, match="no setting 'mask_rate'"):
+        tinyct.train("instance", TEXTS, mask_rate=0.3)
+
+
+def test_albert_can_be_told_to_share_none():
+    model = tinyct.train("albert", CORPUS, steps=0, share="none").model.transformer
+    assert len({id(block.mlp) for block in model.layers()}) == model.config.layers
+
+
+def test_the_list_of_objectives_has_every_setting(capsys):
+    assert main(["objectives", "--json"]) == 0
+    listed = {each["name"]: each["settings"] for each in json.loads(capsys.readouterr().out)}
+    assert listed["simcse"].items() >= {"loss": "info_nce", "temperature": 0.05, "margin": None}.items()
+    assert listed["cpc"].items() >= {"extraction": "context", "head": 1, "image_size": None}.items()

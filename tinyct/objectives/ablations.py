@@ -1,0 +1,250 @@
+"""Papers with a part swapped, such as `--set loss=triplet`. A run that swaps nothing never comes here.
+
+On text, a paper with two views takes any loss. On images, contrastive learning is five interchangeable parts
+(Falcon and Cho 2020, arXiv:2009.00104), and a method is a choice of each:
+
+    augmentation -> encoder -> extraction -> similarity -> loss
+
+settings.py puts a class of this file on top of the paper's own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct import losses
+from tinyct.autograd import Tensor
+from tinyct.autograd.basic import concatenate
+from tinyct.autograd.layers import embedding
+from tinyct.data.rows import Example
+from tinyct.errors import TinyctError, check_count
+from tinyct.losses.bounded import bounded_nce
+from tinyct.losses.pairs import above_zero, dots, vectors
+from tinyct.objectives.amdim import AMDIM, AcrossScales
+from tinyct.objectives.base import Context, Item, Objective, by_view
+from tinyct.objectives.byol import BYOL
+from tinyct.objectives.clustering import Clustering
+from tinyct.objectives.consert import ConSERT
+from tinyct.objectives.cpc import CPC, PATCHES_ACROSS, Downward, patch_groups
+from tinyct.objectives.images import ImageItem, ImageObjective, duplicate_images, projection_head
+from tinyct.objectives.instance import Instance
+from tinyct.objectives.labels import duplicates
+from tinyct.objectives.moco import MoCo
+from tinyct.objectives.settings import PARTS, Parts
+from tinyct.objectives.simclr import SimCLR
+from tinyct.objectives.simclr2 import SimCLR2
+from tinyct.objectives.simcse import SimCSE, SupervisedSimCSE
+from tinyct.objectives.yadim import YADIM
+
+
+def following(batch_size: int, k: int) -> list[np.ndarray]:
+    """Each row itself, then the next k, going round. A batch is shuffled, so these are random examples."""
+    return [np.roll(np.arange(batch_size), -n) for n in range(k + 1)]
+
+
+def nce(a: Tensor, b: Tensor, groups: np.ndarray, temperature: float = 0.1, noise: int = 5) -> Tensor:
+    """The score s / t is the log of how much likelier a second view is than noise, so q drops out."""
+    a, b = vectors(a, b)
+    candidates = following(len(a), min(check_count("noise", noise, 1), max(len(a) - 1, 1)))
+    scores = concatenate(*(dots(a, b[rows]).reshape(-1, 1) for rows in candidates), axis=1)
+    repeats = np.stack([groups[rows] == groups for rows in candidates], axis=1)
+    repeats[:, 0] = False  # that is the positive
+    return losses.nce(scores / above_zero("temperature", temperature) - np.where(repeats, 1e4, 0), 0.0)
+
+
+def pair_margin(a: Tensor, b: Tensor, groups: np.ndarray, margin: float = 1.0) -> Tensor:
+    """As many dissimilar pairs as similar ones."""
+    a, b = vectors(a, b)
+    rows = np.concatenate(following(len(a), 1))
+    return losses.pair_margin(concatenate(a, a), b[rows], groups[rows] == np.tile(groups, 2), margin)
+
+
+def supervised(a: Tensor, b: Tensor, groups: np.ndarray, temperature: float = 0.1) -> Tensor:
+    """Here the groups are the examples' labels."""
+    return losses.supervised_contrastive(concatenate(a, b), np.tile(groups, 2), temperature)
+
+
+class Loss(NamedTuple):
+    function: Callable[..., Tensor]  # of two views, and by keyword `groups` and its settings
+    settings: tuple[str, ...]
+
+
+LOSSES = {
+    "nt_xent": Loss(losses.nt_xent, ("temperature", "similarity")),
+    "info_nce": Loss(losses.info_nce, ("temperature", "similarity")),
+    "nce": Loss(nce, ("temperature", "noise")),
+    "nt_logistic": Loss(losses.nt_logistic, ("temperature", "semi_hard", "margin")),
+    "triplet": Loss(losses.semi_hard_triplet, ("margin",)),
+    "debiased": Loss(losses.debiased, ("temperature", "tau_plus", "positives")),
+    "supervised": Loss(supervised, ("temperature",)),
+    "align_uniform": Loss(lambda a, b, groups: losses.align_uniform(a, b), ()),
+    "pair_margin": Loss(pair_margin, ("margin",)),
+}
+ALIASES = {"semi_hard_triplet": "triplet", "supcon": "supervised", "supervised_contrastive": "supervised"}
+
+
+@dataclass(eq=False)
+class AnyLoss(Objective):
+    loss_: str = "nt_xent"  # the setting `loss`. Those below are the loss's own; None is its default.
+    temperature: float | None = None
+    similarity: str | None = None
+    margin: float | None = None
+    semi_hard: bool | None = None
+    tau_plus: float | None = None
+    positives: int | None = None
+    noise: int | None = None
+
+    def loss_name(self) -> str:
+        name = self.loss_.lower().replace("-", "_")
+        name = ALIASES.get(name, name)
+        if name not in LOSSES:
+            raise TinyctError(
+                f"there is no loss {self.loss_!r} for two views: take one of {', '.join(LOSSES)}"
+            )
+        return name
+
+    def loss_settings(self, besides: str = "") -> dict[str, Any]:
+        """Those that were given."""
+        names = [field.name for field in fields(AnyLoss) if field.name not in ("loss_", besides)]
+        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        for name in given:
+            if name not in LOSSES[self.loss_name()].settings:
+                raise TinyctError(f"the loss {self.loss_name()} has no setting {name}")
+        return given
+
+    def groups(self, batch: list[Any], copies: np.ndarray) -> np.ndarray:
+        return np.array([item.label for item in batch]) if self.loss_name() == "supervised" else copies
+
+
+@dataclass(eq=False)
+class TwoViews(AnyLoss):
+    """A paper on text, with its own views and another loss."""
+
+    def accepts(self) -> tuple[str, ...]:
+        self.loss_settings()
+        if self.loss_name() != "supervised":
+            return self.layouts
+        if isinstance(self, Clustering):
+            raise TinyctError("clustering finds its own classes, so it cannot take the supervised loss")
+        return ("labelled text",)
+
+    def view_count(self, example: Example) -> int:
+        positives = 1 if self.positives is None else check_count("positives", self.positives, 1)
+        if len(example.texts) == 3 and self.loss_name() != "info_nce":
+            raise TinyctError("only the loss info_nce takes hard negatives: choose two columns with --column")
+        if positives > 1 and len(example.texts) > 1:
+            raise TinyctError("several positives are views of a single text, and the data has pairs")
+        return max(1 + positives, len(example.texts))
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
+        first, second, *more = embeddings
+        name = self.loss_name()
+        settings = self.loss_settings(besides="positives")
+        has_negatives = bool(more) and name == "info_nce"
+        if name == "debiased":
+            settings["more_views"] = more
+        elif has_negatives and isinstance(self, SupervisedSimCSE):
+            settings |= {"negatives": more[0], "negative_weight": self.negative_weight}
+        groups = self.groups(batch, duplicates(batch, has_negatives))
+        return LOSSES[name].function(first, second, groups=groups, **settings)
+
+
+@dataclass(eq=False)
+class Framework(ImageObjective, AnyLoss):
+    """A paper on images, with its own augmentation and encoder, and any extraction, similarity and loss."""
+
+    extraction: str = "last"  # SimCLR's; or AMDIM's "scales", or CPC's "context"
+    head: int = 2
+    dimensions: int = 128
+
+    def accepts(self) -> tuple[str, ...]:
+        self.contrast()
+        return ("labelled image",) if self.loss_name() == "supervised" else self.layouts
+
+    def patches_across(self) -> int:
+        if self.extraction == "context":
+            return PATCHES_ACROSS
+        return 0 if isinstance(self, CPC) else super().patches_across()
+
+    def setup(self, context: Context) -> None:
+        ImageObjective.setup(self, context)  # not the paper's, which would build its own extraction
+        shape = self.head, self.dimensions, context.init
+        if self.extraction == "last":
+            self.projection = projection_head(self.encoder, self.encoder.widths[-1], *shape)
+        elif self.extraction == "scales":
+            self.extract: Any = AcrossScales(self.encoder, *shape)
+        elif self.extraction == "context":
+            self.extract = Downward(self.encoder, *shape)
+        else:
+            raise TinyctError(f"extraction is one of last, scales, context, not {self.extraction!r}")
+
+    def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
+        """Anchors (N, 1 or L, D) and their targets (N, L, D), in turns."""
+        x = self.views(batch, 1 if self.extraction == "context" else 2)
+        features = self.encoder.features(x, self.batch_stats)
+        if self.extraction == "scales":
+            return self.extract(features, self.batch_stats, batch)
+        if self.extraction == "context":
+            return self.extract(features, self.batch_stats)
+        z = self.projection(features.h, self.batch_stats)
+        z1, z2 = by_view(z.reshape(len(z), 1, -1), len(batch))
+        return z1, z2, z2, z1
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
+        contrast = self.contrast()
+        groups = self.groups(batch, duplicate_images(batch))
+        terms = []
+        for anchors, targets in zip(embeddings[::2], embeddings[1::2]):
+            N, L, D = targets.shape
+            if anchors.shape[1] == 1:
+                terms.append(contrast(anchors.reshape(N, D), targets, groups))
+            else:  # each has one target
+                own = np.repeat(groups, L) if self.loss_name() == "supervised" else patch_groups(groups, L)
+                terms.append(contrast(anchors.reshape(-1, D), targets.reshape(-1, 1, D), own))
+        tasks = 3 if self.extraction == "scales" else 1
+        return sum(terms[1:], terms[0]) * (tasks / len(terms))
+
+    def contrast(self) -> Callable[[Tensor, Tensor, np.ndarray], Tensor]:
+        """The similarity and the loss, as a function of anchors (N, D), targets (N, L, D) and groups (N,)."""
+        similarity = self.similarity or self.papers_similarity()
+        if similarity not in ("cosine", "dot", "bounded") or self.positives is not None:
+            raise TinyctError("for images, similarity is cosine, dot or bounded, and there is one positive")
+        given = self.loss_settings(besides="similarity")
+        if similarity == "bounded" and self.loss_name() == "info_nce" and not given:
+            return bounded_nce
+        loss = LOSSES[self.loss_name()]
+        if self.similarity == "bounded" or (self.similarity == "dot" and "similarity" not in loss.settings):
+            raise TinyctError("bounded goes with info_nce and has no temperature; dot, with it or nt_xent")
+        usual: dict[str, Any] = {"similarity": "cosine", "temperature": 0.2}
+        if similarity == "dot":
+            usual = {"similarity": "dot", "temperature": self.dimensions**0.5}
+        settings = {name: value for name, value in usual.items() if name in loss.settings} | given
+
+        def contrast(anchors: Tensor, targets: Tensor, groups: np.ndarray) -> Tensor:
+            rows = np.repeat(np.arange(len(anchors)), targets.shape[1])  # an anchor for each target
+            anchors = embedding(anchors, ids=rows)
+            return loss.function(anchors, targets.reshape(len(rows), -1), groups=groups[rows], **settings)
+
+        return contrast
+
+    def papers_similarity(self) -> str:
+        if isinstance(self, AMDIM | YADIM):
+            return "bounded"
+        return "dot" if isinstance(self, CPC) else "cosine"
+
+
+PARTS |= {
+    SimCSE: Parts(TwoViews, {"loss_": "info_nce"}),
+    SupervisedSimCSE: Parts(TwoViews, {"loss_": "info_nce"}),
+    ConSERT: Parts(TwoViews, {}),
+    Instance: Parts(TwoViews, {}),
+    SimCLR: Parts(Framework, {}),
+    CPC: Parts(Framework, {"loss_": "info_nce", "extraction": "context"}),
+    AMDIM: Parts(Framework, {"loss_": "info_nce", "extraction": "scales"}),
+    YADIM: Parts(Framework, {"loss_": "info_nce"}),
+    SimCLR2: Parts(Framework, {}, fixed=True),
+    MoCo: Parts(Framework, {}, fixed=True),
+    BYOL: Parts(Framework, {}, fixed=True),
+}

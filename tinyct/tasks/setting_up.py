@@ -1,0 +1,174 @@
+"""The stages between the options and the first step. train.py calls them in order."""
+
+import contextlib
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tinyct import backend
+from tinyct.data.corpus import CorpusDataset
+from tinyct.data.images import ImageDataset
+from tinyct.data.rows import RowDataset, is_file
+from tinyct.errors import TinyctError
+from tinyct.io.pictures import holds_pictures
+from tinyct.models.encoder import Encoder
+from tinyct.models.families import IMAGES
+from tinyct.models.heads import HEADS
+from tinyct.models.image_encoder import ImageEncoder, check_precision
+from tinyct.models.pooling import output_width
+from tinyct.models.text_encoder import of_text
+from tinyct.nn.layers import Init
+from tinyct.nn.module import modules
+from tinyct.objectives import settings
+from tinyct.objectives.base import Context, Objective
+from tinyct.tasks.options import Options, by_name
+from tinyct.text.truncation import Truncation
+from tinyct.training import state
+from tinyct.training.optim import OPTIMIZERS
+from tinyct.training.ranks import Ranks
+from tinyct.training.trainer import TrainConfig
+
+Dataset = RowDataset | CorpusDataset | ImageDataset
+SCRATCH_LENGTH = 128  # the least max_length by default, for a new model
+
+
+def load_dataset(objective: Any, data: Any, reading: dict[str, Any]) -> Dataset:
+    if IMAGES in objective.kinds:
+        return ImageDataset(data, objective.accepts() == ("labelled image",), reading)
+    if is_file(data) and os.path.isfile(data) and holds_pictures(data):
+        raise TinyctError(f"{data} holds images, and this objective reads text: for images, take simclr")
+    layouts = objective.accepts()
+    if "corpus" in layouts:
+        return CorpusDataset(data, layouts, reading, objective.extra_files())
+    return RowDataset(data, layouts, reading, objective.in_batch_negatives)
+
+
+def starting_model(
+    objective: Objective, dataset: Dataset, options: Options, resumed: Path | None, progress: bool
+) -> Encoder:
+    if isinstance(options.model, Encoder):
+        encoder = options.model
+    elif resumed is not None or not options.scratch:
+        encoder = Encoder.load(resumed or options.model, progress=progress)
+    else:
+        length = options.max_length or max(objective.get_defaults().max_length, SCRATCH_LENGTH)
+        encoder = objective.new_model(
+            dataset.inputs(), options.size, options.vocab_size, length, options.seed
+        )
+    check_kind(objective, encoder)
+    return encoder
+
+
+def check_kind(objective: Objective, encoder: Encoder) -> None:
+    if encoder.kind not in objective.kinds:
+        needed = " or ".join(objective.kinds)
+        raise TinyctError(f"this model is {encoder.kind}, and the objective needs {needed}")
+
+
+def choose_length(objective: Objective, encoder: Encoder, given: int | None, scratch: bool) -> int:
+    """The tokens in a sequence, or the size of an image."""
+    if isinstance(encoder, ImageEncoder):
+        if given is not None:
+            raise TinyctError("max_length counts tokens: for images, set image_size")
+        return encoder.config.image_size
+    encoder = of_text(encoder)
+    usual = objective.get_defaults().max_length
+    length = given or min(encoder.max_seq_length, max(usual, SCRATCH_LENGTH) if scratch else usual)
+    longest = encoder.transformer.config.longest
+    if length > longest:
+        raise TinyctError(f"max_length {length} is more than the model's {longest} positions")
+    return length
+
+
+def adapt(encoder: Encoder, options: Options) -> None:
+    """Change what the caller asked to have changed."""
+    device = options.device or encoder.device
+    encoder.precision = options.precision or encoder.precision
+    backend.working_dtype(encoder.precision, device)
+    if encoder.kind == IMAGES:
+        check_precision(encoder.precision)
+    if options.pooling is not None:
+        model = of_text(encoder)
+        model.pooling = dataclasses.replace(model.pooling, modes=options.pooling)
+        output_width(model.transformer.config.width, model.pooling, model.layers)  # a Dense must still fit
+    if options.shared.dropout is not None:
+        config = of_text(encoder).transformer.config
+        config.dropout = config.attention_dropout = options.shared.dropout
+    encoder.to(device)
+
+
+@contextlib.contextmanager
+def open_context(
+    objective: Any, dataset: Dataset, encoder: Any, length: int, init: Init, out: Path | None, ranks: Ranks
+) -> Iterator[Context]:
+    """The dataset as this model reads it. On closing, it reports how many texts were cut."""
+    if isinstance(dataset, ImageDataset):
+        yield Context(encoder, None, init, dataset.examples(length))
+        return
+    tokenizer = encoder.tokenizer
+    with Truncation(tokenizer, length) as tokenize:
+        if isinstance(dataset, RowDataset):
+            yield Context(encoder, tokenize, init, dataset.examples)
+            return
+        checkpoint = None if out is None else out / state.FILE
+        with dataset.tokenized(
+            tokenizer, objective.marked, checkpoint, ranks.rank == 0, ranks.wait
+        ) as corpus:
+            yield Context(encoder, tokenize, init, objective.cut(corpus, tokenizer, length), corpus)
+
+
+def drop_unused_heads(objective: Objective) -> None:
+    """A head that is not trained along with the Transformer would no longer fit it."""
+    heads = objective.encoder.heads
+    held = set(map(id, modules(objective, outside=objective.encoder)))
+    objective.encoder.heads = {
+        kind: heads[kind] for kind in ("first", *HEADS) if kind in heads and id(heads[kind]) in held
+    }
+
+
+def train_config(objective: Objective, options: Options, example_count: int) -> TrainConfig:
+    usual = objective.get_defaults()
+    shared = options.shared
+    if shared.optimizer == "adamw":
+        lr = objective.default_lr(options.scratch)
+        weight_decay = usual.weight_decay
+    else:
+        _, lr, weight_decay = OPTIMIZERS[shared.optimizer]
+        lr *= options.batch_size / 256
+    steps = options.epochs * math.ceil(example_count / options.batch_size)
+    warmup = usual.warmup if options.scratch else 0.0
+    return TrainConfig(
+        steps=steps if options.steps is None else options.steps,
+        batch_size=options.batch_size,
+        lr=lr if options.lr is None else options.lr,
+        seed=options.seed,
+        warmup=warmup if shared.warmup is None else shared.warmup,
+        weight_decay=weight_decay if shared.weight_decay is None else shared.weight_decay,
+        max_grad_norm=shared.max_grad_norm,
+        decay=usual.decay,
+        optimizer=shared.optimizer,
+    )
+
+
+def run_identity(
+    objective: Objective, dataset: Dataset, options: Options, length: int, config: TrainConfig
+) -> dict[str, Any]:
+    """What a resumed run must find unchanged. Of a setting that has no form in JSON, only its type."""
+    encoder: Any = objective.encoder
+    shape = encoder.config if encoder.kind == IMAGES else encoder.transformer.config
+    new_model = f"size {options.size} with vocab_size {options.vocab_size}"
+    identity = {
+        "objective": type(objective).__name__,
+        "the data": dataset.fingerprint,
+        **{f"the model's {name}": value for name, value in dataclasses.asdict(shape).items()},
+        **({} if encoder.kind == IMAGES else {"pooling": encoder.pooling.modes}),
+        "the start": new_model if options.scratch else "a checkpoint",
+        "max_length": length,
+        **{name: value for name, value in dataclasses.asdict(config).items() if name != "steps"},
+        **by_name(settings.values(objective)),
+    }
+    return json.loads(json.dumps(identity, default=lambda value: type(value).__name__))
