@@ -13,13 +13,16 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tinyct.errors import TinyctError, check_count, require, warn
 
 Array = Any  # a NumPy or a CuPy array
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 # erf(x) is tanh(x P(x²)) within 2e-7 in float32, for this minimax polynomial P.
 ERF = (
     1.128379705,
@@ -44,22 +47,24 @@ class Launch(NamedTuple):
 
 def launch() -> Launch:
     open_mpi = [f"OMPI_COMM_WORLD_{field.upper()}" for field in Launch._fields]
-    for names in open_mpi, ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"]:
+    mpich = ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"]
+    for names in (open_mpi, mpich):  # the variables for Launch's fields, in order
         if names[1] in os.environ:
-            return Launch(*(int(os.environ.get(name, usual)) for name, usual in zip(names, Launch())))
+            values = [int(os.environ.get(name, default)) for name, default in zip(names, Launch())]
+            return Launch(*values)
     return Launch()
 
 
 def device_of(x: Array) -> str:
     cupy = sys.modules.get("cupy")
-    return "cuda" if cupy and isinstance(x, cupy.ndarray) else "cpu"
+    return "cuda" if cupy is not None and isinstance(x, cupy.ndarray) else "cpu"
 
 
-def array_module(x: Array) -> Any:
+def array_module(x: Array) -> ModuleType:
     return np if device_of(x) == "cpu" else sys.modules["cupy"]
 
 
-def device_module(device: str) -> Any:
+def device_module(device: str) -> ModuleType:
     """The array module of a device, once it is known to work."""
     if device == "cpu":
         return np
@@ -81,14 +86,15 @@ def gpu_name() -> str:
 
 
 def working_dtype(precision: str, device: str) -> Any:
-    """The type of a model's states, or None for that of its weights, which are never narrowed."""
+    """The type of a model's activations, or None for that of its weights, which are never cast."""
     if precision not in ("float32", "bfloat16"):
         raise TinyctError(f"precision is 'float32' or 'bfloat16', not {precision!r}")
     if precision == "float32":
         return None
     if device != "cuda":
         raise TinyctError("precision 'bfloat16' needs device 'cuda': on a CPU it would only be slower")
-    if int(capability := device_module(device).cuda.Device().compute_capability) < 80:
+    capability = device_module(device).cuda.Device().compute_capability
+    if int(capability) < 80:
         raise TinyctError(
             f"precision 'bfloat16' needs an Ampere GPU or a later one, and this is sm_{capability}"
         )
@@ -129,8 +135,9 @@ def kernel(name: str, x: Array) -> Callable[..., Any] | None:
 
     It takes the op's arguments, with arrays for tensors, and returns None for a call it can't serve.
     """
-    if (few := _light.get()) is not None:
-        return few.get(name)
+    light_kernels = _light.get()
+    if light_kernels is not None:
+        return light_kernels.get(name)
     return None if kernels_off() else _load(name, device_of(x))
 
 
@@ -141,7 +148,14 @@ def light(wanted: bool = True) -> Iterator[None]:
     Within this block the only kernels are those of cpu/light.py. Whether a job is light follows from the job
     alone, never from what has been compiled so far, so that a call gives the same bits every time.
     """
-    token = _light.set(((not kernels_off() and _load("light", "cpu")) or {}) if wanted else None)
+    kernels: dict[str, Any] | None
+    if not wanted:
+        kernels = None
+    elif kernels_off():
+        kernels = {}
+    else:
+        kernels = _load("light", "cpu") or {}
+    token = _light.set(kernels)
     try:
         yield
     finally:
@@ -172,7 +186,8 @@ def _load(name: str, device: str) -> Any:
         package = importlib.import_module(f"tinyct_kernels.{device}")
         if name not in package.KERNELS:
             return None
-        return getattr(importlib.import_module(f"{package.__name__}.{package.KERNELS[name]}"), name)
+        module = importlib.import_module(f"{package.__name__}.{package.KERNELS[name]}")
+        return getattr(module, name)
     except Exception as error:  # importing compiles, and a compiler can fail in any way
         if device not in _failures:
             _failures[device] = first_line(error)
@@ -195,7 +210,7 @@ def kernel_path(device: str) -> str:
     return f"off ({_failures[device]})" if device in _failures else "active"
 
 
-def _optional(name: str) -> Any:
+def _optional(name: str) -> ModuleType | None:
     """A module of the kernels' package, or None: the library is whole without it."""
     try:
         return importlib.import_module(f"tinyct_kernels.{name}")
@@ -225,7 +240,7 @@ def thread_count() -> int:
     return 1 if pool is None else pool.size()
 
 
-def share_out(function: Callable[[Any], Any], items: Sequence[Any], device: str) -> list[Any]:
+def share_out(function: Callable[[Item], Result], items: Sequence[Item], device: str) -> list[Result]:
     """`function` of each item, in order. On the CPU, each thread of the pool takes whole items."""
     pool = _optional("pool") if device == "cpu" and len(items) > 1 else None
     if pool is not None and pool.can_limit_blas():
@@ -234,4 +249,5 @@ def share_out(function: Callable[[Any], Any], items: Sequence[Any], device: str)
 
 
 def first_line(error: BaseException) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0]
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

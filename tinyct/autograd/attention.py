@@ -7,6 +7,8 @@ order of prediction; the query stream asks with its rank less one, so it does no
 Shapes: H heads of size D; one sequence has Q queries and K keys.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from tinyct.autograd import checks
@@ -39,57 +41,93 @@ def attention(
     with the last key; and bias (H, pairs), each sequence's (Q, K) scores flattened, end to end.
     """
     xp = array_module(q.data)
-    key_offsets = offsets if key_offsets is None else key_offsets
-    scale = (q.shape[1] // heads) ** -0.5 if scale is None else scale
+    if scale is None:
+        scale = (q.shape[1] // heads) ** -0.5
+    sequences = _sequences(offsets, offsets if key_offsets is None else key_offsets)
 
     def by_head(x: Array) -> Array:
-        return x.reshape(len(x), heads, x.shape[1] // heads).swapaxes(0, 1)  # (H, tokens, D), a view
+        """(tokens, H*D) -> (H, tokens, D). It is a view, so writing to it fills x."""
+        return x.reshape(len(x), heads, x.shape[1] // heads).swapaxes(0, 1)
 
-    def relative(scores: Array, table: Array) -> Array:
-        (_, Q, K), reach = scores.shape, table.shape[1] // 2
-        distance = xp.arange(K) - xp.arange(K - Q, K)[:, None]  # (Q, K)
-        return xp.clip(distance, -reach, reach) + reach
-
-    pair_offsets = np.concatenate([[0], np.cumsum(np.diff(offsets) * np.diff(key_offsets))])
-    spans = zip(*(map(slice, o[:-1].tolist(), o[1:].tolist()) for o in (offsets, key_offsets, pair_offsets)))
-    sequences = [(i, j, pairs) for i, j, pairs in spans if pairs.stop > pairs.start]
     qh, kh, vh = by_head(q.data), by_head(k.data), by_head(v.data)
 
-    def weights(i: slice, j: slice, pairs: slice) -> tuple[Array, Array]:
+    def weights(queries: slice, keys: slice, pairs: slice) -> tuple[Array, Array]:
         """One sequence's softmax and dropout mask, both (H, Q, K). Computed twice, never stored."""
-        scores = qh[:, i] @ kh[:, j].swapaxes(1, 2) * scale
-        _, Q, K = scores.shape
+        scores = qh[:, queries] @ kh[:, keys].swapaxes(1, 2) * scale  # (H, Q, K)
+        H, Q, K = scores.shape
         if table is not None:
-            scores = scores + table.data[:, relative(scores, table)]
+            scores = scores + table.data[:, _table_columns(table.data, Q, K)]
         if bias is not None:
-            scores = scores + bias.data[:, pairs].reshape(heads, Q, K)
+            scores = scores + bias.data[:, pairs].reshape(H, Q, K)
         if ranks is not None:
-            scores = xp.where(xp.asarray(ranks[1][j] <= ranks[0][i, None]), scores, -np.inf)
-        peak = scores.max(axis=2, keepdims=True)
-        p = xp.exp(scores - xp.where(peak == -np.inf, 0, peak))
-        p /= xp.maximum(p.sum(axis=2, keepdims=True), 1)  # the peak adds 1, so only a blind row sums to less
-        return p, noise.mask(xp, p.dtype, heads, K, rows=i).swapaxes(0, 1) if noise else 1
+            query_rank, key_rank = ranks
+            visible = key_rank[keys] <= query_rank[queries, None]  # (Q, K)
+            scores = xp.where(xp.asarray(visible), scores, -np.inf)
+        p = _masked_softmax(scores)
+        if noise is None:
+            return p, 1
+        return p, noise.mask(xp, p.dtype, H, K, rows=queries).swapaxes(0, 1)
 
     y = xp.zeros((len(q), v.shape[1]), q.dtype)
-    for i, j, pairs in sequences:
-        p, mask = weights(i, j, pairs)
-        by_head(y)[:, i] = (p * mask) @ vh[:, j]
+    for queries, keys, pairs in sequences:
+        p, mask = weights(queries, keys, pairs)
+        by_head(y)[:, queries] = (p * mask) @ vh[:, keys]  # (H, Q, D)
 
-    def backward(dy: Array) -> list[Array]:
-        gradients: list[Array] = [x if x is None else xp.zeros(x.shape, x.dtype) for x in inputs]
-        dq, dk, dv, dtable, dbias = gradients
-        for i, j, pairs in sequences:
-            (p, mask), dout = weights(i, j, pairs), by_head(dy)[:, i]
-            by_head(dv)[:, j] = (p * mask).swapaxes(1, 2) @ dout
-            dp = dout @ vh[:, j].swapaxes(1, 2) * mask
-            dscores = p * (dp - (dp * p).sum(axis=2, keepdims=True))  # the softmax's gradient, (H, Q, K)
-            by_head(dq)[:, i] = dscores @ kh[:, j] * scale
-            by_head(dk)[:, j] = dscores.swapaxes(1, 2) @ qh[:, i] * scale
+    def backward(dy: Array) -> tuple[Array, ...]:
+        dq = xp.zeros(q.shape, q.dtype)
+        dk = xp.zeros(k.shape, k.dtype)
+        dv = xp.zeros(v.shape, v.dtype)
+        dtable = None if table is None else xp.zeros(table.shape, table.dtype)
+        dbias = None if bias is None else xp.zeros(bias.shape, bias.dtype)
+        for queries, keys, pairs in sequences:
+            p, mask = weights(queries, keys, pairs)
+            dout = by_head(dy)[:, queries]  # (H, Q, D)
+
+            # Back through out = (p * mask) @ v, then through the softmax.
+            by_head(dv)[:, keys] = (p * mask).swapaxes(1, 2) @ dout  # (H, K, D)
+            dp = dout @ vh[:, keys].swapaxes(1, 2) * mask  # (H, Q, K)
+            dscores = p * (dp - (dp * p).sum(axis=2, keepdims=True))  # (H, Q, K)
+
+            # Back through scores = q @ kᵀ * scale + table + bias.
+            by_head(dq)[:, queries] = dscores @ kh[:, keys] * scale  # (H, Q, D)
+            by_head(dk)[:, keys] = dscores.swapaxes(1, 2) @ qh[:, queries] * scale  # (H, K, D)
+            H, Q, K = dscores.shape
             if dtable is not None:
-                xp.add.at(dtable, (slice(None), relative(dscores, dtable)), dscores)
+                xp.add.at(dtable, np.s_[:, _table_columns(dtable, Q, K)], dscores)
             if dbias is not None:
-                dbias[:, pairs] = dscores.reshape(heads, -1)
-        return gradients
+                dbias[:, pairs] = dscores.reshape(H, Q * K)
+        return dq, dk, dv, dtable, dbias
 
-    inputs = (q, k, v, table, bias)
-    return record(y, inputs, backward)
+    return record(y, (q, k, v, table, bias), backward)
+
+
+def _masked_softmax(scores: Array) -> Array:
+    """The softmax along the last axis, where -inf is a masked key. A row that is all masked gives zeros."""
+    xp = array_module(scores)
+    peak = scores.max(axis=-1, keepdims=True)
+    peak = xp.where(peak == -np.inf, 0, peak)  # -inf less -inf would be NaN
+    p = xp.exp(scores - peak)
+    p /= xp.maximum(p.sum(axis=-1, keepdims=True), 1)  # the peak adds 1, so only such a row sums to less
+    return p
+
+
+def _sequences(offsets: np.ndarray, key_offsets: np.ndarray) -> list[tuple[slice, slice, slice]]:
+    """For each sequence that has both queries and keys: its rows of q, its rows of k, its columns of bias."""
+    sequences = []
+    first_pair = 0
+    for queries, keys in zip(pairwise(offsets.tolist()), pairwise(key_offsets.tolist())):
+        pair_count = (queries[1] - queries[0]) * (keys[1] - keys[0])
+        if pair_count > 0:
+            sequences.append((slice(*queries), slice(*keys), slice(first_pair, first_pair + pair_count)))
+        first_pair += pair_count
+    return sequences
+
+
+def _table_columns(table: Array, Q: int, K: int) -> Array:
+    """(Q, K): the column of table (H, 2R + 1) that holds each pair's relative position."""
+    xp = array_module(table)
+    R = table.shape[1] // 2
+    key_positions = xp.arange(K)
+    query_positions = xp.arange(K - Q, K)  # the last query is level with the last key
+    distance = key_positions - query_positions[:, None]
+    return xp.clip(distance, -R, R) + R

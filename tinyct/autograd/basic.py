@@ -1,8 +1,13 @@
-"""Arithmetic, elementwise functions, reductions and shapes. Each op is its value, then its gradient."""
+"""Arithmetic, elementwise functions, reductions and shapes. Each op is its value, then its gradient.
+
+An op computes y from its inputs. Its `backward` takes dy, the gradient of the loss with respect to y, and
+returns a tuple with the gradient for each input: dx for x, of x's shape. `xp` is NumPy, or CuPy on a GPU.
+"""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinyct.autograd.tensor import Tensor, record
 from tinyct.backend import Array, array_module
@@ -14,52 +19,70 @@ def unbroadcast(dy: Array, shape: tuple[int, ...]) -> Array:
     """An input that was repeated by broadcasting gets the sum of the gradients of its copies."""
     if dy.shape == shape:
         return dy
-    padded = (1,) * (dy.ndim - len(shape)) + shape
-    return dy.sum(axis=tuple(i for i, n in enumerate(padded) if n == 1)).reshape(shape)
+    padded = (1,) * (dy.ndim - len(shape)) + shape  # broadcasting puts new axes in front
+    repeated = tuple(axis for axis, size in enumerate(padded) if size == 1)
+    return dy.sum(axis=repeated).reshape(shape)
 
 
 def add(a: Tensor, b: Tensor) -> Tensor:
-    return record(a.data + b.data, (a, b), lambda dy: (unbroadcast(dy, a.shape), unbroadcast(dy, b.shape)))
+    y = a.data + b.data
+
+    def backward(dy: Array) -> tuple[Array, Array]:
+        return unbroadcast(dy, a.shape), unbroadcast(dy, b.shape)
+
+    return record(y, (a, b), backward)
 
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:
+    y = a.data * b.data
+
     def backward(dy: Array) -> tuple[Array, Array]:
         da = unbroadcast(dy * b.data, a.shape) if a.requires_grad else None
-        return da, unbroadcast(dy * a.data, b.shape) if b.requires_grad else None
+        db = unbroadcast(dy * a.data, b.shape) if b.requires_grad else None
+        return da, db
 
-    return record(a.data * b.data, (a, b), backward)
+    return record(y, (a, b), backward)
 
 
 def divide(a: Tensor, b: Tensor) -> Tensor:
     y = a.data / b.data
 
     def backward(dy: Array) -> tuple[Array, Array]:
-        return unbroadcast(dy / b.data, a.shape), unbroadcast(-dy * y / b.data, b.shape)
+        da = unbroadcast(dy / b.data, a.shape)
+        db = unbroadcast(-dy * y / b.data, b.shape)
+        return da, db
 
     return record(y, (a, b), backward)
 
 
 def power(x: Tensor, *, exponent: float) -> Tensor:
+    xp = array_module(x.data)
+    y = x.data**exponent
+
     def backward(dy: Array) -> tuple[Array]:
         # Below an exponent of 1 the slope at zero is infinite. Taking it as 0 lets two equal vectors train.
-        flat = (x.data == 0) & (exponent < 1)
-        return (dy * exponent * (x.data + flat) ** (exponent - 1) * ~flat,)
+        infinite = (x.data == 0) & (exponent < 1)
+        base = xp.where(infinite, 1, x.data)
+        dx = dy * exponent * base ** (exponent - 1)
+        return (xp.where(infinite, 0, dx),)
 
-    return record(x.data**exponent, (x,), backward)
+    return record(y, (x,), backward)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """(..., M, K) @ (..., K, N). As in NumPy, a vector is a row on the left and a column on the right."""
-    left = a.data[None] if a.data.ndim == 1 else a.data
-    right = b.data[:, None] if b.data.ndim == 1 else b.data
+    y = a.data @ b.data
 
     def backward(dy: Array) -> tuple[Array, Array]:
-        stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-        dy = dy.reshape(*stack, left.shape[-2], right.shape[-1])
-        da, db = dy @ right.swapaxes(-1, -2), left.swapaxes(-1, -2) @ dy
-        return unbroadcast(da, left.shape).reshape(a.shape), unbroadcast(db, right.shape).reshape(b.shape)
+        left = a.data[None] if a.data.ndim == 1 else a.data  # (..., M, K)
+        right = b.data[:, None] if b.data.ndim == 1 else b.data  # (..., K, N)
+        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        dy = dy.reshape(*batch, left.shape[-2], right.shape[-1])  # (..., M, N)
+        dleft = unbroadcast(dy @ right.swapaxes(-1, -2), left.shape)
+        dright = unbroadcast(left.swapaxes(-1, -2) @ dy, right.shape)
+        return dleft.reshape(a.shape), dright.reshape(b.shape)
 
-    return record(a.data @ b.data, (a, b), backward)
+    return record(y, (a, b), backward)
 
 
 def exp(x: Tensor) -> Tensor:
@@ -68,7 +91,8 @@ def exp(x: Tensor) -> Tensor:
 
 
 def log(x: Tensor) -> Tensor:
-    return record(array_module(x.data).log(x.data), (x,), lambda dy: (dy / x.data,))
+    y = array_module(x.data).log(x.data)
+    return record(y, (x,), lambda dy: (dy / x.data,))
 
 
 def sqrt(x: Tensor) -> Tensor:
@@ -80,7 +104,8 @@ def sqrt(x: Tensor) -> Tensor:
 
 def absolute(x: Tensor) -> Tensor:
     xp = array_module(x.data)
-    return record(xp.abs(x.data), (x,), lambda dy: (dy * xp.sign(x.data),))
+    y = xp.abs(x.data)
+    return record(y, (x,), lambda dy: (dy * xp.sign(x.data),))
 
 
 def sigmoid(x: Tensor) -> Tensor:
@@ -97,7 +122,8 @@ def tanh(x: Tensor) -> Tensor:
 
 
 def relu(x: Tensor) -> Tensor:
-    return record(array_module(x.data).maximum(x.data, 0), (x,), lambda dy: (dy * (x.data > 0),))
+    y = array_module(x.data).maximum(x.data, 0)
+    return record(y, (x,), lambda dy: (dy * (x.data > 0),))
 
 
 def softplus(x: Tensor) -> Tensor:
@@ -108,10 +134,12 @@ def softplus(x: Tensor) -> Tensor:
 
 
 def total(x: Tensor, *, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The sum. Each of its terms gets its gradient."""
+    xp = array_module(x.data)
     y = x.data.sum(axis=axis, keepdims=True)
 
     def backward(dy: Array) -> tuple[Array]:
-        return (array_module(x.data).broadcast_to(dy.reshape(y.shape), x.shape),)
+        return (xp.broadcast_to(dy.reshape(y.shape), x.shape),)
 
     return record(y if keepdims else y.squeeze(axis), (x,), backward)
 
@@ -129,51 +157,73 @@ def maximum(x: Tensor, *, axis: Axis = None, keepdims: bool = False) -> Tensor:
 
 def softmax(x: Tensor, axis: int = -1) -> Tensor:
     """exp(x) / sum(exp(x)) along an axis. Subtracting the maximum keeps exp from overflowing."""
-    weights = array_module(x.data).exp(x.data - x.data.max(axis=axis, keepdims=True))
+    xp = array_module(x.data)
+    peak = x.data.max(axis=axis, keepdims=True)
+    weights = xp.exp(x.data - peak)
     p = weights / weights.sum(axis=axis, keepdims=True)
-    return record(p, (x,), lambda dy: (p * (dy - (dy * p).sum(axis=axis, keepdims=True)),))
+
+    def backward(dy: Array) -> tuple[Array]:
+        # The probabilities sum to 1, so only how far dy is from its mean under p matters.
+        mean = (dy * p).sum(axis=axis, keepdims=True)
+        return (p * (dy - mean),)
+
+    return record(p, (x,), backward)
 
 
 def logsumexp(x: Tensor) -> Tensor:
     """log(sum(exp(x))) over the last axis. Subtracting the maximum keeps exp from overflowing."""
     xp = array_module(x.data)
     peak = x.data.max(axis=-1, keepdims=True)
-    y = peak + xp.log(xp.exp(x.data - peak).sum(axis=-1, keepdims=True))
-    return record(y[..., 0], (x,), lambda dy: (dy[..., None] * xp.exp(x.data - y),))
+    y = peak + xp.log(xp.exp(x.data - peak).sum(axis=-1, keepdims=True))  # (..., 1)
+
+    def backward(dy: Array) -> tuple[Array]:
+        p = xp.exp(x.data - y)  # the slope is the softmax
+        return (dy[..., None] * p,)
+
+    return record(y[..., 0], (x,), backward)
 
 
 def reshape(x: Tensor, *, shape: int | tuple[int, ...]) -> Tensor:
-    return record(x.data.reshape(shape), (x,), lambda dy: (dy.reshape(x.shape),))
+    y = x.data.reshape(shape)
+    return record(y, (x,), lambda dy: (dy.reshape(x.shape),))
 
 
 def transpose(x: Tensor, *, axes: tuple[int, ...] | None = None) -> Tensor:
-    back = axes and tuple(np.argsort(axes).tolist())
-    return record(x.data.transpose(axes), (x,), lambda dy: (dy.transpose(back),))
+    """Put the axes in this order, or else reverse them."""
+    y = x.data.transpose(axes)
+    inverse = None if axes is None else tuple(np.argsort(axes).tolist())
+    return record(y, (x,), lambda dy: (dy.transpose(inverse),))
 
 
 def index(x: Tensor, *, key: Any) -> Tensor:
+    """x[key], for any key that NumPy takes. The gradient goes back to the elements that were picked."""
+    xp = array_module(x.data)
+    y = x.data[key]
+
     def backward(dy: Array) -> tuple[Array]:
-        xp = array_module(x.data)
         dx = xp.zeros(x.shape, dy.dtype)
-        if all(isinstance(part, slice | int) for part in (key if isinstance(key, tuple) else [key])):
+        parts = key if isinstance(key, tuple) else (key,)
+        if all(isinstance(part, slice | int) for part in parts):  # no element is picked twice
             dx[key] = dy
         else:
             xp.add.at(dx, key, dy)  # `dx[key] += dy` would count a repeated index once
         return (dx,)
 
-    return record(x.data[key], (x,), backward)
+    return record(y, (x,), backward)
 
 
 def concatenate(*xs: Tensor, axis: int = 0) -> Tensor:
     xp = array_module(xs[0].data)
+    y = xp.concatenate([x.data for x in xs], axis=axis)
     cuts = np.cumsum([x.shape[axis] for x in xs[:-1]], dtype=int).tolist()
-    return record(xp.concatenate([x.data for x in xs], axis=axis), xs, lambda dy: xp.split(dy, cuts, axis))
+    return record(y, xs, lambda dy: xp.split(dy, cuts, axis))
 
 
-def cast(x: Tensor, *, dtype: Any) -> Tensor:
+def cast(x: Tensor, *, dtype: DTypeLike) -> Tensor:
     if x.dtype == dtype:
         return x
-    return record(x.data.astype(dtype), (x,), lambda dy: (dy.astype(x.dtype),))
+    y = x.data.astype(dtype)
+    return record(y, (x,), lambda dy: (dy.astype(x.dtype),))
 
 
 def widen(x: Tensor) -> Tensor:

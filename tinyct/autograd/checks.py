@@ -4,31 +4,36 @@ A kernel trusts shapes and indices, and a GPU wraps a bad index in silence. So t
 on the host, before the op or its kernel runs.
 """
 
-from typing import Any
-
 import numpy as np
 
+from tinyct.autograd.noise import Noise
+from tinyct.backend import Array
 from tinyct.errors import TinyctError
 
 
-def linear(x: Any, weight: Any, bias: Any = None) -> None:
+def linear(x: Array, weight: Array, bias: Array | None = None) -> None:
     _shape("the weight", weight, (weight.shape[0], x.shape[-1]))
     _shape("the bias", bias, weight.shape[:1])
 
 
-def gelu(x: Any, bias: Any = None, approximate: str = "none") -> None:
+def gelu(x: Array, bias: Array | None = None, approximate: str = "none") -> None:
     _shape("the bias", bias, x.shape[-1:])
     if approximate not in ("none", "tanh"):
         raise TinyctError(f"approximate is 'none' or 'tanh', not {approximate!r}")
 
 
-def dropout(x: Any, noise: Any) -> None:
-    if noise:
+def dropout(x: Array, noise: Noise | None) -> None:
+    if noise is not None:
         _shape("an input to dropout, with a key for each row,", x, (len(noise.keys), x.shape[-1]))
 
 
 def layer_norm(
-    x: Any, weight: Any, bias: Any, residual: Any = None, eps: float = 0, noise: Any = None
+    x: Array,
+    weight: Array,
+    bias: Array,
+    residual: Array | None = None,
+    eps: float = 0,
+    noise: Noise | None = None,
 ) -> None:
     _shape("the weight", weight, x.shape[-1:])
     _shape("the bias", bias, x.shape[-1:])
@@ -36,32 +41,35 @@ def layer_norm(
     dropout(x, noise)
 
 
-def rms_norm(x: Any, weight: Any, eps: float = 0) -> None:
+def rms_norm(x: Array, weight: Array, eps: float = 0) -> None:
     _matrix("x", x)
     _shape("the weight", weight, x.shape[-1:])
 
 
-def embedding(table: Any, ids: np.ndarray) -> None:
+def embedding(table: Array, ids: np.ndarray) -> None:
     _matrix("the table", table)
     _within("id", ids, len(table))
 
 
-def pool(x: Any, offsets: np.ndarray, weights: np.ndarray) -> None:
+def pool(x: Array, offsets: np.ndarray, weights: np.ndarray) -> None:
     _matrix("x", x)
     _offsets(offsets, len(x))
     _shape("weights", weights, x.shape[:1])
 
 
-def cross_entropy(logits: Any, targets: np.ndarray) -> None:
+def cross_entropy(logits: Array, targets: np.ndarray) -> None:
     _matrix("logits", logits)
     _shape("targets", targets, logits.shape[:1])
     _within("target", targets, logits.shape[1])
 
 
-def similarity_logsumexp(a: Any, b: Any = None, *, scale: float, groups: tuple[Any, Any]) -> None:
+def similarity_logsumexp(
+    a: Array, b: Array | None = None, *, scale: float, groups: tuple[np.ndarray, np.ndarray]
+) -> None:
     if b is None and not np.array_equal(*groups):
         raise TinyctError("without b, the two sets of groups must be the same")
-    b = a if b is None else b
+    if b is None:
+        b = a
     _matrix("a", a)
     _shape("b", b, (len(b), a.shape[1]))
     _shape("the groups of a", groups[0], a.shape[:1])
@@ -69,18 +77,18 @@ def similarity_logsumexp(a: Any, b: Any = None, *, scale: float, groups: tuple[A
 
 
 def attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    table: Any = None,
-    bias: Any = None,
+    q: Array,
+    k: Array,
+    v: Array,
+    table: Array | None = None,
+    bias: Array | None = None,
     *,
     heads: int,
     offsets: np.ndarray,
     key_offsets: np.ndarray | None = None,
     ranks: tuple[np.ndarray, np.ndarray] | None = None,
     scale: float | None = None,
-    noise: Any = None,
+    noise: Noise | None = None,
 ) -> None:
     _matrix("q", q)
     _shape("k", k, (len(k), q.shape[1]))
@@ -98,42 +106,44 @@ def attention(
         _shape("the query ranks", ranks[0], q.shape[:1])
         _shape("the key ranks", ranks[1], k.shape[:1])
     if table is not None:
-        _shape("the table", table, (heads, table.shape[-1] // 2 * 2 + 1))
+        reach = table.shape[-1] // 2
+        _shape("the table", table, (heads, 2 * reach + 1))
     if bias is not None:
-        _shape("the bias", bias, (heads, int(np.diff(offsets) @ np.diff(key_offsets))))
+        pairs = int(np.diff(offsets) @ np.diff(key_offsets))
+        _shape("the bias", bias, (heads, pairs))
     dropout(q, noise)
 
 
 def convolution(
-    x: Any, weight: Any, stride: int = 1, padding: int = 0, dilation: int = 1, given: bool = False
+    x: Array, weight: Array, stride: int = 1, padding: int = 0, dilation: int = 1, given: bool = False
 ) -> None:
     _shape("the weight", weight, (*weight.shape[:2], x.shape[-1], weight.shape[-1]))
     windows(x, weight.shape[:2], stride, padding, dilation)
 
 
-def windows(x: Any, size: tuple[int, int], stride: int, padding: int = 0, dilation: int = 1) -> None:
-    if len(x.shape) != 4 or min(*size, stride, dilation, padding + 1) < 1:
+def windows(x: Array, size: tuple[int, int], stride: int, padding: int = 0, dilation: int = 1) -> None:
+    if len(x.shape) != 4 or min(*size, stride, dilation) < 1 or padding < 0:
         raise TinyctError("a window slides over maps (N, H, W, C), with a size and a stride of at least 1")
     if any(dilation * (n - 1) >= length + 2 * padding for n, length in zip(size, x.shape[1:])):
         raise TinyctError(f"a window of {size} does not fit in maps of shape {x.shape}")
 
 
-def batch_norm(x: Any, weight: Any, bias: Any, residual: Any = None, **_: Any) -> None:
+def batch_norm(x: Array, weight: Array, bias: Array, residual: Array | None = None, **_: object) -> None:
     layer_norm(x, weight, bias, residual)
 
 
-def group_norm(x: Any, weight: Any, bias: Any, groups: int) -> None:
+def group_norm(x: Array, weight: Array, bias: Array, groups: int) -> None:
     layer_norm(x, weight, bias)
     if groups < 1 or x.shape[-1] % groups:
         raise TinyctError(f"{x.shape[-1]} channels do not divide into {groups} groups")
 
 
-def _shape(what: str, x: Any, shape: tuple[int, ...]) -> None:
+def _shape(what: str, x: Array, shape: tuple[int, ...]) -> None:
     if x is not None and x.shape != shape:
         raise TinyctError(f"{what} should have shape {shape}, and has {x.shape}")
 
 
-def _matrix(what: str, x: Any) -> None:
+def _matrix(what: str, x: Array) -> None:
     if len(x.shape) != 2:
         raise TinyctError(f"{what} should have two axes, and has shape {x.shape}")
 

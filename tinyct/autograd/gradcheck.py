@@ -36,7 +36,7 @@ def gradcheck(
             x.grad = None
         y = function(*inputs)
         xp = array_module(y.data)
-        weights = xp.asarray(rng.standard_normal(y.shape))
+        weights = xp.asarray(rng.standard_normal(y.shape))  # sum(y * weights) serves as the loss
         if y.requires_grad:
             y.backward(weights)
 
@@ -51,14 +51,16 @@ def gradcheck(
                     x.data = xp.asarray(start + step * direction)
                     with no_grad():
                         ends.append(float((function(*inputs).data * weights).sum()))
-                measured = (ends[0] - ends[1]) / (2 * eps)
+                ahead, behind = ends
+                measured = (ahead - behind) / (2 * eps)
                 predicted = 0.0 if x.grad is None else float((x.grad * direction).sum())
-                if not abs(measured - predicted) <= atol + rtol * abs(measured):
+                if not abs(measured - predicted) <= atol + rtol * abs(measured):  # so that NaN fails too
                     raise AssertionError(
                         f"input {n}: the slope is {measured}, and backward gives {predicted}"
                     )
             x.data = start
     finally:
         for x, data, grad in saved:
-            x.data, x.grad = data, grad
+            x.data = data
+            x.grad = grad
     return True

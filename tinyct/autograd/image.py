@@ -1,7 +1,10 @@
-"""Ops on feature maps, channels last: (N, H, W, C) is N images, H rows, W columns and C channels."""
+"""Ops on feature maps, channels last: (N, H, W, C) is N images with C channels.
 
-from collections.abc import Iterator
-from typing import Any
+In this file H is the height and W the width, in pixels. Elsewhere H counts attention heads.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -13,21 +16,29 @@ from tinyct.backend import Array, array_module
 class Windows:
     """A window slides over padded maps. Each cell of it, a tap, sees one strided slice of them."""
 
-    def __init__(self, x: Array, size: Any, stride: int, padding: int, dilation: int = 1, fill: float = 0):
+    def __init__(
+        self, x: Array, size: Sequence[int], stride: int, padding: int, dilation: int = 1, fill: float = 0
+    ) -> None:
         N, H, W, C = x.shape
-        self.size, self.stride, self.dilation = size, stride, dilation
+        self.size = size
+        self.stride = stride
+        self.dilation = dilation
         self.inside = np.s_[:, padding : padding + H, padding : padding + W]
         self.padded = array_module(x).full((N, H + 2 * padding, W + 2 * padding, C), fill, x.dtype)
         self.padded[self.inside] = x
 
-    def __iter__(self) -> Iterator[tuple[int, int, Any]]:
+    def __iter__(self) -> Iterator[tuple[int, int, tuple[slice, ...]]]:
         """Each tap's row and column, and its slice."""
-        for tap in np.ndindex(*self.size):
-            cuts = [
-                slice(self.dilation * n, length - self.dilation * (size - 1 - n), self.stride)
-                for n, size, length in zip(tap, self.size, self.padded.shape[1:])
-            ]
-            yield tap[0], tap[1], (slice(None), *cuts)
+        rows, columns = self.size
+        _, H, W, _ = self.padded.shape
+        for i in range(rows):
+            for j in range(columns):
+                yield i, j, (slice(None), self._visited(i, rows, H), self._visited(j, columns, W))
+
+    def _visited(self, tap: int, taps: int, length: int) -> slice:
+        """Along one axis, the pixels that a tap visits. It leaves room for the taps before and after it."""
+        taps_after = taps - 1 - tap
+        return slice(self.dilation * tap, length - self.dilation * taps_after, self.stride)
 
 
 @has_kernel(checks.convolution)
@@ -35,51 +46,60 @@ def convolution(
     x: Tensor, weight: Tensor, /, *, stride: int = 1, padding: int = 0, dilation: int = 1, given: bool = False
 ) -> Tensor:
     """Each tap of weight (rows, columns, In, Out) is a linear layer. A `given` x needs no gradient."""
-    xp, w = array_module(x.data), weight.data
-    windows, (In, Out) = Windows(x.data, w.shape[:2], stride, padding, dilation), w.shape[2:]
+    xp = array_module(x.data)
+    w = weight.data
+    rows, columns, In, Out = w.shape
+    windows = Windows(x.data, (rows, columns), stride, padding, dilation)
 
     def times(maps: Array, matrix: Array) -> Array:
-        return (maps.reshape(-1, len(matrix)) @ matrix).reshape(*maps.shape[:-1], -1)
+        """maps @ matrix, as one matrix multiplication over all the pixels."""
+        pixels = maps.reshape(-1, len(matrix))
+        return (pixels @ matrix).reshape(*maps.shape[:-1], -1)
+
+    y = sum(times(windows.padded[tap], w[i, j]) for i, j, tap in windows)  # (N, H', W', Out)
 
     def backward(dy: Array) -> tuple[Array, Array]:
-        dpadded, dw = xp.zeros_like(windows.padded), xp.zeros_like(w)
+        dpadded = xp.zeros_like(windows.padded)
+        dw = xp.zeros_like(w)
         for i, j, tap in windows:
             dw[i, j] = windows.padded[tap].reshape(-1, In).T @ dy.reshape(-1, Out)
             if not given:
                 dpadded[tap] += times(dy, w[i, j].T)
         return dpadded[windows.inside], dw
 
-    return record(sum(times(windows.padded[tap], w[i, j]) for i, j, tap in windows), (x, weight), backward)
+    return record(y, (x, weight), backward)
 
 
 def average_pool(x: Tensor, *, size: int, stride: int) -> Tensor:
     """The mean of each window."""
     checks.windows(x.data, (size, size), stride)
-    windows = Windows(x.data, (size, size), stride, 0)
+    windows = Windows(x.data, (size, size), stride, padding=0)
+    y = sum(x.data[tap] for _, _, tap in windows) / size**2
 
     def backward(dy: Array) -> tuple[Array]:
-        dx, share = array_module(dy).zeros_like(x.data), dy / size**2
+        dx = array_module(dy).zeros_like(x.data)
+        share = dy / size**2
         for _, _, tap in windows:
             dx[tap] += share
         return (dx,)
 
-    return record(sum(x.data[tap] for _, _, tap in windows) / size**2, (x,), backward)
+    return record(y, (x,), backward)
 
 
 def max_pool(x: Tensor, *, size: int, stride: int, padding: int = 0) -> Tensor:
     """The largest value of each window. Of equal ones, the first gets the gradient."""
     checks.windows(x.data, (size, size), stride, padding)
-    xp, windows = array_module(x.data), Windows(x.data, (size, size), stride, padding, fill=-np.inf)
-    y, *others = (windows.padded[tap] for _, _, tap in windows)
-    for seen in others:
-        y = xp.maximum(y, seen)
+    xp = array_module(x.data)
+    windows = Windows(x.data, (size, size), stride, padding, fill=-np.inf)
+    y = reduce(xp.maximum, (windows.padded[tap] for _, _, tap in windows))
 
     def backward(dy: Array) -> tuple[Array]:
         dpadded = xp.zeros_like(windows.padded)
         for _, _, tap in windows:
-            taken = dy * (windows.padded[tap] == y)
+            is_max = windows.padded[tap] == y
+            taken = dy * is_max
             dpadded[tap] += taken
-            dy = dy - taken
+            dy = dy - taken  # none is left for an equal value at a later tap
         return (dpadded[windows.inside],)
 
     return record(y, (x,), backward)
@@ -101,17 +121,25 @@ def batch_norm(
 
     The batch's means (C,) and unbiased variances (C,) are put in `batch_stats`.
     """
-    rows, count = tuple(range(x.data.ndim - 1)), x.data.size // x.shape[-1]
+    rows = tuple(range(x.data.ndim - 1))  # every axis but the channels
     z, mean, variance = _standardize(x.data, rows, eps)
     if batch_stats is not None:
-        batch_stats[:] = mean.ravel(), variance.ravel() * (count / max(count - 1, 1))
-    y = z * weight.data + bias.data + (0 if residual is None else residual.data)
-    y = array_module(y).maximum(y, 0) if relu else y
+        count = x.data.size // x.shape[-1]
+        unbiased = variance * (count / max(count - 1, 1))
+        batch_stats[:] = [mean.ravel(), unbiased.ravel()]
+    y = z * weight.data + bias.data
+    if residual is not None:
+        y = y + residual.data
+    if relu:
+        y = array_module(y).maximum(y, 0)
 
     def backward(dy: Array) -> tuple[Array, ...]:
-        dy = dy * (y > 0) if relu else dy
+        if relu:
+            dy = dy * (y > 0)
         dx = _standardize_backward(dy * weight.data, z, variance + eps, rows)
-        return dx, (dy * z).sum(axis=rows), dy.sum(axis=rows), dy
+        dweight = (dy * z).sum(axis=rows)
+        dbias = dy.sum(axis=rows)
+        return dx, dweight, dbias, dy
 
     return record(y, (x, weight, bias, residual), backward)
 
@@ -119,14 +147,19 @@ def batch_norm(
 def group_norm(x: Tensor, weight: Tensor, bias: Tensor, *, groups: int, eps: float = 1e-5) -> Tensor:
     """Give each group of channels of each image mean 0 and variance 1, then scale and shift each channel."""
     checks.group_norm(x.data, weight.data, bias.data, groups)
-    rows, grouped = tuple(range(x.data.ndim - 1)), (len(x), -1, groups, x.shape[-1] // groups)
+    rows = tuple(range(x.data.ndim - 1))  # every axis but the channels
+    grouped = (len(x), -1, groups, x.shape[-1] // groups)  # (N, H * W, groups, channels of a group)
     z, _, variance = _standardize(x.data.reshape(grouped), (1, 3), eps)
+    y = z.reshape(x.shape) * weight.data + bias.data
 
     def backward(dy: Array) -> tuple[Array, ...]:
-        dx = _standardize_backward((dy * weight.data).reshape(grouped), z, variance + eps, (1, 3))
-        return dx.reshape(x.shape), (dy * z.reshape(x.shape)).sum(axis=rows), dy.sum(axis=rows)
+        dz = (dy * weight.data).reshape(grouped)
+        dx = _standardize_backward(dz, z, variance + eps, (1, 3)).reshape(x.shape)
+        dweight = (dy * z.reshape(x.shape)).sum(axis=rows)
+        dbias = dy.sum(axis=rows)
+        return dx, dweight, dbias
 
-    return record(z.reshape(x.shape) * weight.data + bias.data, (x, weight, bias), backward)
+    return record(y, (x, weight, bias), backward)
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
@@ -135,7 +168,8 @@ def _mean(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _standardize(x: Array, axes: tuple[int, ...], eps: float) -> tuple[Array, Array, Array]:
-    centred = x - (mean := _mean(x, axes))
+    mean = _mean(x, axes)
+    centred = x - mean
     variance = _mean(centred * centred, axes)
     return centred * (variance + eps) ** -0.5, mean, variance
 

@@ -9,9 +9,11 @@ So no generator has state and no mask is stored: a batch can be split over threa
 machines, run again, or resumed, on any device, and each element meets the same decision.
 """
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinyct.backend import Array, array_module
 from tinyct.errors import TinyctError
@@ -20,7 +22,8 @@ from tinyct.errors import TinyctError
 def fold(key: Array | int, n: Array | int) -> Array:
     """The n-th child of each key, broadcast, as a uint32 array. All arithmetic wraps."""
     xp = array_module(key)
-    key, n = (xp.atleast_1d(xp.asarray(x)).astype(np.uint32) for x in (key, n))
+    key = xp.atleast_1d(xp.asarray(key)).astype(np.uint32)
+    n = xp.atleast_1d(xp.asarray(n)).astype(np.uint32)
     h = key + (n + np.uint32(1)) * np.uint32(0x9E3779B9)  # 2**32 / the golden ratio spreads the children
     h = (h ^ (h >> np.uint32(16))) * np.uint32(0x7FEB352D)  # Wellons's lowbias32 mixer
     h = (h ^ (h >> np.uint32(15))) * np.uint32(0x846CA68B)
@@ -31,24 +34,27 @@ class Noise(NamedTuple):
     """Dropout at one site of a model."""
 
     keys: np.ndarray  # (T,) uint32 on the host, one for each token
-    site: int
-    rate: float
+    site: int  # which of the model's dropouts this is
+    rate: float  # the probability of dropping an element
 
     @staticmethod
     def at(keys: np.ndarray | None, site: int, rate: float) -> "Noise | None":
         """None, which ops take as no dropout, when there are no keys (evaluation) or the rate is 0."""
         if not 0 <= rate < 1:
             raise TinyctError(f"a dropout rate is at least 0 and below 1, not {rate}")
-        return Noise(keys, site, rate) if keys is not None and rate else None
+        if keys is None or rate == 0:
+            return None
+        return Noise(keys, site, rate)
 
     @property
     def threshold(self) -> int:
         """An element is dropped when its key is below this."""
         return int(self.rate * 2**32)
 
-    def mask(self, xp: Any, dtype: Any, *sizes: int, rows: slice = slice(None)) -> Array:
+    def mask(self, xp: ModuleType, dtype: DTypeLike, *sizes: int, rows: slice = slice(None)) -> Array:
         """(T, *sizes): 0 where an element is dropped, and elsewhere 1 / (1 - rate), which keeps the mean."""
-        keys = xp.asarray(fold(self.keys[rows], self.site))
+        keys = xp.asarray(fold(self.keys[rows], self.site))  # (T,)
         for size in sizes:
-            keys = fold(keys[..., None], xp.arange(size))
-        return (keys >= np.uint32(self.threshold)).astype(dtype) * (1 / (1 - self.rate))
+            keys = fold(keys[..., None], xp.arange(size))  # each key has `size` children, along a new axis
+        kept = keys >= np.uint32(self.threshold)
+        return kept.astype(dtype) * (1 / (1 - self.rate))

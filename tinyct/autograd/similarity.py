@@ -18,11 +18,15 @@ Groups = tuple[np.ndarray, np.ndarray]
 
 def tiles(a: Array, b: Array, scale: float, groups: Groups) -> Iterator[tuple[slice, Array]]:
     """Some rows of a, and their scores, scale * a_i . b_j, with -inf for a pair that is left out."""
-    xp, step = array_module(a), max(TILE // max(len(b), 1), 64)
+    if len(b) == 0:
+        return
+    xp = array_module(a)
     group_a, group_b = map(xp.asarray, groups)
-    for start in range(0, len(a) if len(b) else 0, step):
+    step = max(TILE // len(b), 64)
+    for start in range(0, len(a), step):
         rows = slice(start, start + step)
-        yield rows, xp.where(group_a[rows, None] == group_b, -np.inf, a[rows] * scale @ b.T)
+        same_group = group_a[rows, None] == group_b  # (rows, M)
+        yield rows, xp.where(same_group, -np.inf, (a[rows] * scale) @ b.T)
 
 
 @has_kernel(checks.similarity_logsumexp)
@@ -31,22 +35,28 @@ def similarity_logsumexp(a: Tensor, b: Tensor | None = None, /, *, scale: float,
 
     Without b, a meets itself. The scores are then symmetric, which saves a kernel half its backward pass.
     """
-    xp, b = array_module(a.data), a if b is None else b
+    xp = array_module(a.data)
+    if b is None:
+        b = a
 
     def finite(x: Array) -> Array:
-        return xp.where(x == -np.inf, 0, x)[:, None]  # -inf less -inf would be NaN
+        """A column to subtract from the scores, with 0 for -inf: -inf less -inf would be NaN."""
+        return xp.where(x == -np.inf, 0, x)[:, None]
 
     y = xp.full(len(a), -np.inf, a.dtype)
     for rows, scores in tiles(a.data, b.data, scale, groups):
-        peak = scores.max(axis=1)
-        y[rows] = peak + xp.log(xp.maximum(xp.exp(scores - finite(peak)).sum(axis=1), 1))
+        peak = scores.max(axis=1)  # (rows,)
+        total = xp.exp(scores - finite(peak)).sum(axis=1)
+        y[rows] = peak + xp.log(xp.maximum(total, 1))  # the peak adds 1, so only an empty row sums to less
 
     def backward(dy: Array) -> tuple[Array, Array]:
-        da, db = xp.zeros_like(a.data), xp.zeros_like(b.data)
+        da = xp.zeros_like(a.data)
+        db = xp.zeros_like(b.data)
         for rows, scores in tiles(a.data, b.data, scale, groups):
-            dscores = xp.exp(scores - finite(y[rows])) * (dy[rows, None] * scale)  # a softmax along each row
-            da[rows] = dscores @ b.data
-            db += dscores.T @ a.data[rows]
+            # The slope of log-sum-exp is the softmax along each row.
+            ddots = xp.exp(scores - finite(y[rows])) * (dy[rows, None] * scale)  # (rows, M)
+            da[rows] = ddots @ b.data
+            db += ddots.T @ a.data[rows]
         return da, db
 
     return record(y, (a, b), backward)
@@ -60,11 +70,13 @@ def similarity_softplus(a: Tensor, b: Tensor, /, *, scale: float, groups: Groups
         y[rows] = xp.logaddexp(scores, 0).sum(axis=1)
 
     def backward(dy: Array) -> tuple[Array, Array]:
-        da, db = xp.zeros_like(a.data), xp.zeros_like(b.data)
+        da = xp.zeros_like(a.data)
+        db = xp.zeros_like(b.data)
         for rows, scores in tiles(a.data, b.data, scale, groups):
-            dscores = (1 + xp.tanh(scores / 2)) * (dy[rows, None] * (scale / 2))  # the sigmoid
-            da[rows] = dscores @ b.data
-            db += dscores.T @ a.data[rows]
+            # The slope of softplus is the sigmoid, (1 + tanh(score / 2)) / 2.
+            ddots = (1 + xp.tanh(scores / 2)) * (dy[rows, None] * (scale / 2))  # (rows, M)
+            da[rows] = ddots @ b.data
+            db += ddots.T @ a.data[rows]
         return da, db
 
     return record(y, (a, b), backward)
