@@ -6,7 +6,8 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.basic import logsumexp, softplus
 from tinyct.autograd.layers import linear
 
-BOUND, PENALTY = 20, 0.05
+BOUND = 20  # of a logit
+PENALTY = 0.05  # on the square of a score
 
 
 def bounded_nce(anchors: Tensor, targets: Tensor, groups: np.ndarray) -> Tensor:
@@ -15,8 +16,14 @@ def bounded_nce(anchors: Tensor, targets: Tensor, groups: np.ndarray) -> Tensor:
     With f = a . b / sqrt(D), a logit is 20 tanh(f / 20), and 0.05 mean(f²) is added to the loss.
     """
     N, L, D = targets.shape
-    f = linear(anchors * (D**-0.5 / BOUND), targets.reshape(-1, D))  # (N, N * L), in units of the bound
-    own = (targets * anchors.reshape(N, 1, D)).sum(axis=2) * (D**-0.5 / BOUND)  # (N, L)
-    others = f.tanh().reshape(N, N, L) * BOUND - 1e4 * (groups[:, None] == groups)[..., None]
-    picking = softplus(logsumexp(others.reshape(N, -1)).reshape(N, 1) - own.tanh() * BOUND)
-    return picking.mean() + (f * f).mean() * (PENALTY * BOUND**2)
+    scale = D**-0.5 / BOUND  # scores are in units of the bound
+    scores = linear(anchors * scale, targets.reshape(-1, D))  # (N, N * L)
+    own = (targets * anchors.reshape(N, 1, D)).sum(axis=2) * scale  # (N, L)
+
+    same_group = groups[:, None] == groups  # (N, N)
+    mask = np.where(same_group, 1e4, 0)[..., None]  # enough to take a logit out of the softmax
+    logits = scores.tanh().reshape(N, N, L) * BOUND - mask
+    others = logsumexp(logits.reshape(N, -1)).reshape(N, 1)
+    positive = own.tanh() * BOUND  # (N, L)
+    loss = softplus(others - positive).mean()
+    return loss + (scores * scores).mean() * (PENALTY * BOUND**2)

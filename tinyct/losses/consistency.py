@@ -1,21 +1,24 @@
 """R-Drop (Liang et al. 2021): a model should say the same under any dropout mask."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import logsumexp, widen
 from tinyct.autograd.layers import cross_entropy
-from tinyct.backend import to_host
+from tinyct.backend import Array, to_host
 from tinyct.errors import TinyctError
 from tinyct.losses.pairs import dots, vectors
 
 
-def r_drop(first: Tensor, second: Tensor, targets: Any, alpha: float = 1.0) -> Tensor:
+def r_drop(first: Tensor, second: Tensor, targets: Sequence[int] | Array, alpha: float = 1.0) -> Tensor:
     """CE(P) + CE(Q) + alpha / 2 (KL(P, Q) + KL(Q, P)), from the logits (N, classes) of two passes."""
     if not alpha >= 0:
         raise TinyctError(f"alpha should be at least 0, not {alpha}")
     first, second = map(widen, vectors(first, second, similarity="dot"))
-    log_p, log_q = (x - logsumexp(x).reshape(-1, 1) for x in (first, second))
-    divergence = dots(log_p.exp() - log_q.exp(), log_p - log_q).mean()  # both directions in one
-    errors = cross_entropy(first, targets=to_host(targets)) + cross_entropy(second, targets=to_host(targets))
+    log_p = first - logsumexp(first).reshape(-1, 1)  # (N, classes)
+    log_q = second - logsumexp(second).reshape(-1, 1)
+    # KL(P, Q) + KL(Q, P) = sum (p - q) (log p - log q)
+    divergence = dots(log_p.exp() - log_q.exp(), log_p - log_q).mean()
+    targets = to_host(targets)
+    errors = cross_entropy(first, targets=targets) + cross_entropy(second, targets=targets)
     return errors + divergence * (alpha / 2)

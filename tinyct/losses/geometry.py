@@ -16,21 +16,25 @@ from tinyct.losses.pairs import squared_distances, vectors
 
 def alignment(a: Tensor, b: Tensor, alpha: float = 2) -> Tensor:
     """How near positives lie: the mean of |a_i - b_i| ** alpha, on the unit sphere."""
-    return (squared_distances(*vectors(a, b)) ** (alpha / 2)).mean()
+    a, b = vectors(a, b)
+    return (squared_distances(a, b) ** (alpha / 2)).mean()
 
 
 def uniformity(x: Tensor, t: float = 2) -> Tensor:
     """How evenly rows spread: log mean exp(-t |x_i - x_j| ** 2) over i != j, on the unit sphere."""
     (x,) = vectors(x)
-    if len(x) < 2:
+    N = len(x)
+    if N < 2:
         raise TinyctError("uniformity needs at least two rows")
-    each = np.arange(len(x))
-    # On the sphere, |x_i - x_j| ** 2 = 2 - 2 x_i . x_j
-    rows = similarity_logsumexp(x, scale=2 * t, groups=(each, each))
-    return logsumexp(rows) - (2 * t + math.log(len(x) * (len(x) - 1)))
+    each = np.arange(N)  # every row is a group, so it leaves out only itself
+    # On the sphere, -t |x_i - x_j| ** 2 = 2t x_i . x_j - 2t
+    rows = similarity_logsumexp(x, scale=2 * t, groups=(each, each))  # (N,)
+    return logsumexp(rows) - (2 * t + math.log(N * (N - 1)))
 
 
 def align_uniform(a: Tensor, b: Tensor, *, alpha: float = 2, t: float = 2, weight: float = 1) -> Tensor:
     """The two as a loss. A lone pair has nothing to spread from, and is only aligned."""
-    spread = (uniformity(a, t) + uniformity(b, t)) / 2 if len(a) > 1 else 0
+    if len(a) < 2:
+        return alignment(a, b, alpha)
+    spread = (uniformity(a, t) + uniformity(b, t)) / 2
     return alignment(a, b, alpha) + weight * spread

@@ -4,15 +4,18 @@
 negatives. By default each pair is a group of its own.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast, concatenate, widen
 from tinyct.autograd.layers import normalize
-from tinyct.backend import to_host
+from tinyct.backend import Array, to_host
 from tinyct.errors import TinyctError
+
+Labels = Sequence[Hashable] | Array  # one for each row: numbers, strings, ...
 
 
 class Stacked(NamedTuple):
@@ -24,27 +27,36 @@ class Stacked(NamedTuple):
     negatives: np.ndarray  # (2N,) how many each row has
 
 
-def stack(a: Any, b: Any, groups: Any, similarity: str = "cosine") -> Stacked:
-    a, b = vectors(a, b, similarity=similarity)
-    positive, labels = dots(a, b), np.tile(numbered(groups, len(a)), 2)
-    negatives = len(labels) - np.bincount(labels)[labels]
-    return Stacked(concatenate(a, b), concatenate(positive, positive), (labels, labels), negatives)
+def stack(a: Tensor, b: Tensor, groups: Labels | None, similarity: str = "cosine") -> Stacked:
+    a, b = vectors(a, b, similarity=similarity)  # (N, D) each
+    positive = dots(a, b)  # (N,)
+    labels = np.tile(numbered(groups, len(a)), 2)  # (2N,)
+    group_sizes = np.bincount(labels)[labels]  # (2N,)
+    return Stacked(
+        rows=concatenate(a, b),
+        positive=concatenate(positive, positive),
+        groups=(labels, labels),
+        negatives=len(labels) - group_sizes,
+    )
 
 
-def vectors(*views: Any, similarity: str = "cosine") -> list[Tensor]:
+def vectors(*views: Tensor | Array, similarity: str = "cosine") -> list[Tensor]:
     """Tensors of one shape, (N, D). For the cosine their rows get unit length."""
     if similarity not in ("cosine", "dot"):
         raise TinyctError(f"similarity is 'cosine' or 'dot', not {similarity!r}")
-    given, result = [x if isinstance(x, Tensor) else Tensor(x) for x in views], []
+    given = [x if isinstance(x, Tensor) else Tensor(x) for x in views]
+    result = []
     for x in given:
-        if len(x.shape) != 2 or not x.data.size:
+        if len(x.shape) != 2 or x.data.size == 0:
             raise TinyctError(f"a loss takes vectors as rows, (N, D) with N at least 1, not shape {x.shape}")
         if x.shape != given[0].shape:
             raise TinyctError(f"the views must have the same shape, and have {given[0].shape} and {x.shape}")
         y = widen(x) if "float" in x.dtype.name else cast(x, dtype=np.float32)
-        y = normalize(y) if similarity == "cosine" else y
-        # bfloat16 stays, for the tensor cores. float16 would overflow.
-        result.append(cast(y, dtype=x.dtype) if x.dtype.name == "bfloat16" else y)
+        if similarity == "cosine":
+            y = normalize(y)
+        if x.dtype.name == "bfloat16":  # it stays, for the tensor cores; float16 would overflow
+            y = cast(y, dtype=x.dtype)
+        result.append(y)
     return result
 
 
@@ -54,17 +66,20 @@ def dots(a: Tensor, b: Tensor) -> Tensor:
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    """(N,): |a_i - b_i| ** 2."""
     gap = widen(a) - widen(b)
     return dots(gap, gap)
 
 
-def numbered(labels: Any, count: int, name: str = "groups") -> np.ndarray:
+def numbered(labels: Labels | None, count: int, name: str = "groups") -> np.ndarray:
     """Labels of any kind as 0, 1, 2, ..."""
     if labels is None:
         return np.arange(count)
-    if (labels := to_host(labels)).shape != (count,):
-        raise TinyctError(f"{name} needs one label for each of {count} rows, and has shape {labels.shape}")
-    return np.unique(labels, return_inverse=True)[1]
+    given = to_host(labels)
+    if given.shape != (count,):
+        raise TinyctError(f"{name} needs one label for each of {count} rows, and has shape {given.shape}")
+    _, numbers = np.unique(given, return_inverse=True)
+    return numbers
 
 
 def above_zero(name: str, value: float) -> float:
