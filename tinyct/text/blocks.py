@@ -30,16 +30,22 @@ class Blocks(Sequence[list[int]]):
     """
 
     def __init__(self, text: str, tokenizer: Tokenizer, size: int, merge: bool = True) -> None:
-        self.text, self.tokenizer, self.size = text, tokenizer, size
-        self.cuts, self.sizes, at = array.array("q"), array.array("i"), 0  # in characters; in tokens
+        self.text = text
+        self.tokenizer = tokenizer
+        self.size = size
+        self.cuts = array.array("q")  # where each block starts, in characters
+        self.sizes = array.array("i")  # in tokens
+        at = 0
         while at < len(text):
-            piece, first = text[at : at + PIECE], len(self.cuts)
+            piece = text[at : at + PIECE]
+            first = len(self.cuts)
             for start, count in _cut(piece, tokenizer, size, LINE if merge else SENTENCE):
                 self.cuts.append(at + start)
                 self.sizes.append(count)
             at += len(piece)
             if at < len(text) and len(self.cuts) > first + 1 and self.cuts[-1] > self.cuts[first]:
-                at, _ = self.cuts.pop(), self.sizes.pop()  # the last block may go on in the next piece
+                at = self.cuts.pop()  # the last block may go on in the next piece
+                self.sizes.pop()
         self.cuts.append(len(text))
 
     def __len__(self) -> int:
@@ -50,7 +56,8 @@ class Blocks(Sequence[list[int]]):
 
     def text_of(self, n: int) -> str:
         """With the space before it, which in some vocabularies belongs to its first token."""
-        return self.text[self.cuts[range(len(self))[n]] : self.cuts[n + 1]]
+        checked = range(len(self))[n]  # an IndexError here is what ends a loop over the blocks
+        return self.text[self.cuts[checked] : self.cuts[n + 1]]
 
     def span(self, n: int) -> tuple[int, int]:
         """In characters, without the white space around it."""
@@ -60,12 +67,13 @@ class Blocks(Sequence[list[int]]):
 
     def touching(self, spans: Iterable[tuple[int, int]]) -> np.ndarray:
         """For each block, whether it holds any of these spans of characters."""
-        cuts, found = np.asarray(self.cuts), np.zeros(len(self), bool)
+        cuts = np.asarray(self.cuts)
+        found = np.zeros(len(self), bool)
         for start, end in spans:
             found |= (cuts[:-1] < end) & (start < cuts[1:])
         return found
 
-    def best(self, scores: Any, room: int, kept: Iterable[int] = ()) -> list[int]:
+    def best(self, scores: np.ndarray | Sequence[float], room: int, kept: Iterable[int] = ()) -> list[int]:
         """`kept`, and the best others that still fit in `room` tokens, in the order of the text."""
         chosen = set(kept)
         room -= sum(self.sizes[n] for n in chosen)
@@ -77,19 +85,26 @@ class Blocks(Sequence[list[int]]):
 
     def resemblance(self, query: Iterable[int] | None = None) -> np.ndarray:
         """Each block's TF-IDF cosine with the query's tokens, or with the whole text's."""
-        everything: Counter[int] = Counter()
-        holders: Counter[int] = Counter()
+        term_counts: Counter[int] = Counter()
+        block_counts: Counter[int] = Counter()  # how many blocks hold each token
         for ids in self:
-            everything.update(ids)
-            holders.update(set(ids))
+            term_counts.update(ids)
+            block_counts.update(set(ids))
+
+        def idf(token: int) -> float:
+            return math.log((1 + len(self)) / (0.5 + block_counts[token]))
 
         def vector(counts: Counter[int]) -> dict[int, float]:
-            x = {n: count * math.log((1 + len(self)) / (0.5 + holders[n])) for n, count in counts.items()}
+            x = {token: count * idf(token) for token, count in counts.items()}
             length = math.hypot(*x.values())
-            return {n: value / length for n, value in x.items()}
+            return {token: value / length for token, value in x.items()}
 
-        wanted = vector(everything if query is None else Counter(query))
-        return np.array([sum(x * wanted.get(n, 0) for n, x in vector(Counter(ids)).items()) for ids in self])
+        wanted = vector(term_counts if query is None else Counter(query))
+        cosines = []
+        for ids in self:
+            block = vector(Counter(ids))
+            cosines.append(sum(value * wanted.get(token, 0) for token, value in block.items()))
+        return np.array(cosines)
 
 
 def _cut(text: str, tokenizer: Tokenizer, size: int, hard: int) -> Iterator[tuple[int, int]]:
@@ -100,10 +115,17 @@ def _cut(text: str, tokenizer: Tokenizer, size: int, hard: int) -> Iterator[tupl
         # Up to the white space, if there is any, since a token may begin with it.
         places = [found.start() + len(found[0].rstrip()) for found in pattern.finditer(text)]
         strength[starts.searchsorted(places)] = level
-    strength[1:-1][np.diff(starts) == 0], strength[-1], at = -1, LINE, 0  # the bytes of one character
+    strength[1:-1][np.diff(starts) == 0] = -1  # between the bytes of one character
+    strength[-1] = LINE
+    at = 0
     while at < len(starts):
         ahead = strength[at + 1 : at + size + 1]
-        count = (ahead >= hard).argmax() + 1 if ahead.max() >= hard else len(ahead) - ahead[::-1].argmax()
+        if ahead.max() >= hard:
+            count = int((ahead >= hard).argmax()) + 1  # to the first hard break
+        else:
+            count = len(ahead) - int(ahead[::-1].argmax())  # to the last of the strongest breaks
         start = int(starts[at])
-        yield start - (text[start - 1 : start] == " " and not text[start].isspace()), int(count)
-        at += int(count)
+        if text[start - 1 : start] == " " and not text[start].isspace():
+            start -= 1  # the space before a block belongs to it
+        yield start, count
+        at += count

@@ -12,7 +12,8 @@ from tinyct.text.marks import BEGINS, GOES_ON, HAN, LETTER, WORD
 
 PART = 1 << 21  # tokens that are counted and joined at a time
 LEAST = 5  # times that two must have met
-WORDS, PHRASES = 0.35, 0.5  # how strong a link must be
+WORDS = 0.35  # how strong a link must be to join characters
+PHRASES = 0.5  # and to join words
 
 
 def join_characters(tokens: np.ndarray) -> None:
@@ -24,10 +25,12 @@ def join_characters(tokens: np.ndarray) -> None:
 def join_words(tokens: np.ndarray) -> None:
     """In place: mark phrases."""
     for part, units, joined in _links(tokens, (LETTER, 255), PHRASES):
-        after, before = np.append(joined, False), np.append(False, joined)
+        joins_next = np.append(joined, False)
+        joins_previous = np.append(False, joined)
         sizes = np.diff(units, append=len(part))
-        part["phrase"][units[0] :] = np.repeat(after | before, sizes) * GOES_ON
-        part["phrase"][units[after & ~before]] = BEGINS
+        in_phrase = np.repeat(joins_next | joins_previous, sizes)  # for each token
+        part["phrase"][units[0] :] = np.where(in_phrase, GOES_ON, 0)
+        part["phrase"][units[joins_next & ~joins_previous]] = BEGINS
 
 
 def _links(tokens: np.ndarray, kinds: tuple[int, int], threshold: float) -> Iterator[tuple[np.ndarray, ...]]:
@@ -39,13 +42,15 @@ def _links(tokens: np.ndarray, kinds: tuple[int, int], threshold: float) -> Iter
         open_link = fits[:-1] & fits[1:] & (part["opens"][units[1:]] == WORD)
         if not open_link.any():
             continue
-        names = np.add.reduceat(_scramble(part["id"]), units)
-        alone, together = _counts(names), _counts(_scramble(names[:-1]) + names[1:])
-        strength = np.log(together * len(units) / (alone[:-1] * alone[1:])) / np.log(len(units) / together)
-        strength = np.pad(np.where(open_link & (together >= LEAST), strength, -1), 1, constant_values=-1)
+        hashes = np.add.reduceat(_scramble(part["id"]), units)
+        alone = _counts(hashes)
+        together = _counts(_scramble(hashes[:-1]) + hashes[1:])
+        pmi = np.log(together * len(units) / (alone[:-1] * alone[1:]))
+        strength = np.where(open_link & (together >= LEAST), pmi / np.log(len(units) / together), -1)
         # Between two stronger links a unit ends, however strong this one: or all would run together.
-        weakest = strength[1:-1] <= np.minimum(strength[:-2], strength[2:])
-        yield part, units, (strength[1:-1] >= threshold) & ~weakest
+        padded = np.pad(strength, 1, constant_values=-1)
+        weakest = strength <= np.minimum(padded[:-2], padded[2:])
+        yield part, units, (strength >= threshold) & ~weakest
 
 
 def _scramble(x: np.ndarray) -> np.ndarray:
@@ -54,6 +59,7 @@ def _scramble(x: np.ndarray) -> np.ndarray:
     return (x ^ x >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
 
 
-def _counts(names: np.ndarray) -> np.ndarray:
-    _, which, counts = np.unique(names, return_inverse=True, return_counts=True)
+def _counts(hashes: np.ndarray) -> np.ndarray:
+    """For each, how often it occurs."""
+    _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     return counts[which].astype(float)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tinyct.io.corpus import SENTENCE
 from tinyct.text.corpus import Corpus
-from tinyct.text.marks import PUNCTUATION
+from tinyct.text.marks import PUNCTUATION, WORD
 from tinyct.text.tokenizer import Tokenizer
 
 RELATIONS = {
@@ -26,13 +26,16 @@ class Connectives:
             for word in words.split()
             for form in (word, word.lower())
         }
-        self.tokens, self.found = corpus.tokens, np.empty((0, 3), np.int64)  # start, length, relation
+        self.tokens = corpus.tokens
+        self.found = np.empty((0, 3), np.int64)  # start, length, relation
         for offset, part in corpus.parts():
-            for ids, relation in sorted(spellings) if len(self.found) < MOST else ():
+            if len(self.found) >= MOST:
+                break
+            for ids, relation in sorted(spellings):
                 starts = np.flatnonzero(part["opens"][: -len(ids) - 1] == SENTENCE)
                 for n, token in enumerate(ids):
                     starts = starts[(part["id"][starts + n] == token) & (token != tokenizer.unk_id)]
-                starts = starts[(part["opens"][starts + len(ids)] == 1) & (starts + offset > 0)]
+                starts = starts[(part["opens"][starts + len(ids)] == WORD) & (starts + offset > 0)]
                 rows = np.stack(np.broadcast_arrays(offset + starts, len(ids), relation), axis=1)
                 self.found = np.concatenate([self.found, rows])
 
@@ -42,7 +45,11 @@ class Connectives:
     def pair(self, n: int, room: int) -> tuple[np.ndarray, np.ndarray, int]:
         """The sentence before, the sentence without its connective, which would tell, and the relation."""
         start, length, relation = self.found[n].tolist()
-        before, rest = self.tokens[max(start - room, 0) : start], start + length
-        after = self.tokens[rest + (self.tokens["kind"][rest] == PUNCTUATION) :][:room]
+        rest = start + length
+        if self.tokens["kind"][rest] == PUNCTUATION:  # the comma of "However,"
+            rest += 1
+        before = self.tokens[max(start - room, 0) : start]
+        after = self.tokens[rest : rest + room]
         first = np.flatnonzero(before["opens"] >= SENTENCE).max(initial=0)
-        return before[first:], after[: np.flatnonzero(after["opens"] >= SENTENCE).min(initial=room)], relation
+        stop = np.flatnonzero(after["opens"] >= SENTENCE).min(initial=room)
+        return before[first:], after[:stop], relation

@@ -27,13 +27,18 @@ class CorpusLines:
 
     def __init__(self, items: Iterable[Line | Pair]) -> None:
         self.pairs: dict[str, list[Pair]] = defaultdict(list)  # these few stay in memory
-        self.has_phrases = self.has_entities = False
-        self.file, digest, self.count = tempfile.TemporaryFile(), hashlib.sha256(), 0  # noqa: SIM115
+        self.has_phrases = False
+        self.has_entities = False
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.count = 0
+        digest = hashlib.sha256()
         try:
             for item in items:
-                digest.update(written := json.dumps(item).encode())
+                encoded = json.dumps(item).encode()
+                digest.update(encoded)
                 for line in self._lines(item):
-                    self.file.write((written if line is item else json.dumps(line).encode()) + b"\n")
+                    row = encoded if line is item else json.dumps(line).encode()
+                    self.file.write(row + b"\n")
                     self.count += 1
             self.file.flush()
         except OSError as error:
@@ -43,17 +48,23 @@ class CorpusLines:
     def _lines(self, item: Line | Pair) -> Iterator[Line]:
         if isinstance(item, Pair):
             self.pairs[item.kind].append(item)
-            yield from (Line(text, DOCUMENT) for text in (item.first, item.second) if item.kind == "paired")
+            if item.kind == "paired":
+                yield Line(item.first, DOCUMENT)
+                yield Line(item.second, DOCUMENT)
         elif item.phrases or item.entities or 0 < len(item.text) <= BLOCK:
             self.has_phrases |= bool(item.phrases)
             self.has_entities |= bool(item.entities)
             yield item
         else:  # a huge line goes in pieces, cut at a space if there is one
             start = 0
-            while start < len(text := item.text):
+            while start < len(item.text):
                 end = start + BLOCK
-                end = text.rfind(" ", start + 1, end) + 1 or end if end < len(text) else end
-                yield item._replace(text=text[start:end], opens=SENTENCE if start else item.opens)
+                if end < len(item.text):
+                    space = item.text.rfind(" ", start + 1, end)
+                    if space != -1:
+                        end = space + 1
+                opens = item.opens if start == 0 else SENTENCE
+                yield item._replace(text=item.text[start:end], opens=opens)
                 start = end
 
     def __iter__(self) -> Iterator[Line]:
@@ -68,7 +79,9 @@ class Corpus:
     """`tokens` is a read-only array of marks.TOKEN. If `path` exists, it is used as it is."""
 
     def __init__(self, lines: CorpusLines, tokenizer: Tokenizer, path: Path, marked: bool = True) -> None:
-        self.pairs, self.has_phrases, self.has_entities = lines.pairs, lines.has_phrases, lines.has_entities
+        self.pairs = lines.pairs
+        self.has_phrases = lines.has_phrases
+        self.has_entities = lines.has_entities
         if not path.exists():
             read = functools.partial(mark, find_entities=not lines.has_entities) if marked else unmarked
             with write_file(path) as file:
@@ -102,11 +115,14 @@ class Corpus:
 
 
 def _blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
-    block, size = [], 0
+    block = []
+    size = 0
     for line in lines:
         block.append(line)
-        if (size := size + len(line.text)) >= BLOCK:
+        size += len(line.text)
+        if size >= BLOCK:
             yield block
-            block, size = [], 0
+            block = []
+            size = 0
     if block:
         yield block

@@ -39,8 +39,17 @@ class _Kinds(dict[int, str]):
     def __missing__(self, code: int) -> str:
         char = chr(code)
         han = 0x3400 <= code <= 0x9FFF or 0xF900 <= code <= 0xFAFF or 0x20000 <= code <= 0x323AF
-        other = "A" if char.isupper() else "." if unicodedata.category(char)[0] in "PS" else "a"
-        return self.setdefault(code, " " if char.isspace() else "H" if han else other)
+        if char.isspace():
+            kind = SPACE
+        elif han:
+            kind = HAN
+        elif char.isupper():
+            kind = CAPITAL
+        elif unicodedata.category(char)[0] in "PS":
+            kind = PUNCTUATION
+        else:
+            kind = LETTER
+        return self.setdefault(code, KINDS[kind])
 
 
 _kinds = _Kinds()
@@ -54,14 +63,22 @@ def name_hash(name: str) -> int:
 
 def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np.ndarray:
     """The lines' TOKENs. With `find_entities`, each run of capitalised words is taken for one."""
-    text, shape = " ".join(line.text for line in lines), " ".join(_shape(line.text) for line in lines)
+    text = " ".join(line.text for line in lines)
+    shape = " ".join(_shape(line.text) for line in lines)
     ids, places = tokenizer.locate(text)
-    tokens, starts = np.zeros(len(ids), TOKEN), np.array(places, np.int64)
-    kinds = np.frombuffer(f" {shape} ".translate({ord(k): n for n, k in enumerate(KINDS)}).encode(), np.uint8)
-    before, here = kinds[starts], kinds[starts + 1]
-    letters = np.isin(before, (LETTER, CAPITAL)) & np.isin(here, (LETTER, CAPITAL))
-    within = letters | ((before == SPACED_HAN) & (here == SPACED_HAN)) | (np.diff(starts, prepend=-1) == 0)
-    tokens["id"], tokens["kind"], tokens["opens"] = ids, here, ~within
+    starts = np.array(places, np.int64)
+    numbers = {ord(kind): n for n, kind in enumerate(KINDS)}
+    kinds = np.frombuffer(f" {shape} ".translate(numbers).encode(), np.uint8)
+    before = kinds[starts]  # the kind of the character before each token
+    here = kinds[starts + 1]  # and of its first
+    in_letters = np.isin(before, (LETTER, CAPITAL)) & np.isin(here, (LETTER, CAPITAL))
+    in_chinese_word = (before == SPACED_HAN) & (here == SPACED_HAN)
+    in_character = np.diff(starts, prepend=-1) == 0
+
+    tokens = np.zeros(len(ids), TOKEN)
+    tokens["id"] = ids
+    tokens["kind"] = here
+    tokens["opens"] = np.where(in_letters | in_chinese_word | in_character, 0, WORD)
 
     def opens(places: Sequence[int], what: int | list[int]) -> None:
         levels = np.append(tokens["opens"], 0)  # the last line may have no tokens
@@ -71,20 +88,24 @@ def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np
     def span(field: str, start: int, end: int, name: str = "") -> None:
         run = tokens[slice(*starts.searchsorted((start, end)))]
         if len(run) and not run[field].any():  # of spans that overlap, the first stands
-            run[field], run[field][0] = GOES_ON, BEGINS
+            run[field] = GOES_ON
+            run[field][0] = BEGINS
             if field == "entity":
                 run["name"][0] = name_hash(name or text[start:end])
 
     offsets = np.cumsum([0, *(len(line.text) + 1 for line in lines)])[:-1].tolist()
     opens([found.end() for found in SENTENCE_END.finditer(text)], SENTENCE)
     opens(offsets, [line.opens for line in lines])
-    tokens["role"] = np.array([line.role for line in lines])[np.searchsorted(offsets, starts, "right") - 1]
+    line_numbers = np.searchsorted(offsets, starts, "right") - 1  # of each token
+    tokens["role"] = np.array([line.role for line in lines])[line_numbers]
     sentences = set(starts[tokens["opens"] >= SENTENCE].tolist())
     for line, at in zip(lines, offsets):
         for field, spans in ("phrase", line.phrases), ("entity", line.entities):
             for start, end, *name in spans:
                 span(field, at + start, at + end, *name)
-        for found in CAPITALS.finditer(shape, at, at + len(line.text)) if find_entities else ():
+        if not find_entities:
+            continue
+        for found in CAPITALS.finditer(shape, at, at + len(line.text)):
             # A sentence's first word has a capital anyway, and so has "I".
             if " " in found[0] or (found.start() not in sentences and len(found[0]) > 1):
                 span("entity", *found.span())

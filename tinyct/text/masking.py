@@ -19,9 +19,10 @@ class Masker:
         if not 0 < rate < 1:
             raise TinyctError(f"mask_rate is above 0 and below 1, not {rate}")
         self.is_ordinary = ~np.isin(np.arange(tokenizer.vocab_size), list(tokenizer.special_ids))
-        self.rate, self.ordinary = rate, np.flatnonzero(self.is_ordinary)
-        blanks = tokenizer.mask_id, tokenizer.id_of("<extra_id_0>"), tokenizer.unk_id, 0
-        self.mask_id = next(token for token in blanks if token is not None)
+        self.ordinary = np.flatnonzero(self.is_ordinary)
+        self.rate = rate
+        candidates = (tokenizer.mask_id, tokenizer.id_of("<extra_id_0>"), tokenizer.unk_id, 0)
+        self.mask_id = next(token for token in candidates if token is not None)
 
     def budget(self, tokens: np.ndarray) -> int:
         return max(1, round(self.rate * self.is_ordinary[tokens["id"]].sum()))
@@ -33,41 +34,56 @@ class Masker:
 
     def single_tokens(self, tokens: np.ndarray, rng: Random) -> np.ndarray:
         places = rng.permutation(np.flatnonzero(self.is_ordinary[tokens["id"]]))
-        return np.bincount(places[: self.budget(tokens)], minlength=len(tokens)) > 0
+        chosen = np.zeros(len(tokens), bool)
+        chosen[places[: self.budget(tokens)]] = True
+        return chosen
 
     def whole_words(self, tokens: np.ndarray, rng: Random, prefer: str = "") -> np.ndarray:
         """With `prefer`, "phrase" or "entity", those come first, and other words make up the budget."""
-        units, ordinary = rng.permutation(self.words(tokens)), self.is_ordinary[tokens["id"]]
+        units = rng.permutation(self.words(tokens))  # (W, 2)
         if prefer:
             marks = tokens[prefer]
-            spans = rng.permutation(runs(np.isin(marks, (BEGINS, GOES_ON)) & ordinary, marks == BEGINS))
-            inside = np.append(0, np.cumsum(marks > 0))
-            units = np.concatenate([spans, units[inside[units[:, 0]] == inside[units[:, 1]]]])
-        chosen, left = np.zeros(len(tokens), bool), self.budget(tokens)
+            in_span = np.isin(marks, (BEGINS, GOES_ON)) & self.is_ordinary[tokens["id"]]
+            spans = rng.permutation(runs(in_span, begins=marks == BEGINS))
+            marked_before = np.append(0, np.cumsum(marks > 0))  # how many tokens, before each position
+            unmarked = marked_before[units[:, 0]] == marked_before[units[:, 1]]
+            units = np.concatenate([spans, units[unmarked]])
+        chosen = np.zeros(len(tokens), bool)
+        left = self.budget(tokens)
         for start, stop in units.tolist():
             if stop - start <= left:
-                chosen[start:stop], left = True, left - (stop - start)
+                chosen[start:stop] = True
+                left -= stop - start
         return chosen
 
     def spans(self, tokens: np.ndarray, rng: Random, odds: Sequence[float]) -> np.ndarray:
         """Runs of 1, 2, 3, ... words, with these `odds`. One ends early at a special token or the budget."""
-        words, chosen, left = self.words(tokens).tolist(), np.zeros(len(tokens), bool), self.budget(tokens)
+        words = self.words(tokens).tolist()
+        chosen = np.zeros(len(tokens), bool)
+        left = self.budget(tokens)
         sizes = 1 + rng.choice(len(odds), len(words), p=np.divide(odds, sum(odds)))
         for first, size in zip(rng.permutation(len(words)).tolist(), sizes.tolist()):
+            if left == 0:
+                break
             end = words[first][0]
-            for start, stop in words[first : first + size] if left else ():
+            for start, stop in words[first : first + size]:
                 if start != end or chosen[start] or stop - start > left:
                     break
-                chosen[start:stop], left, end = True, left - (stop - start), stop
+                chosen[start:stop] = True
+                left -= stop - start
+                end = stop
         return chosen
 
     def mask_tokens(
         self, ids: np.ndarray, chosen: np.ndarray, rng: Random, draws: np.ndarray | None = None
     ) -> np.ndarray:
         """Of the chosen, 80% become [MASK], 10% any token and 10% stay. `draws` (L,) decide which."""
-        draws = rng.random(len(ids)) if draws is None else draws
-        others = np.where(draws < 0.9, self.ordinary[rng.integers(len(self.ordinary), size=len(ids))], ids)
-        return np.where(chosen, np.where(draws < 0.8, self.mask_id, others), ids)
+        if draws is None:
+            draws = rng.random(len(ids))
+        random_ids = self.ordinary[rng.integers(len(self.ordinary), size=len(ids))]
+        corrupted = np.where(draws < 0.9, random_ids, ids)
+        corrupted = np.where(draws < 0.8, self.mask_id, corrupted)
+        return np.where(chosen, corrupted, ids)
 
 
 def runs(inside: np.ndarray, begins: np.ndarray | bool = False) -> np.ndarray:

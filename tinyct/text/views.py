@@ -22,12 +22,15 @@ class TokenViews:
             raise TinyctError("the view 'mask' needs a tokenizer with a mask token")
         if not 0 <= rate <= 1:
             raise TinyctError(f"rate is from 0 to 1, not {rate}")
-        self.tokenizer, self.names, self.rate = tokenizer, names, rate
+        self.tokenizer = tokenizer
+        self.names = names
+        self.rate = rate
         self.ordinary = np.setdiff1d(np.arange(tokenizer.vocab_size), list(tokenizer.special_ids))
 
     def __call__(self, ids: list[int], key: int, max_length: int) -> list[int]:
         """One of the views, chosen at random. The same key gives the same result."""
-        rng, ids = np.random.default_rng(key), list(ids)
+        rng = np.random.default_rng(key)
+        ids = list(ids)
         name = self.names[int(rng.integers(len(self.names)))] if self.names else None
         places = [n for n, token in enumerate(ids) if token not in self.tokenizer.special_ids]
         picked = [n for n, draw in zip(places, rng.random(len(places))) if draw < self.rate]

@@ -15,11 +15,19 @@ class Windows(Sequence["Window"]):
     """Each has at most `room` tokens. With `across`, one may run into the next document, for a token."""
 
     def __init__(self, corpus: Corpus, room: int, across: bool = False) -> None:
-        self.corpus, opens, cuts = corpus, corpus.tokens["opens"], array.array("q", [0])
-        while (start := cuts[-1]) < len(opens):
+        self.corpus = corpus
+        opens = corpus.tokens["opens"]
+        cuts = array.array("q", [0])
+        while cuts[-1] < len(opens):
+            start = cuts[-1]
             ahead = opens[start + 1 : start + room + 1]
-            ends = np.flatnonzero(ahead >= DOCUMENT) + 1
-            size = max(room - len(ends), 1) if across else ends[0] if len(ends) else room
+            ends = np.flatnonzero(ahead >= DOCUMENT) + 1  # of the documents in reach
+            if across:
+                size = max(room - len(ends), 1)
+            elif len(ends):
+                size = ends[0]
+            else:
+                size = room
             if start + size < len(opens):  # end at the best break in reach: a sentence, or else a word
                 size -= np.minimum(ahead[:size], SENTENCE)[::-1].argmax()
             cuts.append(min(start + size, len(opens)))
@@ -51,14 +59,16 @@ class Window(NamedTuple):
 
     def around(self, before: int, after: int) -> np.ndarray:
         """Its tokens, with up to so many more of its document on each side."""
-        cuts, document = self.of.cuts, self.document if before or after else range(self.n, self.n + 1)
+        cuts = self.of.cuts
+        document = self.document if before or after else range(self.n, self.n + 1)
         start = max(cuts[self.n] - before, cuts[document.start])
         stop = min(cuts[self.n + 1] + after, cuts[document.stop])
         return self.of.corpus.tokens[start:stop]
 
     def pair(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Two segments, one straight after the other. A document of one window is cut in two."""
-        if len(document := self.document) == 1:
+        document = self.document
+        if len(document) == 1:
             return split(self.tokens, 2, rng)
         first = min(self.n, document[-2])
         return [self.of[first].tokens, self.of[first + 1].tokens]
@@ -75,6 +85,7 @@ class Window(NamedTuple):
 def split(tokens: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """`count` parts, cut between sentences if there are enough, or else between words, or tokens."""
     for level in SENTENCE, WORD, 0:
-        if len(places := np.flatnonzero(tokens["opens"][1:] >= level) + 1) >= count - 1:
+        places = np.flatnonzero(tokens["opens"][1:] >= level) + 1
+        if len(places) >= count - 1:
             return np.split(tokens, np.sort(rng.choice(places, count - 1, replace=False)))
     return np.array_split(tokens, count)

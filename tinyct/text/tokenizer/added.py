@@ -43,16 +43,20 @@ class Finder:
 
     def split(self, text: str) -> Iterator[tuple[int, str | int]]:
         """Each stretch of plain text, and the id of each token found, after the place where it starts."""
-        start, swallowed = 0, ""
-        for match in self.pattern.finditer(text) if self.tokens else ():
-            token, (left, right) = self.tokens[match[0]], match.span()
+        matches = self.pattern.finditer(text) if self.tokens else ()  # an empty pattern matches everywhere
+        start = 0
+        swallowed = ""  # what the last token takes from the text after it
+        for match in matches:
+            token = self.tokens[match[0]]
+            left, right = match.span()
             neighbours = text[max(left - 1, 0) : left] + text[right : right + 1]
             if token.single_word and any(map(is_word_character, neighbours)):
                 continue
             rest = text[start:left].lstrip(swallowed)
             yield left - len(rest), rest.rstrip(WHITESPACE if token.lstrip else "")
             yield left, token.id
-            start, swallowed = right, WHITESPACE if token.rstrip else ""
+            start = right
+            swallowed = WHITESPACE if token.rstrip else ""
         rest = text[start:].lstrip(swallowed)
         yield len(text) - len(rest), rest
 

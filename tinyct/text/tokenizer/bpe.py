@@ -41,10 +41,12 @@ class BPE(Model):
         self.byte_ids = [self.vocab.get(symbol, unknown) for symbol in SYMBOLS]  # None: the byte is dropped
 
     def spell(self, word: str) -> Spelling:
-        ids, starts = [], []
+        ids = []
+        starts = []
         for start, char in enumerate(word):
             for byte in char.encode(errors="ignore"):
-                if (index := self.byte_ids[byte]) is not None:
+                index = self.byte_ids[byte]
+                if index is not None:
                     ids.append(index)
                     starts.append(start)
         self.merge(ids)
@@ -52,20 +54,26 @@ class BPE(Model):
 
     def merge(self, ids: list[int]) -> None:
         """The lowest rank first, and of those the leftmost. Links and a heap keep a long word cheap."""
-        ranks, end = self.ranks, len(ids)
+        ranks = self.ranks
+        end = len(ids)
         heap = [(ranks[pair], n) for n, pair in enumerate(pairwise(ids)) if pair in ranks]
         heapq.heapify(heap)
-        before, after = list(range(-1, end)), list(range(1, end + 1))
+        before = list(range(-1, end))  # the pieces as a doubly linked list
+        after = list(range(1, end + 1))
         while heap:
             rank, left = heapq.heappop(heap)
             right = after[left]
             if right == end or ranks.get((ids[left], ids[right])) != rank:  # one of the two has changed since
                 continue
-            ids[left], ids[right] = self.results[rank], GONE
-            after[left], before[after[right]] = after[right], left
-            for first, second in (before[left], left), (left, after[left]):
-                if first >= 0 and second < end and (pair := (ids[first], ids[second])) in ranks:
-                    heapq.heappush(heap, (ranks[pair], first))
+            ids[left] = self.results[rank]
+            ids[right] = GONE
+            after[left] = after[right]
+            before[after[right]] = left
+            for first, second in (before[left], left), (left, after[left]):  # the two new pairs
+                if first >= 0 and second < end:
+                    pair = (ids[first], ids[second])
+                    if pair in ranks:
+                        heapq.heappush(heap, (ranks[pair], first))
 
     def filler(self, text: str) -> bool:
         return False

@@ -58,7 +58,10 @@ class CharsMap(Step):
         return None
 
     def step_to_children(self, node: int) -> int:
-        return self.unit(node) >> 10 << (8 if self.unit(node) & 0x200 else 0)
+        """The offset is in bits 10 and up. Bit 9 says that it is counted in 256s."""
+        unit = self.unit(node)
+        offset = unit >> 10
+        return offset << 8 if unit & 0x200 else offset
 
     def unit(self, node: int) -> int:
         return self.units[node] if node < len(self.units) else 0

@@ -33,8 +33,9 @@ class TokenizerConfig:
         preset = preset_of(self.tokenizer_class)
         if preset and preset.model == "WordPiece":
             # Lower-casing first or last comes to the same, as long as the accents are treated as before.
-            before, strip_accents = self.settings["do_lower_case"], self.settings["strip_accents"]
-            strip_accents = bool(before) if strip_accents is None else strip_accents
+            strip_accents = self.settings["strip_accents"]
+            if strip_accents is None:
+                strip_accents = bool(self.settings["do_lower_case"])
             settings = self.settings | {"do_lower_case": True, "strip_accents": strip_accents}
             normalizer = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
             return replace(self, normalizer=normalizer, settings=settings)
@@ -44,7 +45,8 @@ class TokenizerConfig:
 
 
 def write_config(config: TokenizerConfig, directory: Path) -> None:
-    added, preset = [asdict(token) for token in config.added], preset_of(config.tokenizer_class)
+    added = [asdict(token) for token in config.added]
+    preset = preset_of(config.tokenizer_class)
     steps = {
         "version": "1.0",
         "truncation": None,

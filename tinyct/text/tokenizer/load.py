@@ -25,7 +25,8 @@ PASSED_ON = ("padding_side", "model_input_names")  # settings that only transfor
 
 
 def read_config(folder: Folder) -> TokenizerConfig:
-    config, steps = read_file(folder, "tokenizer_config.json"), read_file(folder, "tokenizer.json")
+    config = read_file(folder, "tokenizer_config.json")
+    steps = read_file(folder, "tokenizer.json")
     config.check_format(FORMAT)
     has_steps = folder.find("tokenizer.json") is not None
     spec = steps.section("model") if has_steps else read_older_files(folder, config)
@@ -42,7 +43,8 @@ def read_config(folder: Folder) -> TokenizerConfig:
             parts = overruled(parts, preset, settings, roles, added)
         except KeyError as role:
             raise config.error(f"{role} is missing") from None
-    pre_tokenizer, template = PreTokenizer(parts["pre_tokenizer"]), Template(parts["post_processor"])
+    pre_tokenizer = PreTokenizer(parts["pre_tokenizer"])
+    template = Template(parts["post_processor"])
     if pre_tokenizer.byte_level != isinstance(model, BPE):
         raise steps.error("BPE and the ByteLevel pre_tokenizer are supported only together")
     steps.section("decoder", {}).choice("type", model.decoder["type"], None)
@@ -80,7 +82,8 @@ def read_older_files(folder: Folder, config: Section) -> Section:
 
 
 def read_lines(folder: Folder, name: str) -> list[str]:
-    if (path := folder.find(name)) is None:
+    path = folder.find(name)
+    if path is None:
         raise TinyctError(f"{folder.name} has no {name}")
     try:
         return path.read_bytes().decode("utf-8-sig").removesuffix("\n").split("\n")
@@ -95,10 +98,15 @@ def class_name(folder: Folder, config: Section, spec: Section, has_steps: bool) 
         model = read_file(folder, "config.json")
         family = model.get("model_type", str, None)
         if family is None and not has_steps:
-            framed = "</s>" in spec.get("vocab", dict)
-            family = "bert" if spec.values["type"] == "WordPiece" else "roberta" if framed else "gpt2"
-        usual = GENERIC_CLASSES[0] if family is None else BY_MODEL_TYPE.get(family.replace("-", ""))
-        name = model.get("tokenizer_class", str, usual)
+            vocab = spec.get("vocab", dict)
+            if spec.values["type"] == "WordPiece":
+                family = "bert"
+            elif "</s>" in vocab:
+                family = "roberta"
+            else:
+                family = "gpt2"
+        default = GENERIC_CLASSES[0] if family is None else BY_MODEL_TYPE.get(family.replace("-", ""))
+        name = model.get("tokenizer_class", str, default)
         if name is None:
             raise model.error(f"the tokenizer of model_type {family!r} is not supported")
     if not preset_of(name) and name not in GENERIC_CLASSES:
@@ -110,8 +118,10 @@ def class_name(folder: Folder, config: Section, spec: Section, has_steps: bool) 
 
 def read_settings(config: Section, preset: Preset | None) -> Spec:
     settings = {key: config.values[key] for key in PASSED_ON if key in config.values}
-    for key, default in preset.settings.items() if preset else ():
-        settings[key] = config.get(key, int if type(default) is int else bool, default)
+    if preset is not None:
+        for key, default in preset.settings.items():
+            kind = int if type(default) is int else bool
+            settings[key] = config.get(key, kind, default)
     if not 0 <= settings.get("extra_ids", 0) <= 10_000:
         raise config.error("extra_ids should be from 0 to 10000")
     return settings
@@ -124,7 +134,12 @@ def default_specials(preset: Preset, settings: Spec) -> dict[str, Any]:
 
 def read_model(spec: Section, name: str, roles: dict[str, str], settings: Spec) -> Model:
     # Early files state no type, and are told by their keys.
-    guess = "BPE" if "merges" in spec.values else "Unigram" if "unk_id" in spec.values else "WordPiece"
+    if "merges" in spec.values:
+        guess = "BPE"
+    elif "unk_id" in spec.values:
+        guess = "Unigram"
+    else:
+        guess = "WordPiece"
     kind = spec.choice("type", *MODELS, default=guess)
     if preset := preset_of(name):
         if kind != preset.model:
@@ -149,7 +164,8 @@ def overruled(
     charsmaps = [step.values for step in normalizers if step.choice("type", *NORMALIZERS) == "Precompiled"]
     for step in flatten(parts["pre_tokenizer"], "pretokenizers"):
         step.choice("type", *SPLITTERS)
-    stated, ids = Template(parts["post_processor"]).spec, {token.content: token.id for token in added}
+    stated = Template(parts["post_processor"]).spec
+    ids = {token.content: token.id for token in added}
     built = {
         "normalizer": preset.normalizer(settings, charsmaps),
         "pre_tokenizer": preset.pre_tokenizer(settings),

@@ -1,4 +1,4 @@
-"""What WordPiece, BPE and Unigram share: a vocabulary, and a memory of the words that it has spelled."""
+"""What WordPiece, BPE and Unigram share: a vocabulary, and a cache of the words that it has spelled."""
 
 import re
 from abc import ABC, abstractmethod
@@ -7,7 +7,7 @@ from typing import Any
 
 from tinyct.io.section import Section
 
-MAX_CHARS = 100  # a longer word is neither remembered nor learned from
+MAX_CHARS = 100  # a longer word is neither cached nor learned from
 CACHED_WORDS = 1 << 17
 
 Spelling = tuple[Sequence[int], Sequence[int]]  # the ids of a word's pieces, and where in it each starts
@@ -18,7 +18,8 @@ class Model(ABC):
     max_chars: int | None = None  # a longer word is one unknown token
 
     def __init__(self, vocab: dict[str, int], unk_token: str | None) -> None:
-        self.vocab, self.unk_token = vocab, unk_token
+        self.vocab = vocab
+        self.unk_token = unk_token
         self.cache: dict[str, Spelling] = {}
 
     def encode(self, words: Iterable[str]) -> list[int]:
@@ -35,13 +36,17 @@ class Model(ABC):
         if len(self.cache) >= CACHED_WORDS:
             self.cache.clear()
         ids, starts = self.spell(word)
-        self.cache[word] = spelling = tuple(ids), tuple(starts)
+        spelling = (tuple(ids), tuple(starts))
+        self.cache[word] = spelling
         return spelling
 
     def shorten(self, text: str, fillers: str) -> str:
         """Drop the middle of each long run of characters that are `filler`s."""
-        char, limit = f"[{re.escape(fillers)}]", self.max_chars or MAX_CHARS
-        return re.sub(f"(?<!{char})({char}{{{limit}}}){char}+({char})", r"\1\2", text) if fillers else text
+        if not fillers:
+            return text
+        char = f"[{re.escape(fillers)}]"
+        limit = self.max_chars or MAX_CHARS
+        return re.sub(f"(?<!{char})({char}{{{limit}}}){char}+({char})", r"\1\2", text)
 
     @abstractmethod
     def filler(self, text: str) -> bool:

@@ -27,8 +27,10 @@ class Normalizer:
         """The normalised text, and the index, counted from `start`, that each of its characters came from."""
         origins = list(range(start, start + len(text)))
         for step in self.steps:
-            if (result := step(text)) != text:
-                text, origins = result, step.trace(text, origins)
+            result = step(text)
+            if result != text:
+                origins = step.trace(text, origins)
+                text = result
         return text, origins
 
     def lowercased(self) -> "Normalizer":
@@ -52,10 +54,14 @@ def read_steps(step: Section) -> list[rewrite.Step]:
     kind = step.choice("type", *NORMALIZERS)
     if kind == "BertNormalizer":
         lowercase = step.get("lowercase", bool)
-        others = (step.get(key, bool) for key in ("handle_chinese_chars", "clean_text"))
-        return [rewrite.BertNormalizer(lowercase, step.get("strip_accents", bool, lowercase), *others)]
-    if kind in FORMS:
-        return [rewrite.Decompose(kind), rewrite.SortMarks(), *([rewrite.Compose()] if "C" in kind else [])]
+        strip_accents = step.get("strip_accents", bool, lowercase)
+        handle_chinese_chars = step.get("handle_chinese_chars", bool)
+        clean_text = step.get("clean_text", bool)
+        return [rewrite.BertNormalizer(lowercase, strip_accents, handle_chinese_chars, clean_text)]
+    if kind in ("NFD", "NFKD"):
+        return [rewrite.Decompose(kind), rewrite.SortMarks()]
+    if kind in ("NFC", "NFKC"):
+        return [rewrite.Decompose(kind), rewrite.SortMarks(), rewrite.Compose()]
     if kind == "Replace":
         return [rewrite.Replace(read_pattern(step.section("pattern")), step.get("content", str))]
     if kind == "Strip":

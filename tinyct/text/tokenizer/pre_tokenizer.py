@@ -28,7 +28,9 @@ class PreTokenizer:
         if "ByteLevel" in kinds[:-1]:
             raise spec.error("ByteLevel is supported only as the last step")
         self.byte_level = kinds[-1] == "ByteLevel"  # the model itself turns the words into bytes
-        self.blanks = WHITESPACE + META * ("Metaspace" in kinds)  # what a word may carry in front
+        self.blanks = WHITESPACE  # what a word may carry in front
+        if "Metaspace" in kinds:
+            self.blanks += META
 
     def __call__(self, text: str) -> Iterable[str]:
         words = self.first(text)
@@ -45,8 +47,8 @@ def read_step(step: Section) -> Callable[[str], Iterable[str]]:
     if kind == "Metaspace":
         step.choice("replacement", META)
         step.choice("split", True, None)
-        usual = "always" if step.get("add_prefix_space", bool, True) else "never"
-        scheme = step.choice("prepend_scheme", "always", "never", default=usual)
+        default = "always" if step.get("add_prefix_space", bool, True) else "never"
+        scheme = step.choice("prepend_scheme", "always", "never", default=default)
         return partial(split_metaspace, scheme == "always")
     return split_words if kind == "BertPreTokenizer" else re.compile(f"[^{WHITESPACE}]+").findall
 
@@ -68,14 +70,18 @@ def split_words(text: str) -> Iterator[str]:
 def split_metaspace(prepend: bool, text: str) -> list[str]:
     """Each space starts a word, and stays in it."""
     text = text.replace(" ", META)
-    if prepend and text and META not in text:
-        return [META + text]
-    return META_WORD.findall(META + text if prepend and text and text[0] != META else text)
+    if prepend and text and text[0] != META:
+        if META not in text:  # one word, which needs no search
+            return [META + text]
+        text = META + text
+    return META_WORD.findall(text)
 
 
 def split_byte_level(prepend: bool, text: str) -> list[str]:
     word = byte_level_word(astral=not text.isascii() and ASTRAL.search(text) is not None)
-    return word.findall(" " + text if prepend and text and text[0] != " " else text)
+    if prepend and text and text[0] != " ":
+        text = " " + text
+    return word.findall(text)
 
 
 @cache

@@ -34,9 +34,12 @@ class Preset:
         steps: list[Spec] = []
         if "do_lower_case" in settings:  # ALBERT and XLNet
             steps += [{"type": "Replace", "pattern": {"String": old}, "content": '"'} for old in ("``", "''")]
-            steps += [] if settings.get("keep_accents") else [{"type": "NFKD"}, {"type": "StripAccents"}]
-            steps += [{"type": "Lowercase"}] if lowercase else []
-        steps += charsmaps[:1] if self.model == "Unigram" else []
+            if not settings.get("keep_accents"):
+                steps += [{"type": "NFKD"}, {"type": "StripAccents"}]
+            if lowercase:
+                steps.append({"type": "Lowercase"})
+        if self.model == "Unigram":
+            steps += charsmaps[:1]
         return {"type": "Sequence", "normalizers": steps} if steps else {}
 
     def pre_tokenizer(self, settings: Spec) -> Spec:
@@ -99,7 +102,7 @@ PRESETS = {
         roles(eos="</s>", unk="<unk>", pad="<pad>"),
         ("A eos", "A eos B eos"),
         {"extra_ids": 100},
-        2,
+        unk_id=2,
     ),
     "XLNet": Preset(
         "Unigram",
@@ -111,10 +114,7 @@ PRESETS = {
 }
 PRESETS |= dict.fromkeys(["DistilBert", "Electra", "MobileBert", "SqueezeBert", "ConvBert"], PRESETS["Bert"])
 
-GENERIC_CLASSES = (
-    "PreTrainedTokenizerFast",
-    "TokenizersBackend",
-)  # these follow tokenizer.json to the letter
+GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # they follow tokenizer.json to the letter
 BY_MODEL_TYPE = {name.lower(): f"{name}Tokenizer" for name in PRESETS} | {"ernie": "BertTokenizer"}
 
 

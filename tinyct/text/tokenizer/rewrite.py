@@ -22,7 +22,8 @@ class Table(dict[int, str]):
     def __missing__(self, code: int) -> str:
         if len(self) >= 1 << 16:
             self.clear()
-        self[code] = converted = self.convert(chr(code))
+        converted = self.convert(chr(code))
+        self[code] = converted
         return converted
 
 
@@ -53,8 +54,10 @@ class Step:
     def trace(self, text: str, origins: list[int]) -> list[int]:
         """Given a number for each character of the text, the number for each that comes of it."""
         traced: list[int] = []
-        start, table = 0, self.table
-        for n, part in enumerate(self.stretches.split(text) if self.may_match(text) else [text]):
+        table = self.table
+        parts = self.stretches.split(text) if self.may_match(text) else [text]  # the odd ones are stretches
+        start = 0
+        for n, part in enumerate(parts):
             own = origins[start : start + len(part)]
             if n % 2:
                 traced += own[:1] * len(self.rewrite(part))
@@ -78,7 +81,8 @@ class StripAccents(Step):
 
 class Replace(Step):
     def __init__(self, pattern: str, content: str) -> None:
-        self.pattern, self.content = pattern, content
+        self.pattern = pattern
+        self.content = content
         super().__init__()
 
     def rewrite(self, stretch: str) -> str:
@@ -129,8 +133,10 @@ class BertNormalizer(Step):
         handle_chinese_chars: bool = True,
         clean_text: bool = True,
     ) -> None:
-        self.lowercase, self.strip_accents = lowercase, strip_accents
-        self.handle_chinese_chars, self.clean_text = handle_chinese_chars, clean_text
+        self.lowercase = lowercase
+        self.strip_accents = strip_accents
+        self.handle_chinese_chars = handle_chinese_chars
+        self.clean_text = clean_text
         super().__init__()
 
     def __call__(self, text: str) -> str:
@@ -150,7 +156,8 @@ class BertNormalizer(Step):
         if self.strip_accents:
             text = unicodedata.normalize("NFD", char) if characters.DECOMPOSABLE.match(char) else char
             text = characters.ACCENT.sub("", text)
-        text = lower(text) if self.lowercase else text
+        if self.lowercase:
+            text = lower(text)
         return f" {text} " if self.handle_chinese_chars and characters.CHINESE.match(char) else text
 
 

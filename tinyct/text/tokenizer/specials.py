@@ -35,7 +35,13 @@ def read_added(
     else:
         old = read_file(folder, "added_tokens.json")
         names = {*roles.values(), *(token.content for token in read_specials(config)[1])}
-        listed = [AddedToken(old.get(t, int), t, t in names, t not in names) for t in old.values] + listed
+        older = [
+            AddedToken(
+                old.get(content, int), content, special=content in names, normalized=content not in names
+            )
+            for content in old.values
+        ]
+        listed = older + listed
 
     tokens = {token.content: token for token in sorted(listed, key=lambda token: token.id)}
     for token in specials:
@@ -54,7 +60,8 @@ def read_specials(settings: Section) -> tuple[dict[str, str], list[AddedToken]]:
     # In the order that transformers numbers those that are new.
     named = {f"{role}_token": None for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")}
     named |= {key: value for key, value in settings.values.items() if key.endswith("_token")}
-    named |= extra if isinstance(extra, dict) else {}
+    if isinstance(extra, dict):
+        named |= extra
     roles = {key: special(value) for key, value in named.items() if value and value is not True}
     others = [special(value) for value in extra] if isinstance(extra, list) else []
     return {key: token.content for key, token in roles.items()}, [*roles.values(), *others]
@@ -62,18 +69,27 @@ def read_specials(settings: Section) -> tuple[dict[str, str], list[AddedToken]]:
 
 def read_token(token: Section, index: int, special: bool = False) -> AddedToken:
     special = special or token.get("special", bool, False)
-    flags = (token.get(flag, bool, False) for flag in ("single_word", "lstrip", "rstrip"))
     return AddedToken(
-        index, token.get("content", str), special, token.get("normalized", bool, not special), *flags
+        id=index,
+        content=token.get("content", str),
+        special=special,
+        normalized=token.get("normalized", bool, not special),
+        single_word=token.get("single_word", bool, False),
+        lstrip=token.get("lstrip", bool, False),
+        rstrip=token.get("rstrip", bool, False),
     )
 
 
 def number(added: list[AddedToken], vocab: dict[str, int], where: str) -> list[AddedToken]:
     """A token keeps its id in the vocabulary, or else takes the next one. The files have to agree."""
-    numbered, free = [], len(vocab)
+    numbered = []
+    free = len(vocab)
     for token in added:
-        index = vocab.get(token.content, free)
-        free += token.content not in vocab
+        if token.content in vocab:
+            index = vocab[token.content]
+        else:
+            index = free
+            free += 1
         if token.id not in (-1, index):
             raise TinyctError(
                 f"{where}: the added token {token.content!r} has id {token.id}, but should have {index}"

@@ -24,7 +24,7 @@ class Template:
         self.after: list[int] = ids[ids.index("A") + 1 :]
 
     def join(self, parts: Sequence[list[int]]) -> tuple[list[int], list[int]]:
-        """A third part is framed like the second: after the tokens that stand between the first two."""
+        """A third part is added like the second: after the special tokens between the first two."""
         items = self.single if len(parts) == 1 else self.pair
         if len(parts) > 2:
             first, second = (n + 1 for n, (item, _) in enumerate(items) if isinstance(item, str))

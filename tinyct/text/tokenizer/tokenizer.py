@@ -24,10 +24,13 @@ class Tokenizer:
 
     def __init__(self, config: TokenizerConfig) -> None:
         self._config = config
-        added, normalize, template = config.added, config.normalizer, config.template
+        added = config.added
+        normalize = config.normalizer
+        template = config.template
         self._raw = Finder({token.content: token for token in added if not token.normalized})
         self._normalized = Finder({normalize(token.content): token for token in added if token.normalized})
-        self._before, self._after = template.before, template.after
+        self._before = template.before
+        self._after = template.after
         self._keep_end = config.truncation_side == "left"
         self._vocab = config.model.vocab | {token.content: token.id for token in added}
         by_role = {role: self._vocab[token] for role, token in config.roles.items()}
@@ -115,21 +118,23 @@ class Tokenizer:
 
     def cut_pair(self, first: str, second: str, max_length: int | None) -> tuple[list[int], list[int], bool]:
         """The ids and segments of two texts, and whether any were left out. The longer text is cut first."""
-        texts = check_text(first), check_text(second)
+        check_text(first)
+        check_text(second)
         if max_length is None:
-            return *self.join(*map(self._ids, texts)), False
-        room = (
-            check_count("max_length", max_length, self.num_pair_special_tokens) - self.num_pair_special_tokens
-        )
-        a, b = (self._enough_ids(text, room) for text in texts)
+            ids, segments = self.join(self._ids(first), self._ids(second))
+            return ids, segments, False
+        specials = self.num_pair_special_tokens
+        room = check_count("max_length", max_length, specials) - specials
+        a = self._enough_ids(first, room)
+        b = self._enough_ids(second, room)
         first_is_longer = len(a) > len(b)
-        if (
-            room % 2 and min(len(a), len(b)) > room
-        ):  # the odd token goes to the longer, and neither is all read
+        if room % 2 == 1 and min(len(a), len(b)) > room:
+            # The odd token goes to the longer, and neither has been read to its end.
             first_is_longer = self._length(first) > self._length(second)
-        share = min(len(a), len(b), room // 2)
-        sizes = (room - share, share) if first_is_longer else (share, room - share)
-        return *self.join(*map(self.keep, (a, b), sizes)), len(a) + len(b) > room
+        share = min(len(a), len(b), room // 2)  # of the shorter
+        room_a = room - share if first_is_longer else share
+        ids, segments = self.join(self.keep(a, room_a), self.keep(b, room - room_a))
+        return ids, segments, len(a) + len(b) > room
 
     def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
         """One or more lists of ids with the template's tokens around them, and the segment of each id."""
@@ -146,7 +151,11 @@ class Tokenizer:
                 continue
             normalized, origins = self._config.normalizer.trace(raw, offset)
             for base, part in self._normalized.split(normalized):
-                found, places = ([part], [0]) if isinstance(part, int) else self._locate_words(part)
+                if isinstance(part, int):
+                    ids.append(part)
+                    starts.append(origins[base])
+                    continue
+                found, places = self._locate_words(part)
                 ids += found
                 starts += [origins[base + place] for place in places]
         return ids, starts
@@ -154,12 +163,15 @@ class Tokenizer:
     def _locate_words(self, text: str) -> tuple[list[int], list[int]]:
         ids: list[int] = []
         places: list[int] = []
-        model, split, end = self._config.model, self._config.pre_tokenizer, 0
+        model = self._config.model
+        split = self._config.pre_tokenizer
+        end = 0
         for word in split(text):
             pieces, starts = model.cache.get(word) or model.remember(word)
             ids += pieces
             if body := word.lstrip(split.blanks):  # splitting changes nothing but the blanks in front
-                at, blanks = text.index(body, end), len(word) - len(body)
+                at = text.index(body, end)
+                blanks = len(word) - len(body)
                 places += [at] if len(starts) == 1 else [at + max(start - blanks, 0) for start in starts]
                 end = at + len(body)
             else:
@@ -193,15 +205,18 @@ class Tokenizer:
             return part
         # The pieces of a word may depend on all of it, however long, so only whole words are taken.
         gaps = [gap.start() for gap in WORD_GAP.finditer(part)]
-        return "" if not gaps else part[gaps[0] :] if self._keep_end else part[: gaps[-1]]
+        if not gaps:
+            return ""
+        return part[gaps[0] :] if self._keep_end else part[: gaps[-1]]
 
     def _shortened(self, text: str) -> str:
         """Drop the middle of each huge unknown word. It is one token either way, and slow to read."""
         if len(text) < HUGE:
             return text
-        model, reserved = self._config.model, set("".join([*self._raw.tokens, *self._normalized.tokens]))
+        model = self._config.model
         if model.max_chars and text.isascii():  # quicker to read than to shorten
             return text
+        reserved = set("".join([*self._raw.tokens, *self._normalized.tokens]))
         sample = set(text[:HUGE] + text[:: len(text) // HUGE])
         forms = ((char, self._config.normalizer(char)) for char in sample)
         fillers = [char for char, form in forms if model.filler(form) and reserved.isdisjoint(char + form)]
@@ -239,7 +254,8 @@ class Tokenizer:
     def write(self, directory: Path, model_max_length: int | None = None) -> None:
         """Write the tokenizer's files into a directory that exists, with another length limit if given."""
         limit = self.model_max_length if model_max_length is None else model_max_length
-        limit = None if limit is None else check_count("model_max_length", limit, 1)
+        if limit is not None:
+            limit = check_count("model_max_length", limit, 1)
         write_config(replace(self._config, model_max_length=limit), Path(directory))
 
     def save(self, path: str | Path) -> None:

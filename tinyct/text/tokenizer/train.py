@@ -20,8 +20,6 @@ from tinyct.text.tokenizer.template import Template
 from tinyct.text.tokenizer.wordpiece import WordPiece
 
 Pair = tuple[str, str]
-
-
 Learn = Callable[[Counter[str], list[str], int], Model]  # from the words, the special tokens and a size
 
 
@@ -34,7 +32,9 @@ def train_config(
     preset = PRESETS[name]
     specials = list(dict.fromkeys([*preset.roles.values(), *extra]))
     check_count("vocab_size", size, len(specials) + (len(SYMBOLS) if bpe else 2))
-    settings = preset.settings | ({} if bpe else {"do_lower_case": lowercase}) | settings
+    if not bpe:
+        settings = {"do_lower_case": lowercase} | settings
+    settings = preset.settings | settings
     normalize = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
     split = PreTokenizer(Section(preset.pre_tokenizer(settings), "pre_tokenizer"))
     counted = normalize.lowercased() if bpe and lowercase else normalize
@@ -64,8 +64,9 @@ def train_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
     pairs: dict[Pair, None] = {}  # a set that keeps its order
     joined = merges(words, symbols, "")
     while len(vocab) < size and (merge := next(joined, None)):
-        pairs[merge[0]] = None
-        vocab.setdefault(merge[1], len(vocab))
+        pair, piece = merge
+        pairs[pair] = None
+        vocab.setdefault(piece, len(vocab))
     return BPE(Section({"vocab": vocab, "merges": list(pairs)}, "model"))
 
 
@@ -91,7 +92,8 @@ def train_wordpiece(words: Counter[str], specials: list[str], size: int) -> Word
     words = Counter({word: count for word, count in words.items() if known.issuperset(word)})
     joined = merges(words, lambda word: [word[0], *("##" + char for char in word[1:])], "##")
     while len(pieces) < size and (merge := next(joined, None)):
-        pieces[merge[1]] = None
+        _, piece = merge
+        pieces[piece] = None
     return wordpiece(pieces)
 
 
@@ -134,7 +136,8 @@ def merges(words: Counter[str], spell: Callable[[str], list[str]], prefix: str) 
         piece = left + right.removeprefix(prefix)
         changes: defaultdict[Pair, int] = defaultdict(int)
         for word in holders.pop(best):
-            spelling, count = spellings[word], words[word]
+            spelling = spellings[word]
+            count = words[word]
             for i, symbol in enumerate(spelling):  # the list shrinks only ahead of i
                 if symbol != left or spelling[i + 1 : i + 2] != [right]:
                     continue

@@ -15,9 +15,11 @@ UNKNOWN_PENALTY = 10.0  # SentencePiece puts an unknown character this far below
 class Unigram(Model):
     def __init__(self, spec: Section) -> None:
         spec.only(["type", "vocab", "unk_id"])
-        entries, self.unk_id = spec.get("vocab", list), spec.get("unk_id", int)
+        entries = spec.get("vocab", list)
+        self.unk_id = spec.get("unk_id", int)
         try:
-            pieces, self.scores = [piece for piece, _ in entries], [score + 0.0 for _, score in entries]
+            pieces = [piece for piece, _ in entries]
+            self.scores = [score + 0.0 for _, score in entries]  # float() would accept a string
             sound = all(type(piece) is str for piece in pieces) and math.isfinite(sum(self.scores))
         except (TypeError, ValueError, OverflowError):
             sound = False
@@ -34,21 +36,25 @@ class Unigram(Model):
         self.decoder = {"type": "Metaspace", "replacement": META, "prepend_scheme": "always", "split": True}
 
     def spell(self, word: str) -> Spelling:
-        # Of each start of the word: the score of its best spelling, and the id and place of the last piece.
-        size, find, scores = len(word), self.vocab.get, self.scores
-        best, last, cuts = [0.0] + [-math.inf] * size, [self.unk_id] * (size + 1), list(range(-1, size))
+        size = len(word)
+        find = self.vocab.get
+        scores = self.scores
+        best = [0.0] + [-math.inf] * size  # best[n] is the score of the best spelling of word[:n],
+        last = [self.unk_id] * (size + 1)  # last[n] the id of its last piece,
+        cuts = list(range(-1, size))  # and cuts[n] where that piece starts
         for start in range(size):
             so_far = best[start]
-            for end in range(start + 1, min(start + self.longest.get(word[start : start + 2], 1), size) + 1):
+            longest = self.longest.get(word[start : start + 2], 1)
+            for end in range(start + 1, min(start + longest, size) + 1):
                 index = find(word[start:end])
                 if index is not None and so_far + scores[index] > best[end]:
-                    best[end], last[end], cuts[end] = so_far + scores[index], index, start
+                    best[end] = so_far + scores[index]
+                    last[end] = index
+                    cuts[end] = start
             if find(word[start]) is None and so_far + self.unknown_score > best[start + 1]:
-                best[start + 1], last[start + 1], cuts[start + 1] = (
-                    so_far + self.unknown_score,
-                    self.unk_id,
-                    start,
-                )
+                best[start + 1] = so_far + self.unknown_score
+                last[start + 1] = self.unk_id
+                cuts[start + 1] = start
 
         ids: list[int] = []
         starts: list[int] = []
@@ -57,7 +63,8 @@ class Unigram(Model):
             if ids and ids[-1] == last[end] == self.unk_id:  # a run of unknown characters is one token
                 del ids[-1], starts[-1]
             ids.append(last[end])
-            starts.append(end := cuts[end])
+            end = cuts[end]
+            starts.append(end)
         return ids[::-1], starts[::-1]
 
     @cached_property

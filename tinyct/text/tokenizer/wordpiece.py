@@ -14,9 +14,9 @@ class WordPiece(Model):
     def __init__(self, spec: Section) -> None:
         super().__init__(read_vocab(spec), spec.get("unk_token", str))
         self.prefix = spec.get("continuing_subword_prefix", str, "##")  # marks a piece that follows another
-        self.max_chars = limit = spec.get("max_input_chars_per_word", int, MAX_CHARS)
-        if not 1 <= limit <= 10_000:
-            raise spec.error(f"max_input_chars_per_word should be from 1 to 10000, not {limit}")
+        self.max_chars = spec.get("max_input_chars_per_word", int, MAX_CHARS)
+        if not 1 <= self.max_chars <= 10_000:
+            raise spec.error(f"max_input_chars_per_word should be from 1 to 10000, not {self.max_chars}")
         self.longest = max(map(len, self.vocab))
         self.decoder = {"type": "WordPiece", "prefix": self.prefix, "cleanup": True}
 
@@ -24,16 +24,22 @@ class WordPiece(Model):
         """If any part of a word can't be spelled, all of it is unknown."""
         if len(word) > self.max_chars:
             return [self.vocab[self.unk_token]], [0]
-        ids, starts, start, prefix, vocab = [], [], 0, "", self.vocab
+        vocab = self.vocab
+        ids = []
+        starts = []
+        start = 0
+        prefix = ""  # the first piece has none
         while start < len(word):
             for end in range(min(len(word), start + self.longest), start, -1):
-                if (piece := prefix + word[start:end]) in vocab:
+                piece = prefix + word[start:end]
+                if piece in vocab:
                     break
             else:
                 return [vocab[self.unk_token]], [0]
             ids.append(vocab[piece])
             starts.append(start)
-            start, prefix = end, self.prefix
+            start = end
+            prefix = self.prefix
         return ids, starts
 
     def filler(self, text: str) -> bool:
