@@ -7,14 +7,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-STARTS, STEPS = 10, 100
+STARTS = 10
+STEPS = 100  # at most, from each start
 BLOCK = 2**20  # distances held at a time
 
 
 def assign(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
     """Each row's cluster (N,), from the best of several starts."""
     steps = (step for _ in range(STARTS) for step in lloyd(x, seed_centres(x, clusters, rng)))
-    return min(steps, key=lambda step: step[0])[1]
+    _, assigned = min(steps, key=lambda step: step[0])  # the least squared error
+    return assigned
 
 
 def seed_centres(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
@@ -24,30 +26,36 @@ def seed_centres(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.n
     """
     squares = np.einsum("nd,nd->n", x, x)
     chosen: list[int] = []
-    distances, chances = np.full(len(x), np.inf), None
+    distances = np.full(len(x), np.inf)  # squared, from each row to its nearest centre
+    probabilities = None  # uniform
     while len(chosen) < clusters:
-        drawn = rng.choice(len(x), 2 + int(np.log(clusters)), p=chances)
-        trials = (squares[drawn, None] - 2 * (x[drawn] @ x.T) + squares).clip(0, distances)  # (draws, N)
+        drawn = rng.choice(len(x), 2 + int(np.log(clusters)), p=probabilities)
+        to_drawn = squares[drawn, None] - 2 * (x[drawn] @ x.T) + squares  # (draws, N)
+        trials = to_drawn.clip(0, distances)  # what `distances` would become with each draw
         best = trials.sum(axis=1).argmin()
         chosen.append(drawn[best])
         distances = trials[best]
-        chances = distances / distances.sum() if distances.any() else None
+        probabilities = distances / distances.sum() if distances.any() else None
     return x[chosen]
 
 
 def lloyd(x: np.ndarray, centres: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
     """Assign rows to centres and move centres to means, in turn. Yields each squared error and assignment."""
-    squares, step = np.einsum("nd,nd->n", x, x), max(1, BLOCK // len(centres))
+    squares = np.einsum("nd,nd->n", x, x)
+    step = max(1, BLOCK // len(centres))
     assigned = np.full(len(x), -1)
     for _ in range(STEPS):
-        before, assigned = assigned, np.empty_like(assigned)
-        distances, sums = squares.copy(), np.zeros(centres.shape)
+        before = assigned
+        assigned = np.empty_like(before)
+        distances = squares.copy()
+        sums = np.zeros(centres.shape)  # (K, D)
         for start in range(0, len(x), step):
             some = slice(start, start + step)
             gaps = (centres**2).sum(axis=1) - 2 * (x[some] @ centres.T)  # (n, K), less each row's own square
             assigned[some] = gaps.argmin(axis=1)
             distances[some] += gaps.min(axis=1)
-            sums += (assigned[some] == np.arange(len(centres))[:, None]).astype(x.dtype) @ x[some]
+            one_hot = assigned[some] == np.arange(len(centres))[:, None]  # (K, n)
+            sums += one_hot.astype(x.dtype) @ x[some]
         yield float(distances.sum(dtype=np.float64)), assigned
         if np.array_equal(assigned, before):
             return

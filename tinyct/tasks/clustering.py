@@ -1,21 +1,22 @@
 """Clusters of vectors, by the k-means of nn/kmeans.py."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.nn.kmeans import assign
 from tinyct.tasks.vectors import as_vectors
 
 
-def kmeans(vectors: Any, clusters: int, *, seed: int = 0) -> np.ndarray:
+def kmeans(vectors: ArrayLike, clusters: int, *, seed: int = 0) -> np.ndarray:
     """Each row's cluster (N,), from the best of ten starts. They are numbered from 0, the largest first."""
     x = as_vectors(vectors)
     check_clusters(clusters, len(x))
-    x, rng = x - x.mean(axis=0), np.random.default_rng(check_count("seed", seed, 0))
-    assigned = assign(x, clusters, rng)
-    return np.argsort(np.argsort(-np.bincount(assigned), kind="stable"))[assigned]
+    rng = np.random.default_rng(check_count("seed", seed, 0))
+    assigned = assign(x - x.mean(axis=0), clusters, rng)
+    largest_first = np.argsort(-np.bincount(assigned), kind="stable")
+    new_numbers = np.argsort(largest_first)
+    return new_numbers[assigned]
 
 
 def check_clusters(clusters: int, rows: int) -> None:
@@ -25,8 +26,9 @@ def check_clusters(clusters: int, rows: int) -> None:
 
 def typical_rows(x: np.ndarray, assigned: np.ndarray, count: int) -> list[np.ndarray]:
     """For each cluster, the `count` rows nearest to its mean."""
-    members = (np.flatnonzero(assigned == cluster) for cluster in range(assigned.max() + 1))
-    return [
-        rows[np.argsort(np.linalg.norm(x[rows] - x[rows].mean(axis=0), axis=1), kind="stable")[:count]]
-        for rows in members
-    ]
+    typical = []
+    for cluster in range(assigned.max() + 1):
+        rows = np.flatnonzero(assigned == cluster)
+        distances = np.linalg.norm(x[rows] - x[rows].mean(axis=0), axis=1)
+        typical.append(rows[np.argsort(distances, kind="stable")[:count]])
+    return typical

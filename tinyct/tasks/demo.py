@@ -32,6 +32,10 @@ class Doc(NamedTuple):
         words = re.sub(r"[._]+|(?<=[a-z])(?=[A-Z])", " ", self.name)
         return self.summary, f"{words} {self.rest}"
 
+    def is_held_out(self) -> bool:
+        """One in ten, and the same on every run."""
+        return zlib.crc32(self.summary.encode()) % 10 == 0
+
 
 def run_demo(
     steps: int = 150, library: Path | None = None, progress: bool = False, **computing: Any
@@ -42,8 +46,8 @@ def run_demo(
         raise TinyctError(
             f"the demo needs the sources of Python's standard library, and {library} lacks them"
         )
-    pairs = [doc.pair() for doc in docs if zlib.crc32(doc.summary.encode()) % 10]
-    held_out = [doc.pair() for doc in docs if not zlib.crc32(doc.summary.encode()) % 10]
+    pairs = [doc.pair() for doc in docs if not doc.is_held_out()]
+    held_out = [doc.pair() for doc in docs if doc.is_held_out()]
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "truncated", TinyctWarning)  # the opening of a docstring is enough
@@ -51,7 +55,8 @@ def run_demo(
         encoder = train("instance", pairs, steps=0, vocab_size=4000, **settings).model
         before = evaluate_retrieval(encoder, held_out)
         train("instance", pairs, model=encoder, steps=steps, warmup=0.1, progress=progress, **settings)
-        after, index = evaluate_retrieval(encoder, held_out), Index(encoder)
+        after = evaluate_retrieval(encoder, held_out)
+        index = Index(encoder)
         index.add(f"{doc.name}: {doc.summary}" for doc in docs)
     searches = {query: [hit._asdict() for hit in index.search(query, top=3)] for query in QUERIES}
     return {
@@ -65,8 +70,11 @@ def run_demo(
 
 def docstrings(library: Path) -> Iterator[Doc]:
     """Read from the source files; nothing is imported."""
-    tops = sorted(path for path in library.glob("*") if path.name not in SKIPPED)
-    for path in (path for top in tops for path in (sorted(top.rglob("*.py")) if top.is_dir() else [top])):
+    paths = []
+    for top in sorted(library.glob("*")):
+        if top.name not in SKIPPED:
+            paths += sorted(top.rglob("*.py")) if top.is_dir() else [top]
+    for path in paths:
         parts = path.relative_to(library).with_suffix("").parts
         if path.suffix == ".py" and not SKIPPED & set(parts):
             try:
@@ -76,8 +84,11 @@ def docstrings(library: Path) -> Iterator[Doc]:
             yield from _definitions(tree, ".".join(parts).removesuffix(".__init__"))
 
 
-def _definitions(node: Any, name: str) -> Iterator[Doc]:
-    text = " ".join((ast.get_docstring(node) or "").replace("\n\n", " \0 ", 1).split())
+def _definitions(
+    node: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, name: str
+) -> Iterator[Doc]:
+    docstring = ast.get_docstring(node) or ""
+    text = " ".join(docstring.replace("\n\n", " \0 ", 1).split())  # \0 marks the first paragraph's end
     summary, *rest = re.split(r"(?<=\.) |\0", text.encode(errors="replace").decode(), maxsplit=1)
     if len(summary.split()) >= 4:
         yield Doc(name, summary.strip(), "".join(rest).replace("\0", "").strip())

@@ -1,4 +1,4 @@
-"""The clusters, outliers and map of a file of texts or images, judged by its labels if it has any."""
+"""The clusters, outliers and 2-D projection of a file of texts or images, scored by any labels it has."""
 
 import math
 from collections.abc import Sequence
@@ -47,18 +47,19 @@ class Rows(NamedTuple):
     def labelled(self) -> list[int]:
         """The rows that a score against the labels can use."""
         rows = [row for row, label in enumerate(self.labels) if label]
-        if rows and (missing := len(self.labels) - len(rows)):
+        missing = len(self.labels) - len(rows)
+        if rows and missing:
             warn(f"{self.name}: {missing:,} of {len(self.labels):,} rows have no label, and are not scored")
         return rows
 
 
 def cluster(encoder: Encoder, rows: Rows, clusters: int | None, seed: int) -> dict[str, Any]:
     """By default a cluster for each label; or else, by a rule of thumb, the root of half the rows."""
-    count, classes = len(rows.texts), len({*rows.labels} - {""})
+    count = len(rows.texts)
+    classes = len(set(rows.labels) - {""})
     if clusters is None:
-        clusters = (
-            classes if 2 <= classes <= min(count / 2, 1000) else max(2, min(20, math.isqrt(count // 2)))
-        )
+        rule_of_thumb = max(2, min(20, math.isqrt(count // 2)))
+        clusters = classes if 2 <= classes <= min(count / 2, 1000) else rule_of_thumb
     check_clusters(clusters, count)
     check_count("seed", seed, 0)
     vectors = embed(encoder, rows.texts, progress=True)
@@ -84,21 +85,25 @@ def outliers(
     """`labels` are those of the true outliers; without any, they are worked out if they can be."""
     check_count("neighbours", neighbours, 1)
     check_count("top", top, 1)
-    odd = sorted({*map(as_label, labels)}) or odd_labels(rows.labels, normal.labels if normal else [])
-    if absent := {*odd} - {*filter(None, rows.labels)}:
+    normal_texts = [] if normal is None else normal.texts
+    normal_labels = [] if normal is None else normal.labels
+    odd = sorted(set(map(as_label, labels))) or odd_labels(rows.labels, normal_labels)
+    present = set(rows.labels) - {""}
+    if absent := set(odd) - present:
         raise TinyctError(f"{rows.name}: no row has the label {min(absent)!r}")
-    vectors = embed(encoder, rows.texts + (normal.texts if normal else []), progress=True)
-    own, usual = np.split(vectors, [len(rows.texts)])
+    vectors = embed(encoder, rows.texts + normal_texts, progress=True)
+    own, normal_vectors = np.split(vectors, [len(rows.texts)])
     with backend.threads(encoder.threads):
-        apart = normal and not np.array_equal(own, usual)  # or else each row would be its own neighbour
-        scores = outlier_scores(own, usual if apart else None, neighbours=neighbours)
-        limit = threshold(usual, neighbours) if normal else None
+        # Against the same rows, each would be its own neighbour.
+        apart = normal is not None and not np.array_equal(own, normal_vectors)
+        scores = outlier_scores(own, normal_vectors if apart else None, neighbours=neighbours)
+        limit = None if normal is None else threshold(normal_vectors, neighbours)
     worst = np.argsort(-scores, kind="stable")[:top].tolist()
     hits = [Hit(row, float(scores[row]), rows.texts[row])._asdict() for row in worst]
     result: dict[str, Any] = {"outliers": hits, "scores": scores.tolist()}
     if limit is not None:
         result |= {"threshold": limit, "above_threshold": int(np.count_nonzero(scores > limit))}
-    if odd and {*rows.labels} - {*odd, ""}:
+    if odd and present - set(odd):
         known = rows.labelled()
         truth = np.array([rows.labels[row] in odd for row in known])
         result |= {"outlier_labels": odd, "auroc": 100 * auroc(scores[known], truth)}
@@ -117,4 +122,5 @@ def project(encoder: Encoder, rows: Rows, method: str, sample: int | None) -> tu
     drawn = np.sort(np.random.default_rng(0).permutation(count)[:size]).tolist()
     vectors = embed(encoder, [rows.texts[row] for row in drawn], progress=True)
     with backend.threads(encoder.threads):
-        return drawn, tsne(vectors, progress=True) if method == "tsne" else pca(vectors)
+        points = tsne(vectors, progress=True) if method == "tsne" else pca(vectors)
+    return drawn, points

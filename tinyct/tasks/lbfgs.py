@@ -16,21 +16,23 @@ def minimise(loss: Loss, x: np.ndarray, steps: int = 300, tolerance: float = 1e-
         move = -_divide_by_curvature(gradient, history)
         for _ in range(30):
             new_value, new_gradient = loss(x + move)
-            if new_value <= value + 1e-4 * np.vdot(
-                move, gradient
-            ):  # it gains some of what the slope promised
+            promised = np.vdot(move, gradient)  # the change that the slope predicts
+            if new_value <= value + 1e-4 * promised:  # Armijo's condition
                 break
             move /= 2
         if not new_value < value - tolerance:
             break
         if np.vdot(move, new_gradient - gradient) > 0:
             history.append((move, new_gradient - gradient))
-        x, value, gradient = x + move, new_value, new_gradient
+        x = x + move
+        value, gradient = new_value, new_gradient
     return x
 
 
 def _divide_by_curvature(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    result, shares = gradient.copy(), []
+    """The two-loop recursion: the gradient times an estimate of the inverse Hessian."""
+    result = gradient.copy()
+    shares = []
     for s, y in reversed(history):
         shares.append(np.vdot(s, result) / np.vdot(s, y))
         result -= shares[-1] * y

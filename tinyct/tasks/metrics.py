@@ -18,15 +18,18 @@ def spearman(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
-    """The chance that a positive outscores a negative, a tie counting half. There must be some of each."""
+    """The probability that a positive outscores a negative, a tie counting half. It needs some of each."""
     return float(0.5 + _centred_ranks(scores)[positive].mean() / np.count_nonzero(~positive))
 
 
 def nmi(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
     """Normalised mutual information of two groupings, 2 I(a; b) / (H(a) + H(b)); 1 if neither divides."""
     x, y = number_classes(a), number_classes(b)
-    apart, together = _entropy(x) + _entropy(y), _entropy(x * len(y) + y)
-    return max(0.0, 2 * (apart - together) / apart) if apart else 1.0
+    entropies = _entropy(x) + _entropy(y)
+    if entropies == 0:
+        return 1.0
+    joint_entropy = _entropy(x * len(y) + y)  # each pair of classes has a number of its own
+    return max(0.0, 2 * (entropies - joint_entropy) / entropies)
 
 
 def number_classes(labels: Iterable[Hashable]) -> np.ndarray:
@@ -36,7 +39,8 @@ def number_classes(labels: Iterable[Hashable]) -> np.ndarray:
 
 
 def _entropy(classes: np.ndarray) -> float:
-    shares = np.unique(classes, return_counts=True)[1] / len(classes)
+    _, counts = np.unique(classes, return_counts=True)
+    shares = counts / len(classes)
     return float(-shares @ np.log(shares))
 
 

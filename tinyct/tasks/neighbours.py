@@ -10,7 +10,8 @@ import numpy as np
 from tinyct.errors import TinyctError
 
 BLOCK = 2**21  # scores held at a time
-QUERIES, ROWS = 512, 2**16  # the most on each side of a block
+QUERIES = 512  # the most in a block
+ROWS = 2**16  # likewise, of the corpus
 
 
 def nearest(
@@ -22,7 +23,8 @@ def nearest(
     K = min(top, N) neighbours, its last has row -1 and score -inf.
     """
     top = min(top, len(corpus))
-    own = np.full(len(queries), -1) if own is None else own
+    if own is None:
+        own = np.full(len(queries), -1)
     scores = np.full((len(queries), top), -np.inf, np.float32)
     rows = np.full((len(queries), top), -1)
     for start in range(0, len(queries), QUERIES):
@@ -36,7 +38,8 @@ def nearest(
 def _fill(
     best: np.ndarray, rows: np.ndarray, queries: np.ndarray, corpus: np.ndarray, own: np.ndarray
 ) -> None:
-    top, step = best.shape[1], max(1, min(ROWS, BLOCK // len(queries)))
+    top = best.shape[1]
+    step = max(1, min(ROWS, BLOCK // len(queries)))
     slack = (corpus.shape[1] + 2) * np.finfo(np.float32).eps  # twice what a product's rounding can reach
     for start in range(0, len(corpus), step):
         block = corpus[start : start + step]
@@ -45,7 +48,8 @@ def _fill(
         rough[inside, own[inside] - start] = np.nan  # passes no comparison
         passing = rough >= best[:, -1:] - slack
         if np.count_nonzero(passing) > 2 * best.size:  # too many: keep those near the block's own K-th best
-            passing &= ~(rough < -np.partition(-rough, top - 1)[:, top - 1 : top] - slack)
+            kth_best = -np.partition(-rough, top - 1)[:, top - 1 : top]  # (Q, 1)
+            passing &= ~(rough < kth_best - slack)  # not >=, since kth_best may be NaN
         query, row = np.divmod(np.flatnonzero(passing), len(block))
         if len(query):
             _merge(best, rows, query, start + row, _dots(queries, query, block, row))
@@ -64,10 +68,13 @@ def _merge(best: np.ndarray, rows: np.ndarray, query: np.ndarray, row: np.ndarra
     changed, first, which, counts = np.unique(
         query, return_index=True, return_inverse=True, return_counts=True
     )
-    top, room = best.shape[1], ((0, 0), (0, counts.max()))
+    top = best.shape[1]
+    room = ((0, 0), (0, counts.max()))  # new columns, on the right
     all_scores = np.pad(best[changed], room, constant_values=-np.inf)
     all_rows = np.pad(rows[changed], room, constant_values=-1)
     place = which, top + np.arange(len(query)) - first[which]
-    all_scores[place], all_rows[place] = score, row
+    all_scores[place] = score
+    all_rows[place] = row
     order = np.argsort(-all_scores, axis=1, kind="stable")[:, :top]  # stable, so the earlier row wins a tie
-    best[changed], rows[changed] = (np.take_along_axis(x, order, 1) for x in (all_scores, all_rows))
+    best[changed] = np.take_along_axis(all_scores, order, axis=1)
+    rows[changed] = np.take_along_axis(all_rows, order, axis=1)

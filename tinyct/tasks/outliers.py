@@ -2,23 +2,30 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.vectors import as_vectors, unit_rows
 
 
-def outlier_scores(vectors: Any, normal: Any = None, *, neighbours: int = 5) -> np.ndarray:
+def outlier_scores(vectors: ArrayLike, normal: ArrayLike | None = None, *, neighbours: int = 5) -> np.ndarray:
     """(N,): 1 - the cosine with the last of its `neighbours` in `normal`, or else among the other rows."""
     x = unit_rows(as_vectors(vectors))
-    if normal is None and len(x) < 2:
-        raise TinyctError("a row can only be an outlier among others: there must be at least two")
-    corpus = x if normal is None else unit_rows(as_vectors(normal, like=x))
-    top = min(check_count("neighbours", neighbours, 1), len(corpus) - (normal is None))
-    scores, _ = nearest(x, corpus, top, np.arange(len(x)) if normal is None else None)
+    if normal is None:
+        if len(x) < 2:
+            raise TinyctError("a row can only be an outlier among others: there must be at least two")
+        corpus = x
+        own = np.arange(len(x))  # a row is not its own neighbour
+        available = len(x) - 1
+    else:
+        corpus = unit_rows(as_vectors(normal, like=x))
+        own = None
+        available = len(corpus)
+    top = min(check_count("neighbours", neighbours, 1), available)
+    scores, _ = nearest(x, corpus, top, own)
     return np.maximum(1 - scores[:, -1], 0)
 
 
@@ -32,4 +39,7 @@ def odd_labels(labels: Sequence[str], normal_labels: Sequence[str]) -> list[str]
     counts = Counter(sorted(filter(None, labels)))
     if any(normal_labels):
         return sorted(counts.keys() - set(normal_labels))
-    return [counts.most_common()[1][0]] if len(counts) == 2 else []
+    if len(counts) != 2:
+        return []
+    rarer, _ = counts.most_common()[1]
+    return [rarer]

@@ -1,4 +1,4 @@
-"""Pictures: a map of texts, and the course of a training run. matplotlib is imported only to draw one."""
+"""Pictures: a 2-D projection of texts, and a run's training curves. matplotlib is imported only to draw."""
 
 import os
 import warnings
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,8 @@ def plot_history(records: Sequence[Mapping[str, Any]], path: str | os.PathLike[s
     with _figure(path, (max(6, 3.6 * len(names)), 3.4)) as figure:
         for name, axes in zip(names, figure.subplots(1, len(names), sharex=True, squeeze=False)[0]):
             known = [record for record in records if record.get(name) is not None]
-            steps, values = ([record[key] for record in known] for key in ("step", name))
+            steps = [record["step"] for record in known]
+            values = [record[name] for record in known]
             axes.plot(steps, values, marker="o" if len(steps) < 30 else None, markersize=4, linewidth=1.2)
             axes.set(title=CURVES[name], xlabel="Step")
             axes.locator_params(axis="x", integer=True, nbins=5)
@@ -60,7 +62,8 @@ def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | 
         colours = dict(zip(common, palette[::2] + palette[1::2]))  # the strong shades first
         other = (0.0, 0.0, 0.0) if common else palette[0]
         order = np.random.default_rng(0).permutation(len(points))  # so that no class is drawn over the others
-        axes, size = figure.subplots(), np.clip(20_000 / len(points), 2, 40)
+        axes = figure.subplots()
+        size = np.clip(20_000 / len(points), 2, 40)
         shades = [colours.get(labels[row], other) for row in order]
         axes.scatter(
             *points[order].T, s=size, c=shades, linewidths=0, alpha=0.8, rasterized=len(points) > 20_000
@@ -68,7 +71,9 @@ def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | 
         axes.set(title=_printable(title, 90), xticks=[], yticks=[])
         axes.set_aspect("equal", "datalim")
         if common:
-            entries = sorted(colours.items()) + [("(other)", other)] * bool(set(labels) - set(common))
+            entries = sorted(colours.items())
+            if set(labels) - set(common):
+                entries.append(("(other)", other))
             dots = [axes.scatter([], [], s=40, color=colour) for _, colour in entries]
             legend = figure.legend(dots, ["-"] * len(dots), loc="outside right center", frameon=False)
             for text, (label, _) in zip(legend.get_texts(), entries):
@@ -90,7 +95,7 @@ def _figure(path: str | os.PathLike[str], inches: tuple[float, float]) -> Iterat
         warn(f"{path}: the font lacks some characters, which are drawn as boxes; an .svg picture keeps them")
 
 
-def _matplotlib(part: str = "") -> Any:
+def _matplotlib(part: str = "") -> ModuleType:
     return require("matplotlib" + part, "plot", "drawing a picture")
 
 
@@ -99,5 +104,6 @@ def _format(path: str | os.PathLike[str]) -> str:
 
 
 def _printable(text: str, limit: int) -> str:
-    text = text if len(text) <= limit else text[: limit - 1] + "…"
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
     return "".join(character if character.isprintable() else " " for character in text)

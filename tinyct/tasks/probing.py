@@ -4,11 +4,12 @@ N is the number of rows, D their width and C the number of classes.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinyct.errors import TinyctError, warn
+from tinyct.io.pictures import Picture
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.lbfgs import minimise
 from tinyct.tasks.metrics import number_classes
@@ -17,11 +18,12 @@ from tinyct.tasks.vectors import as_vectors, unit_rows
 
 MAX_CLASSES = 1000
 PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-NEIGHBOURS, TEMPERATURE = 200, 0.07  # as in Wu et al. 2018
+NEIGHBOURS = 200  # as in Wu et al. 2018
+TEMPERATURE = 0.07  # likewise
 
 
 def probe(
-    train: Any, train_labels: Sequence[Hashable], test: Any, test_labels: Sequence[Hashable]
+    train: ArrayLike, train_labels: Sequence[Hashable], test: ArrayLike, test_labels: Sequence[Hashable]
 ) -> dict[str, float]:
     """Test accuracy, from 0 to 100, of softmax regression ("linear") and of neighbours ("knn")."""
     train = as_vectors(train)
@@ -38,15 +40,17 @@ def probe(
     return {name: 100 * float(np.mean(guess == truth)) for name, guess in guesses.items()}
 
 
-def probe_halves(encoder: Encoder, pictures: Sequence[Any]) -> dict[str, float]:
+def probe_halves(encoder: Encoder, pictures: Sequence[Picture]) -> dict[str, float]:
     """Fit to every second picture of each class, and score on the others."""
     order = sorted(pictures, key=lambda picture: picture.label)
-    x, labels = encoder.encode(order), [picture.label for picture in order]
+    x = encoder.encode(order)
+    labels = [picture.label for picture in order]
     return probe(x[::2], labels[::2], x[1::2], labels[1::2])
 
 
 def count_classes(labels: Sequence[Hashable]) -> int:
-    if not 2 <= (classes := len(set(labels))) <= MAX_CLASSES:
+    classes = len(set(labels))
+    if not 2 <= classes <= MAX_CLASSES:
         raise TinyctError(f"a probe needs 2 to {MAX_CLASSES:,} different training labels, not {classes:,}")
     return classes
 
@@ -55,25 +59,29 @@ def knn(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
     """Each neighbour votes for its class with weight exp(cosine / temperature)."""
     scores, rows = nearest(unit_rows(test), unit_rows(train), NEIGHBOURS)
     votes = np.exp(scores / TEMPERATURE)
-    return np.array([np.bincount(*ballot).argmax() for ballot in zip(labels[rows], votes)])
+    return np.array([np.bincount(classes, weights).argmax() for classes, weights in zip(labels[rows], votes)])
 
 
 def linear(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
     """Softmax regression, with the penalty that does best on a fifth of the training set."""
     mean = train.mean(axis=0)
     scale = np.sqrt(train.var(axis=0).sum()) or 1  # rows of mean square 1, so that the penalties suit any
-    train, test = (train - mean) / scale, (test - mean) / scale
+    train = (train - mean) / scale
+    test = (test - mean) / scale
     weights = np.zeros((train.shape[1] + 1, labels.max() + 1))
     held = np.zeros(len(train), bool)
     held[np.argsort(labels, kind="stable")[4::5]] = True  # a fifth of each class
-    fitting, trials = (train[~held], labels[~held]), []
+    fitting = (train[~held], labels[~held])
+    trials = []
     for penalty in PENALTIES:
         weights = fit(*fitting, penalty, weights)  # each starts where the last one ended
         log_p = _log_softmax(train[held], weights)
         errors = np.count_nonzero(log_p.argmax(axis=1) != labels[held])
-        trials.append((errors, -log_p[np.arange(len(log_p)), labels[held]].sum(), penalty, weights))
-    *_, penalty, weights = min(trials, key=lambda trial: trial[:3])
-    return _log_softmax(test, fit(train, labels, penalty, weights)).argmax(axis=1)
+        cross_entropy = -log_p[np.arange(len(log_p)), labels[held]].sum()  # it breaks a tie
+        trials.append((errors, cross_entropy, penalty, weights))
+    _, _, penalty, weights = min(trials, key=lambda trial: trial[:3])
+    weights = fit(train, labels, penalty, weights)
+    return _log_softmax(test, weights).argmax(axis=1)
 
 
 def fit(x: np.ndarray, labels: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
@@ -86,7 +94,8 @@ def fit(x: np.ndarray, labels: np.ndarray, penalty: float, start: np.ndarray) ->
         d_logits[right] -= 1
         gradient = np.vstack([x.T @ d_logits, d_logits.sum(axis=0)]).astype(np.float64) / len(x)
         gradient[:-1] += penalty * weights[:-1]
-        return penalty / 2 * np.sum(weights[:-1] ** 2) - log_p[right].mean(dtype=np.float64), gradient
+        value = penalty / 2 * np.sum(weights[:-1] ** 2) - log_p[right].mean(dtype=np.float64)
+        return value, gradient
 
     return minimise(loss, start)
 

@@ -23,10 +23,12 @@ def evaluate_retrieval(
 
     `data` is a path or a list of (query, document) or of (query, document, relevance); above 0 is relevant.
     """
-    top, rows = check_count("top", top, 1), load_examples(data, ("pair", "scored pair"), **reading)
-    queries, documents = (partial(embed, encoder, progress=progress, role=role) for role in (QUERY, DOCUMENT))
+    top = check_count("top", top, 1)
+    rows = load_examples(data, ("pair", "scored pair"), **reading)
+    embed_queries = partial(embed, encoder, progress=progress, role=QUERY)
+    embed_documents = partial(embed, encoder, progress=progress, role=DOCUMENT)
     with backend.threads(getattr(encoder, "threads", None)):
-        return score_retrieval(rows, queries, documents, top)
+        return score_retrieval(rows, embed_queries, embed_documents, top)
 
 
 def score_retrieval(
@@ -39,7 +41,8 @@ def score_retrieval(
 
     judged = [*relevant.values()]
     gains = np.array([[gain.get(n, 0.0) for n in ranking] for gain, ranking in zip(judged, found.tolist())])
-    hits, totals = gains > 0, np.array([len(gain) for gain in judged])  # (Q, K) and (Q,)
+    hits = gains > 0  # (Q, K)
+    totals = np.array([len(gain) for gain in judged])  # (Q,)
     ranks = np.arange(1, found.shape[1] + 1)
     discounts = 1 / np.log2(1 + ranks)
     ideal = [sum(d * g for d, g in zip(discounts, sorted(gain.values(), reverse=True))) for gain in judged]
@@ -57,7 +60,8 @@ def _judgements(rows: Sequence[tuple[Any, ...]], documents: dict[str, int]) -> d
     """For each query that has any, the relevance of its relevant documents, by their numbers."""
     relevant: dict[str, dict[int, float]] = {}
     for query, document, *grade in rows:
-        if (gain := grade[0] if grade else 1.0) > 0 and document != query:
+        gain = grade[0] if grade else 1.0
+        if gain > 0 and document != query:
             gains = relevant.setdefault(query, {})
             gains[documents[document]] = max(gain, gains.get(documents[document], 0))
     if not relevant:

@@ -27,8 +27,9 @@ def evaluate_sts(encoder: Encoder, data: Any, *, progress: bool = False, **readi
     a, b = np.split(vectors, 2)
     positive = scores >= scores.max() - np.ptp(scores) / 5
     # On the sphere, minus the squared distance ranks as the cosine does, and equal texts tie exactly.
+    predicted = -((a - b) ** 2).sum(axis=1, dtype=np.float64)
     return {
-        "spearman": 100 * spearman(-((a - b) ** 2).sum(axis=1, dtype=np.float64), scores),
+        "spearman": 100 * spearman(predicted, scores),
         "alignment": alignment(Tensor(a[positive]), Tensor(b[positive])).item(),
         "uniformity": uniformity(Tensor(vectors)).item(),
     }

@@ -17,11 +17,13 @@ def resampling(start: Array, length: Array, old: int, new: int) -> Array:
 
     A new pixel averages the old ones under a triangle, which widens when shrinking so that none is missed.
     """
-    xp, step = array_module(start), (length / new).astype(np.float32)[:, None, None]
-    centres = start.astype(np.float32)[:, None, None] + step * (
-        xp.arange(new, dtype=np.float32)[:, None] + 0.5
-    )
-    weights = xp.maximum(xp.maximum(step, 1) - xp.abs(xp.arange(old, dtype=np.float32) + 0.5 - centres), 0)
+    xp = array_module(start)
+    step = (length / new).astype(np.float32)[:, None, None]  # (N, 1, 1): old pixels to a new one
+    start = start.astype(np.float32)[:, None, None]
+    new_centres = start + step * (xp.arange(new, dtype=np.float32)[:, None] + 0.5)  # (N, new, 1)
+    old_centres = xp.arange(old, dtype=np.float32) + 0.5  # (old,)
+    radius = xp.maximum(step, 1)
+    weights = xp.maximum(radius - xp.abs(old_centres - new_centres), 0)
     return weights / weights.sum(axis=2, keepdims=True)
 
 
@@ -31,12 +33,15 @@ def filtered(images: Array, down: Array, across: Array) -> Array:
 
 
 def squares(pictures: Sequence[Picture], side: int) -> np.ndarray:
-    """Pixels: the middle square of each picture, scaled to the side."""
+    """(N, side, side, 3) uint8: the centre crop of each picture, resized."""
     pixels = np.empty((len(pictures), side, side, 3), np.uint8)
     for n, picture in enumerate(pictures):
         x = picture.read(side)
-        (H, W), size = x.shape[:2], min(x.shape[:2])
-        x = x[(H - size) // 2 :, (W - size) // 2 :][:size, :size]
+        H, W = x.shape[:2]
+        size = min(H, W)
+        top = (H - size) // 2
+        left = (W - size) // 2
+        x = x[top : top + size, left : left + size]
         if size != side:
             matrix = resampling(np.zeros(1), np.full(1, size), size, side)
             x = np.rint(255 * filtered(as_images(x[None]), matrix, matrix)[0]).transpose(1, 2, 0)
