@@ -67,8 +67,8 @@ def parser() -> Parser:
     _command(group, heads.predict, *ON_A_FILE)
     add = _command(group, heads.fill_mask, _computing, _reporting)
     add("model", metavar="MODEL", help=MODEL)
-    add("text", metavar="TEXT", help="with [MASK] or <mask> for each blank")
-    add("--top", type=int, metavar="K", help="candidates for each blank (default: 5)")
+    add("text", metavar="TEXT", help="with [MASK] or <mask> for each masked token")
+    add("--top", type=int, metavar="K", help="candidates for each masked token (default: 5)")
     _language(group)
     return top
 
@@ -79,10 +79,15 @@ def _language(group: Any) -> None:
     add("prompt", metavar="PROMPT", help="the start of the text, or T5's input")
     add("--max-tokens", type=int, metavar="N", help="the most to write (default: 50)")
     add("--greedy", action="store_true", help="always take the likeliest token")
-    add("--temperature", type=float, metavar="T", help="or draw one; lower is surer (default: 1)")
-    add("--top-k", type=int, metavar="K", help="draw from the K likeliest; 0 for all (default: 50)")
-    add("--top-p", type=float, metavar="P", help="and from the fewest whose chances add up to P (default: 1)")
-    add("--seed", type=int, metavar="N", help="decides the draws (default: new ones each time)")
+    add("--temperature", type=float, metavar="T", help="divides the logits before sampling (default: 1)")
+    add("--top-k", type=int, metavar="K", help="sample from the K likeliest; 0 for all (default: 50)")
+    add(
+        "--top-p",
+        type=float,
+        metavar="P",
+        help="keep the fewest tokens whose probabilities add up to P (default: 1)",
+    )
+    add("--seed", type=int, metavar="N", help="decides the sampling (default: a new seed each time)")
 
     add = _command(group, language.nearest, _reporting)
     add("model", metavar="MODEL", help=VECTORS)
@@ -154,7 +159,7 @@ def _uses(group: Any) -> None:
     add("--top", type=int, metavar="K", help="how many rows to show (default: 10)")
 
     add = _command(group, uses.map, *ON_A_FILE)
-    add("--out", metavar="FILE.png", help="the picture: .png, .svg or .pdf (default: map.png)")
+    add("--out", metavar="FILE.png", help="the 2-D projection: .png, .svg or .pdf (default: map.png)")
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add("--method", choices=METHODS, help="(default: pca)")
     add("--sample", type=int, metavar="N", help=f"draw N random rows (default: all; for tsne, {TSNE_ROWS:,})")
@@ -191,7 +196,7 @@ def _training(command: Parser) -> None:
         "--chunk-size",
         type=int,
         metavar="N",
-        help="examples embedded at a time; lower it to save memory; only batch norm can tell",
+        help="examples embedded at a time; lower it to save memory; it changes only batch norm's results",
     )
     add(
         "--lr",
@@ -202,7 +207,11 @@ def _training(command: Parser) -> None:
     add("--max-length", type=int, metavar="N", help="tokens in a sequence")
     add("--pooling", metavar="P", help=f"{', '.join(MODES)} (default: the model's own, or mean)")
     add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
-    add("--eval", metavar="FILE", help="scored pairs, or held-out labels or text; scored at each checkpoint")
+    add(
+        "--eval",
+        metavar="FILE",
+        help="scored pairs, labelled rows or images, or a corpus; scored at each checkpoint",
+    )
     add("--plot", metavar="FILE.png", help="draw the loss, alignment and uniformity over the steps")
     add(
         "--save-every",
@@ -210,7 +219,7 @@ def _training(command: Parser) -> None:
         metavar="N",
         help="steps between checkpoints (default: 500; for word vectors, 10,000)",
     )
-    add("--resume", action="store_true", help="go on with the run in DIR; give the same flags as before")
+    add("--resume", action="store_true", help="continue the run in DIR; give the same flags as before")
     add("--overwrite", action="store_true", help="replace the run in DIR")
     shared = "warmup, weight_decay, max_grad_norm, dropout, vocab_size, optimizer"
     add(
