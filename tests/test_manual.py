@@ -1,5 +1,6 @@
-"""The manual covers every objective, command and example, and its links lead somewhere."""
+"""The manual covers every objective, command, public name and example, and its links lead somewhere."""
 
+import importlib
 import re
 from pathlib import Path
 
@@ -9,14 +10,15 @@ from tinyct.cli import main
 from tinyct.objectives import OBJECTIVES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDE = [ROOT / "docs/guide.md", *ROOT.glob("docs/guide/*.md")]
 
 
 def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
         target = page.parent / path if path else page
@@ -24,16 +26,34 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", read(target).lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], (path, anchor)
-    assert page.name in read("README.md") + "README.md"
 
 
-def test_each_objective_has_a_row_with_its_file_and_a_test():
-    rows = re.findall(r"\[(\w+)\.py\].*\(\.\./(tests/.*)\) `(\w+)` \| `(\S+)", read("docs/papers.md"))
-    assert sorted(row[3] for row in rows) == sorted(OBJECTIVES)
-    for module, tests, words, name in rows:
-        assert OBJECTIVES[name].__module__ == f"tinyct.objectives.{module}"
-        assert f"def test_{words}" in read(tests)
+def test_each_page_is_in_an_index():
+    for page in PAGES[1:]:
+        index = ROOT / ("docs/guide.md" if page.parent.name == "guide" else "README.md")
+        assert f"({page.relative_to(index.parent).as_posix()}" in read(index), page.name
+
+
+def test_each_objective_has_a_row_that_links_to_its_file():
+    rows = re.findall(r"\(\.\./(tinyct/\S+)\.py\) \| `(\S+)", read("docs/papers.md"))
+    assert sorted(name for _, name in rows) == sorted(OBJECTIVES)
+    for path, name in rows:
+        assert OBJECTIVES[name].__module__ == path.replace("/", ".")
     assert f"{len(OBJECTIVES)} objectives" in read("README.md")
+
+
+def test_the_public_names_exist_and_include_every_export():
+    section = read("docs/python.md").split("## Public names")[1].split("\n## ")[0]
+    listed = {}
+    for module, cell in re.findall(r"^\| `(tinyct\S*)` \| (.*)", section, re.MULTILINE):
+        listed[module.replace("tinyct.optim", "tinyct.training.optim")] = set(re.findall(r"`(\w+)`", cell))
+    for path in ROOT.glob("tinyct/**/*.py"):
+        if re.search(r"^__all__", read(path), re.MULTILINE):
+            module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+            assert listed.get(module) == set(importlib.import_module(module).__all__), module
+    pytest.importorskip("numba")  # for the kernels' helpers
+    for module, names in listed.items():
+        assert names <= set(dir(importlib.import_module(module))), module
 
 
 @pytest.mark.parametrize("parent", [[], ["eval"]])
@@ -46,4 +66,5 @@ def test_each_command_has_a_row(parent, capsys):
 
 
 def test_each_example_is_in_the_guide():
-    assert not [path for path in ROOT.glob("examples/[0-9]*.py") if path.name not in read("docs/guide.md")]
+    guide = "".join(map(read, GUIDE))
+    assert not [path for path in ROOT.glob("examples/[0-9]*.py") if path.name not in guide]

@@ -1,4 +1,7 @@
-"""Every snippet of the README and the manual runs as it is written, but that a training is two steps."""
+"""Every snippet of the README and the manual runs as it is written, but that a training is two steps.
+
+The chapters under docs/guide/ have tests of their own, in tests/guide/.
+"""
 
 import configparser
 import gzip
@@ -24,11 +27,12 @@ PAGES = {
 }
 FILES = {
     "sentences.txt titles.txt new-reports.txt DATA/wiki-sentences/train.txt.gz": TEXTS,
-    "prose.txt held-out.txt": [*CORPUS, "the king and the woman saw a man", ""] * 5,
+    "corpus.txt held-out.txt": [*CORPUS, "the king and the woman saw a man", ""] * 5,
     "scored.tsv dev.tsv sts.tsv DATA/stsb-en/test.tsv.gz": ROWS["scored pair"],
     "labelled.tsv reports.tsv questions.tsv": ROWS["labelled text"],
     "train.tsv test.tsv": [(text, n % 2) for n, text in enumerate(TEXTS)],
     "labelled-pairs.tsv": ROWS["labelled pair"],
+    "pairs.tsv held-out.tsv": [("question", "answer"), *ROWS["pair"]],
     "triplets.tsv": ROWS["triplet"],
     "reports.jsonl": [json.dumps({"text": " ".join(TEXTS * 5)})],
     "wordsim353.tsv": [("king", "man", 6.5), ("dog", "cat", 7.5), ("apple", "horse", 1.5)],
@@ -53,7 +57,9 @@ def the_readers_files(tmp_path, monkeypatch):
 
 def shell(words):
     words = [MODEL if word == "MODEL" else word for word in words]
-    words += ["--steps", "2", "--overwrite"] * ("train" in words)
+    if "train" in words:
+        words = ["--steps" if word == "--epochs" else word for word in words]  # they cannot go together
+        words += ["--steps", "2", "--overwrite"]  # the last --steps counts
     if words[0] == "pip":
         (setup := configparser.ConfigParser()).read(ROOT / "setup.cfg")
         assert set(words[2].strip(".[]").split(",")) <= set(setup["options.extras_require"])
