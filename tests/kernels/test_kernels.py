@@ -23,7 +23,7 @@ from tinyct_kernels.cpu import KERNELS
 pytest.importorskip("numba")
 threadpoolctl = pytest.importorskip("threadpoolctl")
 panels = pytest.importorskip("tinyct_kernels.cpu.panels")
-thin = pytest.importorskip("tinyct_kernels.cpu.thin")
+thin = pytest.importorskip("tinyct_kernels.cpu.llvm.thin")
 
 
 @pytest.fixture(autouse=True)
@@ -193,7 +193,7 @@ def test_a_light_job_loads_no_numba_and_gives_the_same_bits_once_it_is_loaded(tm
         import sys, tinyct
         encoder = tinyct.Encoder.load(sys.argv[1])
         first = encoder.encode("the dog")
-        assert "numba" not in sys.modules and "tinyct_kernels.cpu.thin" in sys.modules
+        assert "numba" not in sys.modules and "tinyct_kernels.cpu.llvm.thin" in sys.modules
         among = encoder.encode(["the dog", *{TEXTS * 2}, "a cat " * 99])
         assert "numba" in sys.modules and abs(among[0] - first).max() < 1e-5
         assert (encoder.encode("the dog") == first).all()

@@ -10,7 +10,7 @@ from op_table import TABLE
 from tinyct import Tensor
 from tinyct.autograd.noise import Noise
 
-light = pytest.importorskip("tinyct_kernels.cpu.light").light
+light = pytest.importorskip("tinyct_kernels.cpu.llvm.light").light
 WIDTHS = st.sampled_from([16, 32, 80])
 
 

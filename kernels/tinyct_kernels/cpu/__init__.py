@@ -2,7 +2,7 @@
 
 KERNELS = {
     "linear": "linear",
-    "light": "light",
+    "light": "llvm.light",
     "gelu": "gelu",
     "dropout": "dropout",
     "layer_norm": "layer_norm",

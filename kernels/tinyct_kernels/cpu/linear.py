@@ -1,4 +1,14 @@
-"""A layer's three matrix products, shared out over the pool. Each goes to thin.py, panels.py or BLAS."""
+"""A layer's three matrix products, shared out over the pool.
+
+Each goes to the first of these that takes it:
+
+    llvm/thin.py   the forward product, under 64 rows
+    panels.py      with AVX-512, any whose result has 64 rows or more, and a multiple of 64 columns;
+                   with AVX2, the forward product from 256 rows
+    BLAS           all others
+
+Weights are read where they lie on every call, so training has no packed copy to renew.
+"""
 
 from typing import Any
 
@@ -6,8 +16,9 @@ import numpy as np
 
 from tinyct_kernels import pool
 from tinyct_kernels.buffers import empty
-from tinyct_kernels.cpu import panels, thin
+from tinyct_kernels.cpu import panels
 from tinyct_kernels.cpu.jit import F, rows_of, serves
+from tinyct_kernels.cpu.llvm import thin
 
 
 def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> Any:

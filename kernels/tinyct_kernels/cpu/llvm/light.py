@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tinyct_kernels.cpu import native as n
-from tinyct_kernels.cpu.native import LANES, Count, Floats, Scalar, Value, loop, native, serves
-from tinyct_kernels.cpu.thin import thin
+from tinyct_kernels.cpu.llvm import native as n
+from tinyct_kernels.cpu.llvm.native import LANES, Count, Floats, Scalar, Value, loop, native, serves
+from tinyct_kernels.cpu.llvm.thin import thin
 
 MOST_KEYS = 48  # with more, the reference op's matrix products are faster
 # GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7: backend.ERF, rescaled.

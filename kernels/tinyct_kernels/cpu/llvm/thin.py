@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tinyct_kernels import pool
-from tinyct_kernels.cpu import native
-from tinyct_kernels.cpu.native import LANES, Count, Floats, Value, choose, loop, pick
+from tinyct_kernels.cpu.llvm import native
+from tinyct_kernels.cpu.llvm.native import LANES, Count, Floats, Value, choose, loop, pick
 
 COLUMNS, MOST_ROWS = 4, 128
 ROWS = 4 if LANES == 16 else 3  # of x in a tile, whose sums must fit the registers
@@ -130,7 +130,7 @@ _watch, _post = native.build(SOURCE, watch=[ctypes.c_int64] * 2, post=[ctypes.c_
 
 
 def thin(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> Any:
-    """The op `linear`, with no backward pass: linear.py adds one."""
+    """The op `linear`, with no backward pass: ../linear.py adds one."""
     (M, K), bias = weight.shape, np.zeros(len(weight), np.float32) if bias is None else bias
     if not (0 < x.size <= MOST_ROWS * K and M >= COLUMNS and native.serves(K, x, weight, bias)):
         return None
