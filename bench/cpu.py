@@ -19,7 +19,15 @@ from harness import Result, Workers, agreement, print_table, processor
 SIDE, REPEATS = 2048, 4  # of the large matrix product that stands for the machine's limit
 MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
 ONNX, BERT = "Xenova/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
-HEADER = "Job", "tinyct", "Peer", "Speed-up", "Peak MiB, tinyct / peer", "Of the limit", "Outputs differ"
+HEADER = (
+    "Job",
+    "tinyct",
+    "Baseline",
+    "Speed-up",
+    "Peak MiB, tinyct / baseline",
+    "Of peak GEMM",
+    "Outputs differ",
+)
 Rows = Iterator[list[object]]
 
 
@@ -77,18 +85,26 @@ class Bench:
 
     def simcse(self, model: str = MINILM, size: int = 64, steps: int = 4) -> Rows:
         """On whole sentences; and on texts that are all cut to one length."""
+        name = f"{steps} SimCSE steps, {'MiniLM' if model == MINILM else 'BERT-base'}, {size}"
+        sentences = self.texts[: size * steps]
+        yield from self.steps(f"{name} sentences", model, sentences, size, length=128, ragged=True)
         joined = [" ".join(self.texts[n::512]) for n in range(size * steps)]
-        for kind, texts, length in ("sentences", self.texts, 128), ("texts of 16 tokens", joined, 16):
-            batches = [texts[start : start + size] for start in range(0, size * steps, size)]
-            job = model, batches, length, self.threads, "cpu", "float32"
-            jobs = {"tinyct": partial(encoder_jobs.tinyct_steps, *job)}
-            jobs["eager"] = partial(encoder_jobs.torch_steps, *job)
-            if self.compiled:
-                jobs["`torch.compile`"] = partial(encoder_jobs.torch_steps, *job, compiled=True)
-            # Two views, and a backward pass of twice the forward's arithmetic.
-            flops = 6 * encoder_jobs.forward_flops(model, texts[: size * steps], length)
-            name = "MiniLM" if model == MINILM else "BERT-base"
-            yield from self.rows(f"{steps} SimCSE steps, {name}, {size} {kind}", jobs, flops)
+        yield from self.steps(f"{name} texts of 16 tokens", model, joined, size, length=16, ragged=False)
+
+    def steps(self, name: str, model: str, texts: list[str], size: int, length: int, ragged: bool) -> Rows:
+        batches = [texts[start : start + size] for start in range(0, len(texts), size)]
+        job = model, batches, length, self.threads, "cpu", "float32"
+        ours = {"tinyct": partial(encoder_jobs.tinyct_steps, *job)}
+        theirs = partial(encoder_jobs.torch_steps, *job)
+        # Two views, and a backward pass of twice the forward's arithmetic.
+        flops = 6 * encoder_jobs.forward_flops(model, texts, length)
+        settings = encoder_jobs.torch_settings(ragged)
+        eager = {f"PyTorch, {setting}": partial(theirs, groups) for setting, groups in settings.items()}
+        yield from self.rows(name, ours | eager, flops, also="PyTorch, padded")
+        if self.compiled:  # apart from the others: one more BERT-base in training takes gigabytes
+            setting = "4 groups" if ragged else "one length"
+            compiled = {f"`torch.compile`, {setting}": partial(theirs, settings[setting], compiled=True)}
+            yield from self.rows(name, ours | compiled, flops)
 
     def base(self) -> Rows:
         return self.simcse(BERT, 64, 2)
@@ -136,17 +152,24 @@ class Bench:
         with Workers(list(jobs), pause=0.3) as workers:  # new processes, so that each peak is this job's
             return workers.compare(jobs, rounds, warm=0)
 
-    def rows(self, name: str, jobs: dict[str, partial], flops: float) -> Rows:
-        """One for each peer, at the best of its batch sizes."""
+    def rows(self, name: str, jobs: dict[str, partial], flops: float, also: str | None = None) -> Rows:
+        """One for each peer, at the best of its settings. The job named `also` has a row in any case.
+
+        A peer's job is named "peer, setting".
+        """
         results = self.compare(jobs | {"limit": partial(product, self.threads)}, self.rounds)
         limit = REPEATS * self.threads * 2 * SIDE**3 / results.pop("limit").median
         gap, ours = agreement(results, 1e-4), results.pop("tinyct")
         share = f"{flops / ours.median / limit:.0%} of {limit / 1e9:.0f} GFLOP/s"
-        for _, settings in itertools.groupby(results.items(), lambda item: item[0].split(",")[0]):
-            best, theirs = min(settings, key=lambda item: item[1].median)
+        peers = itertools.groupby(results, lambda job: job.split(",")[0])
+        shown = [min(settings, key=lambda job: results[job].median) for _, settings in peers]
+        if also in results and also not in shown:
+            shown.append(also)
+        for job in shown:
+            theirs = results[job]
             memory = f"{ours.memory / 2**20:,.0f} / {theirs.memory / 2**20:,.0f}"
             speed_up = f"{theirs.median / ours.median:.2f}"
-            yield [name, ours, f"{theirs} ({best})", speed_up, memory, share, f"{gap:.0e}"]
+            yield [name, ours, f"{theirs} ({job})", speed_up, memory, share, f"{gap:.0e}"]
 
 
 def main() -> None:

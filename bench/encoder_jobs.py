@@ -135,6 +135,13 @@ def tinyct_steps(
     return run
 
 
+def torch_settings(ragged: bool) -> dict[str, int]:
+    """The numbers of groups worth trying in `torch_steps`, by name."""
+    if ragged:
+        return {"padded": 1, "4 groups": 4, "8 groups": 8}
+    return {"one length": 1}
+
+
 def torch_steps(
     model: str,
     batches: list[list[str]],
@@ -142,35 +149,51 @@ def torch_steps(
     threads: int,
     device: str,
     precision: str,
+    groups: int = 1,
     compiled: bool = False,
 ):
-    """The same: both views in one pass, padded to the batch's longest, fused attention and fused AdamW."""
+    """The same, with fused attention and fused AdamW.
+
+    Both views of a batch are sorted by length and split into `groups`, each padded to its own longest.
+    There is still one loss and one update for the whole batch. One group is ordinary padding.
+    """
     import torch
     from torch.nn import functional
 
     encoder = load_torch(model, threads, device)
     optimizer = torch.optim.AdamW(encoder.parameters(), 3e-5, weight_decay=0, fused=True)
 
-    def loss(first: list[str], second: list[str] | None = None):
-        texts, copies = (first + second, 1) if second else (first, 2)
+    def embed(texts: list[str], copies: int):
         tokens = encoder.tokenizer(
             texts, padding=True, truncation=True, max_length=length, return_tensors="pt"
         )
+        lengths, order = tokens["attention_mask"].sum(dim=1).repeat(copies).sort()
+        tokens = {name: x.repeat(copies, 1)[order].to(device) for name, x in tokens.items()}
+        vectors = []
+        for rows in np.array_split(range(len(order)), groups):
+            span = slice(rows[0], rows[-1] + 1)
+            longest = int(lengths[span].max())
+            group = {name: x[span, :longest] for name, x in tokens.items()}
+            vectors.append(encoder(group)["sentence_embedding"])
+        return torch.cat(vectors)[order.argsort()]
+
+    def loss(texts: list[str], copies: int):
+        """The first half of the vectors against the second."""
         with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
-            vectors = encoder({name: x.to(device).repeat(copies, 1) for name, x in tokens.items()})
-        a, b = functional.normalize(vectors["sentence_embedding"].float()).chunk(2)
+            vectors = embed(texts, copies)
+        a, b = functional.normalize(vectors.float()).chunk(2)
         return functional.cross_entropy(a @ b.T / 0.05, torch.arange(len(a), device=device))
 
     encoder.eval()
     with torch.no_grad():
-        output = loss(batches[0], batches[1]).item()
+        output = loss(batches[0] + batches[1], copies=1).item()
     encoder.train()
     for layer in encoder[0].auto_model.encoder.layer if compiled else ():  # they share one compilation
         layer.compile(dynamic=True)
 
     def run():
         for batch in batches:
-            value = loss(batch)
+            value = loss(batch, copies=2)
             value.backward()
             torch.nn.utils.clip_grad_norm_(encoder.parameters(), 1.0)
             optimizer.step()

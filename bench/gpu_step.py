@@ -7,6 +7,7 @@ import dataclasses
 import itertools
 import sysconfig
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -37,16 +38,21 @@ def prepare(folder: str) -> dict[str, list[str]]:
     return {"Sentences": [doc.summary for doc in docs], f"All of {LENGTH} tokens": full}
 
 
-def measure(model: str, batches: list[list[str]], precision: str) -> list[object]:
+def measure(model: str, batches: list[list[str]], precision: str, ragged: bool) -> Iterator[list[object]]:
+    """A row for each of PyTorch's settings."""
     step = model, batches, LENGTH, 4, "cuda", precision
-    named = {"tinyct": partial(jobs.tinyct_steps, *step), "eager": partial(jobs.torch_steps, *step)}
+    named = {"tinyct": partial(jobs.tinyct_steps, *step)}
+    for setting, groups in jobs.torch_settings(ragged).items():
+        named[setting] = partial(jobs.torch_steps, *step, groups)
     with Workers(list(named)) as workers:  # new processes, so that each peak is this job's
         results = workers.compare(named, ROUNDS)
-    gap, (ours, theirs) = agreement(results, TOLERANCE[precision]), results.values()
-    for result in ours, theirs:
+    gap = agreement(results, TOLERANCE[precision])
+    for result in results.values():
         result.seconds = [seconds / STEPS for seconds in result.seconds]
-    memory = f"{ours.memory / 2**20:,.0f} / {theirs.memory / 2**20:,.0f}"
-    return [ours, theirs, f"{theirs.median / ours.median:.2f}x", memory, f"{gap:.0e}"]
+    ours = results.pop("tinyct")
+    for setting, theirs in results.items():
+        memory = f"{ours.memory / 2**20:,.0f} / {theirs.memory / 2**20:,.0f}"
+        yield [ours, f"{theirs} ({setting})", f"{theirs.median / ours.median:.2f}x", memory, f"{gap:.0e}"]
 
 
 def main() -> None:
@@ -54,7 +60,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as model:
         for (kind, texts), precision in itertools.product(prepare(model).items(), TOLERANCE):
             batches = [texts[n * BATCH : (n + 1) * BATCH] for n in range(STEPS)]
-            rows.append([f"{kind}, {precision}", *measure(model, batches, precision)])
+            for row in measure(model, batches, precision, ragged=kind == "Sentences"):
+                rows.append([f"{kind}, {precision}", *row])
     header = ["tinyct", "Eager PyTorch", "Speed-up", "MiB, tinyct / PyTorch", "Losses differ"]
     print_table([f"BERT-base SimCSE step, batch {BATCH}", *header], rows)
 
