@@ -138,7 +138,7 @@ def test_an_index_of_arrays_and_a_model_that_is_not_whole(tmp_path):
     config = json.loads((tmp_path / "config.json").read_text())
     for change, message in (
         ({"width": 5}, "has shape"),
-        ({"tinyct_format": 2}, "newer"),
+        ({"tinyct_format": 3}, "newer"),
         ({"x": 1}, "x 1 is not"),
     ):
         (tmp_path / "config.json").write_text(json.dumps(config | change))

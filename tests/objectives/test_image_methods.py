@@ -215,7 +215,7 @@ def test_bounded_logits_and_their_penalty():
     a = Tensor(np.array([[[6.0, 0, 0, 0]], [[0, 8, 0, 0]]]))
     f = np.array([18, 32])
     want = np.log1p(np.exp(-20 * np.tanh(f / 20))).mean() + 0.05 * (f**2).sum() / 4
-    assert objective.loss((a, a), batch).item() == pytest.approx(want, rel=1e-10)
+    assert objective.loss((a, a, a, a), batch).item() == pytest.approx(want, rel=1e-10)
 
 
 def test_running_statistics_come_to_be_the_batches_and_evaluation_leaves_them_alone():
