@@ -30,6 +30,8 @@ from tinyct.text.long import Shortening, check_method
 from tinyct.text.tokenizer import Tokenizer, check_text
 from tinyct.text.truncation import Truncation
 
+PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}  # for each role
+
 
 @dataclass(eq=False, repr=False)
 class TextEncoder(Encoder, reads="text"):
@@ -103,6 +105,13 @@ class TextEncoder(Encoder, reads="text"):
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
             weights = self.transformer.attention_weights(Batch.pack([tokenize(text)]))
         return np.stack([backend.to_host(layer) for layer in weights])
+
+    def prompt_for(self, role: str) -> str:
+        """The prompt that the model names for a "query" or a "document", even "", or else its default."""
+        for name in (*PROMPT_NAMES[role], self.default_prompt_name):
+            if name in self.prompts:
+                return self.prompts[name]
+        return ""
 
     def resolve_prompt(self, prompt: str | None) -> tuple[str, int]:
         """The prompt, or else the model's default; and how many tokens of a text it is, [CLS] included."""
