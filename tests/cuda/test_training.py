@@ -98,6 +98,18 @@ def test_every_objective_follows_the_cpu(objective, precision):
         assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want)
 
 
+@pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+@pytest.mark.parametrize("objective", ["structbert", "electra", "xlnet", "ernie-entities"])
+def test_a_task_with_no_target_in_the_batch_follows_the_cpu(objective):
+    """[UNK] is never masked, so there is nothing to predict."""
+    shape = {"width": 64, "intermediate_size": 64}
+    histories = [
+        tinyct.train(objective, ["☃ ☃"], model=tiny_encoder(**shape), steps=1, device=device)
+        for device in ("cpu", "cuda")
+    ]
+    assert histories[1][0] == pytest.approx(histories[0][0], rel=1e-4)
+
+
 @pytest.mark.parametrize(
     "objective, settings",
     [

@@ -27,7 +27,7 @@ def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
 def _rows(encoder: Encoder, path: str, **reading: Any) -> Any:
     source = Source(path, **reading)
     stated = 2 if "span" in encoder.heads else classifying.classifier_of(encoder).facts.get("tinyct_texts")
-    count = stated or 1 + (len(source.column) > 1)
+    count = stated or (2 if len(source.column) > 1 else 1)
     if classifying.is_reasoner(encoder):
         return read_documents(source, count)
     return read_choices(source, labelled=False) if count > 2 else read_inputs(source, count)

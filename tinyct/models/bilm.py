@@ -18,6 +18,7 @@ from tinyct.errors import TinyctError
 from tinyct.models.pooling import Pooling
 from tinyct.nn.batch import Batch, places, sequence_ids
 from tinyct.nn.config import Config
+from tinyct.nn.dropouts import SITES_PER_LAYER
 from tinyct.nn.layers import Embedding, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.text.tokenizer import Tokenizer
@@ -40,21 +41,25 @@ class Letters(Embedding):
             Linear(width * c.char_dim, share * unit, init=init) for width, share in FILTERS.items()
         ]
         self.norm = LayerNorm(32 * unit)
-        self.highways = [[Linear(32 * unit, 32 * unit, init=init) for _ in "ab"] for _ in range(2)]
+        self.highways = [
+            [Linear(32 * unit, 32 * unit, init=init) for _ in ("change", "gate")] for _ in range(2)
+        ]
         self.project = Linear(32 * unit, c.width // 2, init=init)
 
     def forward(self, words: Any) -> Tensor:
         letters = Batch.pack([[OPEN, *word[:LONGEST], CLOSE] for word in words])
         rows = np.arange(len(letters.ids))[:, None] + np.arange(max(FILTERS))  # from each letter on
         inside = rows < letters.offsets[1:][sequence_ids(letters.offsets), None]
-        windows = np.where(inside, letters.ids[rows * inside], BLANK)
+        windows = np.where(inside, letters.ids[np.where(inside, rows, 0)], BLANK)
         found = [
             layer(embedding(self.weight, ids=windows[:, :width]).reshape(len(rows), -1))
             for width, layer in zip(FILTERS, self.filters)
         ]
         x = self.norm(Pooling(("max",))([concatenate(*found, axis=1)], letters.offsets))
         for change, gate in self.highways:
-            x = x + (relu(change(x)) - x) * ((gate(x) * 0.5 - 1).tanh() * 0.5 + 0.5)  # sigmoid(gate - 2)
+            step = relu(change(x)) - x
+            share = (gate(x) * 0.5 - 1).tanh() * 0.5 + 0.5  # sigmoid(gate - 2)
+            x = x + step * share
         return self.project(x)
 
 
@@ -77,7 +82,10 @@ class Mix(Module):
 
     def forward(self, layers: list[Tensor]) -> Tensor:
         shares = (self.weights - logsumexp(self.weights)).exp() * self.scale
-        return sum((x * shares[n : n + 1] for n, x in enumerate(layers) if n), layers[0] * shares[:1])
+        total = layers[0] * shares[:1]
+        for n in range(1, len(layers)):
+            total = total + layers[n] * shares[n : n + 1]
+        return total
 
 
 class BiLM(Module):
@@ -110,16 +118,17 @@ class BiLM(Module):
     def directions(self, batch: Batch) -> list[list[Tensor]]:
         """Forward and backward: the words' vectors and each layer's output, (W, P). The two never meet."""
         words, starts = self.words(batch)
-        seen = dict[bytes, int]()
         if self.config.char_dim:  # a word is read once, however often it occurs
-            rows = [seen.setdefault(w, len(seen)) for w in np.add.reduceat(self.spellings[batch.ids], starts)]
-            x = embedding(self.tokens(seen), ids=np.array(rows))
+            spelled = np.add.reduceat(self.spellings[batch.ids], starts)  # each word's bytes
+            distinct: dict[bytes, int] = {}
+            rows = [distinct.setdefault(word, len(distinct)) for word in spelled]
+            x = embedding(self.tokens(distinct), ids=np.array(rows))
         else:
             x = self.tokens(words.ids)
         found = [[x], [x]]
         for reverse, (stack, states) in enumerate(zip(self.stacks, found)):
             for depth, layer in enumerate(stack):
-                noise = Noise.at(words.keys, 16 * depth + reverse, self.config.dropout)
+                noise = Noise.at(words.keys, SITES_PER_LAYER * depth + reverse, self.config.dropout)
                 y = layer(drop(states[-1], noise), words.offsets, bool(reverse))
                 states.append(y + states[-1] if depth else y)
         return found
@@ -131,7 +140,8 @@ class BiLM(Module):
 
     def states(self, batch: Batch, dtype: Any = None) -> Iterator[Tensor]:
         """Each layer (W, C), and then their mix. It computes in float32 whatever the `dtype`."""
-        yield from (layers := self.layers(batch))
+        layers = self.layers(batch)
+        yield from layers
         yield self.mix(layers)
 
     def forward(self, batch: Batch, dtype: Any = None) -> Tensor:

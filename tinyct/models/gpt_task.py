@@ -20,14 +20,13 @@ from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError, check_count
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
+from tinyct.nn.dropouts import HEAD_SITE
 from tinyct.nn.layers import Init, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
 from tinyct.text.truncation import Truncation
 
-START = -1
-DELIMITER = -2
-END = -3
+START, DELIMITER, END = -1, -2, -3
 LAYOUTS = {  # the rows that each task takes
     "classification": "labelled text",
     "entailment": "labelled pair",
@@ -48,13 +47,15 @@ class GPTTask(Module):
         count = check_count("the number of labels", len(self.labels), 2)
         self.facts = {"tinyct_texts": {"classification": 1, "choice": 1 + count}.get(task, 2)}
         self.marks = Tensor(init(3, c.token_width), requires_grad=True)
-        self.output = Linear(c.width * (1 + concatenate), 1 if task == "choice" else count, init=init)
+        width = 2 * c.width if concatenate else c.width
+        self.output = Linear(width, 1 if task == "choice" else count, init=init)
 
     def sequences(self, tokenize: Truncation, texts: Sequence[str]) -> list[tuple[list[int], list[int]]]:
         """An example's ids and segments, in one sequence or several."""
         room = check_count("max_length", tokenize.max_length, 5) - 3
         pairs = [tokenize.share(texts[0], text, room) for text in texts[1:]]
-        pairs += [pair[::-1] for pair in pairs] if self.task == "similarity" else []
+        if self.task == "similarity":
+            pairs += [(b, a) for a, b in pairs]
         bodies = [[*a, DELIMITER, *b] for a, b in pairs] or [tokenize.bare(texts[0], room + 1)]
         return [([START, *ids, END], [0] * (len(ids) + 2)) for ids in bodies]
 
@@ -69,7 +70,7 @@ class GPTTask(Module):
         ends = batch.offsets[1:] - 1
         count = len(texts) - 1
         keys = None if batch.keys is None else batch.keys[ends]
-        x = drop(widen(embedding(states, ids=ends)), Noise.at(keys, 8, self.config.dropout))
+        x = drop(widen(embedding(states, ids=ends)), Noise.at(keys, HEAD_SITE, self.config.dropout))
         if self.task == "similarity":
             x = x.reshape(count, -1) if self.options["concatenate"] else x.reshape(count, 2, -1).sum(axis=1)
         return self.output(x).reshape(count, -1), states

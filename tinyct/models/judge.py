@@ -77,7 +77,8 @@ class Judge(Module):
         """(all their blocks,): the mean of its tokens' probabilities."""
         offsets = offsets_of([memory.blocks for memory in memories])
         ids = join([np.where(m.owner < 0, offsets[-1], m.owner + at) for m, at in zip(memories, offsets)])
-        totals = sum_by((-softplus(-self(memories, dtype))).exp(), ids=ids, count=offsets[-1] + 1)
+        probabilities = (-softplus(-self(memories, dtype))).exp()  # the sigmoid
+        totals = sum_by(probabilities, ids=ids, count=offsets[-1] + 1)
         return (totals.reshape(-1) / np.bincount(ids, minlength=len(totals)).clip(1))[:-1]
 
 
@@ -105,7 +106,8 @@ def extents(document: Document, memory: Memory) -> np.ndarray:
     blocks = document.blocks
     found = np.full((len(memory.ids), 2), -1)
     for place, n in enumerate(memory.blocks):
-        starts = [*document.tokenizer.locate(text := blocks.text_of(n))[1], len(text)]
+        text = blocks.text_of(n)
+        starts = [*document.tokenizer.locate(text)[1], len(text)]
         edges = blocks.cuts[n] + np.array(starts[: blocks.sizes[n] + 1])
         found[memory.owner == place] = np.stack([edges[:-1], edges[1:]], axis=1)
     return found
@@ -123,14 +125,15 @@ def best_span(document: Document, memory: Memory, logits: np.ndarray) -> tuple[s
     starts, ends = extents(document, memory).T
     p = np.exp(logits - logits.max(axis=0))
     p /= p.sum(axis=0)
-    run = np.cumsum(starts != np.append(-2, ends[:-1]))
-    rows = np.arange(len(p))  # it changes at a gap
+    run = np.cumsum(starts != np.append(-2, ends[:-1]))  # it changes at a gap
+    rows = np.arange(len(p))
     fits = (
         (run[:, None] == run)
         & (starts >= 0)
         & (rows[:, None] <= rows)
         & (rows < rows[:, None] + LONGEST_ANSWER)
     )
+    if not fits.any():
+        return "", 0.0
     first, last = np.divmod(np.where(fits, p[:, :1] * p[:, 1], -1).argmax(), len(p))
-    text = document.blocks.text[starts[first] : ends[last]].strip() if fits.any() else ""
-    return text, float(p[first, 0] * p[last, 1] * fits.any())
+    return document.blocks.text[starts[first] : ends[last]].strip(), float(p[first, 0] * p[last, 1])

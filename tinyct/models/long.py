@@ -28,13 +28,16 @@ class LongText(Module):
 
     def forward(self, x: Tensor, texts: np.ndarray) -> Tensor:
         """(chunks, C) -> (N, C), where text n has the chunks texts[n]:texts[n + 1]."""
-        if not self.linear:
+        if self.linear is None:
             return Pooling(("max" if self.method == "max" else "mean",))([x], texts)
-        gaps = (0, 0), (0, self.chunks - np.diff(texts).max() if self.method == "concat" else 0)
-        rows, real = (np.pad(each, gaps) for each in rows_by_sequence(texts))  # (N, L)
+        rows, real = rows_by_sequence(texts)  # (N, L)
+        if self.method == "concat":  # always as many chunks
+            gaps = (0, 0), (0, self.chunks - rows.shape[1])
+            rows = np.pad(rows, gaps)
+            real = np.pad(real, gaps)
         x = embedding(widen(x), ids=rows) * real[..., None]  # (N, L, C)
         if self.method == "concat":
             return self.linear(x.reshape(len(x), -1))
-        scores = self.linear(x).reshape(real.shape) - 1e9 * ~real
+        scores = self.linear(x).reshape(real.shape) - np.where(real, 0, 1e9)
         weights = (scores - logsumexp(scores).reshape(-1, 1)).exp()
         return (x * weights.reshape(*real.shape, 1)).sum(axis=1)

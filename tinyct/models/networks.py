@@ -62,8 +62,10 @@ class ImageConfig:
             raise TinyctError("only a ResNet has selective kernels")
 
 
-def unit(c: ImageConfig, init: Init, *shape: int, relu: bool = True, **sliding: int) -> Normed:
-    inputs, outputs, size = shape
+def unit(
+    c: ImageConfig, init: Init, inputs: int, outputs: int, size: int, relu: bool = True, **sliding: int
+) -> Normed:
+    """A convolution, its norm and a ReLU."""
     return Normed(Convolution(inputs, outputs, (size, size), init, **sliding), c.norm, relu)
 
 
@@ -87,19 +89,20 @@ class Residual(Module):
     """ReLU(f(x) + x). Where f changes the shape, x is projected to fit."""
 
     def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, stride: int):
-        narrows = c.depth >= 50
-        middle, self.outputs = (width, 4 * width) if narrows else (inputs, width)
-        self.layers: list[Module] = [unit(c, init, inputs, width, 1)] if narrows else []
+        bottleneck = c.depth >= 50
+        middle, self.outputs = (width, 4 * width) if bottleneck else (inputs, width)
+        self.layers: list[Module] = [unit(c, init, inputs, width, 1)] if bottleneck else []
         if c.selective:
             self.layers.append(Selective(c, init, middle, width, stride))
         else:
             self.layers.append(unit(c, init, middle, width, 3, stride=stride, padding=1))
-        self.last = unit(c, init, width, self.outputs, 1 if narrows else 3, padding=int(not narrows))
+        size = 1 if bottleneck else 3
+        self.last = unit(c, init, width, self.outputs, size, padding=size // 2)
         fits = (inputs, stride) == (self.outputs, 1)
         self.shortcut = None if fits else unit(c, init, inputs, self.outputs, 1, stride=stride, relu=False)
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
-        residual = self.shortcut(x, batch_stats) if self.shortcut else x
+        residual = x if self.shortcut is None else self.shortcut(x, batch_stats)
         for layer in self.layers:
             x = layer(x, batch_stats)
         return self.last(x, batch_stats, residual)
@@ -110,20 +113,24 @@ class ResNet(Module):
 
     def __init__(self, c: ImageConfig, init: Init):
         self.large = c.image_size > 64
-        self.width = c.width
-        size, stride = (7, 2) if self.large else (3, 2 if c.depth < 18 else 1)
+        size = 7 if self.large else 3
+        stride = 2 if self.large or c.depth < 18 else 1
         self.stem = unit(c, init, 3, c.width, size, stride=stride, padding=size // 2)
         self.stages: list[list[Residual]] = [[] for _ in STAGES[c.depth]]
+        inputs = c.width
         for n, count in enumerate(STAGES[c.depth]):
             for k in range(count):
-                self.stages[n].append(Residual(c, init, self.width, c.width << n, 2 if n and not k else 1))
-                self.width = self.stages[n][-1].outputs
+                halves = n > 0 and k == 0
+                block = Residual(c, init, inputs, c.width * 2**n, 2 if halves else 1)
+                self.stages[n].append(block)
+                inputs = block.outputs
         self.widths = [stage[-1].outputs for stage in self.stages[-2:]]
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
         x = self.stem(x, batch_stats)
+        if self.large:
+            x = image.max_pool(x, size=3, stride=2, padding=1)
         maps = []
-        x = image.max_pool(x, size=3, stride=2, padding=1) if self.large else x
         for stage in self.stages:
             for block in stage:
                 x = block(x, batch_stats)
@@ -132,7 +139,7 @@ class ResNet(Module):
 
 
 class Shrinking(Module):
-    """A residual block with no padding. One convolution looks around, and `depth` more at one place."""
+    """A residual block with no padding. After its one wide convolution come `depth` of 1 x 1."""
 
     def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, size: int, stride: int):
         self.window = {"size": size, "stride": stride}
@@ -143,7 +150,8 @@ class Shrinking(Module):
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
         residual = image.average_pool(x, **self.window)
         x = self.conv(x, batch_stats)
-        residual = self.shortcut(residual) if self.shortcut else residual
+        if self.shortcut is not None:
+            residual = self.shortcut(residual)
         for layer in self.pointwise:
             x = residual = layer(x, batch_stats, residual)
         return x
@@ -159,9 +167,14 @@ class Multiscale(Module):
         while side >= 15:
             side = (side - 1) // 2
             plan.append((2 if side < 15 else 1, 3, 2))
-        plan += [(2, side - 6, 1)] * (side > 7 or not plan) + [(2, 3, 1), (4, 3, 1), (8, 3, 1)]
+        if side > 7 or not plan:
+            plan.append((2, side - 6, 1))  # down to 7 x 7
+        plan += [(2, 3, 1), (4, 3, 1), (8, 3, 1)]  # 5 x 5, 3 x 3, 1 x 1
         widths = [c.width, *(c.width * times for times, _, _ in plan)]
-        self.blocks = [Shrinking(c, init, *both, *row[1:]) for both, row in zip(pairwise(widths), plan)]
+        self.blocks = [
+            Shrinking(c, init, inputs, outputs, size, stride)
+            for (inputs, outputs), (_, size, stride) in zip(pairwise(widths), plan)
+        ]
         self.widths = [widths[n] for n in (-4, -3, -1)]
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
@@ -180,11 +193,17 @@ class PatchTransformer(Module):
         heads = c.width // 64 if c.width % 64 == 0 else 1
         self.patch_embed = Convolution(3, c.width, (square, square), init, stride=square)
         shape = Config(
-            0, c.width, c.depth, heads, 4 * c.width, positions=(side // square) ** 2, type_vocab_size=0
+            vocab_size=0,
+            width=c.width,
+            layers=c.depth,
+            heads=heads,
+            intermediate_size=4 * c.width,
+            positions=(side // square) ** 2,
+            type_vocab_size=0,
+            pre_norm=True,
+            embedding_norm=False,
+            eps=1e-6,
         )
-        shape.pre_norm = True
-        shape.embedding_norm = False
-        shape.eps = 1e-6
         self.transformer = Transformer(shape, init)
         self.widths = [c.width] * 2
         del self.transformer.tokens

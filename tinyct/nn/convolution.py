@@ -4,6 +4,7 @@ There is no training mode. A call that is given `batch_stats` normalises by its 
 statistics there for whoever trains; a call without it uses the running averages.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ def scaled(init: Init, fan_in: int) -> Init:
 
 class Convolution(Module):
     def __init__(self, inputs: int, outputs: int, size: tuple[int, int], init: Init, **sliding: int):
-        self.weight = Tensor(scaled(init, inputs * size[0] * size[1])(*size, inputs, outputs), True)
+        init = scaled(init, fan_in=inputs * size[0] * size[1])
+        self.weight = Tensor(init(*size, inputs, outputs), requires_grad=True)
         self.sliding = sliding  # stride, padding, dilation
 
     def forward(self, x: Tensor) -> Tensor:
@@ -88,7 +90,8 @@ class Normed(Module):
     def __init__(self, layer: Convolution | Linear, norm: str, relu: bool = True):
         self.layer = layer
         self.relu = relu
-        self.norm = NORMS[norm](layer.weight.shape[0 if isinstance(layer, Linear) else -1])
+        outputs = layer.weight.shape[0] if isinstance(layer, Linear) else layer.weight.shape[-1]
+        self.norm = NORMS[norm](outputs)
 
     def forward(self, x: Tensor, batch_stats: BatchStats, residual: Tensor | None = None) -> Tensor:
         return self.norm(self.layer(x), batch_stats, residual, self.relu)
@@ -99,10 +102,11 @@ class ProjectionHead(Module):
 
     def __init__(self, widths: list[int], init: Init, norm: str = "", norm_last: bool = False):
         self.layers: list[Any] = []
-        for n, (inputs, outputs) in enumerate(zip(widths, widths[1:]), 2):
-            normed = norm and (n < len(widths) or norm_last)
-            layer = Linear(inputs, outputs, not normed, scaled(init, inputs))
-            self.layers.append(Normed(layer, norm, relu=n < len(widths)) if normed else layer)
+        for n, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
+            is_last = n == len(widths) - 2
+            normed = bool(norm) and (norm_last or not is_last)
+            layer = Linear(inputs, outputs, bias=not normed, init=scaled(init, inputs))  # a norm has its own
+            self.layers.append(Normed(layer, norm, relu=not is_last) if normed else layer)
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
         for layer in self.layers:

@@ -55,9 +55,8 @@ class ELMo(Pretraining):
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.model: Any = self.encoder.transformer
-        self.heads["forward"] = self.heads["backward"] = self.init_bias(
-            self.encoder.head("words", context.init)
-        )
+        softmax = self.init_bias(self.encoder.head("words", context.init))
+        self.heads["forward"] = self.heads["backward"] = softmax
 
     def counts(self) -> np.ndarray:
         words = (self.model.words(Batch.pack([part["id"]]))[0].ids for _, part in self.corpus.parts())

@@ -1,5 +1,6 @@
 """How well pretraining's tasks are done on unseen text, beside a model that ignores its input."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -27,31 +28,31 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
     commonest = max(objective.masker.ordinary, key=unigram.__getitem__)
     scores: dict[str, list[np.ndarray]] = defaultdict(list)
     labels: dict[str, Counter[int]] = defaultdict(Counter)
-    for objective.mode in objective.modes:  # noqa: B020
-        for some in np.array_split(rows, -(-len(rows) // BATCH)):
+    for mode in objective.modes:
+        objective.mode = mode
+        for some in np.array_split(rows, math.ceil(len(rows) / BATCH)):
             batch = objective.prepare([examples[n] for n in some], fold(0, some))
             with no_grad():
                 predictions = objective.predict([sample._replace(key=None) for sample in batch])
             for task, (logits, answers) in predictions.items():
                 if len(answers) == 0:
                     continue
-                name = task if objective.mode in ("", task) else f"{objective.mode}_{task}"
+                name = task if mode in ("", task) else f"{mode}_{task}"
                 x = to_host(widen(logits).data)
                 head = objective.heads[task]
-                if isinstance(head, LinearHead):
-                    x, answers = (a[objective.masker.is_ordinary[answers]] for a in (x, answers))
-                elif isinstance(head, Classifier):
+                if isinstance(head, LinearHead):  # its answers are tokens
+                    ordinary = objective.masker.is_ordinary[answers]
+                    scores[name].append(_scores(x[ordinary], answers[ordinary], unigram, commonest))
+                    continue
+                prior = np.bincount(answers) / len(answers)
+                scores[name].append(_scores(x, answers, prior, prior.argmax()))
+                if isinstance(head, Classifier):
                     labels[name].update(answers.tolist())
-                prior = unigram if isinstance(head, LinearHead) else np.bincount(answers) / len(answers)
-                usual = commonest if isinstance(head, LinearHead) else prior.argmax()
-                x = x - x.max(axis=1, keepdims=True)
-                loss = np.log(np.exp(x).sum(axis=1)) - x[np.arange(len(x)), answers]
-                right = (100 * (x.argmax(axis=1) == answers), 100 * (usual == answers))
-                scores[name].append(np.stack([loss, right[0], -np.log(prior[answers]), right[1]], axis=1))
 
     result: dict[str, float] = {}
     for name, parts in scores.items():
-        if not len(table := np.concatenate(parts)):
+        table = np.concatenate(parts)
+        if len(table) == 0:
             continue
         means = table.mean(axis=0).tolist()
         if name in labels:  # they mean the same in every batch, unlike a choice among the batch's entities
@@ -60,3 +61,11 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
         keys = "loss", "accuracy", "baseline_loss", "baseline_accuracy"
         result |= {f"{name}_{key}": mean for key, mean in zip(keys, means)}
     return result
+
+
+def _scores(logits: np.ndarray, answers: np.ndarray, prior: np.ndarray, usual: Any) -> np.ndarray:
+    """(targets, 4): the loss and the accuracy; and those of the `prior`, and of always saying `usual`."""
+    x = logits - logits.max(axis=1, keepdims=True)
+    loss = np.log(np.exp(x).sum(axis=1)) - x[np.arange(len(x)), answers]
+    accuracy = 100 * (x.argmax(axis=1) == answers)
+    return np.stack([loss, accuracy, -np.log(prior[answers]), 100 * (usual == answers)], axis=1)

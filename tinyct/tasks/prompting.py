@@ -105,7 +105,8 @@ def evaluate_prompting(
     """
     has_decoder(encoder)
     rows, is_choice = _load(data, reading)
-    shots = 4 * (examples is not None) if shots is None else shots
+    if shots is None:
+        shots = 0 if examples is None else 4
     solved = [] if examples is None else _load(examples, reading)[0]
     if (
         check_count("shots", shots, 0) > len(solved)
