@@ -108,8 +108,9 @@ def tinyct_steps(
 ):
     """One run is a step on each batch. Before any, the output is the first batch's loss without dropout."""
     from tinyct import backend, losses, no_grad
+    from tinyct.data.rows import Example
     from tinyct.nn import normal
-    from tinyct.objectives.base import Context, Example
+    from tinyct.objectives.base import Context
     from tinyct.objectives.simcse import SimCSE
     from tinyct.text.truncation import Truncation
     from tinyct.training.trainer import TrainConfig, Trainer

@@ -128,7 +128,7 @@ def row(pixels: np.ndarray, size: str, batch_size: int, threads: int) -> list[ob
         return unit and (unit.layer.weight.data, getattr(unit.layer, "sliding", {}))
 
     trainer = set_up(pixels, size, batch_size)
-    resnet, head = trainer.objective.encoder.network, trainer.objective.extract.head
+    resnet, head = trainer.objective.encoder.network, trainer.objective.projection
     blocks = [[*map(plain, (*b.layers, b.last, b.shortcut))] for stage in resnet.stages for b in stage]
     network = {"stem": plain(resnet.stem), "blocks": blocks, "head": [*map(plain, head.layers)]}
     jobs = {"tinyct": partial(tinyct_steps, pixels, size, batch_size, threads)}
@@ -156,7 +156,7 @@ def main() -> None:
     options = parser.parse_args()
     pixels = np.load(options.data / "cifar10/train.npz")["images"][:1024]
     print(f"{processor()}, {options.threads} threads; torch {version('torch')}", end="\n\n")
-    header = ["Job", "tinyct", "PyTorch", "Speed-up", "Peak MiB, tinyct / peer"]
+    header = ["Job", "tinyct", "PyTorch", "Speed-up", "Peak MiB, tinyct / baseline"]
     print_table(header, (row(pixels, *job, options.threads) for job in (("tiny", 256), ("small", 16))))
 
 

@@ -75,10 +75,11 @@ def words(options: argparse.Namespace) -> None:
         each = np.array(found[name, library])
         cells = [f"{x.mean():.1f}" + f" ±{np.ptp(x) / 2:.1f}" * (len(x) > 1) for x in each.T]
         peer = np.mean(found.get((name, "gensim"), each), axis=0)[3:] / each.mean(axis=0)[3:]
-        ratios = "{:.2f}, {:.2f}".format(*peer) if library == "tinyct" and name != "glove" else ""
-        return [f"`{name}`", library, *cells, ratios]
+        is_compared = library == "tinyct" and name != "glove"
+        return [f"`{name}`", library, *cells, *(f"{ratio:.2f}" if is_compared else "" for ratio in peer)]
 
-    header = ["Method", "Library", "WordSim", "SimLex", "Analogies", "Updates, s", "In all, s", "Speed-up"]
+    header = ["Method", "Library", "WordSim", "SimLex", "Analogies", "Updates, s", "In all, s"]
+    header += ["Speed-up of updates", "Speed-up in all"]
     print_table(header, (row(*key) for key in found))
 
 
@@ -121,7 +122,9 @@ def generate(options: argparse.Namespace) -> None:
         memory = f"{ours.memory / 2**20:,.0f} / {theirs.memory / 2**20:,.0f}"
         return [name.split("/")[1], ours, theirs, f"{theirs.median / ours.median:.2f}", memory]
 
-    print_table(["Model", "tinyct", "transformers", "Speed-up", "Peak MiB, tinyct / peer"], map(row, PROMPTS))
+    print_table(
+        ["Model", "tinyct", "transformers", "Speed-up", "Peak MiB, tinyct / baseline"], map(row, PROMPTS)
+    )
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ BUDGET = {"size": "tiny", "batch_size": 32, "max_length": 32, "lr": 1e-3, "vocab
 TRIAL = 21  # steps; three of each of ERNIE 2.0's tasks
 
 
-def material(data: Path, name: str, split: str) -> list[object]:
+def corpus_of(data: Path, name: str, split: str) -> list[object]:
     """wiki-en; with dailydialog for ERNIE's dialogue, and wikiqa for ERNIE 2.0's relevance."""
     with gzip.open(data / f"wiki-en/{split}.txt.gz", "rt", encoding="utf-8") as file:
         items: list[object] = list(file)
@@ -59,7 +59,7 @@ def run(name: str, data: list[object], steps: int, **more: object) -> tuple[dict
 def rows(options: argparse.Namespace, name: str) -> list[list[str]]:
     warnings.simplefilter("ignore", tinyct.TinyctWarning)
     computing = {"device": options.device, "threads": max(os.cpu_count() // options.jobs, 1)}
-    train, test = (material(options.data, name, split) for split in ("train", "test"))
+    train, test = (corpus_of(options.data, name, split) for split in ("train", "test"))
     trial = run(name, train[:8000] + train[-2000:], TRIAL + 2, **computing)[1]
     steps = max(round(options.seconds * TRIAL / trial), 3)
     scores, seconds, tokens = run(name, train, steps, eval=test, **computing)

@@ -67,7 +67,7 @@ def main() -> None:
     peer = next(iter(results.values()))
     print(processor(), end="\n\n")
     print_table(
-        ["Start", "Time", "Of the peer's", "Peak MiB", "Of the peer's"],
+        ["Start", "Time", "Of the baseline's", "Peak MiB", "Of the baseline's"],
         (
             [
                 name,

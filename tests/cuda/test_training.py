@@ -9,7 +9,6 @@ from unittest import mock
 import cupy
 import numpy as np
 import pytest
-from tinyct.objectives.two_views import LOSSES
 
 import emulator
 import standin
@@ -28,6 +27,7 @@ from op_checks import reference_ops
 from tinyct import backend, cli
 from tinyct.models import families
 from tinyct.objectives import OBJECTIVES
+from tinyct.objectives.ablations import LOSSES
 from tinyct.objectives.base import Item, View
 from tinyct.training.optim import AdamW
 from tinyct.training.trainer import Trainer
