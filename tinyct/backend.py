@@ -145,8 +145,8 @@ def kernel(name: str, x: Array) -> Callable[..., Any] | None:
 def light(wanted: bool = True) -> Iterator[None]:
     """For a job on the CPU, with no gradient, that is over before Numba would have loaded.
 
-    Within this block the only kernels are those of cpu/llvm/light.py. Whether a job is light follows from the job
-    alone, never from what has been compiled so far, so that a call gives the same bits every time.
+    Within this block the only kernels are those of cpu/llvm/light.py. Whether a job is light follows from
+    the job alone, never from what has been compiled so far, so that a call gives the same bits every time.
     """
     kernels: dict[str, Any] | None
     if not wanted:

@@ -103,7 +103,7 @@ def test_a_run_stopped_in_mid_epoch_resumes_bit_for_bit(tmp_path, monkeypatch, o
     with pytest.raises(Stop):
         train(objective, TEXTS, model=tiny_encoder(), out=tmp_path / "b", callback=stop_at(4), **RUN)
     assert saved_step(tmp_path / "b") == 4
-    assert train(objective, TEXTS, model=tiny_encoder(1), out=tmp_path / "b", resume=True, **RUN) == unbroken
+    assert train(objective, TEXTS, model=tiny_encoder(), out=tmp_path / "b", resume=True, **RUN) == unbroken
     assert files(tmp_path / "a") == files(tmp_path / "b")
 
 

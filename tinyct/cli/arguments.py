@@ -206,6 +206,10 @@ def _training(command: Parser) -> None:
     )
     add("--max-length", type=int, metavar="N", help="tokens in a sequence")
     add("--pooling", metavar="P", help=f"{', '.join(MODES)} (default: the model's own, or mean)")
+    add(
+        "--query-prompt", metavar="TEXT", help="put before the first text of a pair, and saved with the model"
+    )
+    add("--document-prompt", metavar="TEXT", help="likewise before the others")
     add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
     add(
         "--eval",

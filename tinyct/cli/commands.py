@@ -72,7 +72,9 @@ def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> N
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
     history = tinyct.train(**arguments, set=_settings(set), progress=True)
     if not launch().rank:
-        report(as_json, {"out": arguments["out"], "step": 0, **(history[-1] if history else {})})
+        last = history[-1] if history else {"step": 0}
+        recent = {} if history.loss is None else {"loss": history.loss}
+        report(as_json, {"out": arguments["out"], **last, **recent})
 
 
 def encode(

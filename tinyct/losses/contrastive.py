@@ -8,6 +8,7 @@ The second form needs only one number about all of a row's negatives, so no N x 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,17 @@ from tinyct.autograd.layers import embedding, sum_by
 from tinyct.autograd.similarity import similarity_logsumexp
 from tinyct.backend import Array, array_module
 from tinyct.errors import TinyctError
-from tinyct.losses.pairs import Labels, above_zero, dots, numbered, stack, vectors
+from tinyct.losses.pairs import (
+    Labels,
+    above_zero,
+    dots,
+    numbered,
+    owned_vectors,
+    row_groups,
+    rows_of,
+    stack,
+    vectors,
+)
 
 
 def info_nce(
@@ -29,31 +40,34 @@ def info_nce(
     groups: Labels | None = None,
     negatives: Tensor | None = None,
     negative_weight: float = 1.0,
+    positive_rows: Any = None,
+    negative_rows: Any = None,
 ) -> Tensor:
     """Row i of a (N, D) must pick row i out of b (N, D). One direction, N - 1 negatives.
 
-    The N hard `negatives` are further candidates for every row. A row's own counts `negative_weight` times.
-    `groups` then labels 2N rows: those of b, then the negatives.
+    Hard `negatives` are further candidates for every row, and a row's own count `negative_weight` times.
+    `groups` labels the vectors of b, then those of the negatives.
+
+    For several of either to a row, give (N, K, D); or (M, D), with each one's row in `positive_rows` or
+    `negative_rows`. Each positive is then picked in turn, with the row's other positives left out.
     """
-    views = [a, b] if negatives is None else [a, b, negatives]
-    a, *candidates = vectors(*views, similarity=similarity)  # (N, D) each
-    N = len(a)
+    (a,) = vectors(a, similarity=similarity)  # (N, D)
+    b, positive_rows = owned_vectors(b, positive_rows, a, similarity, "positive_rows")  # (P, D); mostly P = N
+    candidates = b
+    if negatives is not None:
+        negatives, negative_rows = owned_vectors(negatives, negative_rows, a, similarity, "negative_rows")
+        candidates = concatenate(b, negatives)  # (P + M, D)
+    own, labels = row_groups(groups, positive_rows, len(a), len(candidates))  # (N,) and (P + M,)
     scale = 1 / above_zero("temperature", temperature)
-    labels = numbered(groups, N * len(candidates))
 
-    positive = dots(a, candidates[0]) * scale  # (N,): s_pos / t
-    others = similarity_logsumexp(a, concatenate(*candidates), scale=scale, groups=(labels[:N], labels))
-    losses = softplus(others - positive)  # (N,)
-
+    positive = dots(rows_of(a, positive_rows), b) * scale  # (P,): s_pos / t
+    others = similarity_logsumexp(a, candidates, scale=scale, groups=(own, labels))  # (N,)
     if negatives is not None and above_zero("negative_weight", negative_weight) != 1:
-        # If a row's own hard negative has probability p, counting it w times multiplies the softmax's
-        # denominator by 1 + p (w - 1). One that is in the row's group was left out, and has p = 0.
-        left_out = labels[:N] == labels[N:]  # (N,)
-        log_p = dots(a, candidates[1]) * scale - positive - losses
-        log_p = _masked_fill(log_p, left_out, 0)  # or exp could overflow
-        p = _masked_fill(log_p.exp(), left_out, 0)
-        losses = losses + (1 + p * (negative_weight - 1)).log()
-    return losses.mean()
+        counted = np.flatnonzero(labels[len(b) :] != own[negative_rows])  # the rest were left out
+        rows = negative_rows[counted]
+        scores = dots(rows_of(a, rows), rows_of(negatives, counted)) * scale
+        others = _reweighted(others, scores, rows, negative_weight)
+    return softplus(rows_of(others, positive_rows) - positive).mean()
 
 
 def nt_xent(
@@ -133,6 +147,16 @@ def supervised_contrastive(x: Tensor, labels: Labels, temperature: float = 0.1) 
     losses = similarity_logsumexp(x, scale=scale, groups=(each, each)) - positive * scale  # (N,)
     weights = np.where(classmates > 0, 1 / anchors, 0)  # for the mean over the anchors
     return (losses * weights).sum()
+
+
+def _reweighted(log_sums: Tensor, scores: Tensor, rows: np.ndarray, weight: float) -> Tensor:
+    """Each row's log-sum-exp, with some of its scores counted `weight` times.
+
+    If those are a share p of the row's sum, that multiplies the sum by 1 + p (weight - 1).
+    """
+    shares = (scores - rows_of(log_sums, rows)).exp()
+    p = sum_by(shares.reshape(-1, 1), ids=rows, count=len(log_sums)).reshape(-1)
+    return log_sums + (1 + p * (weight - 1)).log()
 
 
 def _masked_fill(x: Tensor, mask: Array, value: float) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast, concatenate, widen
 from tinyct.autograd.layers import normalize
-from tinyct.backend import Array, to_host
+from tinyct.backend import Array, array_module, to_host
 from tinyct.errors import TinyctError
 
 Labels = Sequence[Hashable] | Array  # one for each row: numbers, strings, ...
@@ -58,6 +58,44 @@ def vectors(*views: Tensor | Array, similarity: str = "cosine") -> list[Tensor]:
             y = cast(y, dtype=x.dtype)
         result.append(y)
     return result
+
+
+def owned_vectors(
+    x: Tensor | Array, rows: Labels | None, anchors: Tensor, similarity: str, name: str
+) -> tuple[Tensor, np.ndarray]:
+    """(M, D), and (M,): for each, the row of the anchors (N, D) that it belongs to."""
+    x = x if isinstance(x, Tensor) else Tensor(x)
+    N, D = anchors.shape
+    if rows is None:
+        if len(x.shape) not in (2, 3) or (x.shape[0], x.shape[-1]) != (N, D):
+            raise TinyctError(f"the views must have the same shape, and have {anchors.shape} and {x.shape}")
+        rows = np.repeat(np.arange(N), x.data.size // (N * D))
+        x = x.reshape(-1, D) if len(x.shape) == 3 else x
+    (x,) = vectors(x, similarity=similarity)
+    given = to_host(rows)
+    if x.shape[1] != D:
+        raise TinyctError(f"the vectors must have one width, and have {D} and {x.shape[1]}")
+    if given.shape != (len(x),) or given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= N:
+        raise TinyctError(f"{name} needs a row from 0 to {N - 1} for each of {len(x)} vectors")
+    return x, given
+
+
+def row_groups(
+    groups: Labels | None, positive_rows: np.ndarray, anchors: int, candidates: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A group for each anchor, and one for each candidate. All of a row's positives have its first one's."""
+    rows, first = np.unique(positive_rows, return_index=True)
+    if len(rows) < anchors:
+        raise TinyctError(f"every row needs a positive, and {anchors - len(rows)} of {anchors} have none")
+    labels = numbered(groups, candidates)
+    own = labels[first]
+    labels[: len(positive_rows)] = own[positive_rows]
+    return own, labels
+
+
+def rows_of(x: Tensor, rows: np.ndarray) -> Tensor:
+    """x[rows], in float32 at least, unless that is all of x."""
+    return x if np.array_equal(rows, np.arange(len(x))) else widen(x)[array_module(x.data).asarray(rows)]
 
 
 def dots(a: Tensor, b: Tensor) -> Tensor:

@@ -44,7 +44,9 @@ class Pooling:
             if not isinstance(mode, str) or mode not in MODES:
                 raise TinyctError(f"pooling {mode!r} is not supported: take one of {', '.join(MODES)}")
 
-    def __call__(self, states: Iterable[Tensor], offsets: np.ndarray, prompt_length: int = 0) -> Tensor:
+    def __call__(
+        self, states: Iterable[Tensor], offsets: np.ndarray, prompt_length: int | np.ndarray = 0
+    ) -> Tensor:
         """(T, C) for each layer -> (N, C) for each mode, side by side."""
         x, *later = map(basic.widen, collections.deque(states, maxlen=len(self.last_layers)))
         if later:

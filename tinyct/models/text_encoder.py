@@ -54,7 +54,9 @@ class TextEncoder(Encoder, reads="text"):
         if isinstance(self.transformer, BiLM):
             self.transformer.spell(self.tokenizer)
 
-    def embed(self, batch: Batch, prompt_length: int = 0, pooling: Pooling | None = None) -> Tensor:
+    def embed(
+        self, batch: Batch, prompt_length: int | np.ndarray = 0, pooling: Pooling | None = None
+    ) -> Tensor:
         """(N, D), in float32 whatever the precision within."""
         pooling = pooling or self.pooling
         states = self.transformer.states(batch, self.dtype)  # (T, C) for each layer

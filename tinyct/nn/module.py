@@ -1,5 +1,6 @@
 """A module is a tree of named tensors with a `forward`."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -96,3 +97,12 @@ def modules(value: Any, outside: Module | None = None) -> Iterator[Module]:
         yield value
     for _, child in children(value):
         yield from modules(child, outside)
+
+
+def digest(parts: Iterable[Module], samples: int | None = None) -> bytes:
+    """A hash of the weights, or of so many evenly spaced values of each."""
+    weights = [x.ravel() for part in parts for x in part.state_dict().values()]
+    if samples is not None:
+        weights = [x[:: max(1, len(x) // samples)] for x in weights]
+    joined = backend.to_host(backend.array_module(weights[0]).concatenate(weights))
+    return hashlib.sha256(joined.astype("float32", copy=False).data).digest()

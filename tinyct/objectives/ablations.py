@@ -25,6 +25,7 @@ from tinyct.losses.pairs import above_zero, dots, vectors
 from tinyct.objectives.amdim import AMDIM, AcrossScales
 from tinyct.objectives.base import Context, Item, Objective, by_view
 from tinyct.objectives.byol import BYOL
+from tinyct.objectives.candidates import candidate_arguments
 from tinyct.objectives.clustering import Clustering
 from tinyct.objectives.consert import ConSERT
 from tinyct.objectives.cpc import CPC, PATCHES_ACROSS, Downward, patch_groups
@@ -132,23 +133,30 @@ class TwoViews(AnyLoss):
 
     def view_count(self, example: Example) -> int:
         positives = 1 if self.positives is None else check_count("positives", self.positives, 1)
-        if len(example.texts) == 3 and self.loss_name() != "info_nce":
-            raise TinyctError("only the loss info_nce takes hard negatives: choose two columns with --column")
+        if len(example.texts) > 2 and self.loss_name() != "info_nce":
+            raise TinyctError(
+                "only the loss info_nce takes hard negatives or several positives: "
+                "choose two columns with --column"
+            )
         if positives > 1 and len(example.texts) > 1:
             raise TinyctError("several positives are views of a single text, and the data has pairs")
         return max(1 + positives, len(example.texts))
+
+    def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:
+        if isinstance(self, SupervisedSimCSE) and self.loss_name() != "info_nce":
+            return Objective.embed(self, batch)  # plain views, with no negatives
+        return super().embed(batch)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
         first, second, *more = embeddings
         name = self.loss_name()
         settings = self.loss_settings(besides="positives")
-        has_negatives = bool(more) and name == "info_nce"
-        if name == "debiased":
+        settings["groups"] = self.groups(batch, duplicates(batch))
+        if name == "info_nce" and isinstance(self, SupervisedSimCSE):
+            settings |= candidate_arguments(more[0], batch) | {"negative_weight": self.negative_weight}
+        elif name == "debiased":
             settings["more_views"] = more
-        elif has_negatives and isinstance(self, SupervisedSimCSE):
-            settings |= {"negatives": more[0], "negative_weight": self.negative_weight}
-        groups = self.groups(batch, duplicates(batch, has_negatives))
-        return LOSSES[name].function(first, second, groups=groups, **settings)
+        return LOSSES[name].function(first, second, **settings)
 
 
 @dataclass(eq=False)

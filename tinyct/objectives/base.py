@@ -17,6 +17,8 @@ from tinyct.nn.module import Module
 from tinyct.objectives.settings import Configurable
 from tinyct.text.tokenizer import Tokenizer
 
+ROLES = "query", "document"
+
 
 class View(NamedTuple):
     """One text as the model will see it."""
@@ -24,6 +26,7 @@ class View(NamedTuple):
     ids: list[int]
     key: int  # all its randomness, dropout included, follows from this
     source: Hashable  # equal for views of equal texts
+    prompt_length: int = 0  # the tokens at its start that pooling may leave out
 
 
 class Item(NamedTuple):
@@ -78,30 +81,42 @@ class Objective(Module, metaclass=Configurable):
         self.encoder: TextEncoder = context.encoder
         self.tokenize = context.tokenize
         self.prompt, self.prompt_length = self.encoder.resolve_prompt(None)
+        self.role_prompts = [self.encoder.resolve_prompt(self.encoder.prompt_for(role)) for role in ROLES]
 
     # A step is these three.
 
     def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
         """On the host, one item for each example. Its key must be its only source of randomness."""
-        count = self.view_count(examples[0])
-        view_keys = fold(keys[:, None], np.arange(count)).tolist()  # (N, count)
+        counts = [self.view_count(example) for example in examples]
+        view_keys = fold(keys[:, None], np.arange(max(counts))).tolist()
         batch = []
-        for example, own_keys in zip(examples, view_keys):
-            sequences = [self.tokenize(self.prompt + text) for text in example.texts]
-            while len(sequences) < count:  # a lone text is each of its views
-                sequences.append(sequences[-1])
-            views = tuple(View(ids, key, tuple(ids)) for ids, key in zip(sequences, own_keys))
-            batch.append(Item(views, example.label))
+        for example, count, own_keys in zip(examples, counts, view_keys):
+            inputs = []
+            for text, (prompt, length) in zip(example.texts, self.prompts_for(example)):
+                inputs.append((self.tokenize(prompt + text), length))
+            while len(inputs) < count:  # a lone text is each of its views
+                inputs.append(inputs[-1])
+            views = [
+                View(ids, key, tuple(ids[length:]), length) for (ids, length), key in zip(inputs, own_keys)
+            ]
+            batch.append(Item(tuple(views), example.label))
         return batch
 
     def embed(self, batch: list[Any]) -> tuple[Tensor, ...]:
         """Tensors with a row for each item. No row may depend on another item, so a batch can be split."""
-        vectors = self.encoder.embed(pack_views(batch), self.prompt_length)
-        return by_view(vectors, len(batch))
+        return by_view(embed_views(self.encoder, all_views(batch)), len(batch))
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         """A scalar, from the whole batch at once."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(embeddings, batch)")
+
+    def prompts_for(self, example: Example) -> list[tuple[str, int]]:
+        """Each text's prompt, and its length. A pair with no score or class is a query and its document."""
+        count = len(example.texts)
+        if count > 1 and (example.label is None or "candidates" in self.layouts):
+            query, document = self.role_prompts
+            return [query] + [document] * (count - 1)
+        return [(self.prompt, self.prompt_length)] * count
 
     # Around the steps.
 
@@ -153,6 +168,12 @@ def pack_views(batch: list[Item]) -> Batch:
     """One sequence for each view, in that order. Their keys turn dropout on."""
     views = all_views(batch)
     return Batch.pack([view.ids for view in views], keys=[view.key for view in views])
+
+
+def embed_views(encoder: TextEncoder, views: list[View]) -> Tensor:
+    """(views, D), each with its own dropout and its own prompt."""
+    tokens = Batch.pack([view.ids for view in views], keys=[view.key for view in views])
+    return encoder.embed(tokens, np.array([view.prompt_length for view in views]))
 
 
 def by_view(rows: Tensor, count: int) -> tuple[Tensor, ...]:

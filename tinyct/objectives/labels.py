@@ -39,13 +39,15 @@ def score_range(examples: Sequence[Example]) -> tuple[float, float]:
     return (0, 1) if low >= 0 and high <= 1 else (low, high)
 
 
-def duplicates(batch: list[Item], hard_negatives: bool = False) -> np.ndarray:
-    """A group for each item, equal where items share an anchor or a positive: they are no negatives.
+def duplicates(batch: list[Item]) -> np.ndarray:
+    """A group for each item, equal where items share an anchor or a positive: they are no negatives."""
+    groups, _ = linked_groups([[view.source for view in item.views[:2]] for item in batch])
+    return groups
 
-    With `hard_negatives`, a group for each third view follows. One that is another item's anchor or positive
-    has that item's group, and is no negative for it.
-    """
-    leader = list(range(len(batch)))  # union-find
+
+def linked_groups(rows: list[list[Hashable]]) -> tuple[np.ndarray, dict[Hashable, int]]:
+    """A group for each row of texts, equal where a chain of shared texts links two; and each text's group."""
+    leader = list(range(len(rows)))  # union-find
 
     def find(n: int) -> int:
         while leader[n] != n:
@@ -53,12 +55,8 @@ def duplicates(batch: list[Item], hard_negatives: bool = False) -> np.ndarray:
             n = leader[n]
         return n
 
-    first_with: dict[Hashable, int] = {}  # for each text, the first item that has it
-    for n, item in enumerate(batch):
-        for view in item.views[:2]:
-            leader[find(n)] = find(first_with.setdefault(view.source, n))
-    groups = [find(n) for n in range(len(batch))]
-    if hard_negatives:
-        negatives = [item.views[2].source for item in batch]
-        groups += [find(first_with[text]) if text in first_with else -1 for text in negatives]
-    return np.array(groups)
+    first_with: dict[Hashable, int] = {}  # for each text, the first row that has it
+    for n, texts in enumerate(rows):
+        for text in texts:
+            leader[find(n)] = find(first_with.setdefault(text, n))
+    return np.array([find(n) for n in range(len(rows))]), {text: find(n) for text, n in first_with.items()}

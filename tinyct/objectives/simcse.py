@@ -12,7 +12,8 @@ from tinyct.autograd import Tensor
 from tinyct.losses import info_nce
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
-from tinyct.objectives.base import Context, Defaults, Item, Objective, by_view, pack_views
+from tinyct.objectives.base import Context, Defaults, Item, Objective, by_view, embed_views, pack_views
+from tinyct.objectives.candidates import by_role, candidate_arguments
 from tinyct.objectives.labels import duplicates
 
 
@@ -51,7 +52,7 @@ class SupervisedSimCSE(Objective):
     head: bool | None = None  # here it stays in the model
     negative_weight: float = 1.0  # of a row's own hard negative
 
-    layouts = ("pair", "triplet")
+    layouts = ("pair", "triplet", "candidates")
     defaults = Defaults(batch_size=512, max_length=32, lr=5e-5, epochs=3)
 
     def setup(self, context: Context) -> None:
@@ -61,18 +62,16 @@ class SupervisedSimCSE(Objective):
             if head is not None:
                 self.encoder.layers.insert(0, head)
 
+    def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:
+        anchors, positives, negatives = by_role(batch)  # a row may have several positives, and any negatives
+        h = embed_views(self.encoder, anchors + positives + negatives)
+        N, P = len(anchors), len(positives)
+        return h[:N], h[N : N + P], h[N + P :]
+
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
-        h, h_plus = embeddings[:2]
-        h_minus = embeddings[2] if len(embeddings) == 3 else None
-        groups = duplicates(batch, hard_negatives=h_minus is not None)
-        return info_nce(
-            h,
-            h_plus,
-            self.temperature,
-            groups=groups,
-            negatives=h_minus,
-            negative_weight=self.negative_weight,
-        )
+        h, h_plus, h_minus = embeddings
+        candidates = candidate_arguments(h_minus, batch)  # the hard negatives, and whose each vector is
+        return info_nce(h, h_plus, self.temperature, negative_weight=self.negative_weight, **candidates)
 
 
 def new_head(context: Context, wanted: bool | None) -> Dense | None:

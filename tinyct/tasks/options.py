@@ -70,6 +70,7 @@ class Options:
         save_every: int | None,
         device: str | None,
         precision: str | None,
+        prompts: Mapping[str, str | None],
     ) -> None:
         usual = objective.get_defaults()
         self.shared = shared
@@ -89,6 +90,9 @@ class Options:
         self.vocab_size = _count("vocab_size", shared.vocab_size, 1, usual.vocab_size)
         self.max_length = _count("max_length", max_length, 3)
         self.pooling = None if pooling is None else convert("pooling", pooling, tuple[str, ...])
+        self.prompts = {
+            role: convert(f"{role}_prompt", text, str) for role, text in prompts.items() if text is not None
+        }
 
         if steps is not None and epochs is not None:
             raise TinyctError("give steps or epochs, not both")

@@ -20,7 +20,7 @@ from tinyct.models.families import IMAGES
 from tinyct.models.heads import HEADS
 from tinyct.models.image_encoder import ImageEncoder, check_precision
 from tinyct.models.pooling import output_width
-from tinyct.models.text_encoder import of_text
+from tinyct.models.text_encoder import TextEncoder, of_text
 from tinyct.nn.layers import Init
 from tinyct.nn.module import modules
 from tinyct.objectives import settings
@@ -84,7 +84,7 @@ def choose_length(objective: Objective, encoder: Encoder, given: int | None, scr
     return length
 
 
-def adapt(encoder: Encoder, options: Options) -> None:
+def adapt(encoder: Encoder, options: Options, length: int) -> None:
     """Change what the caller asked to have changed."""
     device = options.device or encoder.device
     encoder.precision = options.precision or encoder.precision
@@ -98,6 +98,10 @@ def adapt(encoder: Encoder, options: Options) -> None:
     if options.shared.dropout is not None:
         config = of_text(encoder).transformer.config
         config.dropout = config.attention_dropout = options.shared.dropout
+    if options.prompts:
+        of_text(encoder).prompts.update(options.prompts)
+    if isinstance(encoder, TextEncoder):  # it must be able to read texts as long as it was taught on
+        encoder.max_seq_length = max(encoder.max_seq_length, length)
     encoder.to(device)
 
 
@@ -165,7 +169,11 @@ def run_identity(
         "objective": type(objective).__name__,
         "the data": dataset.fingerprint,
         **{f"the model's {name}": value for name, value in dataclasses.asdict(shape).items()},
-        **({} if encoder.kind == IMAGES else {"pooling": encoder.pooling.modes}),
+        **(
+            {}
+            if encoder.kind == IMAGES
+            else {"pooling": encoder.pooling.modes, "the prompts": encoder.prompts}
+        ),
         "the start": new_model if options.scratch else "a checkpoint",
         "max_length": length,
         **{name: value for name, value in dataclasses.asdict(config).items() if name != "steps"},

@@ -18,6 +18,7 @@ from tinyct.nn.layers import normal
 from tinyct.objectives.base import Objective
 from tinyct.tasks import setting_up
 from tinyct.tasks.evaluation import load_evaluation
+from tinyct.tasks.lineage import start_of_run
 from tinyct.tasks.options import Options, configure
 from tinyct.tasks.plot import check_picture, plot_history
 from tinyct.tasks.rollback import restored_on_error
@@ -33,6 +34,7 @@ class History(list[Record]):
     """A record for each step, as in metrics.jsonl; and `model`, the encoder that was trained."""
 
     model: Any
+    loss: float | None  # the mean over the examples of the last steps
 
 
 def train(
@@ -49,6 +51,8 @@ def train(
     lr: float | None = None,
     max_length: int | None = None,
     pooling: str | None = None,
+    query_prompt: str | None = None,
+    document_prompt: str | None = None,
     seed: int = 0,
     eval: Any = None,
     plot: FilePath | None = None,
@@ -77,6 +81,7 @@ def train(
             objective, shared, model=model, size=size, steps=steps, epochs=epochs, batch_size=batch_size,
             chunk_size=chunk_size, lr=lr, max_length=max_length, pooling=pooling, seed=seed,
             save_every=save_every, device=device, precision=precision,
+            prompts={"query": query_prompt, "document": document_prompt},
         )  # fmt: skip
         if plot is not None:
             check_picture(plot)
@@ -95,6 +100,7 @@ def train(
         encoder = setting_up.starting_model(
             objective, dataset, options, resumed, progress and ranks.rank == 0
         )
+        started_from = start_of_run(model, encoder, saved, folder)
         length = setting_up.choose_length(objective, encoder, options.max_length, options.scratch)
         if threads is None:
             threads = encoder.threads or ranks.threads()
@@ -102,7 +108,7 @@ def train(
 
         # Setup. It changes the encoder, and the run can still be refused.
         with restored_on_error(encoder):
-            setting_up.adapt(encoder, options)
+            setting_up.adapt(encoder, options, length)
             init = normal(options.seed + 2**32)  # no encoder starts from that seed
             opened = setting_up.open_context(objective, dataset, encoder, length, init, folder, ranks)
             context = until_the_end.enter_context(opened)
@@ -115,12 +121,13 @@ def train(
             )
             trainer.watch_geometry = plot is not None and objective.in_batch_negatives
             identity = setting_up.run_identity(objective, dataset, options, length, config)
-            run = Run(trainer, identity, folder, options.save_every, evaluate, callback)
+            run = Run(trainer, identity, folder, options.save_every, evaluate, callback, started_from)
             run.start(saved)
 
         # Steps, with a save at each checkpoint.
         history = History(run.to_the_end(progress))
         history.model = encoder
+        history.loss = trainer.recent_loss(history)
     if plot is not None and ranks.rank == 0:
         plot_history(_curves(history) if trainer.watch_geometry else history, plot)
     return history

@@ -14,9 +14,10 @@ from tqdm import tqdm
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
 from tinyct.training import state
-from tinyct.training.trainer import Trainer
+from tinyct.training.trainer import RECENT_STEPS, Trainer
 
 LOG = "metrics.jsonl"
+SHOWN = "loss", "spearman", "accuracy", "linear"  # beside the progress bar
 Record = dict[str, Any]
 
 
@@ -47,6 +48,7 @@ class Run:
     save_every: int
     evaluate: Callable[[], Record] | None = None
     callback: Callable[[Record], Any] | None = None
+    started_from: dict[str, str] | None = None  # the model: see tasks/lineage.py
     history: list[Record] = field(default_factory=list)
     shown: dict[str, str] = field(default_factory=dict)
 
@@ -99,9 +101,8 @@ class Run:
         if due:
             trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
             record |= self.evaluate() if self.evaluate else {}
-        self.shown |= {
-            key: f"{record[key]:.4g}" for key in ("loss", "spearman", "accuracy", "linear") if key in record
-        }
+        shown = record | {"loss": trainer.recent_loss([*self.history[-RECENT_STEPS:], record])}
+        self.shown |= {key: f"{shown[key]:.4g}" for key in SHOWN if key in shown}
         bar.set_postfix(self.shown, refresh=False)
         bar.update()
         try:
@@ -134,7 +135,7 @@ class Run:
         if self.out:
             with write_folder(self.out) as staging:
                 self.trainer.objective.encoder.write(staging)
-                state.write_state(staging, self.trainer, self.identity, self.history)
+                state.write_state(staging, self.trainer, self.identity, self.history, self.started_from)
         self.trainer.ranks.wait()  # no rank may exit, and so end the job, during a save
 
 

@@ -20,22 +20,24 @@ FILE = "training_state.safetensors"
 FORMAT = 2
 
 
-def write_state(directory: Path, trainer: Trainer, identity: dict[str, Any], history: list[Any]) -> None:
+def write_state(
+    directory: Path,
+    trainer: Trainer,
+    identity: dict[str, Any],
+    history: list[Any],
+    start: dict[str, str] | None,
+) -> None:
     """`identity` is all that makes this run this run: objective, settings, data."""
     arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
     arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for the header
     facts = {"tinyct_format": FORMAT, "step": trainer.done, "steps": trainer.config.steps}
-    facts_json = json.dumps({**facts, "identity": identity, "machine": _machine(trainer)})
+    facts_json = json.dumps({**facts, "identity": identity, "start": start, "machine": _machine(trainer)})
     write_safetensors(directory / FILE, arrays, {"tinyct": facts_json})
 
 
 def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[Any]:
     """Put the trainer where the saved run stood, and return its history. On any error, nothing changes."""
-    arrays, metadata = read_safetensors(path)
-    if "tinyct" not in metadata or "history" not in arrays:
-        raise TinyctError(f"{path} is not a training state of tinyct")
-    facts = Section(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
-    facts.check_format(FORMAT)
+    arrays, facts = _open(path)
     history = parse_json(arrays.pop("history").tobytes(), str(path))
     live = _arrays(trainer)
     saved_identity = facts.get("identity", dict)
@@ -66,6 +68,21 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[A
     if trainer.optimizer:
         trainer.optimizer.steps = step
     return history
+
+
+def read_start(path: Path) -> dict[str, str]:
+    """The name and the digest of the model that the saved run started from; nothing if it does not say."""
+    start = _open(path, mapped=True)[1].section("start", {})
+    return {key: start.get(key, str) for key in ("name", "digest")} if start.values else {}
+
+
+def _open(path: Path, mapped: bool = False) -> tuple[dict[str, np.ndarray], Section]:
+    arrays, metadata = read_safetensors(path, mapped=mapped)
+    if "tinyct" not in metadata or "history" not in arrays:
+        raise TinyctError(f"{path} is not a training state of tinyct")
+    facts = Section(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
+    facts.check_format(FORMAT)
+    return arrays, facts
 
 
 def _arrays(trainer: Trainer) -> dict[str, backend.Array]:

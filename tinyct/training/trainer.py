@@ -17,6 +17,7 @@ from tinyct.training.grad_cache import GradCache
 from tinyct.training.optim import OPTIMIZERS, Optimizer, linear_schedule
 from tinyct.training.ranks import Ranks
 
+RECENT_STEPS = 10
 CHUNK_SIZE = {"cpu": 64, "cuda": 512}  # examples embedded at a time, unless the user says
 
 
@@ -51,7 +52,7 @@ class Trainer:
         self.examples = examples
         self.config = config
         self.ranks = ranks or Ranks()
-        self.chunk_size = _chunk_size(objective, config.batch_size, chunk_size, self.ranks)
+        self.chunk_size = _chunk_size(objective, examples, config.batch_size, chunk_size, self.ranks)
         self.ranks.copy_first(objective.named_tensors().values())
         self.optimizer = None if objective.has_own_update else _new_optimizer(objective.parameters(), config)
         self.done = 0  # steps
@@ -86,10 +87,8 @@ class Trainer:
         return record | _geometry(batch.embeddings) if self.watch_geometry else record
 
     def prepare(self) -> list[Any]:
-        """The next step's batch. An epoch's last is what is left."""
-        size = self.config.batch_size
-        start = self.done % self.steps_per_epoch * size
-        examples = [self.examples[n] for n in self.order()[start : start + size]]
+        """The next step's batch."""
+        examples = [self.examples[n] for n in self.indices()]
         keys = fold(fold(self.config.seed, self.done), np.arange(len(examples)))
         self.objective.at_step(self.done, self.config.steps)
         return self.objective.prepare(examples, keys)
@@ -97,6 +96,16 @@ class Trainer:
     def forward(self) -> GradCache:
         """That batch, as far as its loss."""
         return GradCache(self.objective, self.prepare(), self.chunk_size, self.ranks)
+
+    def recent_loss(self, history: Sequence[dict[str, Any]]) -> float | None:
+        """The mean over the examples of the last steps. An epoch's last batch may be a single row."""
+        records = [record for record in history[-RECENT_STEPS:] if "loss" in record]
+        if not records:
+            return None
+        size = self.config.batch_size
+        starts = [(record["step"] - 1) % self.steps_per_epoch * size for record in records]
+        counts = [min(size, len(self.examples) - start) for start in starts]
+        return float(np.average([record["loss"] for record in records], weights=counts))
 
     def learning_rate(self) -> float:
         c = self.config
@@ -117,6 +126,11 @@ class Trainer:
             self._order = np.random.default_rng([self.config.seed, epoch]).permutation(len(self.examples))
         return self._order
 
+    def indices(self) -> np.ndarray:
+        """Of the next step's examples. An epoch's last batch is what is left."""
+        start = self.done % self.steps_per_epoch * self.config.batch_size
+        return self.order()[start : start + self.config.batch_size]
+
     def check_next_loss(self) -> None:
         """Raise if the next step's loss would fail or not be finite. Changes nothing."""
         tokenize = self.objective.tokenize
@@ -135,9 +149,14 @@ class Trainer:
                 )
 
 
-def _chunk_size(objective: Objective, batch_size: int, given: int | None, ranks: Ranks) -> int:
+def _chunk_size(
+    objective: Objective, examples: Sequence[Any], batch_size: int, given: int | None, ranks: Ranks
+) -> int:
     if objective.splits:
         usual = objective.get_defaults().chunk_size or CHUNK_SIZE[objective.encoder.device]
+        if "candidates" in objective.layouts:  # as many texts at a time as so many triplets have
+            texts = sum(len(example.texts) for example in examples) / len(examples)
+            usual = min(usual, math.ceil(usual * 3 / texts))
         return min(given or usual, batch_size)
     if ranks.size > 1 or (given is not None and given < batch_size):
         raise TinyctError(f"{type(objective).__name__} cannot split a batch into chunks or over processes")
@@ -158,7 +177,7 @@ def _new_optimizer(parameters: list[Tensor], config: TrainConfig) -> Optimizer:
 
 def _geometry(embeddings: tuple[Tensor, ...]) -> dict[str, float]:
     """How near the first two views are to each other, and how spread out the first are."""
-    if len(embeddings) < 2 or len(embeddings[0]) < 2:
+    if len(embeddings) < 2 or len(embeddings[0]) < 2 or len(embeddings[1]) != len(embeddings[0]):
         return {}
     views = [x.detach() for x in embeddings[:2]]
     first, second = (x.mean(1) if x.data.ndim == 3 else x for x in views)  # over spatial positions
