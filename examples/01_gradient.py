@@ -8,6 +8,7 @@ import numpy as np
 import tinyct
 from common import picture, read_texts, start
 from tinyct import Tensor
+from tinyct.autograd import record
 from tinyct.backend import to_device
 
 options = start(__doc__)
@@ -37,23 +38,36 @@ print(
     f"A word takes {w.item():.2f} characters; least squares says {np.polyfit(words, characters, 1)[0]:.2f}."
 )
 
-
-def draw(axes, node: Tensor, depth: int = 0, row: int = 0) -> None:
-    """A tensor keeps its inputs, and the function that takes its gradient back to them."""
-    op = node._backward.__qualname__.split(".")[0] if node._backward else ""
-    name = op or {id(w): "w", id(b): "b", id(x): "x"}.get(id(node), "-y" if node.shape else "count")
-    colour = "#cfe3f7" if op else "#ffd9a0" if node.requires_grad else "#eeeeee"
-    box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": "grey"}
-    axes.text(-depth, -row, f"{name}\n{node.shape}", ha="center", va="center", bbox=box)
-    for n, given in enumerate(node._inputs):
-        arrow = {"arrowstyle": "->", "shrinkA": 28, "shrinkB": 28}
-        axes.annotate("", (-depth, -row), (-depth - 1, -row - n), arrowprops=arrow)
-        draw(axes, given, depth + 1, row + n)
+# The graph of a loss of three numbers. Only a leaf keeps its gradient, so `watched` notes the others'.
+values, gradients = {}, {}
 
 
-with picture(options, "graph", (9, 2.2)) as axes:
-    draw(axes, loss(w, b))
-    axes.set(
-        xlim=(-6.4, 0.4), ylim=(-1.4, 0.4), title="mean((w x + b - y)²); backward() goes from right to left"
-    )
+def watched(name: str, node: Tensor) -> Tensor:
+    def backward(dy: np.ndarray) -> tuple[np.ndarray]:
+        gradients[name] = dy.item()
+        return (dy,)
+
+    values[name] = node.item()
+    return record(node.data, (node,), backward)
+
+
+w, x, b = (watched(name, Tensor(value, True)) for name, value in {"w": 2.0, "x": 3.0, "b": -4.0}.items())
+e = watched("e = p + b", watched("p = w * x", w * x) + b)
+watched("loss = e * e", e * e).backward()
+
+at = dict(zip(values, [(0, 1), (0, 0), (1, -0.4), (1, 0.6), (2, 0.1), (3, 0.1)]))  # w, x, b, p, e, loss
+places = list(at.values())
+slopes = [(0, 3, "x", 0), (1, 3, "w", 0), (3, 4, "1", 0), (2, 4, "1", 0), (4, 5, "e", 1), (4, 5, "e", -1)]
+with picture(options, "graph", (8.5, 3.1)) as axes:
+    for name, (left, up) in at.items():
+        box = {"boxstyle": "round,pad=0.5", "fc": "#cfe3f7" if "=" in name else "#ffe6bf", "ec": "grey"}
+        axes.text(left, up, f"{name:^16}\nvalue {values[name]:g}\n", ha="center", va="center", bbox=box)
+        axes.text(left, up - 0.14, f"grad {gradients[name]:g}", ha="center", va="center", color="C3")
+    for source, target, slope, lane in slopes:
+        tail = np.add(places[source], (0.23, 0.1 * lane))
+        head = np.add(places[target], (-0.23, 0.1 * lane))
+        axes.annotate("", head, tail, arrowprops={"arrowstyle": "->"})
+        axes.text(*(head + tail) / 2, f"× {slope}", color="C3", ha="center", va="center", backgroundcolor="w")
+    axes.set(xlim=(-0.3, 3.3), ylim=(-0.75, 1.35))
+    axes.set_title("Values follow the arrows. Gradients (red) go back, times the slope on each arrow.")
     axes.axis("off")

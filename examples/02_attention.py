@@ -30,7 +30,7 @@ else:
 text = " ".join(min(texts[:50], key=lambda text: abs(len(text) - 60)).split()[:14])
 tokens, maps = encoder.tokenizer.tokens(encoder.tokenizer.encode(text)), encoder.attention_weights(text)
 
-with picture(options, "attention", (11, 3.4), 1, 4) as panels:
+with picture(options, "attention", (11, 3.1), 1, 4) as panels:
     for axes, (layer, head) in zip(panels, [(0, 0), (0, -1), (-1, 0), (-1, -1)]):
         axes.imshow(maps[layer, head], cmap="Blues", vmin=0)
         axes.set_title(f"Layer {layer % len(maps) + 1}, head {head % maps.shape[1] + 1}")

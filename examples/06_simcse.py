@@ -9,7 +9,8 @@ import numpy as np
 from tqdm import trange
 
 import tinyct
-from common import as_corpus, draw_curves, read_texts, split, start, train
+from common import as_corpus, draw_curves, picture, read_texts, split, start, train
+from tinyct.backend import to_host
 
 options = start(__doc__, model=True)
 texts, held_out = split(read_texts(options))
@@ -19,7 +20,17 @@ if options.model:
 else:
     encoder = train(options, "bert", as_corpus(texts), 400, max_length=32, vocab_size=2000).model
 encoder.max_seq_length = 32
+
+
+def cosines() -> np.ndarray:
+    """(N, N): each held-out text's first view against every second view."""
+    with tinyct.no_grad():
+        a, b = (tinyct.nn.normalize(encoder(held_out[:16], dropout_seed=seed)) for seed in (0, 1))
+        return to_host((a @ b.T).data)
+
+
 before = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
+matrices = {"Before SimCSE": cosines()}
 
 optimizer = tinyct.optim.AdamW(encoder.parameters(), lr=3e-5 if options.model else 1e-3, max_grad_norm=1)
 rng, history = np.random.default_rng(0), []
@@ -35,3 +46,13 @@ for step in trange(3 if options.quick else 200):
 after = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
 print(f"Mean reciprocal rank of the other half: {before:.1f} before, {after:.1f} after")
 draw_curves(options, "simcse", history, "loss", "uniformity")
+
+matrices["After SimCSE"] = cosines()
+with picture(options, "similarity", (8, 3.8), 1, 2) as panels:
+    for axes, (name, matrix) in zip(panels, matrices.items()):
+        diagonal = np.eye(len(matrix), dtype=bool)
+        means = f"positives {matrix[diagonal].mean():.2f}, negatives {matrix[~diagonal].mean():.2f}"
+        image = axes.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1)
+        axes.set(title=f"{name}\n{means}", ylabel="First view of text i", xlabel="Second view of text j")
+        axes.set(xticks=range(0, len(matrix), 5), yticks=range(0, len(matrix), 5))
+    axes.figure.colorbar(image, ax=panels, label="Cosine", shrink=0.9)

@@ -15,7 +15,7 @@ streams = two_streams(np.arange(4), order, memory=np.arange(0), blank=0).extra
 sees = streams.key_ranks[:4] <= streams.query_ranks[:, None]  # (4 content rows + 4 query rows, 4 keys)
 masks = {"Content stream": sees[:4], "Query stream": sees[4:][order.argsort()]}
 
-with picture(options, "two-streams", (6, 3.2), 1, 2) as panels:
+with picture(options, "two-streams", (6, 3.4), 1, 2) as panels:
     for axes, (name, mask) in zip(panels, masks.items()):
         print(f"{name}, for the order 3, 2, 4, 1:\n{mask * 1}")
         axes.pcolormesh(range(1, 5), range(1, 5), mask * 1, cmap="Blues", vmin=-0.1, vmax=1.3, edgecolor="w")

@@ -1,4 +1,4 @@
-"""ELECTRA: a small generator fills some blanks, and the model says of each token whether it is a guess."""
+"""ELECTRA: a small generator fills masked tokens, and the model says of each token if it is a guess."""
 
 import numpy as np
 

@@ -1,15 +1,15 @@
 """SimCLR: two random views of an image must find each other. What the views change, the vectors forget.
 
 The images here are shapes of any colour, size and place. No label is used until the probe.
+18_augmentations.py draws the views.
 """
 
 import numpy as np
 
 import tinyct
-from common import picture, split, start, train
+from common import split, start, train
 from tinyct.io.pictures import pictures_of
-from tinyct.vision.augment import AUGMENTATIONS, DRAWS
-from tinyct.vision.geometry import as_images, squares
+from tinyct.vision.geometry import squares
 
 options = start(
     __doc__, "a folder of pictures, with a subfolder for each class; or an .npz (default: shapes)"
@@ -33,16 +33,6 @@ else:
     rows = [shape() for _ in range(100 if options.quick else 3000)]
 known, held_out = split([rows[n] for n in rng.permutation(len(rows))])
 (images, labels), (test_images, test_labels) = ((np.array(x), y) for x, y in (zip(*known), zip(*held_out)))
-
-with picture(options, "augmentations", (10, 3.4), 3, 1 + len(AUGMENTATIONS)) as panels:
-    x = as_images(np.stack([image for image, _ in rows[:3]]))  # (3, 3, 32, 32), from 0 to 1
-    for column, (name, augment) in zip(panels.T, {"original": lambda x, u: x, **AUGMENTATIONS}.items()):
-        draws = rng.random((3, DRAWS))
-        draws[:, 0] = 0.3 * draws[:, 0] + 0.3 if name == "rotate" else 0.15  # so that none is passed over
-        for axes, view in zip(column, augment(x, draws)):
-            axes.imshow(view.transpose(1, 2, 0).clip(0, 1))
-            axes.axis("off")
-        column[0].set_title(name)
 
 for when, steps in ("Untrained", 0), ("Trained", 300):
     model = train(options, "simclr", images, steps, batch_size=128, area=0.5).model

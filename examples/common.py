@@ -20,12 +20,14 @@ from tinyct.tasks.demo import docstrings
 TEXTS = "a file with a text in each row (default: Python's own docstrings)"
 
 
-def start(description: str | None, data: str = TEXTS, model: bool = False) -> argparse.Namespace:
+def start(description: str | None, data: str | None = TEXTS, model: bool = False) -> argparse.Namespace:
+    """With `data` None, the example brings its own, and is too small to need a device."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", nargs="?", help=data)
+    if data is not None:
+        parser.add_argument("data", nargs="?", help=data)
+        parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda")
     if model:
         parser.add_argument("--model", help="a checkpoint's folder or name (default: train a tiny one)")
-    parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda")
     parser.add_argument("--quick", action="store_true", help="a few steps, only to see that it runs")
     parser.add_argument(
         "--out", type=Path, default="example-output", help="the folder for pictures and models"
@@ -82,7 +84,8 @@ def picture(options: argparse.Namespace, name: str, size: tuple[float, float], *
         print(f'{name}.png is left out: pip install ".[plot]" in the tinyct folder', file=sys.stderr)
         yield np.fromiter((MagicMock() for _ in np.ndindex(grid)), object).reshape(grid).squeeze()[()]
         return
-    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
+    style = {"text.parse_math": False, "font.size": 9, "figure.constrained_layout.h_pad": 0.08}
+    with matplotlib.rc_context(style):
         figure = matplotlib.figure.Figure(size, dpi=100, layout="constrained")
         yield figure.subplots(*grid)
         options.out.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,9 @@ import pytest
 from helpers import PIXELS, TEXTS
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("[0-9]*.py"))
+CASES = [(script, False) for script in EXAMPLES]
+CASES += [(script, True) for script in EXAMPLES if "data=None" not in script.read_text(encoding="utf-8")]
+OF_IMAGES = "10_simclr", "18_augmentations"
 
 
 def run(script, folder, *flags, **environment):
@@ -18,12 +21,14 @@ def run(script, folder, *flags, **environment):
     return subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("own", [False, True], ids=["built in", "own"])
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    ("script", "own"), CASES, ids=[f"{script.stem}-{'own' if own else 'built in'}" for script, own in CASES]
+)
 def test_it_runs(script, own, tmp_path):
     np.savez(tmp_path / "own.npz", images=np.tile(PIXELS, (4, 1, 1, 1)), labels=np.arange(48) % 2)
     (tmp_path / "own.txt").write_text("".join(f"{a} {b}\n" for a in TEXTS for b in TEXTS[:5]))
-    done = run(script, tmp_path, *["own.npz" if "simclr" in script.name else "own.txt"] * own)
+    data = "own.npz" if script.stem in OF_IMAGES else "own.txt"
+    done = run(script, tmp_path, data) if own else run(script, tmp_path)
     assert done.returncode == 0, done.stderr
     quotes_python = script.stem == "04_word_vectors" and not own  # some versions' docstrings have the word
     assert done.stdout and ("nan" not in done.stdout.split() or quotes_python)
