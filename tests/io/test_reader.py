@@ -81,11 +81,10 @@ SAVED = {
     "bars.csv": table([STS_HEADER, *SCORED], delimiter="|"),
     "european.csv": table([(a, b, str(score).replace(".", ",")) for a, b, score in SCORED], delimiter=";"),
     "headerless.csv": table(SCORED),
-    "score-first.csv": table([(score, a, b) for a, b, score in SCORED]),
     "header-case.csv": table([(" Sentence 1", "SENTENCE_2 ", "Score"), *SCORED]),
     "reversed.csv": table([row[::-1] for row in [STS_HEADER, *SCORED]]),
     "pandas.csv": table([("", *STS_HEADER), *((i, *row) for i, row in enumerate(SCORED))]),
-    "label.csv": table([("pair_id", "left", "right", "label"), *((i, *row) for i, row in enumerate(SCORED))]),
+    "label.csv": table([("pair_id", "s1", "s2", "label"), *((i, *row) for i, row in enumerate(SCORED))]),
     "trailing.csv": STS.replace("\n", ",\n"),
     "records.jsonl": "".join(json.dumps(dict(zip(STS_HEADER, row))) + "\n" for row in SCORED),
     "lists.jsonl": "".join(json.dumps(row) + "\n" for row in SCORED),
@@ -108,7 +107,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, name):
         ("sep=,\n" + STS, "starts at line 2"),
         (STS.replace("Dogs", "\n  \nDogs") + ",,\n", "skipped 3 blank lines, the first at line 4"),
         (STS + "Total,,7.75\n", "skipped 1 row with an empty text, the first at line 5"),
-        (table([("links", "rechts", "Wert"), *SCORED]), "line 1: taken for a header"),
+        (table([("links", "rechts", "Wert"), *SCORED]), "line 1: taken for a header.*reading column 1"),
+        (table([(score, a, b) for a, b, score in SCORED]), "reading column 2 .* and 3 .* and 1 .*--column"),
+        (table([("left", "right", "label"), *SCORED]), "reading column 1 'left' and 2 'right'"),
     ],
 )
 def test_whatever_is_skipped_or_assumed_is_reported_once(read, content, notice):
@@ -143,7 +144,6 @@ def test_a_title_set_off_by_a_blank_row_above_one_column(read, title):
         ("a.csv", "text\nWell, yes\nNo; never\n", {}, ["Well, yes", "No; never"]),
         ("a.csv", 'id, text\n1, "a, b"\n', {}, ["a, b"]),
         ("a.csv", "title,text\nBig news,It rains\n", {}, ["It rains"]),
-        ("a.csv", "review,sentiment\ngood,positive\n", {}, ["good"]),
         ("a.csv", "It was good.,1\nIt was bad.,0\n", {}, ["It was good.", "It was bad."]),
         ("a.csv", "Q1,Q2\na,b\n", {"column": ["q2"]}, ["b"]),
         ("a.csv", "Q1,Q2\na,b\n", {"column": ["2"], "header": True}, ["b"]),
@@ -174,6 +174,7 @@ def test_one_text_for_each_row(read, name, content, flags, texts):
         ("a.txt", "naïve\n".encode() + "café\n".encode("cp1252"), ["naïve", "café"], "line 2: not UTF-8"),
         ("a.jsonl", '"a\\ud83d \\ud83d\\ude00"\n', ["a\ufffd 😀"], "half of a surrogate pair"),
         ("a.csv", ",Frage\n0,Wer?\n1,Wo?\n", ["Wer?", "Wo?"], "line 1: taken for a header"),
+        ("a.csv", "review,sentiment\ngood,positive\n", ["good"], "reading column 1 'review'"),
         ("a.txt", "", [], "holds no rows"),
         ("a.csv", "id,text\n", [], "holds no rows"),
     ],
@@ -281,7 +282,7 @@ def test_any_file_is_read_or_refused_in_one_line(read, content, name, header):
         ("a.jsonl", '{"text": ["a"]}\n', {}, "line 1: column 1 'text' holds a list"),
         ("a.jsonl", '{"text": "a"}\n["b"]\n', {}, "line 2: a list of 1, but the first record is"),
         ("a.jsonl", "[" * 100_000, {}, "nested more than 100 deep"),
-        ("a.json", '[{"text": "a"}]', {}, "a JSON array of records"),
+        ("a.json", '{\n"text": ["a"]}', {}, "a .json file is one array of records"),
         ("a.txt.gz", compress(b"a b\n" * 9000)[:-9], {}, "gzip data is truncated or damaged"),
         ("a.txt.gz", compress(b"a b\n")[:-8] + bytes(8), {}, "gzip data is truncated or damaged"),
         ("a.csv", b"PK\x03\x04" + bytes(range(256)), {}, "a binary file"),
@@ -291,7 +292,7 @@ def test_any_file_is_read_or_refused_in_one_line(read, content, name, header):
         ("a.txt", b"caf\xe9\n", {"encoding": "utf-8"}, "not valid utf-8"),
         ("a.txt", "a", {"encoding": "zip"}, "not a known text encoding"),
         ("a.txt", "a", {"delimiter": "::"}, "--delimiter takes one character"),
-        ("a.txt", "a", {"format": "xlsx"}, "--format takes one of"),
+        ("a.txt", "a", {"format": "doc"}, "--format takes one of"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -301,7 +302,7 @@ def test_a_mistake_is_named(read, name, content, flags, message):
     assert ("standard input" if name == "-" else name) in str(caught.value)
 
 
-@pytest.mark.parametrize("score", ["", "NaN", "inf", "n/a", "1_0"])
+@pytest.mark.parametrize("score", ["NaN", "inf", "n/a", "1_0"])
 def test_a_bad_score_names_its_line(read, score):
     with pytest.raises(TinyctError, match=r"a\.csv, line 3: the score"):
         read(read_scored_pairs, "a.csv", STS.replace("3.25", score))
@@ -414,7 +415,7 @@ NLI = table([("premise", "hypothesis", "label"), *LABELLED])
         (CLASSIFY, NLI, {"column": ["premise", "hypothesis"]}, LABELLED),
         (CLASSIFY, NLI, {"column": ["hypothesis", "label"]}, [row[1:] for row in LABELLED]),
         (CLASSIFY, "text,category,label\na,b,c\n", {}, [("a", "c")]),
-        (CLASSIFY, "id,text,intent\n1,a,b\n", {}, [("a", "b")]),
+        (CLASSIFY, "id,text,topic\n1,a,b\n", {}, [("a", "b")]),
         (
             CLASSIFY,
             "text;label\na;1.0\nb;1,0\nc;TRUE\nd;1.5\n",
@@ -454,7 +455,7 @@ def test_a_label_that_looks_like_a_slip_is_kept_and_reported():
 
     assert labels("1.00E+00", "１", "007", "1,000") == ["1", "1", "007", "1,000"]
     assert labels("e\u0301", "C", "C++", "C#") == ["é", "C", "C++", "C#"]
-    for slips, notice in (["spam", "Spam."], "two classes"), (["0", "1", "NaN"], "the others are numbers"):
+    for slips, notice in (["spam", "Spam."], "two classes"), (["0", "1", "l"], "the others are numbers"):
         with pytest.warns(TinyctWarning, match=notice):
             assert labels(*slips) == slips
 

@@ -238,6 +238,7 @@ def _reading(command: Parser) -> None:
     add("--delimiter", metavar="C", help="one character, or the word tab")
     add("--encoding", metavar="NAME", help="such as utf-16-le or gb18030")
     add("--format", choices=FORMATS)
+    add("--sheet", metavar="NAME", help="which sheet of a workbook")
 
 
 def _computing(command: Parser) -> None:

@@ -10,17 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyct.errors import TinyctError, warn
+from tinyct.io.candidates import NOT_ALL_POSITIVES, Candidates
+from tinyct.io.cells import LISTS, listed
 from tinyct.io.choices import listed_choices, read_choices
+from tinyct.io.columns import Column
 from tinyct.io.documents import LongExample, listed_documents, read_documents
-from tinyct.io.layouts import LAYOUTS, Layout, check_labels, narrowest_first
-from tinyct.io.reader import Source, read_examples
+from tinyct.io.labels import check_labels, no_label_marks
+from tinyct.io.layouts import LAYOUTS, PAIR, TRIPLET, Layout, narrowest_first
+from tinyct.io.notes import Notes
+from tinyct.io.reader import Source, examples_of, read_examples, skip_unlabelled
+from tinyct.io.records import table_of_records
 
 
 class Example(NamedTuple):
     """A row of the user's data."""
 
     texts: tuple[str, ...]
-    label: Any = None  # a class's name, or a score
+    label: Any = (
+        None  # a class's name, or a score; of candidates, how many texts after the first are positives
+    )
 
 
 class RowDataset:
@@ -34,7 +42,7 @@ class RowDataset:
             rows = load_examples(data, layouts, **reading)
             layout = LAYOUTS.get(layouts[0])  # choices have none
             labelled = layout is None or layout.texts < len(layout.roles)
-            self.examples = [Example(row[:-1], row[-1]) if labelled else Example(row) for row in rows]
+            self.examples = [_example(row, labelled) for row in rows]
         if not rows or (contrasted and all(row == rows[0] for row in rows)):
             raise TinyctError("training needs at least two different examples, to be each other's negatives")
         digest = hashlib.sha256()
@@ -46,6 +54,12 @@ class RowDataset:
         return (text for example in self.examples for text in example.texts)
 
 
+def _example(row: tuple[Any, ...], labelled: bool) -> Example:
+    if isinstance(row, Candidates):
+        return Example((row.anchor, *row.positives, *row.negatives), len(row.positives))
+    return Example(row[:-1], row[-1]) if labelled else Example(row)
+
+
 def is_file(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
@@ -53,7 +67,10 @@ def is_file(data: Any) -> bool:
 def load_examples(
     data: Any, layouts: Sequence[str] = ("text", "pair"), **reading: Any
 ) -> list[tuple[Any, ...]]:
-    """Plain tuples, all in one of the named layouts (see io.layouts), or else choices."""
+    """Tuples, all in one of the named layouts (see io.layouts), or else choices.
+
+    They are Candidates only if they cannot be all pairs or all triplets.
+    """
     if "choice" in layouts and is_file(data):
         return list(read_choices(Source(data, **reading)))
     if "choice" in layouts:
@@ -63,9 +80,19 @@ def load_examples(
         examples = list(read_examples(Source(data, **reading), layouts))
     else:
         name = "the data"
-        examples = _listed(_rows(data, reading), layouts)
+        examples = _from_python(data, layouts, reading)
     if all(layout.startswith("labelled") for layout in layouts):
         check_labels(name, (example[-1] for example in examples))
+    return _simplest(examples, layouts)
+
+
+def _simplest(examples: list[Any], layouts: Sequence[str]) -> list[tuple[Any, ...]]:
+    if not examples or not isinstance(examples[0], Candidates):
+        return examples
+    shapes = {(len(row.positives), len(row.negatives)) for row in examples}
+    for name, shape in ("pair", (1, 0)), ("triplet", (1, 1)):
+        if name in layouts and shapes == {shape}:
+            return [(row.anchor, *row.positives, *row.negatives) for row in examples]
     return examples
 
 
@@ -79,6 +106,11 @@ def load_documents(data: Any, **reading: Any) -> list[LongExample]:
         found = list(listed_documents(_rows(data, reading)))
     if len({example.label is None for example in found}) != 1:
         raise TinyctError(f"{name}: there should be examples, all with a label or all with an answer")
+    if no_label_marks(example.label or "" for example in found):
+        kept = skip_unlabelled(name, [(example, example.label) for example in found])
+        if not kept:
+            raise TinyctError(f"{name}: no row has a label")
+        found = list(listed_documents(example for example, _ in kept))
     check_labels(name, (example.label or "" for example in found))
     return found
 
@@ -91,9 +123,29 @@ def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]
     return rows
 
 
-def _listed(data: Any, layouts: Sequence[str]) -> list[tuple[Any, ...]]:
-    rows = [(row,) if isinstance(row, str) else row for row in data]
+def _from_python(data: Any, layouts: Sequence[str], reading: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    """Dicts are read as a file's records are; tuples are in the order of a layout."""
+    rows = _rows(data, {flag: value for flag, value in reading.items() if flag != "column"})
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        notes = Notes(Source("the data", reading.get("column") or (), format="json"))
+        records = [{str(name): value for name, value in row.items()} for row in rows]
+        examples = list(examples_of(table_of_records(notes, records), layouts))
+        notes.report()
+        return examples
+    rows = [(row,) if isinstance(row, str) else row for row in _rows(rows, reading)]
     allowed = narrowest_first(layouts)
+    has_lists = any(isinstance(cell, LISTS) for row in rows if isinstance(row, tuple) for cell in row)
+    if "candidates" in layouts or (has_lists and {PAIR, TRIPLET} & set(allowed)):
+        examples = _listed_candidates(rows, layouts)
+    else:
+        examples = _listed(rows, allowed)
+    if all(layout.startswith("labelled") for layout in layouts):
+        return skip_unlabelled("the data", examples)
+    return examples
+
+
+def _listed(rows: list[Any], layouts: list[Layout]) -> list[tuple[Any, ...]]:
+    allowed = layouts
     examples = []
     for n, row in enumerate(rows):
         fitting = [layout for layout in allowed if _fits(row, layout)]
@@ -101,7 +153,8 @@ def _listed(data: Any, layouts: Sequence[str]) -> list[tuple[Any, ...]]:
             need = ", or ".join(layout.need.replace("one column of", "a") for layout in allowed)
             like = ", like those before it" if len(allowed) < len(layouts) else ""
             raise TinyctError(f"example {n} should be {need}{like}, not {row!r:.60}")
-        (layout,) = allowed = fitting[:1]
+        layout = fitting[0]
+        allowed = [layout]
         texts = row[: layout.texts]
         rest = row[layout.texts :]
         if all(text.strip() for text in texts):
@@ -109,9 +162,48 @@ def _listed(data: Any, layouts: Sequence[str]) -> list[tuple[Any, ...]]:
                 examples.append(layout.parse([*texts, *(str(value).strip() for value in rest)]))
             except ValueError as error:
                 raise TinyctError(f"example {n}: {error}") from None
-    if len(examples) < len(rows):
-        warn(f"skipped {len(rows) - len(examples):,} of {len(rows):,} examples with an empty text")
+    _count_skipped(len(rows) - len(examples), len(rows))
     return examples
+
+
+def _listed_candidates(rows: list[Any], layouts: Sequence[str]) -> list[tuple[Any, ...]]:
+    """A row is an anchor, a positive or a list of them, and perhaps a negative or a list of them."""
+    found = [_candidates(n, row) for n, row in enumerate(rows)]
+    negatives = [text for row in found for text in row.negatives]
+    are_words = len(set(negatives)) > 1 and not any(" " in text for text in negatives)
+    if are_words and Column(2, None, negatives).is_few_classes():
+        warn(f"the third texts are taken as negatives, but look like labels. {NOT_ALL_POSITIVES}")
+    complete = [row for row in found if row.anchor.strip() and row.positives]
+    if "candidates" in layouts:
+        _count_skipped(len(rows) - len(complete), len(rows))
+        return list(complete)
+    if "triplet" in layouts and (negatives or "pair" not in layouts):
+        layout = TRIPLET
+        complete = [row for row in complete if row.negatives]
+    else:
+        layout = PAIR
+        if negatives:
+            warn("this takes pairs, so the negatives are not used")
+    _count_skipped(len(rows) - len(complete), len(rows))
+    return [example for row in complete for example in row.as_layout(layout)]
+
+
+def _candidates(n: int, row: Any) -> Candidates:
+    if isinstance(row, tuple) and len(row) in (2, 3):
+        positives = listed(row[1])
+        negatives = listed(row[2]) if len(row) == 3 else []
+        if all(isinstance(text, str) for text in (row[0], *positives, *negatives)):
+            return Candidates(
+                row[0], tuple(filter(str.strip, positives)), tuple(filter(str.strip, negatives))
+            )
+    problem = f"example {n} should be {PAIR.need}, or {TRIPLET.need}, not {row!r:.60}"
+    is_graded = isinstance(row, tuple) and len(row) == 3 and isinstance(row[2], Number)
+    raise TinyctError(f"{problem}. {NOT_ALL_POSITIVES}" if is_graded else problem)
+
+
+def _count_skipped(skipped: int, total: int) -> None:
+    if skipped:
+        warn(f"skipped {skipped:,} of {total:,} examples with an empty text")
 
 
 def _fits(row: Any, layout: Layout) -> bool:

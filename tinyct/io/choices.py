@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.columns import LABEL, TEXT, flagged, number, unclear
+from tinyct.io.columns import Column, flagged, number, unclear
+from tinyct.io.opening import open_table
+from tinyct.io.roles import TEXT
 from tinyct.io.source import Source, excerpt
-from tinyct.io.table import Table, open_table
+from tinyct.io.table import Table
 
 CHOICE = re.compile(r"(choice|option|ending|answer|alternative)(\d+|[a-z])")
 
@@ -22,30 +24,42 @@ def has_choices(table: Table) -> bool:
 
 
 def choices_of(table: Table, labelled: bool = True) -> Iterator[tuple[str, ...]]:
-    """Answers are the columns named like choice1. The context is any text, and then any question."""
-    source, columns = table.source, table.columns
-    if not columns:
+    source = table.source
+    if not table.columns:
         raise source.error("there are no rows")
     if source.column:
-        chosen, parts = [flagged(source, columns, flag) for flag in source.column], 1
+        chosen = [flagged(source, table.columns, flag) for flag in source.column]
+        context = chosen[:1]
+        rest = chosen[1:]
     else:
-        answers = [column for column in columns if CHOICE.fullmatch(column.key)]
-        label = [column for column in columns if column.key in LABEL.names | {"answer"}]
-        others = [column for column in columns if column not in answers + label]
-        context = [column for column in others if column.key in TEXT.names | {"context", "stem"}]
-        context = sorted(context, key=lambda column: column.key in ("question", "query"))
-        if not context and len(sentences := [column for column in others if column.is_sentences()]) == 1:
-            context = sentences
-        fits = context and has_choices(table) and (len(label) == 1 or not labelled)
-        chosen, parts = (context + answers + label * labelled if fits else []), len(context)
-    if len(chosen) < parts + 2 + labelled:
-        need = "a context, two or more choices" + " and a label" * labelled
-        raise unclear(source, columns, f"cannot tell where to find {need}")
-    line = 0
-    for line, cells in table.read(chosen):
-        yield _parse([" ".join(filter(None, cells[:parts])), *cells[parts:]], labelled, source.where(line))
-    if not line:
+        context, rest = _named_columns(table, labelled)
+    if not context or len(rest) < (3 if labelled else 2):
+        need = "a context, two or more choices" + (" and a label" if labelled else "")
+        raise unclear(source, table.columns, f"cannot tell where to find {need}")
+    is_empty = True
+    for line, cells in table.read(context + rest):
+        is_empty = False
+        text = " ".join(cell for cell in cells[: len(context)] if cell)
+        row = (text, *cells[len(context) :])
+        yield _with_number(row, source.where(line)) if labelled else row
+    if is_empty:
         raise source.error("there are no rows")
+
+
+def _named_columns(table: Table, labelled: bool) -> tuple[list[Column], list[Column]]:
+    """The context: any text, then any question. And the answers, named like choice1, then the label."""
+    answers = [column for column in table.columns if CHOICE.fullmatch(column.key)]
+    labels = [column for column in table.columns if column.meaning == "label" or column.key == "answer"]
+    if not has_choices(table) or (labelled and len(labels) != 1):
+        return [], []
+    others = [column for column in table.columns if column not in answers + labels]
+    context = [column for column in others if TEXT.is_named(column) or column.key in ("context", "stem")]
+    context.sort(key=lambda column: column.key in ("question", "query"))
+    sentences = [column for column in others if column.is_sentences()]
+    if not context and len(sentences) == 1:
+        context = sentences
+        table.notes.guess(f"reading column {context[0]} as the context", "--column")
+    return context, answers + labels if labelled else answers
 
 
 def listed_choices(rows: Sequence[Any]) -> Iterable[tuple[str, ...]]:
@@ -55,18 +69,16 @@ def listed_choices(rows: Sequence[Any]) -> Iterable[tuple[str, ...]]:
             raise TinyctError(
                 f"example {n} should be a context, the same number of choices as all, and a label"
             )
-        yield _parse([*row[:-1], str(row[-1])], True, f"example {n}")
+        yield _with_number((*row[:-1], str(row[-1])), f"example {n}")
 
 
-def _parse(cells: list[str], labelled: bool, where: str) -> tuple[str, ...]:
+def _with_number(cells: Sequence[str], where: str) -> tuple[str, ...]:
     """The label may also be a letter from A, or the right answer itself."""
-    if not labelled:
-        return tuple(cells)
     context, *answers, label = cells
     for n in range(len(answers)):
         if number(label) == n:
             return context, *answers, str(n)
     for n, answer in enumerate(answers):
-        if label and (label == answer or (label not in answers and label.upper() == chr(65 + n))):
+        if label and (label == answer or (label not in answers and label.upper() == chr(ord("A") + n))):
             return context, *answers, str(n)
     raise TinyctError(f"{where}: the label {excerpt(label)} is not a choice's number, from 0 to {n}")

@@ -7,9 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError
-from tinyct.io.layouts import as_label, find_layout, narrowest_first
+from tinyct.io.cells import listed
+from tinyct.io.columns import Column
+from tinyct.io.labels import as_label
+from tinyct.io.layouts import find_layout, narrowest_first
+from tinyct.io.opening import open_table
 from tinyct.io.source import Source
-from tinyct.io.table import Table, open_table
+from tinyct.io.table import Table
 
 SENTENCE, DOCUMENT, DIALOGUE = 2, 3, 4  # what a line opens
 PAIRS = {  # a kind of pair, and its keys in a record
@@ -38,22 +42,26 @@ def read_corpus(source: Source, paired: bool = False) -> Iterator[Line | Pair]:
     """In a text file a blank line ends a document. In a table each row is one, or if `paired`, a pair."""
     with open_table(source, keep_blank=True) as table:
         if table.format == "txt":
-            yield from from_items(row.text for row in table.rows)
+            yield from from_items(row.text for row in table)
         elif table.format == "jsonl" and not source.column and _is_annotated(table):
-            for row in table.rows:
-                yield from from_record(row.cells, source.where(row.line))
+            for row in table:
+                yield from from_record(row.cells, table.source.where(row.line))
         elif table.columns:
-            named = [
-                c for key in PAIRS["paired"] for c in table.columns if c.key == key and not source.column
-            ]
-            layouts = narrowest_first(["text", "pair"][: 1 + paired])
-            for _, texts in table.read(
-                named if paired and len(named) == 2 else find_layout(table, layouts)[1]
-            ):
-                yield Pair("paired", *texts) if texts[1:] else Line(texts[0], DOCUMENT)
+            for _, texts in table.read(_columns(table, paired)):
+                yield Pair("paired", *texts) if len(texts) == 2 else Line(texts[0], DOCUMENT)
+
+
+def _columns(table: Table, paired: bool) -> list[Column]:
+    named = [column for key in PAIRS["paired"] for column in table.columns if column.key == key]
+    if paired and len(named) == 2 and not table.source.column:
+        return named
+    _, columns = find_layout(table, narrowest_first(["text", "pair"] if paired else ["text"]))
+    return columns
 
 
 def _is_annotated(table: Table) -> bool:
+    if table.title is not None:
+        return False
     names = {column.name for column in table.columns}
     return bool(names & {"text", "turns", "tokens"}) or any(names >= set(keys) for keys in PAIRS.values())
 
@@ -86,9 +94,8 @@ def from_record(record: Any, where: str) -> Iterator[Line | Pair]:
         yield from (Line(turn, SENTENCE if n else DIALOGUE, role) for n, (turn, role) in enumerate(spoken))
     elif "text" in record:
         (text,) = _texts([record["text"] or ""], f"{where}: text")
-        phrases, entities = (
-            _spans(record.get(key), text, f"{where}: {key}") for key in ("phrases", "entities")
-        )
+        phrases = _spans(record.get("phrases"), text, f"{where}: phrases")
+        entities = _spans(record.get("entities"), text, f"{where}: entities")
         yield Line(text, DOCUMENT, 0, phrases, entities)
     elif "tokens" in record:
         yield _tagged(_texts(record["tokens"], f"{where}: tokens"), record.get("tags"), where)
@@ -106,7 +113,9 @@ def _texts(value: Any, where: str) -> list[str]:
 
 
 def _spans(spans: Any, text: str, where: str) -> list[Any]:
-    for span in spans if isinstance(spans, list | tuple) else [spans] * (spans is not None):
+    if spans is None:
+        return []
+    for span in listed(spans):
         match span:
             case [int(start), int(end)] | [int(start), int(end), str()] if 0 <= start < end <= len(text):
                 continue
@@ -114,7 +123,7 @@ def _spans(spans: Any, text: str, where: str) -> list[Any]:
             f"{where}: a span is [start, end] or [start, end, name], "
             f"within the text's {len(text)} characters, not {span!r:.40}"
         )
-    return list(spans or ())
+    return list(spans)
 
 
 def _tagged(tokens: list[str], tags: Any, where: str) -> Line:

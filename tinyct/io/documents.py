@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError
-from tinyct.io.layouts import as_label, find_layout, narrowest_first
+from tinyct.io.cells import listed
+from tinyct.io.labels import as_label
+from tinyct.io.layouts import find_layout, narrowest_first
+from tinyct.io.opening import open_table
 from tinyct.io.reader import examples_of
 from tinyct.io.source import Source
-from tinyct.io.table import open_table
 
 Span = tuple[int, int]  # in characters
 CONTEXT = "context", "text", "document", "passage"  # its names, the likeliest first
@@ -40,15 +42,15 @@ def read_documents(source: Source, texts: int = 0) -> Iterator[LongExample]:
             if not texts:
                 yield from listed_documents(examples_of(table, ("labelled text", "labelled pair")))
             elif table.columns:
-                columns = find_layout(table, narrowest_first([["text", "pair"][texts - 1]]))[1]
+                columns = find_layout(table, narrowest_first(["text" if texts == 1 else "pair"]))[1]
                 yield from listed_documents((tuple(cells) for _, cells in table.read(columns)), False)
         elif table.format == "jsonl":
-            for n, row in enumerate(table.rows):
-                yield _from_record(n, row.cells, source.where(row.line), not texts)
+            for n, row in enumerate(table):
+                yield _from_record(n, row.cells, table.source.where(row.line), not texts)
         else:
             for n, (line, cells) in enumerate(table.read(named)):
                 record = {column.key: cell for column, cell in zip(named, cells)}
-                yield _from_record(n, record, source.where(line), not texts)
+                yield _from_record(n, record, table.source.where(line), not texts)
 
 
 def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[LongExample]:
@@ -61,7 +63,7 @@ def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[Lon
             cells = list(row) if isinstance(row, tuple | list) else [row]
             label = cells.pop() if labelled and cells else None
             if len(cells) not in (1, 2) or not all(isinstance(text, str) for text in cells):
-                need = "a record, or a text or two" + " and a label" * labelled
+                need = "a record, or a text or two" + (" and a label" if labelled else "")
                 raise TinyctError(f"example {n} should be {need}, not {row!r:.60}")
             query, text = sorted(["", *cells], key=len)[-2:]
             row = {"query": query, "context": text, "label": label}
@@ -71,24 +73,35 @@ def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[Lon
 def _from_record(n: int, record: Any, where: str, labelled: bool) -> LongExample:
     record = {str(key).lower(): value for key, value in record.items() if value not in (None, "")}
     query = record.get("question", record.get("query", ""))
-    label, answer = record.get("label"), record.get("answer")
+    label = record.get("label")
+    answer = record.get("answer")
     if not isinstance(query, str) or any(isinstance(x, list | dict) for x in (label, answer)):
         raise TinyctError(f"{where}: a question, a label and an answer should each be one text")
     text, sentences = _context(next((record[key] for key in CONTEXT if key in record), ""), where)
     if labelled and (not text.strip() or (label is None and answer is None)):
         raise TinyctError(f"{where}: a record needs a context, and a label or an answer")
-    facts, relevant = record.get("supporting_facts", []), []
-    facts = zip(facts.get("title", ()), facts.get("sent_id", ())) if isinstance(facts, Mapping) else facts
-    for fact in facts if isinstance(facts, list | tuple | zip) else [facts]:
-        match fact:
-            case str() if fact.strip() and fact.strip() in text:
-                relevant.append((start := text.index(fact.strip()), start + len(fact.strip())))
-            case [str(), int()] | int() if (key := fact if isinstance(fact, int) else (*fact,)) in sentences:
-                relevant.append(sentences[key])
-            case _:
-                raise TinyctError(f"{where}: the supporting fact {fact!r:.60} is not in the context")
-    label, answer = (None if x is None else str(x).strip() for x in (label, answer))
-    return LongExample(n, query, text, label and as_label(label), answer, tuple(relevant))
+    facts = record.get("supporting_facts", [])
+    if isinstance(facts, Mapping):
+        facts = list(zip(facts.get("title", ()), facts.get("sent_id", ())))
+    relevant = tuple(_span(fact, text, sentences, where) for fact in listed(facts))
+    if label is not None:
+        label = as_label(str(label).strip())
+    if answer is not None:
+        answer = str(answer).strip()
+    return LongExample(n, query, text, label, answer, relevant)
+
+
+def _span(fact: Any, text: str, sentences: dict[Any, Span], where: str) -> Span:
+    """A supporting fact is a part of the text, a sentence's number, or a title and a number under it."""
+    match fact:
+        case str() if fact.strip() and fact.strip() in text:
+            start = text.index(fact.strip())
+            return start, start + len(fact.strip())
+        case int() if fact in sentences:
+            return sentences[fact]
+        case [str(title), int(number)] if (title, number) in sentences:
+            return sentences[title, number]
+    raise TinyctError(f"{where}: the supporting fact {fact!r:.60} is not in the context")
 
 
 def _context(context: Any, where: str) -> tuple[str, dict[Any, Span]]:
@@ -98,7 +111,7 @@ def _context(context: Any, where: str) -> tuple[str, dict[Any, Span]]:
     if isinstance(context, str):
         return context, {}
     parts: list[tuple[Any, str, str]] = []  # a key, what stands before, and the sentence
-    for n, item in enumerate(context if isinstance(context, list | tuple) else [context]):
+    for n, item in enumerate(listed(context)):
         match item:
             case str():
                 parts.append((n, " ", item))
@@ -108,8 +121,14 @@ def _context(context: Any, where: str) -> tuple[str, dict[Any, Span]]:
                 raise TinyctError(
                     f"{where}: a context is a text, a list of texts, or a list of [title, [texts]]"
                 )
-    pieces, spans, at = [], {}, 0
+    pieces = []
+    spans = {}
+    end = 0
     for key, before, sentence in parts:
-        pieces += [before if at else before.lstrip(), sentence.strip()]
-        spans[key] = at + len(pieces[-2]), (at := at + len(pieces[-2]) + len(pieces[-1]))
+        before = before if end else before.lstrip()
+        sentence = sentence.strip()
+        start = end + len(before)
+        end = start + len(sentence)
+        spans[key] = start, end
+        pieces += [before, sentence]
     return "".join(pieces), spans

@@ -1,26 +1,14 @@
 """The kinds of row that a task can ask for, and which of them a table holds."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
-from tinyct.errors import warn
-from tinyct.io.columns import (
-    FIRST,
-    LABEL,
-    NEGATIVE,
-    SCORE,
-    SECOND,
-    TEXT,
-    Column,
-    Role,
-    choose,
-    guess,
-    number,
-    unclear,
-)
+from tinyct.io.columns import GRADES, TRUTH, Column, flagged, number, unclear
+from tinyct.io.labels import as_label
+from tinyct.io.roles import FIRST, LABEL, NEGATIVE, PROSE, SCORE, SECOND, TEXT, Role, fill, in_order
 from tinyct.io.source import excerpt
 from tinyct.io.table import Table
 
@@ -38,15 +26,20 @@ class Layout(NamedTuple):
         *texts, last = cells
         if self.roles[-1] is SCORE:
             return *texts, _score(last)
-        if self.roles[-1] is LABEL and not last:
-            raise ValueError("the label is missing")
-        return *texts, as_label(last) if self.roles[-1] is LABEL else last
+        if self.roles[-1] is LABEL:
+            if not last:
+                raise ValueError("the label is missing")
+            return *texts, as_label(last)
+        return tuple(cells)
 
 
+PAIR = Layout((FIRST, SECOND), "two texts")
+TRIPLET = Layout((FIRST, SECOND, NEGATIVE), "an anchor, a positive and a negative")
 LAYOUTS = {
     "text": Layout((TEXT,), "one column of text"),
-    "pair": Layout((FIRST, SECOND), "two texts"),
-    "triplet": Layout((FIRST, SECOND, NEGATIVE), "an anchor, a positive and a negative"),
+    "pair": PAIR,
+    "triplet": TRIPLET,
+    "candidates": TRIPLET,  # with any number of positives and of negatives: see candidates.py
     "scored pair": Layout((FIRST, SECOND, SCORE), "two texts and a score"),
     "labelled text": Layout((TEXT, LABEL), "a text and a label"),
     "labelled pair": Layout((FIRST, SECOND, LABEL), "two texts and a label"),
@@ -54,85 +47,103 @@ LAYOUTS = {
 
 
 def narrowest_first(names: Sequence[str]) -> list[Layout]:
-    return sorted((LAYOUTS[name] for name in names), key=lambda layout: len(layout.roles))
+    layouts = [LAYOUTS[name] for name in names]
+    if "candidates" in names:
+        layouts.append(PAIR)  # a row may have no negative
+    return sorted(dict.fromkeys(layouts), key=lambda layout: len(layout.roles))
 
 
 def find_layout(table: Table, layouts: Sequence[Layout]) -> tuple[Layout, list[Column]]:
-    """The widest layout that the table plainly has; failing that the narrowest, in whatever columns fit."""
-    source, columns = table.source, table.columns
+    """Which layout the table has, and in which columns. What is guessed goes into the table's notes."""
     need = ", or ".join(layout.need for layout in layouts)
-    if source.column:
-        return _flagged_layout(table, layouts, need)
-    for layout in reversed(layouts if layouts[0].roles == (FIRST, SECOND) else layouts[1:]):
-        if (found := guess(columns, layout.roles)) and all(map(_plainly_fills, found, layout.roles)):
-            return layout, found
-    layout = layouts[0]
-    used = [column for column in columns if column.name or column.values] or columns
-    if len(used) == len(layout.roles) == 1 and not (used[0].is_id() or used[0].is_label()):
-        return layout, used  # whatever it holds
-    chosen = choose(source, columns, layout.roles, need)
-    if layout.roles[-1] is NEGATIVE and not (_plainly_fills(chosen[2], NEGATIVE) or chosen[2].is_sentences()):
-        raise unclear(source, columns, f"cannot tell where to find {need}")
+    if table.source.column:
+        layout, chosen = _flagged_layout(table, layouts, need)
+    else:
+        layout, chosen = _widest_layout(table, layouts, need)
+    _note_guesses(table, layout, chosen)
+    if layout.roles[0] is TEXT and not table.source.column and chosen[0].name == "text" and table.title:
+        chosen[0] = replace(chosen[0], title=table.title)
     return layout, chosen
 
 
-def check_positives(table: Table, chosen: Sequence[Column]) -> None:
-    """Pairs beside a score or a label are not all positives."""
-    others = [
-        column for column in table.columns if column not in chosen and column.values and not column.is_id()
-    ]
-    for column in others:
-        if column.is_label() or column.name is None:
-            advice = "to take them all as positives, give their columns of text"
-            raise unclear(table.source, table.columns, f"column {column} may grade these pairs; {advice}")
-    if others:
-        warn(f"{table.source.name}: every pair is taken as a positive; column {others[0]} is not used")
+def _widest_layout(table: Table, layouts: Sequence[Layout], need: str) -> tuple[Layout, list[Column]]:
+    """A wider layout needs names for its further columns: a text's author is not its positive."""
+    columns = table.columns
+    narrowest, *wider = layouts
+    for layout in reversed(wider):
+        chosen = fill(columns, layout.roles)
+        if chosen and all(
+            role in narrowest.roles or _plainly_fills(column, role)
+            for column, role in zip(chosen, layout.roles)
+        ):
+            return layout, chosen
+    used = _used(columns)
+    if len(used) == len(narrowest.roles) == 1 and used[0].meaning not in ("id", *GRADES):
+        return narrowest, used  # whatever it holds
+    chosen = fill(columns, narrowest.roles) or in_order(used, narrowest.roles)
+    if chosen and narrowest is TRIPLET and not _plainly_fills(chosen[2], NEGATIVE):
+        chosen = chosen if chosen[2].is_sentences() else None
+    if chosen is None:
+        raise unclear(table.source, columns, f"cannot tell where to find {need}")
+    return narrowest, chosen
 
 
 def _flagged_layout(table: Table, layouts: Sequence[Layout], need: str) -> tuple[Layout, list[Column]]:
     """The narrowest with room for the flags. They may leave a score or a label to be found."""
-    roomy = [layout for layout in layouts if len(layout.roles) >= len(table.source.column)] or layouts[-1:]
+    source = table.source
+    roomy = [layout for layout in layouts if len(layout.roles) >= len(source.column)]
+    if not roomy:
+        raise source.error(f"--column is given {len(source.column)} times, but this needs {need}")
     layout, *wider = roomy
-    chosen = choose(table.source, table.columns, layout.roles, need)
+    given = [flagged(source, table.columns, flag) for flag in source.column]
+    chosen = fill(table.columns, layout.roles, given)
+    if chosen is None:
+        raise unclear(source, table.columns, f"cannot tell where to find {need}")
     if wider and layout.roles[-1] is LABEL and chosen[-1].is_second_text():
         return _flagged_layout(table, wider, need)
     if wider and wider[0].texts == layout.texts:
-        found = guess(table.columns, wider[0].roles, chosen)
+        found = fill(table.columns, wider[0].roles, chosen)
         if found and _plainly_fills(found[-1], wider[0].roles[-1]):
             return wider[0], found
     return layout, chosen
 
 
+def _note_guesses(table: Table, layout: Layout, chosen: Sequence[Column]) -> None:
+    """The rule of notes.py, for columns."""
+    used = _used(table.columns)
+    has_other_text = any(column.is_words() for column in used if column not in chosen)
+    stand_in_order = all(a.index < b.index for a, b in pairwise(chosen))
+    guessed = []
+    for column, role in list(zip(chosen, layout.roles))[len(table.source.column) :]:
+        if column.name is None:
+            is_sure = stand_in_order and not has_other_text
+        elif role is TEXT and column.meaning != "text":  # a lone "question" may well be half of a pair
+            is_sure = len(used) == 1 or (role.is_named(column) and not has_other_text)
+        else:
+            is_sure = role.is_named(column)
+        if not is_sure:
+            guessed.append(str(column))
+        elif role.tests == PROSE and column.name is not None and column.is_numbers():
+            guessed.append(f"{column}, which holds numbers,")
+        elif role is TEXT and has_other_text and not column.values and not table.title:
+            guessed.append(f"{column}, which starts empty,")
+    if guessed:
+        table.notes.guess(f"reading column {' and '.join(guessed).rstrip(',')}", "--column")
+
+
+def _used(columns: list[Column]) -> list[Column]:
+    """Without those that a stray delimiter makes."""
+    return [column for column in columns if column.name or column.values] or columns
+
+
 def _plainly_fills(column: Column, role: Role) -> bool:
-    # Under a header only a name will do: a text's author is neither its positive nor its label.
-    return column.name is None or column.key in role.names or (role in (SCORE, LABEL) and column.is_label())
+    return column.name is None or role.is_named(column)
 
 
 def _score(cell: str) -> float:
-    score = {"true": 1.0, "false": 0.0}.get(cell.lower(), number(cell))
+    if not cell:
+        raise ValueError("the score is missing")
+    score = TRUTH.get(cell.lower(), number(cell))
     if score is None or not math.isfinite(score):
-        raise ValueError(
-            f"the score {excerpt(cell)} is not a finite number" if cell else "the score is missing"
-        )
+        raise ValueError(f"the score {excerpt(cell)} is not a finite number")
     return score
-
-
-def as_label(cell: str) -> str:
-    """One spelling for what only a program tells apart: 1, 1.0 and 1.0E+00; true and TRUE; Unicode forms."""
-    cell = unicodedata.normalize("NFKC", cell)
-    if cell.lower() in ("true", "false"):
-        return cell.lower()
-    value = number(cell) if re.fullmatch(r"[+-]?\d+(\.\d+|,\d\d?)([eE][+-]?\d\d?)?", cell) else None
-    return str(int(value)) if value is not None and value.is_integer() else cell
-
-
-def check_labels(name: str, labels: Iterable[str]) -> None:
-    """Warn of a class that is more likely a slip."""
-    distinct = sorted({*labels} - {""})
-    spellings: dict[str, str] = {}
-    for label in distinct:
-        if (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
-            return warn(f"{name}: the labels {excerpt(other)} and {excerpt(label)} are taken as two classes")
-    words = [label for label in distinct if not re.fullmatch(r"-?\d+([.,]\d+)?", label)]
-    if len(words) == 1 and len(distinct) > 2:
-        warn(f"{name}: the label {excerpt(words[0])} is taken as a class, though the others are numbers")

@@ -8,12 +8,15 @@ import re
 import sys
 import zlib
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tinyct.errors import warn
 from tinyct.io.source import Source
 
+MAX_LINE = 150_000_000  # characters; text8, a corpus on one line, has 100 million
+LINE = re.compile(r"\s*\n|.+\n?")
+GZIP = b"\x1f\x8b"
 BOMS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
@@ -24,22 +27,40 @@ CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def read_lines(source: Source) -> Generator[str, None, None]:
-    """The file's lines. Only LF, CRLF and CR end one, and each is given as LF."""
+@contextmanager
+def open_bytes(source: Source) -> Iterator[tuple[bytes, io.BufferedReader]]:
+    """The first bytes of a file or a pipe, and a stream of them all. Gzip is unpacked."""
     try:
         with ExitStack() as stack:
-            if source.path != "-":
-                file: Any = stack.enter_context(open(os.path.expanduser(source.path), "rb"))
-            elif (file := getattr(sys.stdin, "buffer", None)) is None:
-                raise source.error("it is closed, or not a stream of bytes")
+            if source.path == "-":
+                file: Any = getattr(sys.stdin, "buffer", None)
+                if file is None:
+                    raise source.error("it is closed, or not a stream of bytes")
+            else:
+                file = stack.enter_context(open(os.path.expanduser(source.path), "rb"))
             head, file = _peek(file)
-            if head.startswith(b"\x1f\x8b"):
+            if head.startswith(GZIP):
                 head, file = _peek(stack.enter_context(gzip.open(file)))
-            yield from _decode(source, head, file)
+            yield head, file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise source.error(f"the gzip data is truncated or damaged ({error})") from error
     except OSError as error:
         raise source.error(f"cannot be read: {error.strerror or error}") from error
+
+
+def read_lines(source: Source) -> Generator[str, None, None]:
+    """The file's lines. Only LF, CRLF and CR end one, and each is given as LF.
+
+    A run of blank lines comes as one item, so that millions of them cost little. `numbered` allows for it.
+    """
+    with open_bytes(source) as (head, file):
+        yield from _decode(source, head, file)
+
+
+def numbered(lines: Iterable[str], number: int = 1) -> Iterator[tuple[int, str]]:
+    for line in lines:
+        yield number, line
+        number += line.count("\n")
 
 
 def _decode(source: Source, head: bytes, file: io.BufferedReader) -> Iterator[str]:
@@ -47,26 +68,36 @@ def _decode(source: Source, head: bytes, file: io.BufferedReader) -> Iterator[st
     if encoding is None:
         if len(CONTROL.findall(head)) > 2 + len(head) // 50:  # a text may hold a stray one
             raise source.error(
-                "a binary file, not text: save it as .txt, .csv, .tsv or .jsonl "
+                "a binary file, not text: pass --format parquet or xlsx if it is one, or save it as .csv "
                 "(if it is UTF-16 with no byte-order mark, pass --encoding utf-16-le)"
             )
-        yield from _utf8_or_windows(source, io.TextIOWrapper(file, "utf-8", "surrogateescape"))
-        return
-    number = 0
+        text = io.TextIOWrapper(file, "utf-8", "surrogateescape")
+        return _utf8_or_windows(source, split_lines(source, text))
+    return split_lines(source, io.TextIOWrapper(file, encoding))
+
+
+def split_lines(source: Source, text: Any) -> Iterator[str]:
+    done = 0  # lines
     try:
-        for number, line in enumerate(io.TextIOWrapper(file, encoding), 1):  # noqa: B007
-            yield line
+        while block := text.read(4096):
+            begun = len(block) - block.rfind("\n") - 1  # of the block's last line
+            rest = text.readline(MAX_LINE + 1 - begun) if begun else ""
+            if begun + len(rest) > MAX_LINE and not rest.endswith("\n"):
+                raise source.error(f"a line has over {MAX_LINE:,} characters", done + block.count("\n") + 1)
+            block += rest
+            done += block.count("\n")
+            yield from LINE.findall(block)
     except UnicodeError as error:
-        place = f"after line {number}" if number else "near its start"  # decoding runs ahead of the lines
+        place = f"after line {done}" if done else "near its start"  # decoding runs ahead of the lines
         raise source.error(
-            f"not valid {encoding} {place}: it is damaged, or needs another --encoding"
+            f"not valid {text.encoding} {place}: it is damaged, or needs another --encoding"
         ) from error
 
 
 def _utf8_or_windows(source: Source, lines: Iterable[str]) -> Iterator[str]:
     """Bytes that are not UTF-8 arrive as surrogates. Only the lines that hold them are read again."""
     warned = False
-    for number, line in enumerate(lines, 1):
+    for number, line in numbered(lines):
         if not line.isascii() and SURROGATE.search(line):
             try:
                 line = line.encode("utf-8", "surrogateescape").decode("cp1252")
@@ -86,7 +117,8 @@ def _peek(file: io.BufferedIOBase) -> tuple[bytes, io.BufferedReader]:
 
 class _Rejoined(io.RawIOBase):
     def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
-        self.head, self.rest = io.BytesIO(head), rest
+        self.head = io.BytesIO(head)
+        self.rest = rest
 
     def readable(self) -> bool:
         return True

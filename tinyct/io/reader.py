@@ -1,14 +1,24 @@
-"""The one reader of users' data. Each function streams, and differs only in the rows that it asks for."""
+"""The one reader of users' data. Its functions differ only in the rows that they ask for.
 
-from collections.abc import Iterable, Iterator, Sequence
+Each streams, unless it reads labels: it takes them all to tell which one means "no label".
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tinyct.errors import warn
-from tinyct.io.layouts import as_label, check_positives, find_layout, narrowest_first
-from tinyct.io.source import Source
-from tinyct.io.table import Table, open_table
+from tinyct.io.candidates import candidates_of, find_columns
+from tinyct.io.columns import Column
+from tinyct.io.labels import as_label, no_label_marks
+from tinyct.io.layouts import PAIR, TRIPLET, Layout, find_layout, narrowest_first
+from tinyct.io.opening import open_table
+from tinyct.io.roles import LABEL, SCORE
+from tinyct.io.source import Source, counted, excerpt
+from tinyct.io.table import Table
 
 __all__ = ["Source", "read_examples", "read_inputs", "read_labelled", "read_texts"]
+
+EMPTY_TEXT = "row{s} with an empty text"
 
 
 def read_texts(source: Source) -> Iterator[str]:
@@ -23,53 +33,85 @@ def read_inputs(source: Source, texts: int) -> Iterator[tuple[str, ...]]:
 
 def read_labelled(source: Source) -> Iterator[tuple[str, str]]:
     """As read_texts, with each row's label, or "" if it has none."""
+    rows = []
     for text, *label in _every_row(source, ["text", "labelled text"]):
-        yield text, as_label(label[0]) if label else ""
+        rows.append((text, as_label(label[0]) if label else ""))
+    marks = no_label_marks(label for _, label in rows)
+    if marks:
+        warn(f"{source.name}: {' and '.join(map(excerpt, sorted(marks)))} is read as no label")
+    for text, label in rows:
+        yield text, "" if label in marks else label
 
 
 def read_examples(source: Source, layouts: Sequence[str] = ("text", "pair")) -> Iterator[tuple[Any, ...]]:
-    """Each row in whichever of the named layouts the file has. A row with an empty text is skipped."""
+    """Each row in whichever of the named layouts the file has. An incomplete row is skipped."""
     with open_table(source, len(narrowest_first(layouts)[0].roles)) as table:
         yield from examples_of(table, layouts)
 
 
 def examples_of(table: Table, layouts: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    source = table.source
     if not table.columns:
-        raise source.error("there are no rows")
-    layout, columns = find_layout(table, narrowest_first(layouts))
-    if layout.texts == len(columns) > max(1, len(source.column)):
-        check_positives(table, columns)
-    for line, cells in _complete(source, table.read(columns), layout.texts):
-        try:
-            yield layout.parse(cells)
-        except ValueError as error:
-            raise source.error(str(error), line) from None
+        raise table.source.error("there are no rows")
+    layout, columns = find_columns(table, narrowest_first(layouts))
+    if layout in (PAIR, TRIPLET):
+        examples = _contrasted(table, layout, columns, "candidates" in layouts)
+    else:
+        examples = _parsed(table, layout, columns)
+    if layout.roles[-1] is LABEL:
+        examples = iter(skip_unlabelled(table.source.name, list(examples)))
+    first = next(examples, None)
+    if first is None:
+        reasons = [counted(count, kind) for kind, count in table.notes.skipped.items()]
+        raise table.source.error("there are no rows" + (f" but {' and '.join(reasons)}" if reasons else ""))
+    yield first
+    yield from examples
+
+
+def skip_unlabelled(name: str, examples: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Without the examples whose label is a mark for "no label"."""
+    marks = no_label_marks(example[-1] for example in examples)
+    kept = [example for example in examples if example[-1] not in marks]
+    if marks:
+        rows = counted(len(examples) - len(kept), "row{s}")
+        warn(f"{name}: skipped {rows} with no label, marked {' or '.join(map(excerpt, sorted(marks)))}")
+    return kept
+
+
+def _contrasted(
+    table: Table, layout: Layout, columns: list[Column], whole: bool
+) -> Iterator[tuple[Any, ...]]:
+    """Each row's Candidates `whole`, or else as pairs or triplets."""
+    for line, row in candidates_of(table, columns, wants_negatives=whole or layout is TRIPLET):
+        if not row.anchor or not row.positives or not (whole or layout is PAIR or row.negatives):
+            table.notes.skip(EMPTY_TEXT, line)
+        elif whole:
+            yield row
+        else:
+            yield from row.as_layout(layout)
+
+
+def _parsed(table: Table, layout: Layout, columns: list[Column]) -> Iterator[tuple[Any, ...]]:
+    texts = layout.texts
+    for line, cells in table.read(columns):
+        if not all(cells[:texts]):
+            table.notes.skip(EMPTY_TEXT, line)
+        elif layout.roles[-1] is SCORE and not cells[-1]:
+            table.notes.skip("row{s} with no score", line)
+        else:
+            try:
+                yield layout.parse(cells)
+            except ValueError as error:
+                raise table.source.error(str(error), line) from None
 
 
 def _every_row(source: Source, layouts: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    allowed, line = narrowest_first(layouts), 0
+    allowed = narrowest_first(layouts)
+    is_empty = True
     with open_table(source, len(allowed[0].roles)) as table:
         if table.columns:
-            for line, cells in table.read(find_layout(table, allowed)[1]):  # noqa: B007
+            _, columns = find_layout(table, allowed)
+            for _, cells in table.read(columns):
+                is_empty = False
                 yield tuple(cells)
-    if not line:
+    if is_empty:
         warn(f"{source.name} holds no rows")
-
-
-def _complete(
-    source: Source, rows: Iterable[tuple[int, list[str]]], texts: int
-) -> Iterator[tuple[int, list[str]]]:
-    """The rows whose first `texts` cells all hold something; there must be some."""
-    kept = skipped = first = 0
-    for line, cells in rows:
-        if all(cells[:texts]):
-            kept += 1
-            yield line, cells
-        else:
-            skipped, first = skipped + 1, first or line
-    if not kept:
-        raise source.error("every row has an empty text" if skipped else "there are no rows")
-    if skipped:
-        rows_skipped = f"{skipped:,} row{'s' * (skipped > 1)}"
-        warn(f"{source.name}: skipped {rows_skipped} with an empty text, the first at line {first}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tinyct.errors import TinyctError
 
-FORMATS = ("txt", "csv", "tsv", "jsonl")
+FORMATS = ("txt", "csv", "tsv", "jsonl", "json", "parquet", "xlsx")
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Source:
     delimiter: str | None = None
     encoding: str | None = None
     format: str | None = None
+    sheet: str | None = None  # of a workbook
 
     def __post_init__(self) -> None:
         columns = [self.column] if isinstance(self.column, (str, int)) else self.column or ()
@@ -39,8 +40,16 @@ class Source:
     def name(self) -> str:
         return "standard input" if self.path == "-" else os.fspath(self.path)
 
+    @property
+    def extension(self) -> str:
+        """In lower case, without the dot or a final .gz."""
+        return os.path.splitext(self.name.lower().removesuffix(".gz"))[1][1:]
+
+    def place(self, line: int) -> str:
+        return f"row {line}" if self.format in ("json", "parquet", "xlsx") else f"line {line}"
+
     def where(self, line: int) -> str:
-        return f"{self.name}, line {line}"
+        return f"{self.name}, {self.place(line)}"
 
     def error(self, message: str, line: int | None = None) -> TinyctError:
         return TinyctError(f"{self.where(line) if line else self.name}: {message}")
@@ -49,3 +58,8 @@ class Source:
 def excerpt(text: str) -> str:
     """A value from a file, short and on one line, for a message."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    """As "2 rows", from a noun with a place for the plural's s: "row{s}"."""
+    return f"{count:,} " + noun.format(s="" if count == 1 else "s")

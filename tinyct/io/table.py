@@ -1,95 +1,132 @@
-"""Any supported file as a table: its columns, known from the first rows, and a stream of all its rows."""
+"""A table: its columns, known from the first rows, and a stream of all its rows."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from tinyct.errors import TinyctError, warn
-from tinyct.io.columns import Column
-from tinyct.io.formats import find_delimiter, find_format
+from tinyct.io.cells import as_text, listed
+from tinyct.io.columns import GRADES, Column, make_columns
 from tinyct.io.header import find_header
-from tinyct.io.jsontext import parse_json
-from tinyct.io.lines import SURROGATE, read_lines
-from tinyct.io.rows import (
-    MAX_COLUMNS,
-    Row,
-    skip_blank,
-    split_plain,
-    split_quoted,
-    split_tabs,
-)
-from tinyct.io.source import Source, excerpt
-
-T = TypeVar("T")
+from tinyct.io.names import key
+from tinyct.io.notes import Notes
+from tinyct.io.rows import MAX_CELL, MAX_COLUMNS, Row, look_ahead, skip_blank
+from tinyct.io.source import Source, counted
 
 
 @dataclass
 class Table:
     source: Source
+    notes: Notes
     columns: list[Column]  # none when there are no rows
     rows: Iterator[Row]
-    format: str = "csv"  # or, for what is not delimited, "txt" or "jsonl"
+    format: str = "csv"  # for any grid of text; or "txt"; or "jsonl", for any typed records
+
+    def __iter__(self) -> Iterator[Row]:
+        """The columns are chosen by now, so the guesses are told before the work begins."""
+        self.notes.report_guesses()
+        return self.rows
+
+    @property
+    def title(self) -> Column | None:
+        """In BEIR's layout, known by its _id, a document is its title and its text."""
+        named = {column.name: column for column in self.columns}
+        return named.get("title") if "_id" in named and "text" in named else None
 
     def read(self, columns: Sequence[Column]) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line number and its text in these columns, without the white space around it."""
-        for row in self.rows:
-            yield row.line, [self._cell(row, column) for column in columns]
+        """Each row's line number and its text in these columns."""
+        for row in self:
+            yield row.line, [self.text(row, column) for column in columns]
 
-    def _cell(self, row: Row, column: Column) -> str:
-        try:
-            value = row.cells[column.name if isinstance(row.cells, dict) else column.index]
-        except LookupError:
-            raise self.source.error(f"there is no value for column {column}", row.line) from None
-        if isinstance(value, (list, dict)):
+    def text(self, row: Row, column: Column) -> str:
+        """Without the white space around it. A record may leave out a score or a label, but not a text."""
+        if isinstance(row.cells, dict) and column.name not in row.cells and column.meaning not in GRADES:
+            raise self.source.error(f"there is no value for column {column}", row.line)
+        text = self._text(row, column, _value(row, column))
+        if column.title is None:
+            return text
+        return " ".join([*self.texts(row, column.title), text]).strip()
+
+    def texts(self, row: Row, column: Column) -> list[str]:
+        """For a cell that may hold one text, a list of them, or none."""
+        texts = [self._text(row, column, value) for value in listed(_value(row, column))]
+        return [text for text in texts if text]
+
+    def _text(self, row: Row, column: Column, value: Any) -> str:
+        text = as_text(value)
+        if text is None:
             raise self.source.error(f"column {column} holds a list or an object, not a text", row.line)
-        return _text(value).strip()
+        if len(text) > MAX_CELL and self.format != "txt":
+            raise self.source.error(f"a cell has over {MAX_CELL:,} characters", row.line)
+        return text.strip()
 
 
-@contextmanager
-def open_table(source: Source, min_columns: int = 1, keep_blank: bool = False) -> Iterator[Table]:
-    """`keep_blank` is for the blank lines of a text file."""
-    with closing(read_lines(source)) as stream:
-        # Joining files leaves byte-order marks at the starts of later lines too.
-        head, lines = _look_ahead((line.removeprefix("\ufeff") for line in stream), len)
-        head = [line for line in head if len(line) < 100_000] or [line[:100_000] for line in head]
-        format = source.format or find_format(source, head, min_columns)
-        if format == "txt":
-            yield _text_table(source, lines, keep_blank)
-        elif format == "jsonl":
-            yield replace(_json_table(source, lines), format=format)
-        else:
-            delimiter = source.delimiter or find_delimiter(source, head, format)
-            if delimiter == "\t" and not (source.format == "csv" and source.delimiter):
-                yield _delimited_table(source, split_tabs(source, lines))
-            else:
-                yield _delimited_table(source, split_quoted(source, lines, delimiter))
+def _value(row: Row, column: Column) -> Any:
+    return row.cells.get(column.name) if isinstance(row.cells, dict) else row.cells[column.index]
 
 
-def _text_table(source: Source, lines: Iterator[str], keep_blank: bool) -> Table:
-    rows = split_plain(lines, None) if keep_blank else skip_blank(source, split_plain(lines, None))
-    if source.header:
+def text_table(notes: Notes, rows: Iterator[Row]) -> Table:
+    if notes.source.header:
         next(rows, None)
-    return Table(source, [Column(0, "text", [])], rows, "txt")
+    return Table(notes.source, notes, [Column(0, "text", [], "text")], rows, "txt")
 
 
-def _delimited_table(source: Source, rows: Iterator[Row]) -> Table:
-    sample, rows = _sample(source, skip_blank(source, rows))
+def record_table(notes: Notes, rows: Iterator[Row], names: Sequence[str] = ()) -> Table:
+    """From rows that are all dicts or all lists. Without `names`, the first rows' keys are the columns."""
+    sample, rows = _sample(notes.source, rows)
+    if sample and isinstance(sample[0].cells, list):
+        samples = list(zip(*(row.cells for row in sample)))
+        columns = make_columns([None] * len(samples), samples)
+    else:
+        names = names or list(dict.fromkeys(name for row in sample for name in row.cells))
+        columns = make_columns(names, [[row.cells.get(name) for row in sample] for name in names])
+    return Table(notes.source, notes, columns, rows, "jsonl")
+
+
+def grid_table(notes: Notes, rows: Iterator[Row], tabbed: bool = False) -> Table:
+    """From rows of text, which may open with a title and a header."""
+    source = notes.source
+    sample, rows = _sample(source, skip_blank(notes, rows))
     if not sample:
-        return Table(source, [], rows)
-    top, has_header = find_header(source, sample)
+        return Table(source, notes, [], rows)
+    top, has_header = find_header(notes, sample)
     first = sample[top]
-    if top:
-        title = excerpt(sample[0].text.strip())
-        warn(f"{source.name}: the table starts at line {first.line}; skipped the title above it, {title}")
-    for _ in range(top + has_header):
+    start = top + 1 if has_header else top
+    for _ in range(start):
         next(rows)
-    sample = list(_of_one_width(source, iter(sample[top + has_header :]), first))
-    names = [name.strip() if has_header else None for name in first.cells]
-    columns = [_column(i, name, [row.cells[i] for row in sample]) for i, name in enumerate(names)]
-    return Table(source, columns, _of_one_width(source, rows, first))
+    if has_header:
+        rows = _skip_headers(notes, rows, first)
+
+    # A stray tab is rare, so if the flags number the columns, what follows the last of them is no matter.
+    numbers = [int(flag) for flag in source.column if flag.isdecimal() and len(flag) < 10]
+    if source.format == "xlsx":
+        width = max(len(row.cells) for row in sample[top:])
+        rows = (row._replace(cells=_padded(row.cells, width)) for row in rows)
+    elif tabbed and not has_header and numbers and max(numbers) <= len(first.cells):
+        width = min(len(row.cells) for row in sample[top:] if len(row.cells) >= max(numbers))
+        rows = _wide_enough(source, rows, max(numbers), width)
+    else:
+        width = len(first.cells)
+        rows = _of_one_width(source, rows, first)
+
+    sample, rows = _sample(source, rows)
+    names = [name.strip() if has_header else None for name in _padded(first.cells, width)]
+    columns = make_columns(names, [[row.cells[i] for row in sample] for i in range(width)])
+    return Table(source, notes, columns, rows)
+
+
+def _skip_headers(notes: Notes, rows: Iterator[Row], header: Row) -> Iterator[Row]:
+    """Joining files repeats their header."""
+    keys = [key(name) for name in header.cells if name.strip()]
+    longest = 2 * len(header.text) + 10  # of a row that is worth a look
+    for row in rows:
+        if len(row.text) <= longest:
+            found = [key(cell) for cell in row.cells if cell.strip()]
+            if found == keys and (len(keys) > 1 or row.cells == header.cells):
+                notes.skip("repeat{s} of the header", row.line)
+                continue
+            if found != keys and sorted(found) == sorted(keys):
+                raise notes.source.error("the header again, but with its columns in another order", row.line)
+        yield row
 
 
 def _of_one_width(source: Source, rows: Iterator[Row], first: Row) -> Iterator[Row]:
@@ -100,73 +137,29 @@ def _of_one_width(source: Source, rows: Iterator[Row], first: Row) -> Iterator[R
         if len(row.cells) != width:
             if len(row.cells) < used or any(map(str.strip, row.cells[used:])):
                 raise source.error(
-                    f"{len(row.cells)} cell{'s' * (len(row.cells) > 1)}, but line {first.line} has {width}. "
+                    f"{counted(len(row.cells), 'cell{s}')}, but line {first.line} has {width}. "
                     "Mend the row, pass --delimiter, or pass --format txt if each line is one text",
                     row.line,
                 )
-            row = row._replace(cells=row.cells[:used] + [""] * (width - used))
+            row = row._replace(cells=_padded(row.cells, width))
         yield row
 
 
-def _json_table(source: Source, lines: Iterator[str]) -> Table:
-    sample, rows = _sample(source, _json_rows(source, lines))
-    if sample and isinstance(sample[0].cells, list):
-        places = range(len(sample[0].cells))
-        return Table(source, [_column(i, None, [row.cells[i] for row in sample]) for i in places], rows)
-    names = dict.fromkeys(name for row in sample for name in row.cells)
-    columns = [_column(i, name, [row.cells.get(name) for row in sample]) for i, name in enumerate(names)]
-    return Table(source, columns, rows)
+def _wide_enough(source: Source, rows: Iterator[Row], least: int, width: int) -> Iterator[Row]:
+    for row in rows:
+        if len(row.cells) < least:
+            raise source.error(f"{counted(len(row.cells), 'cell{s}')}, so no column {least}", row.line)
+        yield row._replace(cells=_padded(row.cells, width))
 
 
-def _json_rows(source: Source, lines: Iterator[str]) -> Iterator[Row]:
-    """A line is an object, a list of cells, or a text alone, and all are of one kind."""
-    first_shape = None
-    for row in skip_blank(source, split_plain(lines, None)):
-        try:
-            value = parse_json(row.text.rstrip(), source.where(row.line))
-        except TinyctError as error:
-            raise TinyctError(f"{error}; JSON Lines has one whole record a line") from None
-        if not isinstance(value, (dict, list, str)):
-            raise source.error("a record must be an object, a list or a text", row.line)
-        shape = f"a list of {len(value)}" if isinstance(value, list) else "an object or a text"
-        if shape != (first_shape := first_shape or shape):
-            raise source.error(f"{shape}, but the first record is {first_shape}", row.line)
-        if isinstance(value, list) and any(isinstance(cell, dict) for cell in value):
-            raise source.error("a JSON array of records, but JSON Lines has one record a line", row.line)
-        if ("\\ud" in row.text or "\\uD" in row.text) and SURROGATE.search(
-            text := json.dumps(value, ensure_ascii=False)
-        ):
-            warn(f"{source.name}: half of a surrogate pair is not a character, so it is read as U+FFFD")
-            value = json.loads(SURROGATE.sub("\ufffd", text))
-        yield row._replace(cells={"text": value} if isinstance(value, str) else value)
-
-
-def _column(index: int, name: str | None, values: list[Any]) -> Column:
-    texts = (_text(value)[:200].strip() for value in values if not isinstance(value, (list, dict)))
-    return Column(index, name, [text for text in texts if text])
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+def _padded(cells: list[str], width: int) -> list[str]:
+    return cells[:width] + [""] * (width - len(cells))
 
 
 def _sample(source: Source, rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
-    sample, rows = _look_ahead(rows, lambda row: len(row.text))
+    sample, rows = look_ahead(rows, lambda row: len(row.text))
     for row in sample:
         if len(row.cells) > MAX_COLUMNS:
-            raise source.error(
-                f"over {MAX_COLUMNS:,} columns; if a line is one text, pass --format txt", row.line
-            )
+            advice = "if a line is one text, pass --format txt"
+            raise source.error(f"over {MAX_COLUMNS:,} columns; {advice}", row.line)
     return sample, rows
-
-
-def _look_ahead(items: Iterator[T], size: Callable[[T], int]) -> tuple[list[T], Iterator[T]]:
-    """The first 100 items, or fewer if they are huge, and a stream that still starts with them."""
-    head: list[T] = []
-    total = 0
-    for item in items:
-        head.append(item)
-        total += size(item)
-        if len(head) == 100 or total > 1_000_000:
-            break
-    return head, chain(head, items)

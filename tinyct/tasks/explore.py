@@ -9,7 +9,7 @@ import numpy as np
 from tinyct import backend
 from tinyct.data.images import load_pictures
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.layouts import as_label, check_labels
+from tinyct.io.labels import as_label, check_labels
 from tinyct.io.pictures import holds_pictures
 from tinyct.io.reader import Source, read_labelled
 from tinyct.models.encoder import Encoder

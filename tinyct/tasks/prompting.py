@@ -16,8 +16,8 @@ from tqdm import tqdm
 from tinyct.data.rows import is_file, load_examples
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.choices import choices_of, has_choices
+from tinyct.io.opening import open_table
 from tinyct.io.reader import Source, examples_of
-from tinyct.io.table import open_table
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.tasks.generation import Writer, has_decoder
 

@@ -26,7 +26,7 @@ from tinyct.training.ranks import joined
 from tinyct.training.run import Record, Run, find_state
 from tinyct.training.trainer import Trainer
 
-READING = "column", "header", "delimiter", "encoding", "format"
+READING = "column", "header", "delimiter", "encoding", "format", "sheet"
 FilePath = str | os.PathLike[str]
 
 
