@@ -56,10 +56,11 @@ class SkipGram(WordVectors):
         ids, lines = known_words(window.tokens, self.encoder.tokenizer)
         stay = rng.random(len(ids)) < self.kept[ids]
         ids = ids[stay]
-        lines = np.append(lines[stay], -1)  # beyond either end there is no line
+        lines = np.append(lines[stay], np.int64(-1))  # beyond either end there is no line
         at = (np.arange(len(ids))[:, None] + self.steps).clip(-1, len(ids))  # (N, 2 * window)
         near = np.abs(self.steps) <= rng.integers(1, self.window + 1, (len(ids), 1))
-        return ids, np.where(near & (lines[at] == lines[:-1, None]), np.append(ids, -1)[at], -1)
+        words = np.append(ids, np.int64(-1))[at]
+        return ids, np.where(near & (lines[at] == lines[:-1, None]), words, -1)
 
     def pairs(self, words: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each item's inputs, of which -1 is none, and the word to predict."""

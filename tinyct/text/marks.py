@@ -81,7 +81,7 @@ def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np
     tokens["opens"] = np.where(in_letters | in_chinese_word | in_character, 0, WORD)
 
     def opens(places: Sequence[int], what: int | list[int]) -> None:
-        levels = np.append(tokens["opens"], 0)  # the last line may have no tokens
+        levels = np.append(tokens["opens"], np.int64(0))  # the last line may have no tokens
         np.maximum.at(levels, starts.searchsorted(places), what)
         tokens["opens"] = levels[:-1]
 
