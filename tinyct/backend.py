@@ -45,14 +45,35 @@ class Launch(NamedTuple):
     local_size: int = 1
 
 
+def _processes_started() -> int:
+    """As Open MPI or MPICH says. Importing mpi4py starts MPI, so a process that is alone must not."""
+    return int(os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE") or 1)
+
+
+def mpi_world() -> Any:
+    """MPI's communicator of all the processes, or None for one that is alone."""
+    started = _processes_started()
+    if started == 1:
+        return None
+    world = require("mpi4py.MPI", "mpi", "training under mpiexec").COMM_WORLD
+    if world.size != started:
+        raise TinyctError(
+            f"mpiexec started {started} processes and mpi4py sees {world.size}: use its own MPI's mpiexec"
+        )
+    return world
+
+
 def launch() -> Launch:
-    open_mpi = [f"OMPI_COMM_WORLD_{field.upper()}" for field in Launch._fields]
-    mpich = ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"]
-    for names in (open_mpi, mpich):  # the variables for Launch's fields, in order
-        if names[1] in os.environ:
-            values = [int(os.environ.get(name, default)) for name, default in zip(names, Launch())]
-            return Launch(*values)
-    return Launch()
+    """The first call waits until every process has made it."""
+    return Launch() if mpi_world() is None else _place_in_world()
+
+
+@functools.cache
+def _place_in_world() -> Launch:
+    mpi = importlib.import_module("mpi4py.MPI")
+    world = mpi.COMM_WORLD
+    machine = world.Split_type(mpi.COMM_TYPE_SHARED)  # the processes that can share memory with this one
+    return Launch(world.rank, world.size, machine.rank, machine.size)
 
 
 def device_of(x: Array) -> str:
@@ -73,7 +94,7 @@ def device_module(device: str) -> ModuleType:
     cupy = require("cupy", "cuda13", "device 'cuda' (with CUDA 12, take the extra cuda12)")
     try:
         count = cupy.cuda.runtime.getDeviceCount()
-        if count > 1 and launch().size > 1:
+        if count > 1 and _processes_started() > 1 and _is_installed("mpi4py"):
             cupy.cuda.runtime.setDevice(launch().local_rank % count)
     except RuntimeError as error:
         raise TinyctError(f"device 'cuda' needs an NVIDIA GPU and its driver: {first_line(error)}") from error
@@ -169,18 +190,30 @@ def kernels_off() -> bool:
 _failures: dict[str, str] = {}  # by device, why a kernel did not load
 
 
-def _lacking(device: str) -> str | None:
-    """What must be installed before the device has kernels."""
-    if not importlib.util.find_spec("tinyct_kernels"):
-        return "the package of kernels"
-    if device == "cpu" and not importlib.util.find_spec("numba"):
-        return "the extra 'fast'"
+def _is_installed(package: str) -> bool:
+    return sys.modules.get(package) is not None or importlib.util.find_spec(package) is not None
+
+
+def _obstacle(device: str) -> str | None:
+    """Why the device has no kernels, where that is no fault and needs no warning."""
+    if not _is_installed("tinyct_kernels"):
+        return "the package of kernels is not installed"
+    if device != "cpu":
+        return None
+    if not _is_installed("numba"):
+        return "the extra 'fast' is not installed"
+    if os.environ.get("NUMBA_DISABLE_JIT", "").strip("0 "):  # a kernel cannot run as plain Python
+        return "NUMBA_DISABLE_JIT is set"
     return None
+
+
+def has_fast() -> bool:
+    return _is_installed("numba") and _is_installed("threadpoolctl")
 
 
 @functools.cache
 def _load(name: str, device: str) -> Any:
-    if _lacking(device):
+    if _obstacle(device) is not None:
         return None
     try:
         package = importlib.import_module(f"tinyct_kernels.{device}")
@@ -201,8 +234,9 @@ def kernel_path(device: str) -> str:
     """'active' if every kernel of the device loads; otherwise 'off', and why."""
     if kernels_off():
         return "off (TINYCT_KERNELS=off)"
-    if lacking := _lacking(device):
-        return f"off ({lacking} is not installed)"
+    obstacle = _obstacle(device)
+    if obstacle is not None:
+        return f"off ({obstacle})"
     _load("linear", device)
     if device not in _failures:
         for name in importlib.import_module(f"tinyct_kernels.{device}").KERNELS:
@@ -224,8 +258,13 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
     count = check_count("threads", count, 1)
     pool = _optional("pool")
-    if pool is None or not pool.can_limit_blas():
+    if pool is None or not pool.has_threadpoolctl():
         warn("NumPy picks its own thread count: threads= needs the extra 'fast', or set OMP_NUM_THREADS")
+    elif not pool.can_limit_blas() and "VECLIB_MAXIMUM_THREADS" not in os.environ:
+        warn(
+            "this NumPy's BLAS picks its own thread count, and threads= limits only the rest: "
+            "for Apple's Accelerate, set VECLIB_MAXIMUM_THREADS"
+        )
     return contextlib.nullcontext() if pool is None else pool.threads(count)
 
 
@@ -240,10 +279,16 @@ def thread_count() -> int:
     return 1 if pool is None else pool.size()
 
 
+def machine_cores() -> int:
+    """Those that all the processes here must share, wherever each is bound."""
+    pool = _optional("pool")
+    return (os.cpu_count() or 1) if pool is None else pool.within_quota(os.cpu_count() or 1)
+
+
 def share_out(function: Callable[[Item], Result], items: Sequence[Item], device: str) -> list[Result]:
     """`function` of each item, in order. On the CPU, each thread of the pool takes whole items."""
     pool = _optional("pool") if device == "cpu" and len(items) > 1 else None
-    if pool is not None and pool.can_limit_blas():
+    if pool is not None and pool.has_threadpoolctl():
         return pool.run(function, items)
     return [function(item) for item in items]
 

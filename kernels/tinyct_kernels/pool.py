@@ -9,12 +9,16 @@ import contextlib
 import contextvars
 import ctypes
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 STAY = 2  # the slot of a mailbox that says whether its watchers may wait for more
 _size: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
 
@@ -24,7 +28,8 @@ class Mailbox:
 
     def __init__(self) -> None:
         self.slots = (ctypes.c_int64 * 16)()
-        self.address, self.lock = ctypes.addressof(self.slots), threading.Lock()
+        self.address = ctypes.addressof(self.slots)
+        self.lock = threading.Lock()
         self.watchers: list[Future[None]] = []
 
 
@@ -54,13 +59,22 @@ if hasattr(os, "register_at_fork"):
 
 
 @functools.cache
-def _blas() -> list[Any]:
+def _controller() -> Any:
     try:
         import numpy  # noqa: F401  (its BLAS must be loaded to be found)
         import threadpoolctl
     except ImportError:
-        return []
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+        return None
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+def has_threadpoolctl() -> bool:
+    return _controller() is not None
+
+
+def _blas() -> list[Any]:
+    """Empty without threadpoolctl, and also for a BLAS that it cannot see, such as Apple's Accelerate."""
+    return _controller().lib_controllers if has_threadpoolctl() else []
 
 
 def _set_blas(counts: Sequence[int]) -> None:
@@ -92,9 +106,38 @@ def _blas_limit(count: int) -> Iterator[None]:
 
 @functools.cache
 def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = within_quota(len(os.sched_getaffinity(0)))
+    else:
+        cores = os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(asked) or cores) if asked.isdecimal() else cores
+    if asked.isdecimal() and int(asked) > 0:
+        return min(cores, int(asked))
+    return cores
+
+
+def within_quota(cores: int) -> int:
+    """A container may see every core, yet be given the time of only a few, as by `docker --cpus`."""
+    for group in _cgroups():
+        with contextlib.suppress(OSError, ValueError):  # no such group, or a quota of "max"
+            if (group / "cpu.max").exists():
+                quota, period = (group / "cpu.max").read_text().split()
+            else:  # version 1, where -1 is no quota
+                quota = (group / "cpu.cfs_quota_us").read_text()
+                period = (group / "cpu.cfs_period_us").read_text()
+            if int(quota) > 0:
+                cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def _cgroups() -> Iterator[Path]:
+    """The folders of this process's control groups for the CPU, and of all those above them."""
+    with contextlib.suppress(OSError, ValueError):
+        for line in OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers == "" or "cpu" in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                yield from (CGROUPS / controllers / group for group in (own, *own.parents))
 
 
 def size() -> int:
@@ -147,7 +190,8 @@ def post(send: Callable[[int], None], helpers: int, watch: Callable[[int], None]
     box = _process.mailbox
     if helpers and not box.lock.locked():
         with box.lock:
-            box.slots[STAY], box.watchers = 1, [each for each in box.watchers if not each.done()]
+            box.slots[STAY] = 1
+            box.watchers = [each for each in box.watchers if not each.done()]
             for _ in range(helpers - len(box.watchers)):
                 box.watchers.append(_process.workers.submit(watch, box.address))
             return send(box.address)

@@ -184,8 +184,9 @@ def test_every_loss_follows_the_cpu(name):
 
 
 def test_each_rank_of_a_machine_takes_its_own_gpu(monkeypatch):
-    for name, value in {"PMI_SIZE": "8", "PMI_RANK": "7", "MPI_LOCALRANKID": "3"}.items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PMI_SIZE", "8")
+    monkeypatch.setattr(backend, "_is_installed", lambda package: True)
+    monkeypatch.setattr(backend, "launch", lambda: backend.Launch(7, 8, local_rank=3, local_size=4))
     with mock.patch.object(cupy.cuda, "runtime", mock.Mock(getDeviceCount=lambda: 2)) as runtime:
         backend.device_module("cuda")
     runtime.setDevice.assert_called_once_with(1)

@@ -137,6 +137,24 @@ def test_a_failed_rank_ends_the_job_and_it_resumes(tmp_path, unbroken, how, kept
     assert_same_weights(Encoder.load(tmp_path / "out"), unbroken)
 
 
+PLACE = """
+import os, pathlib
+from tinyct.backend import launch
+from tinyct.training.ranks import joined
+
+for name in "MPI_LOCALRANKID", "MPI_LOCALNRANKS":  # not every launcher sets these
+    os.environ.pop(name, None)
+with joined() as ranks:
+    pathlib.Path(str(ranks.rank)).write_text(str(tuple(launch())))
+"""
+
+
+def test_mpi_itself_gives_the_local_rank_and_size(tmp_path):
+    done = python(tmp_path, "-c", PLACE)
+    assert done.returncode == 0, done.stderr
+    assert [(tmp_path / rank).read_text() for rank in "01"] == ["(0, 2, 0, 2)", "(1, 2, 1, 2)"]
+
+
 def test_an_objective_that_cannot_be_split_is_refused_by_name(tmp_path):
     done = python(tmp_path, "-c", FAILING, "whole", "out")
     assert done.returncode != 0 and "Failing cannot split" in done.stderr and not (tmp_path / "out").exists()

@@ -15,7 +15,13 @@ def describe() -> dict[str, Any]:
             facts[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:
             facts[package] = "not installed"
-    facts |= {"threads": backend.thread_count(), "kernels": backend.kernel_path("cpu")}
+    facts["threads"] = backend.thread_count()
+    facts["kernels"] = backend.kernel_path("cpu")
+    if not backend.has_fast():
+        facts["fast"] = (
+            'not installed; pip install ".[fast]" brings compiled kernels, for faster training and encoding, '
+            "and control of the thread count"
+        )
     try:
         return facts | {"cuda": backend.gpu_name(), "cuda_kernels": backend.kernel_path("cuda")}
     except TinyctError as error:

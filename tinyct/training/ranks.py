@@ -5,7 +5,6 @@ Each holds the whole model and takes every step. They share out only the embeddi
 
 import contextlib
 import importlib
-import os
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,7 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.errors import TinyctError, TinyctWarning, require
+from tinyct.errors import TinyctWarning
 
 
 class Ranks:
@@ -58,28 +57,28 @@ class Ranks:
 
     def threads(self) -> int | None:
         """The ranks of one machine share its cores."""
-        each = max((os.cpu_count() or 1) // backend.launch().local_size, 1)
-        return min(each, backend.thread_count()) if self.world else None
+        if self.world is None:
+            return None
+        each = max(backend.machine_cores() // backend.launch().local_size, 1)
+        return min(each, backend.thread_count())
 
 
 @contextlib.contextmanager
 def joined() -> Iterator[Ranks]:
     """The first rank speaks for all. A rank that fails ends the job, or the rest would wait for ever."""
-    if (size := backend.launch().size) == 1:
-        yield Ranks()
+    ranks = Ranks(backend.mpi_world())
+    if ranks.size == 1:
+        yield ranks
         return
-    ranks = Ranks(require("mpi4py.MPI", "mpi", "training under mpiexec").COMM_WORLD)
-    if ranks.size != size:
-        raise TinyctError(
-            f"mpiexec started {size} processes and mpi4py sees {ranks.size}: use its own MPI's mpiexec"
-        )
+    backend.launch()  # all must ask together, and later only some may
     try:
         with warnings.catch_warnings():
-            if ranks.rank:
+            if ranks.rank > 0:
                 warnings.simplefilter("ignore", TinyctWarning)
             yield ranks
     except BaseException:
         if not ranks.stopped_together:
             importlib.import_module("mpi4py.run").set_abort_status(2)  # at exit, once the error is shown
-            time.sleep(3 if ranks.rank else 0)  # if all have made one mistake, only the first reports it
+            if ranks.rank > 0:
+                time.sleep(3)  # if all have made one mistake, only the first reports it
         raise

@@ -1,5 +1,6 @@
 """What the Numba kernels share: how they are compiled, their argument types, exp, and the random keys."""
 
+import contextlib
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -7,6 +8,8 @@ from typing import Annotated, Any
 import numba.extending
 import numpy as np
 from numba import types
+
+from tinyct_kernels.cpu.cache import KernelCache
 
 F = np.float32  # a bare constant is float64 to Numba, and would halve the width of every vector
 
@@ -36,10 +39,14 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile now, or load from the disk cache, so that a failure shows on import and not within a step."""
     hints = typing.get_type_hints(function, include_extras=True)
     signature = tuple(hint.__metadata__[0] for name, hint in hints.items() if name != "return")
-    try:
-        return numba.njit(signature, cache=True, **OPTIONS)(function)
-    except Exception:  # no writable folder, a full disk or a damaged cache: compile for this process alone
-        return numba.njit(signature, **OPTIONS)(function)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError("Numba's DISABLE_JIT is set")
+    compiled: Any = numba.njit(**OPTIONS)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # no writable folder: compile for this process alone
+        compiled._cache = KernelCache(function)  # as cache=True does, with Numba's own class
+    compiled.compile(signature)
+    compiled.disable_compile()
+    return compiled
 
 
 @intrinsic
