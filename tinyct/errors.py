@@ -1,17 +1,33 @@
 """How tinyct tells a user that something is wrong: one error, one warning."""
 
 import importlib
+import re
 import warnings
 from numbers import Integral
 from types import ModuleType
+
+WHOLE_LIMIT = 2**64  # of a flag or a setting; NumPy has no wider integer
+# Control characters, line separators, and the marks that reverse the direction of text.
+STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class TinyctError(ValueError):
     """A mistake that the user can put right. The message is one line and names the cause."""
 
+    def __str__(self) -> str:
+        return escaped(super().__str__())
+
 
 class TinyctWarning(UserWarning):
     """The work goes on, but the user should know: a text was cut, a row skipped, a kernel not loaded."""
+
+    def __str__(self) -> str:
+        return escaped(super().__str__())
+
+
+def escaped(message: str) -> str:
+    """A message quotes names and values from files. None may steer the terminal or break the line."""
+    return STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), message)
 
 
 def warn(message: str) -> None:

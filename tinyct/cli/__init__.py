@@ -1,41 +1,68 @@
 """The command line. It parses and prints; the work is in tinyct.tasks."""
 
+import contextlib
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tqdm import tqdm
 
 from tinyct.backend import first_line, out_of_memory
 from tinyct.cli.arguments import parser
-from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.cli.common import discard, write_out
+from tinyct.errors import TinyctError, TinyctWarning, escaped
+from tinyct.io.spared import sparing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 2 for a user's mistake, 130 after Ctrl-C."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _stoppable():
         warnings.simplefilter("always", TinyctWarning)
         warnings.showwarning = _show_warning
         try:
-            arguments = vars(parser().parse_args(argv))
-            arguments.pop("command")(**arguments)
-            sys.stdout.flush()
+            _run(argv)
             return 0
-        except TinyctError as error:
+        except BrokenPipeError:  # as after `| head`
+            return 141
+        except (TinyctError, OSError) as error:
             _tell(f"error: {error}")
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):
                 raise
             _tell(f"error: out of memory; try a smaller batch or shorter texts ({first_line(error)})")
-        except BrokenPipeError:  # as after `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
         except KeyboardInterrupt:
             _tell("interrupted")
             return 130
     return 2
+
+
+def _run(argv: Sequence[str] | None) -> None:
+    try:
+        arguments = vars(parser().parse_args(argv))
+    except SystemExit:
+        write_out("")  # --help may still be in the buffer
+        raise
+    command = arguments.pop("command")
+    with sparing(arguments.get("file")):  # `train` names its own inputs
+        command(**arguments)
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    """PID 1, as in a container, gets only the signals that it handles. SIGTERM should end it all the same."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if os.getpid() != 1 or not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
@@ -43,4 +70,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def _tell(message: str) -> None:
-    tqdm.write("tinyct: " + " ".join(message.splitlines()), file=sys.stderr)
+    try:
+        tqdm.write("tinyct: " + escaped(" ".join(message.splitlines())), file=sys.stderr)
+    except OSError:  # only the exit status is left to tell
+        discard(sys.stderr)

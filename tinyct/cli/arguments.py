@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from tinyct import __version__
 from tinyct.cli import commands, heads, language, uses
-from tinyct.errors import TinyctError
+from tinyct.errors import WHOLE_LIMIT, TinyctError
 from tinyct.io.source import FORMATS
 from tinyct.models.families import SIZES
 from tinyct.models.pooling import MODES
@@ -24,9 +24,16 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today could be made ambiguous by tomorrow's flag.
         super().__init__(**options, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+        self.register("type", int, _whole_number)
 
     def error(self, message: str) -> NoReturn:
         raise TinyctError(f"{message} (see {self.prog} --help)")
+
+
+def _whole_number(text: str) -> int:
+    if abs(int(text)) >= WHOLE_LIMIT:
+        raise argparse.ArgumentTypeError(f"should be a whole number below 2**64, not {text}")
+    return int(text)
 
 
 def parser() -> Parser:

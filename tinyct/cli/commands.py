@@ -1,12 +1,15 @@
 """The commands that make a model or its vectors, or describe tinyct. Each docstring is its command's help."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import tinyct
 from tinyct.backend import launch
 from tinyct.cli.common import check_out, load, pairs, reading, report
 from tinyct.io.npy import write_rows
+from tinyct.io.spared import sparing
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.settings import defaults
 from tinyct.tasks import show as showing
@@ -71,7 +74,7 @@ def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> N
     if "plot" in arguments:
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
     history = tinyct.train(**arguments, set=_settings(set), progress=True)
-    if not launch().rank:
+    if launch().rank == 0:
         last = history[-1] if history else {"step": 0}
         recent = {} if history.loss is None else {"loss": history.loss}
         report(as_json, {"out": arguments["out"], **last, **recent})
@@ -90,7 +93,9 @@ def encode(
     **flags: Any,
 ) -> None:
     """Write one vector for each row of a file, or each image."""
-    check_out(out, overwrite)
+    folder = Path(os.path.expanduser(model))
+    with sparing(*folder.glob("*.json"), *folder.glob("*.safetensors"), folder / "vocab.txt"):
+        check_out(out, overwrite)
     encoder = load(model, flags)
     texts = load_inputs(encoder, file, **reading(flags))
     width = encoder.get_sentence_embedding_dimension()

@@ -1,17 +1,19 @@
 """What the commands share: loading a model, sparing an existing output, and printing a result."""
 
+import contextlib
 import json
 import os
 import re
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TextIO
 
 from tinyct.errors import TinyctError
 from tinyct.io.atomic import check_writable, is_vacant
 from tinyct.models.encoder import Encoder
 
 COMPUTING = ("device", "threads", "precision")
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def load(model: str, flags: dict[str, Any]) -> Any:
@@ -34,7 +36,8 @@ def pairs(flag: str, given: Iterable[str]) -> dict[str, str]:
 def check_out(out: str, overwrite: bool, folder: bool = False) -> None:
     check_writable(out, folder=folder)
     path = os.path.expanduser(out)
-    if not overwrite and (os.path.getsize(path) if os.path.isfile(path) else not is_vacant(path)):
+    holds_something = os.path.getsize(path) > 0 if os.path.isfile(path) else not is_vacant(path)
+    if holds_something and not overwrite:
         raise TinyctError(f"{out} exists: give --overwrite to replace it")
 
 
@@ -45,15 +48,35 @@ def fields(result: dict[str, Any]) -> list[str]:
 
 
 def report(as_json: bool, result: Any, lines: list[str] | None = None) -> None:
-    lines = [json.dumps(result)] if as_json else fields(result) if lines is None else lines
-    for line in lines:
-        print(printable(line))
+    if as_json:
+        lines = [json.dumps(result)]
+    elif lines is None:
+        lines = fields(result)
+    write_out("".join(printable(line) + "\n" for line in lines))
+
+
+def write_out(text: str) -> None:
+    """All that goes to standard output goes through here, so that a failure shows at once."""
+    if sys.stdout is None:
+        raise TinyctError("cannot write to standard output: it is closed")
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        discard(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise TinyctError(f"cannot write to standard output: {error.strerror}") from error
+
+
+def discard(stream: TextIO) -> None:
+    """Or Python would try the rest of the buffer again at exit, and complain."""
+    with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def printable(text: str, keep: str = "") -> str:
     """A user's text stays text: it cannot steer the terminal, or break the line unless that is kept."""
-    encoding = sys.stdout.encoding or "utf-8"
-    plain = re.sub(
-        r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: found[0] if found[0] in keep else " ", text
-    )
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    plain = CONTROL.sub(lambda found: found[0] if found[0] in keep else " ", text)
     return plain.encode(encoding, "backslashreplace").decode(encoding)

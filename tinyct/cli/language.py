@@ -1,11 +1,10 @@
 """The commands for language models and word vectors. Each docstring is its command's help."""
 
 import os
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tinyct.cli.common import COMPUTING, load, pairs, printable, reading, report
+from tinyct.cli.common import COMPUTING, load, pairs, printable, reading, report, write_out
 from tinyct.tasks import generation, prompting
 from tinyct.tasks.words import evaluate_words, nearest_words
 
@@ -19,8 +18,7 @@ def generate(model: str, prompt: str, as_json: bool = False, **flags: Any) -> No
     waiting = [] if generation.has_decoder(encoder) else [prompt]  # until it is known that all is well
 
     def show(piece: str) -> None:
-        sys.stdout.write(printable("".join([*waiting, piece]), keep="\n\t"))
-        sys.stdout.flush()
+        write_out(printable("".join([*waiting, piece]), keep="\n\t"))
         waiting.clear()
 
     generation.generate(encoder, prompt, **settings, callback=show)

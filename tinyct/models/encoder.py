@@ -13,6 +13,7 @@ from tinyct.autograd.layers import normalize
 from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count
 from tinyct.io import upgrade
+from tinyct.io.atomic import read_whole
 from tinyct.io.folder import Folder, write_folder
 from tinyct.models.families import IMAGES_TYPE
 from tinyct.nn.module import Module
@@ -52,7 +53,8 @@ class Encoder(Module):
         folder = Folder.open(
             name_or_folder, revision=revision, local_files_only=local_files_only, progress=progress
         )
-        return cls.from_folder(folder, threads=threads, precision=precision).to(device)
+        model = read_whole(folder.name, lambda: cls.from_folder(folder, threads=threads, precision=precision))
+        return model.to(device)
 
     @classmethod
     def from_folder(cls, folder: Folder, **computing: Any) -> "Encoder":

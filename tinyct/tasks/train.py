@@ -13,9 +13,11 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.errors import TinyctError
+from tinyct.io.spared import sparing
 from tinyct.models.encoder import Encoder
 from tinyct.nn.layers import normal
 from tinyct.objectives.base import Objective
+from tinyct.objectives.settings import values
 from tinyct.tasks import setting_up
 from tinyct.tasks.evaluation import load_evaluation
 from tinyct.tasks.lineage import start_of_run
@@ -23,7 +25,7 @@ from tinyct.tasks.options import Options, configure
 from tinyct.tasks.plot import check_picture, plot_history
 from tinyct.tasks.rollback import restored_on_error
 from tinyct.training.ranks import joined
-from tinyct.training.run import Record, Run, find_state
+from tinyct.training.run import Record, Run, claimed, find_state
 from tinyct.training.trainer import Trainer
 
 READING = "column", "header", "delimiter", "encoding", "format", "sheet"
@@ -83,6 +85,7 @@ def train(
             save_every=save_every, device=device, precision=precision,
             prompts={"query": query_prompt, "document": document_prompt},
         )  # fmt: skip
+        until_the_end.enter_context(sparing(data, eval, *values(objective).values()))
         if plot is not None:
             check_picture(plot)
         folder = None if out is None else Path(out).expanduser()
@@ -105,6 +108,8 @@ def train(
         if threads is None:
             threads = encoder.threads or ranks.threads()
         until_the_end.enter_context(backend.threads(threads))
+        if folder is not None and ranks.rank == 0:
+            until_the_end.enter_context(claimed(folder, saved, resume, overwrite))
 
         # Setup. It changes the encoder, and the run can still be refused.
         with restored_on_error(encoder):

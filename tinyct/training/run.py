@@ -12,6 +12,7 @@ from typing import Any
 from tqdm import tqdm
 
 from tinyct.errors import TinyctError
+from tinyct.io.atomic import check_writable, holding
 from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
 from tinyct.training import state
 from tinyct.training.trainer import RECENT_STEPS, Trainer
@@ -27,10 +28,13 @@ def find_state(out: Path | None, resume: bool, overwrite: bool) -> Path | None:
         raise TinyctError("give --resume or --overwrite, not both")
     if out is None and resume:
         raise TinyctError("--resume needs --out, the folder of the run")
-    if out is None or is_vacant(out):
+    if out is None:
         return None
-    if not out.is_dir():
+    if out.is_file():
         raise TinyctError(f"{out} is a file, and --out takes a folder")
+    check_writable(out, folder=True)
+    if is_vacant(out):
+        return None
     if not resume and not overwrite:
         raise TinyctError(f"{out} is not empty: give --resume to go on with its run, or --overwrite")
     found = Folder.open(out).find(state.FILE) if resume else None
@@ -38,6 +42,15 @@ def find_state(out: Path | None, resume: bool, overwrite: bool) -> Path | None:
     if resume and not found and any(p.name != LOG and not p.name.startswith(".") for p in out.iterdir()):
         raise TinyctError(f"{out} has no {state.FILE} to resume from: give another --out, or --overwrite")
     return found
+
+
+@contextlib.contextmanager
+def claimed(out: Path, saved: Path | None, resume: bool, overwrite: bool) -> Iterator[None]:
+    """Keep other runs and saves out of `out`. `saved` is what `find_state` gave, before the data was read."""
+    with holding(out):
+        if find_state(out, resume, overwrite) != saved:
+            raise TinyctError(f"another run has written to {out} since this one started")
+        yield
 
 
 @dataclass
@@ -143,16 +156,27 @@ class Run:
 def _held_signals() -> Iterator[list[int]]:
     """Hold back Ctrl-C and SIGTERM until the block ends, and list them. A second one acts at once."""
     held: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {n: handler for n in numbers if (handler := signal.getsignal(n)) not in (None, signal.SIG_IGN)}
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (None, signal.SIG_IGN):
+                handlers[number] = signal.getsignal(number)
 
     def restore() -> None:
         for number, handler in handlers.items():
             signal.signal(number, handler)
 
+    def act(number: int) -> None:
+        restore()
+        is_fatal = signal.getsignal(number) == signal.SIG_DFL
+        signal.raise_signal(number)
+        if is_fatal:  # yet it has returned: PID 1, as in a container, gets only the signals that it handles
+            raise SystemExit(128 + number)
+
     def hold(number: int, _: Any) -> None:
         held.append(number)
-        restore()
+        if len(held) > 1:
+            act(number)
 
     for number in handlers:
         signal.signal(number, hold)
@@ -161,4 +185,4 @@ def _held_signals() -> Iterator[list[int]]:
     finally:
         restore()
     if held:
-        signal.raise_signal(held[0])
+        act(held[0])

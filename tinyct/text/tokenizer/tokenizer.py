@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tinyct.errors import TinyctError, check_count
+from tinyct.io.atomic import read_whole
 from tinyct.io.folder import Folder, write_folder
 from tinyct.text.tokenizer.added import Finder
 from tinyct.text.tokenizer.config import TokenizerConfig, write_config
@@ -50,9 +51,8 @@ class Tokenizer:
     def load(
         cls, name_or_folder: str | Path, *, revision: str | None = None, local_files_only: bool = False
     ) -> "Tokenizer":
-        return cls.from_folder(
-            Folder.open(name_or_folder, revision=revision, local_files_only=local_files_only)
-        )
+        folder = Folder.open(name_or_folder, revision=revision, local_files_only=local_files_only)
+        return read_whole(folder.name, lambda: cls.from_folder(folder))
 
     @classmethod
     def from_folder(cls, folder: Folder) -> "Tokenizer":
