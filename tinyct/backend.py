@@ -123,8 +123,14 @@ def working_dtype(precision: str, device: str) -> Any:
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """CuPy's own pool raises MemoryError, but the driver and cuBLAS each have another way to say it."""
-    words = "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED"
+    """Besides MemoryError, the driver and cuBLAS each have a way to say it, and NumPy two for a vast size."""
+    words = (
+        "cudaErrorMemoryAllocation",
+        "CUDA_ERROR_OUT_OF_MEMORY",
+        "CUBLAS_STATUS_ALLOC_FAILED",
+        "array is too big",
+        "Maximum allowed dimension exceeded",
+    )
     return isinstance(error, MemoryError) or any(word in str(error) for word in words)
 
 

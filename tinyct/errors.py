@@ -6,7 +6,7 @@ import warnings
 from numbers import Integral
 from types import ModuleType
 
-WHOLE_LIMIT = 2**64  # of a flag or a setting; NumPy has no wider integer
+WHOLE_BITS = 63  # of a flag or a setting: a larger number cannot be a size or an index
 # Control characters, line separators, and the marks that reverse the direction of text.
 STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import CORPUS, SCORED, TEXTS, tiny_encoder
 from tinyct import Encoder, TinyctError, train
 from tinyct.cli import main
-from tinyct.cli.arguments import parser
+from tinyct.cli.arguments import _seed, parser
 from tinyct.errors import warn
 from tinyct.objectives import OBJECTIVES, settings
 
@@ -117,7 +117,7 @@ def whole_number_flags(command):
         if isinstance(action, argparse._SubParsersAction):
             for each in action.choices.values():
                 yield from whole_number_flags(each)
-        elif action.type is int:
+        elif action.type in (int, _seed):
             yield f"{command.prog.removeprefix('tinyct ')} {action.option_strings[0]}"
 
 
@@ -127,7 +127,7 @@ def test_every_whole_number_flag_refuses_21_digits(run):
     for flag in flags:
         for number in HUGE, "-" + HUGE:
             status, _, err = run(f"{flag}={number}")
-            assert (status, err.count("\n")) == (2, 1) and "below 2**64" in err, flag
+            assert (status, err.count("\n")) == (2, 1) and "below 2**6" in err, flag
 
 
 def test_every_whole_number_setting_refuses_21_digits():
@@ -140,8 +140,13 @@ def test_every_whole_number_setting_refuses_21_digits():
     ]
     assert len(cases) > 30
     for name, setting in [*cases, ("simcse", "vocab_size")]:
-        with pytest.raises(TinyctError, match=rf"{setting} should be a whole number below 2\*\*64"):
+        with pytest.raises(TinyctError, match=rf"{setting} should be a whole number below 2\*\*63"):
             train(name, TEXTS, set={setting: HUGE})
+
+
+def test_a_size_that_no_array_can_have_is_one_line(run):
+    status, _, err = run(f"train simcse texts.txt --out new --max-length {10**18}")
+    assert (status, err.count("\n")) == (2, 1) and "out of memory" in err
 
 
 def test_escape_characters_are_shown_escaped(run):

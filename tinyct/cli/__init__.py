@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 141
         except (TinyctError, OSError) as error:
             _tell(f"error: {error}")
-        except (MemoryError, RuntimeError) as error:
+        except (MemoryError, RuntimeError, ValueError) as error:
             if not out_of_memory(error):
                 raise
             _tell(f"error: out of memory; try a smaller batch or shorter texts ({first_line(error)})")

@@ -1,12 +1,13 @@
 """The commands and their flags. A flag that is left out is not passed on, so defaults live in one place."""
 
 import argparse
+import contextlib
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tinyct import __version__
 from tinyct.cli import commands, heads, language, uses
-from tinyct.errors import WHOLE_LIMIT, TinyctError
+from tinyct.errors import WHOLE_BITS, TinyctError
 from tinyct.io.source import FORMATS
 from tinyct.models.families import SIZES
 from tinyct.models.pooling import MODES
@@ -30,10 +31,15 @@ class Parser(argparse.ArgumentParser):
         raise TinyctError(f"{message} (see {self.prog} --help)")
 
 
-def _whole_number(text: str) -> int:
-    if abs(int(text)) >= WHOLE_LIMIT:
-        raise argparse.ArgumentTypeError(f"should be a whole number below 2**64, not {text}")
-    return int(text)
+def _whole_number(text: str, bits: int = WHOLE_BITS) -> int:
+    with contextlib.suppress(ValueError):
+        if abs(int(text)) < 2**bits:
+            return int(text)
+    raise argparse.ArgumentTypeError(f"should be a whole number below 2**{bits}, not {text!r}")
+
+
+def _seed(text: str) -> int:
+    return _whole_number(text, bits=64)  # it may be a hash
 
 
 def parser() -> Parser:
@@ -49,7 +55,7 @@ def parser() -> Parser:
     add("objective", metavar="OBJECTIVE", help=OBJECTIVE)
     add("texts", nargs="+", metavar="TEXT", help="a text, those of a pair or a triplet, or a picture's path")
     add("--model", metavar="M", help=f"for its vocabulary, {MODEL} (default: learn one from the text)")
-    add("--seed", type=int, metavar="N", help="decides the masks and the views (default: 0)")
+    add("--seed", type=_seed, metavar="N", help="decides the masks and the views (default: 0)")
     add("--set", action="extend", nargs="+", metavar="KEY=VALUE", help="the objective's settings")
 
     _command(group, commands.train, _training, _reading, _computing, _reporting)
@@ -94,7 +100,7 @@ def _language(group: Any) -> None:
         metavar="P",
         help="keep the fewest tokens whose probabilities add up to P (default: 1)",
     )
-    add("--seed", type=int, metavar="N", help="decides the sampling (default: a new seed each time)")
+    add("--seed", type=_seed, metavar="N", help="decides the sampling (default: a new seed each time)")
 
     add = _command(group, language.nearest, _reporting)
     add("model", metavar="MODEL", help=VECTORS)
@@ -130,7 +136,7 @@ def _evaluations(group: Any) -> None:
         dest="summed",
         help="add up an answer's log-probabilities, not average them",
     )
-    add("--seed", type=int, metavar="N", help="decides the examples (default: 0)")
+    add("--seed", type=_seed, metavar="N", help="decides the examples (default: 0)")
 
     add = _command(group, uses.retrieval, *ON_A_FILE)
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
@@ -152,7 +158,7 @@ def _uses(group: Any) -> None:
 
     add = _command(group, uses.cluster, *ON_A_FILE)
     add("--clusters", type=int, metavar="K", help="how many (default: one for each label, or else 2 to 20)")
-    add("--seed", type=int, metavar="N", help="decides the first centres (default: 0)")
+    add("--seed", type=_seed, metavar="N", help="decides the first centres (default: 0)")
 
     add = _command(group, uses.outliers, *ON_A_FILE)
     add("--normal", metavar="FILE", help="normal examples (default: the other rows of FILE)")
@@ -217,7 +223,7 @@ def _training(command: Parser) -> None:
         "--query-prompt", metavar="TEXT", help="put before the first text of a pair, and saved with the model"
     )
     add("--document-prompt", metavar="TEXT", help="likewise before the others")
-    add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
+    add("--seed", type=_seed, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
     add(
         "--eval",
         metavar="FILE",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from tinyct import backend
-from tinyct.errors import WHOLE_LIMIT, TinyctError, check_count
+from tinyct.errors import WHOLE_BITS, TinyctError, check_count
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES, SIZES
 from tinyct.objectives import OBJECTIVES, Objective, settings
@@ -20,7 +20,7 @@ TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false"
 IN_WORDS = {
     str: "a text",
     bool: "true or false",
-    int: "a whole number below 2**64",
+    int: f"a whole number below 2**{WHOLE_BITS}",
     float: "a finite number",
     tuple: "a list",
 }
@@ -167,7 +167,7 @@ def convert(name: str, value: Any, hint: Any) -> Any:
         return TRUTH[str(value).lower()]
     if hint in (int, float) and isinstance(value, str | (numbers.Integral if hint is int else numbers.Real)):
         with contextlib.suppress(ValueError):
-            if abs(hint(value)) < (WHOLE_LIMIT if hint is int else math.inf):
+            if abs(hint(value)) < (2**WHOLE_BITS if hint is int else math.inf):
                 return hint(value)
     if hint is str and isinstance(value, str | os.PathLike):
         return os.fspath(value)
