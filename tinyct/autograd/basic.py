@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from tinyct.autograd.tensor import Tensor, record
 from tinyct.backend import Array, array_module
+from tinyct.errors import TinyctError
 
 Axis = int | tuple[int, ...] | None
 
@@ -213,6 +214,8 @@ def index(x: Tensor, *, key: Any) -> Tensor:
 
 
 def concatenate(*xs: Tensor, axis: int = 0) -> Tensor:
+    if not xs or not all(isinstance(x, Tensor) for x in xs):
+        raise TinyctError("concatenate takes Tensors one by one: for a list, write concatenate(*tensors)")
     xp = array_module(xs[0].data)
     y = xp.concatenate([x.data for x in xs], axis=axis)
     cuts = np.cumsum([x.shape[axis] for x in xs[:-1]], dtype=int).tolist()

@@ -27,8 +27,10 @@ def gradcheck(
     """
     inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     checked = {n: x for n, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
-    if not checked or any(x.dtype != np.float64 for x in checked.values()):
-        raise TinyctError("gradcheck needs float64 inputs with requires_grad=True: float32 is too coarse")
+    if not checked:
+        raise TinyctError("gradcheck needs an input such as Tensor(array, requires_grad=True), in float64")
+    if any(x.dtype != np.float64 for x in checked.values()):
+        raise TinyctError("gradcheck needs float64 inputs: float32 is too coarse")
     rng = np.random.default_rng(seed)
     saved = [(x, x.data, x.grad) for x in checked.values()]
     try:
@@ -38,11 +40,12 @@ def gradcheck(
         xp = array_module(y.data)
         weights = xp.asarray(rng.standard_normal(y.shape))  # sum(y * weights) serves as the loss
         if y.requires_grad:
-            y.backward(weights)
+            try:
+                y.backward(weights)
+            except TinyctError as error:  # such as a gradient of the wrong shape
+                raise AssertionError(str(error)) from None
 
         for n, x in checked.items():
-            if x.grad is not None and x.grad.shape != x.shape:
-                raise AssertionError(f"input {n} has shape {x.shape}, and its gradient {x.grad.shape}")
             start = x.data
             for _ in range(directions):
                 direction = xp.asarray(rng.standard_normal(x.shape))

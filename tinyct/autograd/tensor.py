@@ -7,6 +7,7 @@ import contextvars
 import functools
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -59,6 +60,7 @@ class Tensor:
             for x, dx in zip(node._inputs, node._backward(dy)):  # the chain rule
                 if x is None or dx is None or not x.requires_grad:
                     continue
+                _check_gradient(dx, x)
                 if id(x) in gradients:  # x was used more than once
                     gradients[id(x)] = gradients[id(x)] + dx
                 else:
@@ -143,6 +145,9 @@ class Tensor:
     def __pow__(self, exponent: float) -> Tensor:
         return basic.power(self, exponent=exponent)
 
+    def __rpow__(self, base: float) -> Tensor:
+        return (self * math.log(base)).exp()
+
     def __matmul__(self, other: Operand) -> Tensor:
         return basic.matmul(self, self._lift(other))
 
@@ -201,6 +206,8 @@ Operand = Tensor | Array | float
 
 def record(y: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
     """Wrap an op's result. `backward` holds arrays only, never the tensor made here, so there is no cycle."""
+    if isinstance(inputs, Tensor):
+        raise TinyctError("record takes a tuple of the op's inputs, such as (x,)")
     out = Tensor(y)
     if _recording.get() and any(x is not None and x.requires_grad for x in inputs):
         out.requires_grad = True
@@ -219,6 +226,8 @@ def has_kernel(check: Callable[..., None]) -> Callable[[Op], Op]:
     def decorate(reference: Op) -> Op:
         @functools.wraps(reference)
         def op(*inputs: Tensor | None, **settings: Any) -> Tensor:
+            if not all(x is None or isinstance(x, Tensor) for x in inputs):
+                raise TinyctError(f"{reference.__name__} takes Tensors by position, and all else by keyword")
             arrays: list[Array] = [None if x is None else x.data for x in inputs]
             check(*arrays, **settings)
 
@@ -249,6 +258,16 @@ def no_grad() -> Iterator[None]:
         yield
     finally:
         _recording.reset(token)
+
+
+def _check_gradient(dx: Array, x: Tensor) -> None:
+    """Broadcasting would hide a wrong shape, and a forgotten tuple gives one: that of a row."""
+    if isinstance(dx, Tensor) or np.shape(dx) != x.shape:
+        given = "a Tensor" if isinstance(dx, Tensor) else f"shape {np.shape(dx)}"
+        raise TinyctError(
+            f"an op's backward must return a tuple with an array for each input, such as (dx,): "
+            f"for an input of shape {x.shape} it gave {given}"
+        )
 
 
 def _already_freed(dy: Array) -> Sequence[Array]:

@@ -128,7 +128,8 @@ def configure(objective: Any, given: Mapping[str, Any]) -> tuple[Objective, Shar
     known = [*own_fields, *shared_types]
     for name in given:
         if name not in known:
-            raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {', '.join(known)}")
+            hint = "; its class needs @dataclass(eq=False)" if name in kind.__annotations__ else ""
+            raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {', '.join(known)}{hint}")
     if unused := sorted(given.keys() & _unused_by(kind)):
         raise TinyctError(f"{kind.__name__} has no {unused[0]}")
 

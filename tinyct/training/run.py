@@ -64,12 +64,14 @@ class Run:
     started_from: dict[str, str] | None = None  # the model: see tasks/lineage.py
     history: list[Record] = field(default_factory=list)
     shown: dict[str, str] = field(default_factory=dict)
+    first_shapes: dict[str, Any] = field(default_factory=dict)  # of the objective's tensors, after its setup
 
     def start(self, saved: Path | None) -> None:
         """All that can still refuse the run, before a weight changes."""
         trainer = self.trainer
         ranks = self.trainer.ranks
         steps = self.trainer.config.steps
+        self.first_shapes = state.shapes(trainer)
         if saved:
             self.history = state.read_state(saved, trainer, self.identity)
         mine = {
@@ -146,6 +148,7 @@ class Run:
     def save(self) -> None:
         """The model and the training state change together or not at all."""
         if self.out:
+            state.check_resumable(self.trainer, self.first_shapes)
             with write_folder(self.out) as staging:
                 self.trainer.objective.encoder.write(staging)
                 state.write_state(staging, self.trainer, self.identity, self.history, self.started_from)

@@ -70,6 +70,18 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[A
     return history
 
 
+def shapes(trainer: Trainer) -> dict[str, tuple[int, ...]]:
+    return {name: tensor.shape for name, tensor in trainer.objective.named_tensors().items()}
+
+
+def check_resumable(trainer: Trainer, first_shapes: dict[str, tuple[int, ...]]) -> None:
+    """A resumed run fills the tensors that `setup` makes. Say so now, and not when the run is lost."""
+    for name, shape in shapes(trainer).items():
+        if first_shapes.get(name) != shape:
+            warn(f"this run cannot be resumed: the objective's setup must make {name}, at its final shape")
+            return
+
+
 def read_start(path: Path) -> dict[str, str]:
     """The name and the digest of the model that the saved run started from; nothing if it does not say."""
     start = _open(path, mapped=True)[1].section("start", {})

@@ -143,9 +143,12 @@ class Trainer:
     def _check(self, record: dict[str, float]) -> None:
         for name, value in record.items():
             if not math.isfinite(value):
+                advice = "try a lower learning rate"
+                if len(self.indices()) == 1 < self.config.batch_size:
+                    advice = f"this batch, an epoch's last, has one example; if that is not why, {advice}"
                 raise TinyctError(
                     f"the {name} is not finite ({value}) at step {self.done + 1}, so training stopped and "
-                    "the last checkpoint, if any, stands: try a lower learning rate"
+                    f"the last checkpoint, if any, stands: {advice}"
                 )
 
 
