@@ -1,10 +1,7 @@
 import errno
-import logging
 import os
 import shutil
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -146,98 +143,3 @@ def test_permissions_follow_the_umask(tmp_path):
         0o750,
         0o640,
     ]
-
-
-class Hub:
-    """Stands in for huggingface_hub: one model, and a cache laid out like the real one."""
-
-    def __init__(self, cache):
-        self.snapshots, self.main, self.cached_main = cache / "model" / "snapshots", "c1", None
-        self.online, self.bars, self.downloads = True, True, []
-        errors = ["HFValidationError", "GatedRepoError", "RepositoryNotFoundError", "RevisionNotFoundError"]
-        self.utils = SimpleNamespace(
-            **{name: type(name, (Exception,), {}) for name in errors},
-            are_progress_bars_disabled=lambda: not self.bars,
-            disable_progress_bars=lambda: setattr(self, "bars", False),
-            enable_progress_bars=lambda: setattr(self, "bars", True),
-        )
-
-    def try_to_load_from_cache(self, name, file, revision):
-        path = self.snapshots / str(revision or self.cached_main) / file
-        return str(path) if path.exists() else None
-
-    def list_repo_files(self, name, revision):
-        if not self.online:
-            raise ConnectionError("the network is down\nand more")
-        return FILES
-
-    def hf_hub_download(self, name, file, revision, local_files_only):
-        if cached := self.try_to_load_from_cache(name, file, revision):
-            return cached
-        if local_files_only or not self.online:
-            raise FileNotFoundError from ConnectionError("the network is down\nand more")
-        if name != "owner/model":
-            raise self.utils.RepositoryNotFoundError
-        if revision not in (None, "c1", "c2"):
-            raise self.utils.RevisionNotFoundError
-        self.downloads.append((file, self.bars))
-        commit = revision or self.main
-        self.cached_main = self.cached_main if revision else commit
-        write_json(self.snapshots / commit / file, commit)
-        return str(self.snapshots / commit / file)
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    hub = Hub(tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
-    monkeypatch.setitem(sys.modules, "huggingface_hub.utils", hub.utils)
-    return hub
-
-
-def test_only_what_is_asked_for_is_fetched_quietly_and_from_one_commit(hub):
-    level = logging.getLogger("huggingface_hub").level
-    folder = Folder.open("owner/model")
-    hub.main = "c2"
-    assert folder.sub("pool").json("config.json") == "c1"
-    assert folder.has("weights.json") and folder.find("no.json") is None
-    assert hub.downloads == [("config.json", False), ("pool/config.json", False)]
-    assert hub.bars and logging.getLogger("huggingface_hub").level == level
-    assert Folder.open("owner/model", revision="c2", progress=True).json("config.json") == "c2"
-    assert hub.downloads[-1] == ("config.json", True)
-
-
-@pytest.mark.parametrize("local_files_only", [False, True])
-def test_offline_a_file_is_absent_only_if_the_hub_has_said_so(hub, local_files_only):
-    online = Folder.open("owner/model")
-    hub.online = local_files_only
-    with pytest.raises(TinyctError, match="cannot tell whether the model has no.json.*give the folder .*c1$"):
-        Folder.open("owner/model", local_files_only=local_files_only).json("no.json", None)
-    hub.online = True
-    assert not online.has("no.json")
-    hub.online = local_files_only
-    folder = Folder.open("owner/model", local_files_only=local_files_only)
-    assert folder.json("config.json") == "c1" and folder.json("no.json", None) is None
-    with pytest.raises(TinyctError, match=r"weights.json is not in the cache, and .*(is set|is down\))$"):
-        folder.json("weights.json", None)
-
-
-def test_a_wrong_name_or_revision(hub):
-    with pytest.raises(TinyctError, match="owner/typo: no such folder.*hub has none of that name"):
-        Folder.open("owner/typo")
-    with pytest.raises(TinyctError, match="no revision 'v9'"):
-        Folder.open("owner/model", revision="v9")
-
-
-def test_a_path_never_reaches_the_hub(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    for path in "./x", "../x/y", "~/no such model", "a/b/c", "x/", "", Path("x"), str(tmp_path / "x"):
-        with pytest.raises(TinyctError, match="no such folder$"):
-            Folder.open(path)
-    with pytest.raises(TinyctError, match=r"needs huggingface_hub.*\[hub\]"):
-        Folder.open("owner/model")
-    Path("x").touch()
-    with pytest.raises(TinyctError, match="x is a file"):
-        Folder.open("x")

@@ -43,6 +43,11 @@ class Folder:
             raise TinyctError(f"{name or repr(name)}: no such folder")
         return cls(name, Repository(name, revision, local_files_only, progress))
 
+    @property
+    def is_from_hub(self) -> bool:
+        """Its files then lie in the hub's cache, which names each by its contents and never changes it."""
+        return isinstance(self.root, Repository)
+
     def find(self, relative: str) -> Path | None:
         """The file's path on this disk, downloaded if need be, or None if the folder has no such file."""
         inside = self._inside(relative)
@@ -65,25 +70,42 @@ class Folder:
             return self.root.has(str(self._inside(relative)))
         return self.find(relative) is not None
 
-    def json(self, relative: str, default: Any = REQUIRED) -> Any:
-        """The value in a JSON file, or `default` if there is no such file."""
-        path, where = self.find(relative), f"{self.name.rstrip('/')}/{relative}"
+    def names_in(self, relative: str) -> list[str]:
+        """The names of what a folder within this one holds; none if there is no such folder."""
+        inside = self._inside(relative)
+        if isinstance(self.root, Repository):
+            paths = map(PurePosixPath, self.root.files)
+            return sorted(path.name for path in paths if path.parent == inside)
+        places = self.root / COMMITTED / inside, self.root / inside
+        return sorted({path.name for place in places for path in place.glob("*")})
+
+    def read(self, relative: str) -> bytes:
+        """A small file, whole."""
+        path = self.find(relative)
         if path is None:
-            if default is REQUIRED:
-                raise TinyctError(f"{self.name} has no {relative}")
-            return default
+            raise TinyctError(f"{self.name} has no {relative}")
+        where = self._where(relative)
         try:
             if path.stat().st_size > MAX_BYTES:
-                raise TinyctError(f"{where}: over the limit of {MAX_BYTES // 10**6} MB for a JSON file")
-            return parse_json(path.read_bytes(), where)
+                raise TinyctError(f"{where}: over the limit of {MAX_BYTES // 10**6} MB for such a file")
+            return path.read_bytes()
         except OSError as error:
             raise TinyctError(f"cannot read {where}: {error.strerror}") from error
+
+    def json(self, relative: str, default: Any = REQUIRED) -> Any:
+        """The value in a JSON file, or `default` if there is no such file."""
+        if default is not REQUIRED and not self.has(relative):
+            return default
+        return parse_json(self.read(relative), self._where(relative))
 
     def sub(self, relative: str) -> "Folder":
         """A folder within this one; "" is this one."""
         prefix = self._inside(relative)
-        name = f"{self.name.rstrip('/')}/{relative}" if relative else self.name
+        name = self._where(relative) if relative else self.name
         return replace(self, name=name, prefix=prefix)
+
+    def _where(self, relative: str) -> str:
+        return f"{self.name.rstrip('/')}/{relative}"
 
     def _inside(self, relative: str) -> PurePosixPath:
         # These names come from a model's own files. Windows' rules catch both kinds of slash, and drives.

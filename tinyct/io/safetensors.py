@@ -42,10 +42,13 @@ def read_safetensors(
     """
     try:
         with open(path, "rb") as file:
-            (entries, metadata), arrays, view = _read_header(file, str(path)), {}, None
-            start, access = file.tell(), mmap.ACCESS_READ if mapped else mmap.ACCESS_COPY
+            entries, metadata = _read_header(file, str(path))
+            start = file.tell()
+            view = None
             if mapped or (lasting and start % 8 == 0):
+                access = mmap.ACCESS_READ if mapped else mmap.ACCESS_COPY
                 view = memoryview(mmap.mmap(file.fileno(), 0, access=access))[start:]
+            arrays = {}
             for entry in entries:
                 file.seek(start + entry.start)
                 is_view = mapped or (entry.end - entry.start > LARGE and entry.start % 4 == 0)
@@ -53,6 +56,14 @@ def read_safetensors(
             return arrays, metadata
     except OSError as error:
         raise TinyctError(f"cannot read {path}: {error.strerror}") from error
+
+
+def is_mapped(array: np.ndarray) -> bool:
+    """Is it a view of a file, so that a look at all its values would read them from the disk?"""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(owner, memoryview) and isinstance(owner.obj, mmap.mmap)
 
 
 def write_safetensors(
@@ -85,8 +96,8 @@ def write_safetensors(
 
 def read_weights(folder: Folder) -> dict[str, np.ndarray]:
     """A model's weights, from one file or from the shards that an index lists."""
-    if path := folder.find(WEIGHTS):  # the hub's cache names a file by its contents, and never changes it
-        return read_safetensors(path, lasting=path.resolve().parent.name == "blobs")[0]
+    if path := folder.find(WEIGHTS):
+        return read_safetensors(path, lasting=folder.is_from_hub)[0]
     if folder.has(INDEX):
         return _read_shards(folder)
     if folder.has("pytorch_model.bin") or folder.has("pytorch_model.bin.index.json"):
@@ -108,7 +119,7 @@ def _read_shards(folder: Folder) -> dict[str, np.ndarray]:
         path = folder.find(shard)
         if path is None:
             raise TinyctError(f"{folder.name} has no {shard}, which {INDEX} lists")
-        tensors = read_safetensors(path)[0]
+        tensors = read_safetensors(path, lasting=folder.is_from_hub)[0]
         if disputed := tensors.keys() ^ {name for name in shard_of if shard_of[name] == shard}:
             raise TinyctError(f"{folder.name}: {shard} and {INDEX} disagree about {min(disputed)!r}")
         weights |= tensors

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.folder import REQUIRED
+from tinyct.io.folder import REQUIRED, Folder
 
 
 class Section:
@@ -49,3 +49,7 @@ class Section:
     def check_format(self, newest: int) -> None:
         if (version := self.get("tinyct_format", int, newest)) > newest:
             raise self.error(f"written in format {version} by a newer tinyct; upgrade tinyct to read it")
+
+
+def read_section(folder: Folder, name: str, default: Any = REQUIRED) -> Section:
+    return Section(folder.json(name, default), f"{folder.name}/{name}")
