@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentence_transformers.base.modules import Transformer
 from tokenizers import normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer, ElectraTokenizer, XLNetTokenizer
+from transformers import AutoTokenizer, CamembertTokenizer, ElectraTokenizer, XLNetTokenizer
 
 from tinyct.io.section import Section
 from tinyct.text.tokenizer import Tokenizer
@@ -150,6 +150,52 @@ def test_every_code_point_splits_alike():
         text = "a".join(block)
         expected = pre_tokenizers.BertPreTokenizer().pre_tokenize_str(text)
         assert list(split_words(text)) == [word for word, _ in expected]
+
+
+def test_every_code_point_splits_alike_under_whitespace():
+    ours = PreTokenizer(Section({"type": "Whitespace"}, "pre_tokenizer"))
+    for block in blocks(EVERY_CHARACTER):
+        for text in "a".join(block), "+".join(block):
+            assert ours(text) == [word for word, _ in pre_tokenizers.Whitespace().pre_tokenize_str(text)]
+
+
+def test_a_folder_with_the_whitespace_step(tmp_path):
+    oracle = tokenizers.Tokenizer(tokenizers.models.WordPiece(unk_token="[UNK]"))
+    oracle.pre_tokenizer = pre_tokenizers.Whitespace()
+    trainer = tokenizers.trainers.WordPieceTrainer(vocab_size=150, special_tokens=["[UNK]"])
+    oracle.train_from_iterator(SAMPLES, trainer)
+    oracle.save(str(tmp_path / "tokenizer.json"))
+    ours = Tokenizer.load(tmp_path)
+    assert not disagreements(ours, oracle, SAMPLES)
+    assert_saved_files_agree(ours, tmp_path / "saved")
+
+
+@pytest.mark.parametrize("unknown_at", [3, 6])
+def test_camembert(tmp_path, unknown_at):
+    pieces = ["<s>NOTUSED", "<pad>", "</s>NOTUSED", "<unk>NOTUSED", "<s>", "</s>", "<mask>"]
+    pieces.insert(unknown_at, "<unk>")
+    pieces += ["▁", "▁cats", "▁and", *"abcdegnorstè,"]
+    CamembertTokenizer(vocab=[(piece, -1.0) for piece in pieces]).save_pretrained(tmp_path)
+    ours = Tokenizer.load(tmp_path)
+    assert ours.unk_id == unknown_at
+    assert_same_as_transformers(ours, tmp_path)
+    assert_saved_files_agree(ours, tmp_path / "saved", "camembert")
+
+    (tmp_path / "tokenizer_config.json").unlink()
+    (tmp_path / "config.json").write_text('{"model_type": "camembert"}')
+    assert_same_as_transformers(Tokenizer.load(tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "bpe"])
+def test_learned_marks_are_kept_elsewhere_too(kind, tmp_path):
+    texts = ["कुल कल", "パン ハン", "ป่า ป้า ปา", "MÁ mà mạ ma", "Crème e\u0301", "한국어 İstanbul"]
+    ours = Tokenizer.train(texts, 400, kind=kind)
+    ours.save(tmp_path)
+    oracle = AutoTokenizer.from_pretrained(tmp_path)
+    for text in texts:
+        ids = ours.encode(text)
+        assert ids == oracle(text)["input_ids"]
+        assert ours.decode(ids, skip_special_tokens=True) == oracle.decode(ids, skip_special_tokens=True)
 
 
 def test_marks_are_ordered_alike_across_every_code_point():

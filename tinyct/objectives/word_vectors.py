@@ -33,7 +33,7 @@ def word_tokenizer(texts: Iterable[str], size: int, least: int, lowercase: bool,
     """Chinese is read by characters, unless its words stand apart."""
     texts = iter(texts)
     first = list(itertools.islice(texts, 200))
-    settings = {"strip_accents": False, "tokenize_chinese_chars": not has_spaced_chinese(".".join(first))}
+    settings = {"tokenize_chinese_chars": not has_spaced_chinese(".".join(first))}
     learn = functools.partial(train_words, least=least, spelled=spelled)
     return Tokenizer(train_config(itertools.chain(first, texts), size, learn, lowercase, (), **settings))
 

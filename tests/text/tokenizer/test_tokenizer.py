@@ -333,7 +333,7 @@ def test_a_damaged_file_gives_an_error_of_one_line_or_ids_in_range(saved, file, 
 
 def test_a_tiny_corpus_gives_whole_words_and_letters_in_any_position():
     tokenizer = Tokenizer.train(iter(["The cat", "the café."]))
-    assert spelled(tokenizer, "THE cafe. [MASK]") == "the cafe . [MASK]"
+    assert spelled(tokenizer, "THE CAFÉ. [MASK]") == "the café . [MASK]"
     assert spelled(tokenizer, "etc") == "e ##t ##c"
     assert spelled(Tokenizer.train(["The café"], lowercase=False), "The café") == "The café"
 

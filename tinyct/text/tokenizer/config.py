@@ -1,9 +1,10 @@
 """Everything that decides a tokenizer's ids, and how it is written in Hugging Face's files."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from tinyct.io.carried import Carried, write_carried
 from tinyct.io.folder import write_json
 from tinyct.io.section import Section
 from tinyct.text.tokenizer.added import AddedToken
@@ -28,6 +29,7 @@ class TokenizerConfig:
     settings: dict[str, Any]  # and what that class needs to build the same steps
     truncation_side: str = "right"
     model_max_length: int | None = None
+    chat_templates: Carried = field(default_factory=dict)
 
     def lowercased(self) -> "TokenizerConfig":
         preset = preset_of(self.tokenizer_class)
@@ -78,3 +80,4 @@ def write_config(config: TokenizerConfig, directory: Path) -> None:
     write_json(directory / "tokenizer_config.json", stated)
     for name, text in config.model.older_files().items():
         (directory / name).write_bytes(text.encode(errors="replace"))
+    write_carried(config.chat_templates, directory)

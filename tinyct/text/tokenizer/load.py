@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyct.errors import TinyctError
+from tinyct.io.carried import Carried, read_carried
 from tinyct.io.folder import Folder
 from tinyct.io.section import Section
 from tinyct.text.tokenizer.added import AddedToken
@@ -21,7 +22,7 @@ from tinyct.text.tokenizer.wordpiece import WordPiece
 
 MODELS: dict[str, Callable[[Section], Model]] = {"WordPiece": WordPiece, "BPE": BPE, "Unigram": Unigram}
 SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "tokenizer.model")
-PASSED_ON = ("padding_side", "model_input_names")  # settings that only transformers uses
+PASSED_ON = ("padding_side", "model_input_names", "chat_template")  # settings that only transformers uses
 
 
 def read_config(folder: Folder) -> TokenizerConfig:
@@ -55,8 +56,16 @@ def read_config(folder: Folder) -> TokenizerConfig:
     side = config.choice("truncation_side", "left", "right", default=side)
     normalizer = Normalizer(parts["normalizer"])
     return TokenizerConfig(
-        normalizer, pre_tokenizer, model, template, added, roles, name, settings, side, read_limit(config)
-    )
+        normalizer, pre_tokenizer, model, template, added, roles, name, settings,
+        truncation_side=side, model_max_length=read_limit(config), chat_templates=read_chat_templates(folder),
+    )  # fmt: skip
+
+
+def read_chat_templates(folder: Folder) -> Carried:
+    """Those that have files of their own. Older folders have theirs in tokenizer_config.json."""
+    others = "additional_chat_templates"
+    names = [f"{others}/{name}" for name in folder.names_in(others) if name.endswith(".jinja")]
+    return read_carried(folder, ["chat_template.jinja", "chat_template.json", *names])
 
 
 def read_older_files(folder: Folder, config: Section) -> Section:
@@ -144,16 +153,23 @@ def read_model(spec: Section, name: str, roles: dict[str, str], settings: Spec) 
     if preset := preset_of(name):
         if kind != preset.model:
             raise spec.error(f"{name} takes a {preset.model} model, not {kind}")
-        unknown = {
-            "WordPiece": {"unk_token": roles.get("unk_token")},
-            "Unigram": {"unk_id": settings.get("unk_id", preset.unk_id)},
-        }
-        pieces = {key: spec.values[key] for key in ("vocab", "merges") if key in spec.values}
-        spec = Section(pieces | unknown.get(kind, {}), spec.where)
+        values = {key: spec.values[key] for key in ("vocab", "merges") if key in spec.values}
+        if kind == "WordPiece":
+            values["unk_token"] = roles.get("unk_token")
+        elif kind == "Unigram":
+            values["unk_id"] = settings.get("unk_id", preset.unk_id)
+            if values["unk_id"] is None:
+                values["unk_id"] = place_of(roles.get("unk_token"), spec.get("vocab", list))
+        spec = Section(values, spec.where)
     model = MODELS[kind](spec)
     if model.unk_token is not None and model.unk_token not in model.vocab:
         raise spec.error(f"the unknown token {model.unk_token!r} is not in the vocabulary")
     return model
+
+
+def place_of(token: str | None, vocab: list[Any]) -> int:
+    """In a Unigram vocabulary, which lists each piece with its score; 0 if the token is not there."""
+    return next((n for n, entry in enumerate(vocab) if isinstance(entry, list) and entry[:1] == [token]), 0)
 
 
 def overruled(

@@ -6,12 +6,12 @@ from functools import cache, partial
 from itertools import chain
 
 from tinyct.io.section import Section
-from tinyct.text.tokenizer.categories import LETTER, NUMBER
+from tinyct.text.tokenizer.categories import LETTER, NUMBER, WORD
 from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
 from tinyct.text.tokenizer.normalize import SPACE, flatten
 from tinyct.text.tokenizer.rewrite import Table
 
-SPLITTERS = ("BertPreTokenizer", "WhitespaceSplit", "Metaspace", "ByteLevel")
+SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Metaspace", "ByteLevel")
 META = "▁"  # how SentencePiece writes a space
 META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
 ASTRAL = re.compile("[\U00010000-\U0010ffff]")
@@ -50,7 +50,11 @@ def read_step(step: Section) -> Callable[[str], Iterable[str]]:
         default = "always" if step.get("add_prefix_space", bool, True) else "never"
         scheme = step.choice("prepend_scheme", "always", "never", default=default)
         return partial(split_metaspace, scheme == "always")
-    return split_words if kind == "BertPreTokenizer" else re.compile(f"[^{WHITESPACE}]+").findall
+    if kind == "Whitespace":  # a run of a word's characters, or a run of other signs
+        return re.compile(f"[{WORD}]+|[^{WORD}{WHITESPACE}]+").findall
+    if kind == "WhitespaceSplit":
+        return re.compile(f"[^{WHITESPACE}]+").findall
+    return split_words
 
 
 def space_out(char: str) -> str:

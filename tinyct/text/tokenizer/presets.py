@@ -17,7 +17,7 @@ class Preset:
     roles: dict[str, str]  # the special tokens, such as "mask_token": "[MASK]"
     templates: tuple[str, str]  # for one text and for two: A, B or a role, each with its segment unless 0
     settings: dict[str, Any]  # what it reads in tokenizer_config.json, with the defaults
-    unk_id: int | None = None
+    unk_id: int | None = None  # in a Unigram vocabulary; None for wherever the unknown token stands
     extra: list[str] = field(default_factory=list)  # further special tokens
     keeps_template: bool = False  # if tokenizer.json has one
 
@@ -88,6 +88,13 @@ PRESETS = {
     ),
     "XLMRoberta": Preset(
         "Unigram", ROBERTA_ROLES, ("bos A eos", "bos A eos eos B eos"), {"add_prefix_space": True}, unk_id=3
+    ),
+    "Camembert": Preset(
+        "Unigram",
+        ROBERTA_ROLES,
+        ("bos A eos", "bos A eos eos B eos"),
+        {"add_prefix_space": True},
+        extra=["<s>NOTUSED", "</s>NOTUSED", "<unk>NOTUSED"],
     ),
     "Albert": Preset(
         "Unigram",

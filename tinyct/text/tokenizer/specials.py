@@ -6,12 +6,12 @@ from typing import Any
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder
-from tinyct.io.section import Section
+from tinyct.io.section import Section, read_section
 from tinyct.text.tokenizer.added import AddedToken
 
 
 def read_file(folder: Folder, name: str) -> Section:
-    return Section(folder.json(name, {}), f"{folder.name}/{name}")
+    return read_section(folder, name, {})
 
 
 def read_added(

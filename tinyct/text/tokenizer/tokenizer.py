@@ -70,7 +70,7 @@ class Tokenizer:
     ) -> "Tokenizer":
         """Learn at most `vocab_size` tokens, the five usual special ones and `specials` included.
 
-        "wordpiece" is like BERT's, and by default uncased and without accents; "bpe" is like RoBERTa's.
+        "wordpiece" is like BERT's, and by default uncased, but it keeps accents; "bpe" is like RoBERTa's.
         """
         if kind not in ("wordpiece", "bpe"):
             raise TinyctError(f"kind should be 'wordpiece' or 'bpe', not {kind!r}")

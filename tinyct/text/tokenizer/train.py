@@ -33,7 +33,8 @@ def train_config(
     specials = list(dict.fromkeys([*preset.roles.values(), *extra]))
     check_count("vocab_size", size, len(specials) + (len(SYMBOLS) if bpe else 2))
     if not bpe:
-        settings = {"do_lower_case": lowercase} | settings
+        # Stripping accents would also strip vowels in Hindi and Thai, and the voicing of kana.
+        settings = {"do_lower_case": lowercase, "strip_accents": False} | settings
     settings = preset.settings | settings
     normalize = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
     split = PreTokenizer(Section(preset.pre_tokenizer(settings), "pre_tokenizer"))
