@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from helpers import TEXTS, assert_same_weights, tiny_encoder
-from tinyct import Encoder, TinyctError
+import tinyct
+from helpers import ROWS, TEXTS, assert_same_weights, data_for, tiny_encoder
+from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, tasks
 from tinyct.io.safetensors import read_safetensors, write_safetensors
-from tinyct.models.families import BERT, DISTILBERT
-from tinyct.models.pooling import Dense, Normalize, Pooling
+from tinyct.models.families import ALBERT, BERT, DISTILBERT, MPNET, XLNET
+from tinyct.models.pooling import Dense, Dropout, LayerNorm, Normalize, Pooling
 from tinyct.nn import Linear, normal
 
 WORDS = "embeddings.word_embeddings.weight"
@@ -127,6 +128,9 @@ def test_a_wrong_weight_is_named(saved, tmp_path, change, cause):
         ("config.json", "hidden_dropout_prob", 1),
         ("config.json", "auto_map", {"AutoModel": "code.Model"}),
         ("config.json", "tinyct_format", 3),
+        ("config.json", "is_causal", True),
+        ("config.json", "classifier_dropout", 1.5),
+        ("config_sentence_transformers.json", "truncate_dim", 0),
         ("1_Pooling/config.json", "pooling_mode", "median"),
         ("1_Pooling/config.json", "word_embedding_dimension", 63),
         ("2_Dense/config.json", "activation_function", "os.system"),
@@ -143,11 +147,12 @@ def test_a_setting_that_is_not_supported_is_named(saved, tmp_path, file, key, va
         Encoder.load(tmp_path)
 
 
-def test_a_module_that_is_not_supported_is_named(saved, tmp_path):
+@pytest.mark.parametrize("kind", ["LSTM", "Router"])
+def test_a_module_that_is_not_supported_is_named(saved, tmp_path, kind):
     (tmp_path / "modules.json").write_text(
-        (tmp_path / "modules.json").read_text().replace("s.Normalize", "s.LSTM")
+        (tmp_path / "modules.json").read_text().replace("s.Normalize", f"s.{kind}")
     )
-    with pytest.raises(TinyctError, match="models.LSTM is not supported"):
+    with pytest.raises(TinyctError, match=f"models.{kind} is not supported"):
         Encoder.load(tmp_path)
 
 
@@ -155,3 +160,158 @@ def test_a_pickle_is_never_opened(saved, tmp_path):
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     with pytest.raises(TinyctError, match="pytorch_model.bin.*safetensors"):
         Encoder.load(tmp_path)
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_an_adapter_is_refused(saved, tmp_path, alone):
+    (tmp_path / "adapter_config.json").write_text("{}")
+    if alone:
+        (tmp_path / "config.json").unlink()
+    with pytest.raises(TinyctError, match="adapter_config.json.*merge it"):
+        Encoder.load(tmp_path)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(
+    "folder, name", [("", WORDS), ("", "encoder.layer.1.output.dense.bias"), ("2_Dense", "linear.weight")]
+)
+def test_a_weight_that_is_not_finite_is_named(saved, tmp_path, folder, name, dtype, value):
+    def spoil(weights):
+        weights[name] = weights[name].astype(dtype)
+        weights[name].flat[-1] = value
+        return weights
+
+    edit_weights(tmp_path / folder, spoil)
+    with pytest.raises(TinyctError, match=f"{name} has a value that is not finite"):
+        Encoder.load(tmp_path)
+
+
+def test_saving_warns_of_a_head_that_was_not_loaded(saved, tmp_path):
+    edit(tmp_path / "config.json", architectures=["BertForTokenClassification"])
+    edit_weights(
+        tmp_path, lambda w: w | {"classifier.weight": np.ones((3, 64)), "classifier.bias": np.ones(3)}
+    )
+    loaded = Encoder.load(tmp_path)
+    with pytest.warns(TinyctWarning, match="saving as BertModel, without the heads .*: classifier$"):
+        loaded.save(tmp_path / "again")
+
+
+def test_files_that_only_others_use_are_saved_unchanged(saved, tmp_path):
+    files = {
+        "generation_config.json": b'{"max_length":  7}',
+        "chat_template.jinja": "{{ é }}\r\n".encode(),
+        "additional_chat_templates/tools.jinja": b"{{ tools }}",
+    }
+    (tmp_path / "additional_chat_templates").mkdir()
+    for name, contents in files.items():
+        (tmp_path / name).write_bytes(contents)
+    edit(tmp_path / "tokenizer_config.json", chat_template="{{ older }}")
+    tinyct.train("simcse", TEXTS, model=tmp_path, steps=1, out=tmp_path / "out")
+    assert {name: (tmp_path / "out" / name).read_bytes() for name in files} == files
+    assert json.loads((tmp_path / "out/tokenizer_config.json").read_text())["chat_template"] == "{{ older }}"
+
+
+def classifier_in(folder, family=BERT, labels=("a", "b"), **stated):
+    encoder = tiny_encoder(family=family, dropout=0.0)
+    encoder.head("classifier", normal(0), labels=labels)
+    encoder.save(folder)
+    edit(folder / "config.json", **stated)
+    return Encoder.load(folder)
+
+
+@pytest.mark.parametrize(
+    "family, stated, rate",
+    [
+        (BERT, {"classifier_dropout": 0.5}, 0.5),
+        (BERT, {"classifier_dropout": 0, "hidden_dropout_prob": 0.3}, 0),
+        (BERT, {"hidden_dropout_prob": 0.3}, 0.3),
+        (MPNET, {"classifier_dropout": 0.5, "hidden_dropout_prob": 0.3}, 0.3),
+        (DISTILBERT, {}, 0.2),
+        (DISTILBERT, {"seq_classif_dropout": 0.5}, 0.5),
+        (ALBERT, {"classifier_dropout_prob": 0.5}, 0.5),
+        (XLNET, {"summary_last_dropout": 0.5}, 0.5),
+        # A classifier that was trained in format 1 goes on with the body's.
+        (DISTILBERT, {"tinyct_format": 1, "tinyct_texts": 1, "dropout": 0.4}, 0.4),
+        (BERT, {"tinyct_format": 1, "tinyct_texts": 1, "classifier_dropout": 0.5}, 0),
+    ],
+)
+def test_a_classifier_drops_at_its_familys_rate(tmp_path, family, stated, rate):
+    classifier_in(tmp_path, family, **stated).save(tmp_path)
+    head = Encoder.load(tmp_path).heads["classifier"]
+    head.dense.bias.data += 9  # so that only dropout gives a zero
+    head.output = lambda h: h
+    h = head(Tensor(np.zeros((500, 64), np.float32)), np.arange(500, dtype=np.uint32))
+    assert np.mean(h.data == 0) == pytest.approx(rate, abs=0.01)
+
+
+def test_a_runs_own_dropout_is_the_classifiers_too():
+    model = tiny_encoder(family=DISTILBERT)
+    tinyct.train("classify", ROWS["labelled text"], model=model, steps=0, dropout=0.0)
+    assert model.heads["classifier"].dropout == 0
+
+
+def test_a_cross_encoders_activation_is_applied_and_saved(tmp_path):
+    def scores(encoder):
+        return np.array([found.score for found in tasks.predict(encoder, ROWS["pair"])])
+
+    plain = scores(classifier_in(tmp_path / "plain", labels=["a"]))
+    identity = {"sbert_ce_default_activation_function": "torch.nn.modules.linear.Identity"}
+    classifier_in(tmp_path, labels=["a"], **identity).save(tmp_path)
+    np.testing.assert_allclose(1 / (1 + np.exp(-scores(Encoder.load(tmp_path)))), plain, atol=1e-6)
+    unknown = classifier_in(tmp_path, sentence_transformers={"activation_fn": "mine.Tanh"})
+    with pytest.raises(TinyctError, match="activation_fn 'mine.Tanh' is not supported"):
+        scores(unknown)
+
+
+@pytest.mark.parametrize("in_format_1", [False, True])
+def test_a_cross_encoder_trained_to_classify_gives_probabilities(tmp_path, in_format_1):
+    identity = {"sbert_ce_default_activation_function": "torch.nn.Identity"}
+    model = classifier_in(tmp_path, labels=["0", "1", "2"], **identity)
+    tinyct.train("classify", ROWS["labelled pair"], model=model, steps=1).model.save(tmp_path)
+    if in_format_1:
+        edit(tmp_path / "config.json", tinyct_format=1, **identity)
+    (found,) = tasks.predict(Encoder.load(tmp_path), ROWS["pair"][:1])
+    assert sum(found.scores.values()) == pytest.approx(1)
+
+
+def test_truncate_dim_cuts_the_finished_vector(saved, tmp_path):
+    edit(tmp_path / "config_sentence_transformers.json", truncate_dim=3)
+    Encoder.load(tmp_path).save(tmp_path)
+    loaded = Encoder.load(tmp_path)
+    for long in "head", "mean":
+        np.testing.assert_allclose(loaded.encode(TEXTS, long=long), saved.encode(TEXTS)[:, :3], atol=1e-6)
+    np.testing.assert_allclose(
+        np.linalg.norm(loaded.encode(TEXTS, normalize_embeddings=True), axis=1), 1, 1e-6
+    )
+
+
+def test_truncate_dim_is_part_of_an_indexs_model(saved, tmp_path):
+    saved.truncate_dim = 3
+    index = tinyct.Index(saved)
+    index.add(TEXTS)
+    index.save(tmp_path / "index")
+    assert tinyct.Index.load(tmp_path / "index").search(TEXTS[4])[0].row == 4
+    saved.truncate_dim = 4
+    with pytest.raises(TinyctError, match="encoder has changed"):
+        index.search(TEXTS[0])
+    with pytest.raises(TinyctError, match="another model"):
+        tinyct.Index.load(tmp_path / "index", encoder=saved)
+
+
+@pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+@pytest.mark.parametrize("objective", ["simcse", "simcse-supervised", "sbert-classify", "clustering"])
+def test_a_model_with_truncate_dim_trains(objective):
+    model = tiny_encoder()
+    model.truncate_dim = 7
+    history = tinyct.train(objective, data_for(objective), model=model, steps=1, pooling="cls")
+    assert np.isfinite(history[0]["loss"]) and model.encode(TEXTS).shape == (12, 7)
+
+
+def test_dropout_modules_act_only_in_training_and_each_draws_its_own_mask(tmp_path):
+    encoder = tiny_encoder()
+    encoder.layers = [LayerNorm(64), Dropout(0.5), Dropout(0.5)]
+    encoder.save(tmp_path)
+    loaded = Encoder.load(tmp_path)
+    assert loaded.encode(TEXTS).all()
+    assert np.mean(loaded(TEXTS * 10, dropout_seed=0).data == 0) == pytest.approx(0.75, abs=0.02)

@@ -118,6 +118,7 @@ def assert_same_loss_and_gradients(ours, theirs, loss, expected):
     [
         (hf.BertForMaskedLM, BERTISH),
         (hf.RobertaForMaskedLM, BERTISH),
+        (hf.CamembertForMaskedLM, BERTISH),
         (hf.MPNetForMaskedLM, BERTISH),
         (
             hf.AlbertForMaskedLM,
@@ -149,7 +150,9 @@ def test_electras_discriminator_has_the_same_gradients(embedding_size, tmp_path)
     )
 
 
-@pytest.mark.parametrize("family", ["Bert", "DistilBert", "Roberta", "MPNet", "Albert", "Electra", "XLNet"])
+@pytest.mark.parametrize(
+    "family", ["Bert", "DistilBert", "Roberta", "Camembert", "MPNet", "Albert", "Electra", "XLNet"]
+)
 def test_classifiers_have_the_same_gradients(family, tmp_path):
     settings = (XLNET if family == "XLNet" else BERTISH) | {"num_labels": 3}
     ours, theirs = small(getattr(hf, f"{family}ForSequenceClassification"), settings, tmp_path)
@@ -230,7 +233,6 @@ def test_what_was_trained_from_scratch_opens_whole_in_both(objective, settings, 
     "name, pairs",
     [
         ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", False),
-        ("cross-encoder/ms-marco-MiniLM-L6-v2", True),
         (None, True),
     ],
 )

@@ -1,4 +1,4 @@
-"""Format 1 to format 2, as a file is read. Only names changed, and the old ones stand nowhere else.
+"""Format 1 to format 2, as a file is read. Little but names changed, and the old ones stand nowhere else.
 
 A user's own objective may have a setting or a tensor under one of the old names. So where the caller knows
 the `current` names, those are left as they are.
@@ -18,6 +18,11 @@ CONFIG = {
     "side": "image_size",
 }
 SETTINGS = {"side": "image_size", "rate": "mask_rate"}
+CLASSIFIER_DROPOUT = {  # by model_type: the classifier's key, and the body's
+    "distilbert": ("seq_classif_dropout", "dropout"),
+    "albert": ("classifier_dropout_prob", "hidden_dropout_prob"),
+    "xlnet": ("summary_last_dropout", "dropout"),
+}
 
 BLOCK = r"\b(blocks\.\d+)\."
 TENSORS = [  # a pattern and its replacement; the first that matches is applied
@@ -46,6 +51,18 @@ def model_config(config: dict[str, Any]) -> dict[str, Any]:
         config = _renamed(config, CONFIG)
     if isinstance(config.get("tinyct_heads"), dict):
         config = config | {"tinyct_heads": _renamed(config["tinyct_heads"], HEADS)}
+    if config.get("tinyct_texts") is not None:
+        config = _trained_classifier(config)
+    return config
+
+
+def _trained_classifier(config: dict[str, Any]) -> dict[str, Any]:
+    """It was trained with the body's dropout and a softmax, whatever its checkpoint had stated."""
+    ignored = "classifier_dropout", "sentence_transformers", "sbert_ce_default_activation_function"
+    config = {key: value for key, value in config.items() if key not in ignored}
+    if (model_type := str(config.get("model_type"))) in CLASSIFIER_DROPOUT:
+        own, of_body = CLASSIFIER_DROPOUT[model_type]
+        config[own] = config.get(of_body)
     return config
 
 

@@ -11,6 +11,7 @@ from tinyct import backend
 from tinyct.autograd import Tensor, no_grad
 from tinyct.errors import check_count
 from tinyct.models.encoder import Encoder
+from tinyct.models.weights import finite_output
 
 WINDOW = 4096  # texts tokenised at a time
 LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
@@ -36,7 +37,7 @@ def in_batches(
         is_light = encoder.device == "cpu" and sum(map(size, row_of)) <= LIGHT_TOKENS
         with backend.threads(encoder.threads), backend.light(is_light), backend.reusing([]), no_grad():
             results = backend.share_out(lambda batch: run(batch).data, batches, encoder.device)
-        rows = np.concatenate([*map(backend.to_host, results)])
+        rows = np.concatenate([*map(finite_output, results)])
         yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
 
 

@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 
 from tinyct.backend import to_host
-from tinyct.errors import TinyctError
+from tinyct.errors import TinyctError, warn
 from tinyct.io import upgrade
+from tinyct.io.carried import read_carried, write_carried
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.safetensors import read_weights, write_safetensors
-from tinyct.io.section import Section
+from tinyct.io.safetensors import read_weights
+from tinyct.io.section import Section, read_section
 from tinyct.models import conv1d
 from tinyct.models.bilm import BiLM
 from tinyct.models.config_file import FORMAT, read_config, written_config
 from tinyct.models.families import ELMO, FAMILIES, GPT2, Family, Origin
 from tinyct.models.heads import HEADS, STATED, new_head
+from tinyct.models.weights import Weights, adopt, their_layout, write_weights
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Init, blank
-from tinyct.nn.module import Module, check_state, walk
+from tinyct.nn.module import Module, walk
 from tinyct.nn.transformer import Transformer
 
-Weights = dict[str, np.ndarray]
 # Buffers, copies of the token embeddings, and a table that old T5 files hold and nothing reads.
 UNUSED = re.compile(r"embeddings\.(position|token_type)_ids|embed_tokens|EncDecAttention\.relative_attention")
 
@@ -46,19 +47,9 @@ def their_name(name: str, family: Family, config: Config, head: str = "") -> str
     return theirs.format(*re.findall(r"\d+", name))
 
 
-def their_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
-    """XLNet gives the heads an axis, and stores most projections transposed. This is a view of x."""
-    if name == "mask_emb":
-        return x[None, None]
-    if kind := re.fullmatch(r"layer\.\d+\.rel_attn\.(\w+)", name):
-        x = x.T if kind[1] in ("q", "k", "v", "r") else x
-        return x.reshape(*x.shape[:-1], heads, -1)
-    return x
-
-
 def read_config_file(folder: Folder) -> Section:
     """config.json, in today's format."""
-    file = Section(folder.json("config.json"), f"{folder.name}/config.json")
+    file = read_section(folder, "config.json")
     file.check_format(FORMAT)
     if upgrade.is_old(file.values):
         file.values = upgrade.model_config(file.values)
@@ -72,6 +63,11 @@ def read_model_weights(folder: Folder, file: Section) -> Weights:
 
 
 def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Origin]:
+    if folder.has("adapter_config.json"):
+        raise TinyctError(
+            f"{folder.name} has an adapter (adapter_config.json), which is not supported: merge it into the "
+            "weights with peft's merge_and_unload(), and save the result to a new folder"
+        )
     file = read_config_file(folder)
     family = FAMILIES[file.choice("model_type", *FAMILIES)]
     config = read_config(file, family)
@@ -85,6 +81,7 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
     pooler = {
         name: w for name, w in weights.items() if family.pooler and name.startswith(family.pooler + ".")
     }
+    placed = set(pooler) | _tied_names(family)
 
     def filled(module: Module, head: str = "") -> Any:
         """Under each top-level name of the module, every weight must find its place."""
@@ -92,6 +89,7 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
         roots = {_root(name) for name in names.values() if not head or name.startswith("decoder.")}
         strays = {name for name in weights if _root(name) in roots and not UNUSED.search(name)}
         mine = {name: w for name, w in weights.items() if name in strays or name in names.values()}
+        placed.update(mine)
         return adopt(module, mine, folder.name, names, config.heads)
 
     heads = {}
@@ -112,11 +110,20 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
         )
         if named or any(name in weights and name not in pooler for name in own):
             heads[kind] = filled(head, kind)
-    return filled(new_body(family, config, blank)), heads, Origin(family, file.values, pooler)
+    body = filled(new_body(family, config, blank))
+    skipped = {_root(name) for name in weights if name not in placed and not UNUSED.search(name)}
+    files = read_carried(folder, ["generation_config.json"])
+    return body, heads, Origin(family, file.values, pooler, files, tuple(sorted(skipped)))
 
 
 def _root(name: str) -> str:
     return name.split(".")[0]
+
+
+def _tied_names(family: Family) -> set[str]:
+    """Those under which a file may repeat the token embeddings, and the bias that goes with them."""
+    tables = {head.names["table"] for head in family.heads.values() if "table" in head.names}
+    return tables | {table.removesuffix("weight") + "bias" for table in tables}
 
 
 def _settle_ties(weights: Weights, family: Family, config: Config) -> None:
@@ -150,23 +157,15 @@ def _head_options(kind: str, file: Section, family: Family, weights: Weights) ->
         "labels": [str(named.get(str(n), f"LABEL_{n}")) for n in range(np.size(logits))],
         "tinyct_texts": file.choice("tinyct_texts", None, 1, 2),
         "problem_type": file.get("problem_type", str, None),
+        **_cross_encoder_facts(file),
     }
 
 
-def adopt(module: Module, weights: Weights, source: str, names: Any = None, heads: int = 1) -> Any:
-    """Make these arrays the module's weights, as float32 and where possible without a copy."""
-    tensors = {names[name] if names else name: tensor for name, tensor in walk(module)}
-    shapes = {name: their_layout(name, blank(*tensor.shape), heads).shape for name, tensor in tensors.items()}
-    check_state(shapes, weights, f"{source}: ")
-    for name, tensor in tensors.items():
-        if weights[name].dtype.kind != "f":
-            raise TinyctError(f"{source}: the weight {name} is {weights[name].dtype}, not floating point")
-        if shapes[name] == tensor.shape:
-            tensor.data = weights[name].astype(np.float32, copy=False)
-        else:
-            tensor.data = np.empty(tensor.shape, np.float32)
-            their_layout(name, tensor.data, heads)[...] = weights[name]
-    return module
+def _cross_encoder_facts(file: Section) -> dict[str, Any]:
+    """The activation that sentence-transformers gives the logits, under the newer of its two keys."""
+    older = file.get("sbert_ce_default_activation_function", str, None)
+    activation = file.section("sentence_transformers", {}).get("activation_fn", str, older)
+    return {} if activation is None else {"sentence_transformers": {"activation_fn": activation}}
 
 
 def write_transformer(
@@ -198,13 +197,7 @@ def write_transformer(
         body = {_root(name) for name in (*family.names.values(), family.pooler)}
         weights = {family.prefix + name if _root(name) in body else name: w for name, w in weights.items()}
     write_weights(weights, directory, dtype)
-
-
-def write_weights(weights: dict[str, Any], directory: Path, dtype: str) -> None:
-    stored = {}
-    for name, values in weights.items():
-        with np.errstate(over="ignore"):
-            stored[name] = np.ascontiguousarray(to_host(values), dtype)
-        if not np.isfinite(stored[name]).all():
-            raise TinyctError(f"the weight {name} is not finite in {dtype}, so the model was not saved")
-    write_safetensors(directory / "model.safetensors", stored, {"format": "pt"})
+    write_carried(origin.files, directory)
+    if origin.skipped:
+        lost = ", ".join(origin.skipped)
+        warn(f"saving as {config['architectures'][0]}, without the heads that tinyct does not load: {lost}")

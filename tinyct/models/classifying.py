@@ -1,9 +1,11 @@
-"""From a batch of tokens to a classifier's logits."""
+"""From a batch of tokens to a classifier's logits, and from those to its scores."""
+
+from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor
-from tinyct.models.pooling import Pooling
+from tinyct.models.pooling import Pooling, activation_name
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import Batch
 
@@ -19,3 +21,16 @@ def class_logits(encoder: TextEncoder, batch: Batch, texts: np.ndarray | None = 
         firsts = firsts[texts[:-1]]
     keys = None if batch.keys is None else batch.keys[firsts]  # the head's dropout takes the first token's
     return encoder.heads["classifier"](x, keys)
+
+
+def score_activation(head: Any) -> str:
+    """What makes a classifier's logits its scores: "Softmax", or one of DENSE_ACTIVATIONS."""
+    cross_encoder = head.facts.get("sentence_transformers")
+    if cross_encoder is not None:
+        return activation_name(cross_encoder["activation_fn"], "the classifier's activation_fn")
+    problem = head.facts.get("problem_type")
+    if problem == "regression":
+        return "Identity"
+    if problem == "multi_label_classification" or len(head.labels) == 1:
+        return "Sigmoid"
+    return "Softmax"

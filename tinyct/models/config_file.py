@@ -16,6 +16,8 @@ STALE = (
     "_num_labels",
     "tinyct_texts",
     "tinyct_heads",
+    "sentence_transformers",  # these two hold a classifier's activation, which the classifier writes
+    "sbert_ce_default_activation_function",
 )
 
 # Settings that would change the computation, and the values that tinyct computes.
@@ -27,14 +29,13 @@ REQUIRED: dict[str, tuple[Any, ...]] = {
     "auto_map": (None,),  # the model is defined by code that came with it
 }
 
-# Their names for an activation, and whether it is gated. The first of each is the one that is written.
+# Their names for an activation, and ours. The first of each is the one that is written.
 ACTIVATIONS = {
-    **dict.fromkeys(("gelu", "gelu_python"), ("gelu", False)),
-    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate"), ("gelu_tanh", False)),
-    "relu": ("relu", False),
-    "gated-gelu": ("gelu_tanh", True),
-    "gated-relu": ("relu", True),
+    **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate"), "gelu_tanh"),
+    "relu": "relu",
 }
+GATED = {"gated-gelu": "gelu_tanh", "gated-relu": "relu"}
 RANGES = {  # of whole numbers, where it is not 1 to 2**24
     **dict.fromkeys(("layers", "decoder_layers", "groups"), range(1, 1001)),
     **dict.fromkeys(("pad_id", "char_dim"), range(1 << 24)),
@@ -51,18 +52,11 @@ def read_config(file: Section, family: Family) -> Config:
     c = Config(30522, **family.defaults, tied=file.get("tie_word_embeddings", bool, True))
     c.scale_logits = family is T5 and c.tied
     for name, key in family.settings.items():
-        value = file.get(key, type(getattr(c, name)), None)
-        if value is None:
-            continue
-        if name == "activation":
-            value, c.gated = ACTIVATIONS[file.choice(key, *ACTIVATIONS)]
-        elif name == "share":
-            file.choice(key, "", "attention", "feed-forward")
-        elif type(value) is int and value not in RANGES.get(name, range(1, 1 << 24)):
-            raise file.error(f"{key} {value} is out of range")
-        elif type(value) is float and not 0 <= value < 1:
-            raise file.error(f"{key} should be at least 0 and below 1, not {value}")
-        setattr(c, name, value)
+        if file.values.get(key) is not None:
+            _read_setting(file, key, c, name)
+    if family is T5:
+        _read_t5_activation(file, c)
+    _read_is_causal(file, family, c)
     if c.width % c.heads and not c.head_size:
         raise file.error(f"a width of {c.width} does not divide into {c.heads} heads")
     if c.max_distance <= c.buckets // 2 or c.longest < 1 or (c.relative and c.width % 2):
@@ -76,14 +70,50 @@ def read_config(file: Section, family: Family) -> Config:
     return c
 
 
+def _read_setting(file: Section, key: str, c: Config, name: str) -> None:
+    kind = float if name == "classifier_dropout" else type(getattr(c, name))
+    value = file.get(key, kind)
+    if name == "activation":
+        c.gated = value in GATED
+        value = (ACTIVATIONS | GATED)[file.choice(key, *ACTIVATIONS, *GATED)]
+    elif name == "share":
+        file.choice(key, "", "attention", "feed-forward")
+    elif kind is int and value not in RANGES.get(name, range(1, 1 << 24)):
+        raise file.error(f"{key} {value} is out of range")
+    elif kind is float and not 0 <= value < 1:
+        raise file.error(f"{key} should be at least 0 and below 1, not {value}")
+    setattr(c, name, value)
+
+
+def _read_t5_activation(file: Section, c: Config) -> None:
+    """Each of these two keys overrules its half of feed_forward_proj."""
+    c.gated = file.get("is_gated_act", bool, c.gated)
+    stated = file.choice("dense_act_fn", None, *ACTIVATIONS)
+    if stated is not None:
+        c.activation = ACTIVATIONS[stated]
+
+
+def _read_is_causal(file: Section, family: Family, c: Config) -> None:
+    """This key lifts a decoder's causal mask. In transformers it adds one only where there is no padding."""
+    stated = file.get("is_causal", bool, None)
+    if stated is None:
+        return
+    if stated and not c.causal:
+        raise file.error("is_causal true is not supported in a model that is not a decoder")
+    if family is T5 and file.values.get("architectures") != ["T5EncoderModel"]:
+        raise file.error("is_causal false is not supported in T5's decoder")
+    c.causal = stated
+
+
 def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[str, Any]:
     """Keys of the `original` that tinyct does not read are kept."""
+    activation = next(theirs for theirs, ours in ACTIVATIONS.items() if ours == c.activation)
     values = dataclasses.asdict(c) | {
-        "activation": next(name for name, ours in ACTIVATIONS.items() if ours == (c.activation, c.gated)),
+        "activation": "gated-" + activation.removesuffix("_new") if c.gated else activation,
         "embedding_width": c.token_width,
         "decoder_layers": c.decoder_layers or c.layers,
     }
-    return {
+    config = {
         **{key: value for key, value in original.items() if key not in STALE},
         **{key: values[name] for name, key in family.settings.items()},
         "model_type": family.model_type,
@@ -91,3 +121,6 @@ def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[
         "dtype": "float32",  # transformers computes in this, however the weights are stored
         "tinyct_format": FORMAT,
     }
+    if family is T5:
+        config |= {"dense_act_fn": activation, "is_gated_act": c.gated}
+    return config

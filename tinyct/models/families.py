@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyct.io.carried import Carried
 from tinyct.nn.config import Config
 
 # The kinds of model, in the words of a message.
@@ -47,6 +48,8 @@ class Origin(NamedTuple):
     family: Family
     config: dict[str, Any]
     pooler: dict[str, np.ndarray]  # transformers would fill this layer with random numbers if it were gone
+    files: Carried = {}
+    skipped: tuple[str, ...] = ()  # the layers of heads that tinyct lacks; these alone are not written back
 
 
 def within(ours: str, theirs: str, names: dict[str, str]) -> dict[str, str]:
@@ -96,7 +99,9 @@ BERT = Family(
     "bert",
     "Bert",
     "bert.",
-    SETTINGS | {"type_vocab_size": "type_vocab_size", "causal": "is_decoder"},
+    SETTINGS
+    | {"type_vocab_size": "type_vocab_size", "causal": "is_decoder"}
+    | {"classifier_dropout": "classifier_dropout"},
     EMBEDDINGS
     | block(
         "encoder.layer.{}.",
@@ -121,7 +126,8 @@ DISTILBERT = Family(
     "distilbert.",
     {name: key for name, key in SETTINGS.items() if name != "eps"}
     | {"width": "dim", "layers": "n_layers", "heads": "n_heads", "intermediate_size": "hidden_dim"}
-    | {name: name for name in ("activation", "dropout", "attention_dropout")},
+    | {name: name for name in ("activation", "dropout", "attention_dropout")}
+    | {"classifier_dropout": "seq_classif_dropout"},
     EMBEDDINGS
     | block(
         "transformer.layer.{}.",
@@ -134,7 +140,7 @@ DISTILBERT = Family(
         "mlm": masked("vocab_transform", "vocab_layer_norm", "vocab_projector"),
         "span": SPAN,
     },
-    defaults={"type_vocab_size": 0, "sites": ("mlp_output",), "layers": 6},
+    defaults={"type_vocab_size": 0, "sites": ("mlp_output",), "layers": 6, "classifier_dropout": 0.2},
 )
 
 ROBERTA = replace(
@@ -154,6 +160,7 @@ ROBERTA = replace(
 )
 
 XLM_ROBERTA = replace(ROBERTA, model_type="xlm-roberta", name="XLMRoberta")
+CAMEMBERT = replace(ROBERTA, model_type="camembert", name="Camembert")
 
 MPNET = replace(
     ROBERTA,
@@ -183,7 +190,7 @@ ALBERT = Family(
         "embedding_width": "embedding_size",
         "groups": "num_hidden_groups",
     }
-    | {"share": "tinyct_share"},
+    | {"share": "tinyct_share", "classifier_dropout": "classifier_dropout_prob"},
     EMBEDDINGS
     | {"project": "encoder.embedding_hidden_mapping_in"}
     | block(
@@ -200,7 +207,7 @@ ALBERT = Family(
         ),
     },
     defaults={"embedding_width": 128, "groups": 1, "activation": "gelu_tanh", "sites": ("attention_output",)}
-    | {"dropout": 0.0, "attention_dropout": 0.0},
+    | {"dropout": 0.0, "attention_dropout": 0.0, "classifier_dropout": 0.1},
     required={"inner_group_num": 1},
     pooler="pooler",
 )
@@ -241,6 +248,7 @@ XLNET = Family(
         "eps": "layer_norm_eps",
         "dropout": "dropout",
         "attention_dropout": "dropout",
+        "classifier_dropout": "summary_last_dropout",
     },
     {"tokens": "word_embedding", "query": "mask_emb"}
     | block("layer.{}.", "", "", "rel_attn.layer_norm ff.layer_1 ff.layer_2 ff.layer_norm")
@@ -261,6 +269,7 @@ XLNET = Family(
         "relative": True,
         "embedding_norm": False,
         "attention_bias": False,
+        "classifier_dropout": 0.1,
     }
     | {"sites": ("attention_output", "mlp_output", "mlp_hidden", "final")},
     required={"attn_type": "bi", "bi_data": False, "clamp_len": -1, "summary_type": "last"}
@@ -386,6 +395,7 @@ FAMILIES = {
         DISTILBERT,
         ROBERTA,
         XLM_ROBERTA,
+        CAMEMBERT,
         MPNET,
         ALBERT,
         ELECTRA,

@@ -104,11 +104,24 @@ class Classifier(Module):
 
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
         h = self.dense(basic.widen(x))
-        return self.output(drop(h, Noise.at(keys, HEAD_SITE, self.config.dropout)))
+        return self.output(drop(h, Noise.at(keys, HEAD_SITE, self.dropout)))
+
+    @property
+    def dropout(self) -> float:
+        return self.config.dropout
+
+
+class SequenceClassifier(Classifier):
+    """The one that is fine-tuned on labels. Most families give it a dropout of its own."""
+
+    @property
+    def dropout(self) -> float:
+        own = self.config.classifier_dropout
+        return self.config.dropout if own is None else own
 
 
 HEADS: dict[str, Any] = {
-    "classifier": Classifier,
+    "classifier": SequenceClassifier,
     "nsp": Classifier,  # whether a second segment follows the first
     "discriminator": lambda c, init: Classifier(c, init, ["replaced"], c.activation),  # ELECTRA's
     "mlm": MaskedHead,

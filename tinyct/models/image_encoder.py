@@ -15,11 +15,12 @@ from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.pictures import pictures_of
-from tinyct.models.checkpoint import adopt, read_config_file, read_model_weights, write_weights
+from tinyct.models.checkpoint import read_config_file, read_model_weights
 from tinyct.models.config_file import FORMAT
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES, IMAGES_TYPE
 from tinyct.models.networks import NETWORKS, ImageConfig
+from tinyct.models.weights import adopt, write_weights
 from tinyct.nn.convolution import BatchStats, Normed, scaled
 from tinyct.nn.layers import Init, Linear, blank
 from tinyct.nn.module import walk

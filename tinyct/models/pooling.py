@@ -1,4 +1,4 @@
-"""From token states to one vector for each text: sentence-transformers' Pooling, Dense and Normalize."""
+"""From token states to one vector for each text: sentence-transformers' Pooling, and the layers after it."""
 
 import collections
 from collections.abc import Callable, Iterable
@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tinyct import nn
 from tinyct.autograd import Tensor, basic, layers
+from tinyct.autograd.noise import Noise, fold
 from tinyct.backend import array_module
 from tinyct.errors import TinyctError
 from tinyct.nn.batch import places, sequence_ids
-from tinyct.nn.layers import Linear
+from tinyct.nn.dropouts import VECTOR_SITE
+from tinyct.nn.layers import Linear, drop
 from tinyct.nn.module import Module
 
 # Each mode, and its flag in older folders, where several at once are joined in this order.
@@ -31,6 +34,14 @@ DENSE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "GELU": layers.gelu,
     "Sigmoid": lambda x: basic.tanh(x * 0.5) * 0.5 + 0.5,
 }
+
+
+def activation_name(path: str, setting: str) -> str:
+    """The key in DENSE_ACTIVATIONS for a class such as "torch.nn.modules.activation.Tanh"."""
+    name = path.split(".")[-1]
+    if not path.startswith("torch.nn.") or name not in DENSE_ACTIVATIONS:
+        raise TinyctError(f"{setting} {path!r} is not supported")
+    return name
 
 
 @dataclass
@@ -94,13 +105,46 @@ class Normalize(Module):
         return layers.normalize(x)
 
 
-def output_width(state_width: int, pooling: Pooling, layers: list[Dense | Normalize]) -> int:
-    """Of the finished vector. Raises if one step does not fit the one before."""
+class LayerNorm(Module):
+    def __init__(self, width: int):
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x)
+
+
+class Dropout(Module):
+    def __init__(self, rate: float):
+        self.rate = rate
+
+    def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
+        return drop(x, Noise.at(keys, VECTOR_SITE, self.rate))
+
+
+Layer = Dense | Normalize | LayerNorm | Dropout
+
+
+def apply_layers(layers: list[Layer], vectors: Tensor, keys: np.ndarray | None) -> Tensor:
+    """(N, C) -> (N, D). In training, each vector has a key for its dropout."""
+    for n, layer in enumerate(layers):
+        if isinstance(layer, Dropout) and keys is not None:
+            vectors = layer(vectors, fold(keys, n))  # so that two such layers draw different masks
+        else:
+            vectors = layer(vectors)
+    return vectors
+
+
+def output_width(state_width: int, pooling: Pooling, layers: list[Layer]) -> int:
+    """Of the last layer's vector. Raises if one step does not fit the one before."""
     width = state_width * len(pooling.modes)
     for layer in layers:
         if isinstance(layer, Dense):
             outputs, inputs = layer.linear.weight.shape
-            if inputs != width:
-                raise TinyctError(f"a Dense module takes {inputs} values, and gets {width}")
-            width = outputs
+        elif isinstance(layer, LayerNorm):
+            outputs = inputs = len(layer.norm.weight)
+        else:
+            continue
+        if inputs != width:
+            raise TinyctError(f"a {type(layer).__name__} module takes {inputs} values, and gets {width}")
+        width = outputs
     return width

@@ -8,24 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.backend import to_host
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.safetensors import read_weights
-from tinyct.io.section import Section
+from tinyct.io.section import Section, read_section
 from tinyct.io.word_vectors import write_vectors
-from tinyct.models.checkpoint import adopt, read_transformer, write_transformer, write_weights
+from tinyct.models import sentence_modules
+from tinyct.models.checkpoint import read_transformer, write_transformer
 from tinyct.models.families import WORDS, Origin
-from tinyct.models.pooling import DENSE_ACTIVATIONS, MODES, Dense, Normalize, Pooling
-from tinyct.nn.config import Config
-from tinyct.nn.layers import Linear, blank
+from tinyct.models.pooling import Layer, Pooling
+from tinyct.models.weights import finite_output
 from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer
 
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")
 MIX = "WeightedLayerPooling"
-TEXT_ONLY = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}
-ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
+# By the folder's model_type: what its Transformer does, its output, and the name that it gives that output.
+TASKS = {
+    "SentenceTransformer": ("feature-extraction", "last_hidden_state", "token_embeddings"),
+    "CrossEncoder": ("sequence-classification", "logits", "scores"),
+}
 
 
 class Parts(NamedTuple):
@@ -36,118 +37,101 @@ class Parts(NamedTuple):
     origin: Origin
     max_seq_length: int
     pooling: Pooling
-    layers: list[Dense | Normalize]
+    layers: list[Layer]
     heads: dict[str, Any]
     prompts: dict[str, str]
     default_prompt_name: str | None
     similarity_fn_name: str
+    truncate_dim: int | None
 
 
 def read_parts(folder: Folder) -> Parts:
-    """A plain transformers folder gets mean pooling."""
-    (_, home), *modules = _list_modules(folder)
+    """A plain transformers folder gets mean pooling. So does a cross-encoder's, beside its classifier."""
+    general = read_section(folder, "config_sentence_transformers.json", {})
+    model_type = general.choice("model_type", *TASKS, default="SentenceTransformer")
+    (_, home), *modules = _list_modules(folder, model_type)
     transformer, heads, origin = read_transformer(home)
     tokenizer = Tokenizer.from_folder(home)
     config = transformer.config
     if tokenizer.vocab_size > config.vocab_size:
         problem = f"the tokenizer has {tokenizer.vocab_size} tokens, and the model {config.vocab_size}"
         raise TinyctError(f"{folder.name}: {problem}")
+    if model_type == "CrossEncoder":
+        _read_cross_encoder(general, heads)
 
-    names = (f"sentence_{name}_config.json" for name in ("bert", origin.family.model_type))
-    reading = _file(home, next((name for name in names if home.has(name)), "sentence_bert_config.json"), {})
-    reading.only(
-        ["max_seq_length", "do_lower_case", "unpad_inputs"],
-        transformer_task="feature-extraction",
-        modality_config=TEXT_ONLY,
-        module_output_name="token_embeddings",
-    )
+    reading = _read_transformer_settings(home, origin.family.model_type, model_type)
     limit = reading.get("max_seq_length", int, tokenizer.model_max_length or config.positions or 512)
     mix: tuple[float, ...] = (1.0,)
     if modules and modules[0][0] == MIX:
-        mix = _read_mix(modules.pop(0)[1], config, origin.config)
-    general = _file(folder, "config_sentence_transformers.json", {})
-    general.choice("model_type", None, "SentenceTransformer")
-    general.choice("truncate_dim", None)
+        mix = sentence_modules.read_mix(modules.pop(0)[1], config, origin.config)
+    pooling = sentence_modules.read_pooling(modules.pop(0)[1], config.width, mix) if modules else Pooling()
     prompts = general.section("prompts", {})
+    truncate_dim = general.get("truncate_dim", int, None)
+    if truncate_dim is not None and truncate_dim < 1:
+        raise general.error(f"truncate_dim should be at least 1, not {truncate_dim}")
     return Parts(
         tokenizer=tokenizer.lowercased() if reading.get("do_lower_case", bool, False) else tokenizer,
         transformer=transformer,
         origin=origin,
         max_seq_length=min(limit, config.longest),
-        pooling=_read_pooling(modules[0][1], config.width, mix) if modules else Pooling(),
-        layers=[_read_layer(kind, place) for kind, place in modules[1:]],
+        pooling=pooling,
+        layers=[sentence_modules.read_layer(kind, place) for kind, place in modules],
         heads=heads,
         prompts={name: prompts.get(name, str, "") for name in prompts.values},
         default_prompt_name=general.choice("default_prompt_name", None, *prompts.values),
         similarity_fn_name=general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
+        truncate_dim=truncate_dim,
     )
 
 
-def _file(folder: Folder, name: str, *default: Any) -> Section:
-    return Section(folder.json(name, *default), f"{folder.name}/{name}")
-
-
-def _list_modules(folder: Folder) -> list[tuple[str, Folder]]:
+def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
+    """The kind of each module, and its folder."""
     if not folder.has("modules.json"):
         return [("Transformer", folder)]
     file = Section({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json")
     modules = []
-    follows = {"": ["Transformer"], "Transformer": ["Pooling", MIX], MIX: ["Pooling"]}
+    follows = {"": ["Transformer"]}  # the kinds that cannot be the last, and what each needs next
+    later = []
+    if model_type == "SentenceTransformer":
+        follows |= {"Transformer": ["Pooling", MIX], MIX: ["Pooling"]}
+        later = sentence_modules.LAYERS
     kind = ""
     for module in file.sections("modules"):
         name = module.get("type", str)
-        expected = follows.get(kind, ["Dense", "Normalize"])
+        expected = follows.get(kind, later)
         kind = name.split(".")[-1]
         if not name.startswith("sentence_transformers.") or kind not in expected:
-            raise file.error(f"the module {name} is not supported; {' or '.join(expected)} can stand there")
+            allowed = " or ".join(expected) or "nothing"
+            raise file.error(f"the module {name} is not supported; {allowed} can stand there")
         modules.append((kind, folder.sub(module.get("path", str, ""))))
     if kind in follows:
-        raise file.error("a sentence encoder needs a Transformer and then a Pooling module")
+        raise file.error(f"a {model_type} needs a {follows[kind][0]} module, and the list ends without one")
     return modules
 
 
-def _read_mix(folder: Folder, config: Config, settings: dict[str, Any]) -> tuple[float, ...]:
-    if not settings.get("output_hidden_states"):  # sentence-transformers then passes the module by
-        return (1.0,)
-    count = config.layers + 1 - _file(folder, "config.json").get("layer_start", int, 4)
-    weights = read_weights(folder).get("layer_weights", np.empty(0))
-    if weights.shape != (count,) or count > config.layers + 1 or not 0 < abs(weights.sum()) < np.inf:
-        raise TinyctError(f"{folder.name}: layer_weights should be {count} numbers that do not add up to 0")
-    return tuple(weights.tolist())
+def _read_transformer_settings(home: Folder, family: str, model_type: str) -> Section:
+    name = "sentence_bert_config.json"
+    if not home.has(name):
+        name = f"sentence_{family}_config.json"
+    file = read_section(home, name, {})
+    task, output, output_name = TASKS[model_type]
+    file.only(
+        ["max_seq_length", "do_lower_case", "unpad_inputs"],
+        transformer_task=task,
+        modality_config={"text": {"method": "forward", "method_output_name": output}},
+        module_output_name=output_name,
+    )
+    return file
 
 
-def _read_pooling(folder: Folder, width: int, mix: tuple[float, ...]) -> Pooling:
-    file = _file(folder, "config.json")
-    widths = ["word_embedding_dimension", "embedding_dimension"]
-    file.only([*widths, "pooling_mode", "include_prompt", *MODES.values()])
-    for key in widths:
-        file.choice(key, None, width)
-    modes = file.values.get("pooling_mode") or [
-        mode for mode, flag in MODES.items() if file.get(flag, bool, False)
-    ]
-    try:
-        modes = tuple(modes or ["mean"]) if isinstance(modes, list) else (modes,)
-        return Pooling(modes, file.get("include_prompt", bool, True), mix)
-    except TinyctError as error:
-        raise file.error(str(error)) from None
-
-
-def _read_layer(kind: str, folder: Folder) -> Dense | Normalize:
-    if kind == "Normalize":
-        _file(folder, "config.json", {}).only([], **ON_THE_VECTOR)
-        return Normalize()
-    file = _file(folder, "config.json")
-    file.only(["in_features", "out_features", "bias", "activation_function"], **ON_THE_VECTOR)
-    function = file.get("activation_function", str, "torch.nn.Tanh")
-    activation = function.split(".")[-1]
-    if not function.startswith("torch.nn.") or activation not in DENSE_ACTIVATIONS:
-        raise file.error(f"activation_function {function!r} is not supported")
-    sizes = file.get("in_features", int), file.get("out_features", int)
-    if not all(0 < size <= 1 << 24 for size in sizes):
-        raise file.error(f"the sizes {sizes} are out of range")
-    dense = Dense(Linear(*sizes, file.get("bias", bool, True), blank), activation)
-    adopt(dense, read_weights(folder), folder.name)
-    return dense
+def _read_cross_encoder(general: Section, heads: dict[str, Any]) -> None:
+    """An activation that is stated here overrules that of config.json."""
+    if "classifier" not in heads:
+        raise general.error("a CrossEncoder needs a model for sequence classification")
+    general.choice("default_prompt_name", None)  # a classifier reads its texts as they are
+    activation = general.get("activation_fn", str, None)
+    if activation is not None:
+        heads["classifier"].facts["sentence_transformers"] = {"activation_fn": activation}
 
 
 def write_parts(parts: Parts, directory: Path, dtype: str = "float32") -> None:
@@ -161,6 +145,8 @@ def write_parts(parts: Parts, directory: Path, dtype: str = "float32") -> None:
     reading = {"max_seq_length": parts.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
     write_json(directory / "sentence_bert_config.json", reading)
     general = {key: getattr(parts, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
+    if parts.truncate_dim is not None:
+        general["truncate_dim"] = parts.truncate_dim
     write_json(directory / "config_sentence_transformers.json", general)
 
     modules = [_module_entry(0, "Transformer", "")]
@@ -172,44 +158,18 @@ def write_parts(parts: Parts, directory: Path, dtype: str = "float32") -> None:
         return directory / path
 
     if mixing:
-        place = add(MIX)
-        span = {"layer_start": c.layers + 1 - len(mix), "num_hidden_layers": c.layers}
-        write_json(place / "config.json", {"word_embedding_dimension": c.width, **span})
-        write_weights({"layer_weights": np.array(mix)}, place, dtype)
-    write_json(add("Pooling") / "config.json", _pooling_config(parts.pooling, c.width))
+        sentence_modules.write_mix(mix, c, add(MIX), dtype)
+    sentence_modules.write_pooling(parts.pooling, c.width, add("Pooling"))
     for layer in parts.layers:
-        place = add(type(layer).__name__)
-        if isinstance(layer, Dense):
-            write_json(place / "config.json", _dense_config(layer))
-            write_weights(layer.state_dict(), place, dtype)
+        sentence_modules.write_layer(layer, add(type(layer).__name__), dtype)
     write_json(directory / "modules.json", modules)
 
 
 def word_table(tokenizer: Tokenizer, transformer: Transformer) -> tuple[list[str], np.ndarray]:
     """A model's words, which are its tokens less the special ones, and their vectors."""
     ids = sorted(set(range(tokenizer.vocab_size)) - tokenizer.special_ids)
-    return tokenizer.tokens(ids), to_host(transformer.tokens.weight.data)[ids]
+    return tokenizer.tokens(ids), finite_output(transformer.tokens.weight.data)[ids]
 
 
 def _module_entry(n: int, kind: str, path: str) -> dict[str, Any]:
     return {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
-
-
-def _pooling_config(pooling: Pooling, width: int) -> dict[str, Any]:
-    config: dict[str, Any] = {"word_embedding_dimension": width}
-    if list(pooling.modes) == [mode for mode in MODES if mode in pooling.modes]:
-        config |= {flag: mode in pooling.modes for mode, flag in MODES.items()}
-    else:  # flags cannot state an order
-        config["pooling_mode"] = pooling.modes
-    return config if pooling.include_prompt else config | {"include_prompt": False}
-
-
-def _dense_config(dense: Dense) -> dict[str, Any]:
-    out_features, in_features = dense.linear.weight.shape
-    home = "linear" if dense.activation == "Identity" else "activation"
-    return {
-        "in_features": in_features,
-        "out_features": out_features,
-        "bias": dense.linear.bias is not None,
-        "activation_function": f"torch.nn.modules.{home}.{dense.activation}",
-    }

@@ -21,7 +21,7 @@ from tinyct.models.checkpoint import new_body
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import BERT, TRANSFORMER, Family, Origin, sized
 from tinyct.models.heads import get_head
-from tinyct.models.pooling import Dense, Normalize, Pooling, output_width
+from tinyct.models.pooling import Layer, Normalize, Pooling, apply_layers, output_width
 from tinyct.models.sentence_folder import Parts, read_parts, write_parts
 from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Init, normal
@@ -40,13 +40,14 @@ class TextEncoder(Encoder, reads="text"):
     origin: Origin
     max_seq_length: int
     pooling: Pooling = field(default_factory=Pooling)
-    layers: list[Dense | Normalize] = field(default_factory=list)  # applied to the pooled vector
+    layers: list[Layer] = field(default_factory=list)  # applied to the pooled vector
     heads: dict[str, Any] = field(default_factory=dict)  # see heads.py
     prompts: dict[str, str] = field(default_factory=dict)
     default_prompt_name: str | None = None
     similarity_fn_name: str = "cosine"
     threads: int | None = None
     precision: str = "float32"
+    truncate_dim: int | None = None  # only so many of a finished vector's first values are kept
 
     def __post_init__(self) -> None:
         check_count("max_seq_length", self.max_seq_length, self.tokenizer.num_special_tokens + 1)
@@ -61,9 +62,9 @@ class TextEncoder(Encoder, reads="text"):
         pooling = pooling or self.pooling
         states = self.transformer.states(batch, self.dtype)  # (T, C) for each layer
         vectors = pooling(states, self.state_offsets(batch), prompt_length)  # (N, C)
-        for layer in self.layers:
-            vectors = layer(vectors)
-        return vectors
+        keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]  # each text's first token's
+        vectors = apply_layers(self.layers, vectors, keys)  # (N, D)
+        return vectors if self.truncate_dim is None else vectors[:, : self.truncate_dim]
 
     def forward(
         self, texts: Iterable[str], *, dropout_seed: int | None = None, prompt: str | None = None
@@ -94,7 +95,7 @@ class TextEncoder(Encoder, reads="text"):
             if not shorten.pools:  # each text is one chunk
                 yield from embed_all(self, (ids for (ids,) in chunked), prompt_length, unit, batch_size)
                 return
-            unit = unit or (bool(self.layers) and isinstance(self.layers[-1], Normalize))
+            unit = unit or self.gives_unit_vectors()
             while window := list(itertools.islice(chunked, WINDOW // 16)):
                 of_chunks = embed_all(self, itertools.chain(*window), prompt_length, False, batch_size)
                 vectors = Pooling((long,))([Tensor(np.concatenate(list(of_chunks)))], offsets_of(window))
@@ -142,7 +143,16 @@ class TextEncoder(Encoder, reads="text"):
         write_parts(Parts._make(getattr(self, name) for name in Parts._fields), directory, dtype)
 
     def get_sentence_embedding_dimension(self) -> int:
+        width = self.full_width()
+        return width if self.truncate_dim is None else min(width, self.truncate_dim)
+
+    def full_width(self) -> int:
+        """Of a vector before `truncate_dim` cuts it."""
         return output_width(self.transformer.config.width, self.pooling, self.layers)
+
+    def gives_unit_vectors(self) -> bool:
+        is_whole = self.get_sentence_embedding_dimension() == self.full_width()
+        return is_whole and bool(self.layers) and isinstance(self.layers[-1], Normalize)
 
     @property
     def end_id(self) -> int:

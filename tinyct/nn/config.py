@@ -45,6 +45,7 @@ class Config:
     dropout: float = 0.1  # on the embeddings, and at `sites`
     sites: tuple[str, ...] = ("attention_output", "mlp_output")  # see dropouts.py
     attention_dropout: float = 0.1  # on the attention weights
+    classifier_dropout: float | None = None  # in the head that labels a sequence; None for `dropout`
 
     @property
     def token_width(self) -> int:

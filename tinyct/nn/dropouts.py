@@ -8,8 +8,9 @@ from tinyct.autograd.noise import Noise
 from tinyct.nn.config import Config
 
 SITES_PER_LAYER = 16
-EMBEDDING_SITE = 0  # these two are numbers of layer 0, which is no block
+EMBEDDING_SITE = 0  # these three are numbers of layer 0, which is no block
 HEAD_SITE = 8
+VECTOR_SITE = 12  # after pooling
 
 
 class Dropouts(NamedTuple):

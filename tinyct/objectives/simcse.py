@@ -29,7 +29,7 @@ class SimCSE(Objective):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.projection = new_head(context, self.head)
+        self.projection = new_head(context, self.head, self.encoder.get_sentence_embedding_dimension())
 
     def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:
         # An item's two views have the same tokens. Their keys, and so their dropout masks, differ.
@@ -58,7 +58,7 @@ class SupervisedSimCSE(Objective):
     def setup(self, context: Context) -> None:
         super().setup(context)
         if not any(isinstance(layer, Dense) for layer in self.encoder.layers):
-            head = new_head(context, self.head)
+            head = new_head(context, self.head, self.encoder.full_width())
             if head is not None:
                 self.encoder.layers.insert(0, head)
 
@@ -74,9 +74,8 @@ class SupervisedSimCSE(Objective):
         return info_nce(h, h_plus, self.temperature, negative_weight=self.negative_weight, **candidates)
 
 
-def new_head(context: Context, wanted: bool | None) -> Dense | None:
+def new_head(context: Context, wanted: bool | None, width: int) -> Dense | None:
     encoder = context.encoder
     if wanted is None:  # the paper puts it on a bare [CLS]
         wanted = encoder.pooling.modes == ("cls",) and not encoder.layers
-    width = encoder.get_sentence_embedding_dimension()
     return Dense(Linear(width, width, init=context.init), "Tanh") if wanted else None

@@ -11,6 +11,7 @@ from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count
 from tinyct.models.encoder import Encoder
 from tinyct.models.text_encoder import of_text
+from tinyct.models.weights import finite_output
 from tinyct.nn.batch import Batch
 from tinyct.tasks.metrics import softmax
 from tinyct.text.tokenizer import check_text
@@ -46,7 +47,7 @@ def fill_mask(encoder: Encoder, text: str, top: int = 5) -> Filled:
     while len(rows := np.flatnonzero(ids == tokenizer.mask_id)):
         with no_grad(), backend.threads(encoder.threads):
             states = encoder.transformer(Batch.pack([ids]), encoder.dtype)
-            x = backend.to_host(widen(head(states[rows], encoder.transformer.tokens)).data)
+            x = finite_output(widen(head(states[rows], encoder.transformer.tokens)).data)
         p = softmax(x)[:, : tokenizer.vocab_size]
         p[:, list(tokenizer.special_ids)] = -1
         best = np.argsort(-p, axis=1, kind="stable")[:, : min(top, np.count_nonzero(p[0] >= 0))]

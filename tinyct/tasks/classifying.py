@@ -12,9 +12,10 @@ from tinyct.errors import TinyctError, warn
 from tinyct.io.documents import listed_documents
 from tinyct.io.pictures import pictures_of
 from tinyct.models.batching import in_batches
-from tinyct.models.classifying import class_logits
+from tinyct.models.classifying import class_logits, score_activation
 from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
+from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.text_encoder import each_text, of_text
 from tinyct.nn.batch import Batch
 from tinyct.tasks.metrics import softmax
@@ -54,7 +55,7 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     encoder = of_text(encoder)
     long = encoder.heads.get("long")
     count = head.facts.get("tinyct_texts")
-    problem = head.facts.get("problem_type")
+    activation = score_activation(head)
 
     def sequences(item: Any) -> tuple[Any, ...]:
         parts = (item,) if isinstance(item, str) else item
@@ -75,11 +76,8 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
         for x in in_batches(encoder, run, map(sequences, each_text(texts)), size=size):
-            if problem == "multi_label_classification" or (x.shape[1] == 1 and problem != "regression"):
-                x = (1 + np.tanh(x / 2)) / 2  # the sigmoid
-            elif problem != "regression":
-                x = softmax(x)
-            yield from _likeliest(x, head.labels)
+            scores = softmax(x) if activation == "Softmax" else DENSE_ACTIVATIONS[activation](Tensor(x)).data
+            yield from _likeliest(scores, head.labels)
 
 
 def _likeliest(scores: np.ndarray, labels: list[str]) -> Iterator[Prediction]:

@@ -18,6 +18,7 @@ from tinyct.io.documents import LongExample
 from tinyct.models.classifying import class_logits
 from tinyct.models.judge import Document, best_span, pack, recall
 from tinyct.models.text_encoder import TextEncoder
+from tinyct.models.weights import finite_output
 from tinyct.tasks.metrics import softmax
 from tinyct.text.truncation import Truncation
 
@@ -47,7 +48,7 @@ def by_judge(encoder: TextEncoder, document: Document) -> dict[int, float]:
     def score(memories: Iterable[list[int]]) -> Iterator[np.ndarray]:
         memories = iter(memories)
         while some := [*itertools.islice(memories, MEMORIES)]:
-            scores = backend.to_host(judge.scores([*map(document.memory, some)], encoder.dtype).data)
+            scores = finite_output(judge.scores([*map(document.memory, some)], encoder.dtype).data)
             yield from np.split(scores, np.cumsum([*map(len, some)])[:-1])
 
     judge = encoder.heads["judge"]
@@ -80,8 +81,8 @@ def _read(encoder: TextEncoder, document: Document, numbers: list[int]) -> Predi
     memory = document.memory(numbers)
     if "span" in encoder.heads:
         logits = encoder.heads["span"](widen(encoder.transformer(pack([memory]), encoder.dtype)))
-        return Prediction(*best_span(document, memory, backend.to_host(logits.data)), {})
-    (p,) = softmax(backend.to_host(class_logits(encoder, pack([memory])).data))
+        return Prediction(*best_span(document, memory, finite_output(logits.data)), {})
+    (p,) = softmax(finite_output(class_logits(encoder, pack([memory])).data))
     labels = encoder.heads["classifier"].labels
     return Prediction(labels[p.argmax()], float(p.max()), dict(zip(labels, p.tolist())))
 

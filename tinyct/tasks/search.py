@@ -173,6 +173,7 @@ def _identity(encoder: Encoder, samples: int | None = None) -> Any:
         dict(encoder.prompts),
         encoder.default_prompt_name,
         replace(encoder.pooling),
+        encoder.get_sentence_embedding_dimension(),  # truncate_dim changes it
     )
 
 

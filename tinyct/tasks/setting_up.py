@@ -97,7 +97,7 @@ def adapt(encoder: Encoder, options: Options, length: int) -> None:
         output_width(model.transformer.config.width, model.pooling, model.layers)  # a Dense must still fit
     if options.shared.dropout is not None:
         config = of_text(encoder).transformer.config
-        config.dropout = config.attention_dropout = options.shared.dropout
+        config.dropout = config.attention_dropout = config.classifier_dropout = options.shared.dropout
     if options.prompts:
         of_text(encoder).prompts.update(options.prompts)
     if isinstance(encoder, TextEncoder):  # it must be able to read texts as long as it was taught on
