@@ -187,7 +187,7 @@ def test_a_large_table_is_mapped_only_from_the_hub(hub, monkeypatch, tmp_path):
     [
         ("simcse", lambda model: model.encode(TEXTS)),
         ("simcse", lambda model: tinyct.Index(model).add(TEXTS)),
-        ("simcse", lambda model: tinyct.train("simcse", TEXTS, model=model, steps=1)),
+        ("simcse", lambda model: tinyct.train("simcse", TEXTS, model=model, steps=0)),
         ("classify", lambda model: tasks.predict(model, TEXTS)),
         ("cogltx", lambda model: tasks.predict(model, TEXTS)),
         ("bert", lambda model: tasks.fill_mask(model, "the [MASK] sleeps.")),

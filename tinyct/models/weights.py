@@ -49,6 +49,13 @@ def is_finite(x: np.ndarray) -> bool:
     return bool(np.isfinite(x.min(initial=0)) and np.isfinite(x.max(initial=0)))
 
 
+def check_mapped(module: Module) -> None:
+    """For work that will read the mapped tables whole, and should not find a fault only at its end."""
+    for name, values in module.state_dict().items():
+        if is_mapped(values) and not is_finite(values):
+            raise TinyctError(f"the weight {name} has a value that is not finite")
+
+
 def finite_output(x: Array) -> np.ndarray:
     """A model's output, on the host."""
     output = to_host(x)

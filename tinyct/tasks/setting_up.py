@@ -21,6 +21,7 @@ from tinyct.models.heads import HEADS
 from tinyct.models.image_encoder import ImageEncoder, check_precision
 from tinyct.models.pooling import output_width
 from tinyct.models.text_encoder import TextEncoder, of_text
+from tinyct.models.weights import check_mapped
 from tinyct.nn.layers import Init
 from tinyct.nn.module import modules
 from tinyct.objectives import settings
@@ -60,6 +61,7 @@ def starting_model(
             dataset.inputs(), options.size, options.vocab_size, length, options.seed
         )
     check_kind(objective, encoder)
+    check_mapped(encoder)
     return encoder
 
 
