@@ -1,13 +1,13 @@
 """The command line. It parses and prints; the work is in tinyct.tasks."""
 
 import contextlib
+import functools
 import os
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tqdm import tqdm
 
@@ -22,7 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 2 for a user's mistake, 130 after Ctrl-C."""
     with warnings.catch_warnings(), _stoppable():
         warnings.simplefilter("always", TinyctWarning)
-        warnings.showwarning = _show_warning
+        tell_once = functools.cache(_tell)  # a model or a file may be used twice, and warn twice
+        warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
         try:
             _run(argv)
             return 0
@@ -63,10 +64,6 @@ def _stoppable() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    _tell(f"warning: {message}")
 
 
 def _tell(message: str) -> None:

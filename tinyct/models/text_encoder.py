@@ -13,7 +13,7 @@ from tinyct.autograd import Tensor, no_grad
 from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
 from tinyct.backend import Array
-from tinyct.errors import TinyctError, check_count
+from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.folder import Folder
 from tinyct.models.batching import WINDOW, in_batches
 from tinyct.models.bilm import BiLM
@@ -27,7 +27,7 @@ from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Init, normal
 from tinyct.nn.transformer import Transformer
 from tinyct.text.long import Shortening, check_method
-from tinyct.text.tokenizer import Tokenizer, check_text
+from tinyct.text.tokenizer import Tokenizer, check_text, refuse_table
 from tinyct.text.truncation import Truncation
 
 PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}  # for each role
@@ -45,6 +45,7 @@ class TextEncoder(Encoder, reads="text"):
     prompts: dict[str, str] = field(default_factory=dict)
     default_prompt_name: str | None = None
     similarity_fn_name: str = "cosine"
+    states_pooling: bool = True  # if not, the mean is only a default for the checkpoint that was read
     threads: int | None = None
     precision: str = "float32"
     truncate_dim: int | None = None  # only so many of a finished vector's first values are kept
@@ -88,6 +89,11 @@ class TextEncoder(Encoder, reads="text"):
         long: str = "head",
     ) -> Iterator[np.ndarray]:
         texts = each_text(texts)
+        if self.is_for_scoring():
+            warn(
+                "this model is a cross-encoder or a classifier, made to score texts or pairs with `predict`; "
+                "its vectors were not trained to be compared"
+            )
         prompt, prompt_length = self.resolve_prompt(prompt)
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
             shorten = Shortening(tokenize, check_method(long, learned=False))
@@ -108,6 +114,16 @@ class TextEncoder(Encoder, reads="text"):
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
             weights = self.transformer.attention_weights(Batch.pack([tokenize(text)]))
         return np.stack([backend.to_host(layer) for layer in weights])
+
+    def is_for_scoring(self) -> bool:
+        """Is the classifier what the model is for, or is it a sentence encoder that merely has one?"""
+        head = self.heads.get("classifier")
+        if head is None:
+            return False
+        texts = head.facts.get("tinyct_texts")  # how many it reads at once, if it was trained here
+        if texts is not None:
+            return texts == 2
+        return not self.states_pooling or len(head.labels) == 1
 
     def prompt_for(self, role: str) -> str:
         """The prompt that the model names for a "query" or a "document", even "", or else its default."""
@@ -137,7 +153,9 @@ class TextEncoder(Encoder, reads="text"):
 
     @classmethod
     def read(cls, folder: Folder, **computing: Any) -> "TextEncoder":
-        return cls(**read_parts(folder)._asdict(), **computing)
+        parts = read_parts(folder)
+        states_pooling = len(folder.json("modules.json", [])) > 1  # the first is the Transformer
+        return cls(**parts._asdict(), states_pooling=states_pooling, **computing)
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
         write_parts(Parts._make(getattr(self, name) for name in Parts._fields), directory, dtype)
@@ -212,6 +230,7 @@ def of_text(encoder: Encoder) -> TextEncoder:
 
 
 def each_text(texts: Any) -> Iterator[str]:
+    refuse_table(texts)
     if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
         raise TinyctError(f"expected a text or a list of texts, not {type(texts).__name__}")
     return iter([texts] if isinstance(texts, str) else texts)

@@ -2,3 +2,4 @@
 
 from tinyct.text.tokenizer.tokenizer import Tokenizer as Tokenizer
 from tinyct.text.tokenizer.tokenizer import check_text as check_text
+from tinyct.text.tokenizer.tokenizer import refuse_table as refuse_table

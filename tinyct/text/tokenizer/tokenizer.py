@@ -269,7 +269,17 @@ def check_text(text: str) -> str:
     return text
 
 
+def refuse_table(texts: object) -> None:
+    """Iterating over a data frame gives its columns, or their names. One column has one dimension."""
+    has_columns = hasattr(texts, "columns") or hasattr(texts, "column_names")
+    if has_columns and getattr(texts, "ndim", 2) != 1:
+        raise TinyctError(
+            f'expected texts, not a whole {type(texts).__name__}: pass one column, such as table["text"]'
+        )
+
+
 def check_texts(texts: Iterable[str], name: str) -> Iterator[str]:
+    refuse_table(texts)
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise TinyctError(f"{name} should be a list of texts, not one {type(texts).__name__}")
     return map(check_text, texts)
