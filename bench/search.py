@@ -15,7 +15,7 @@ from tinyct.io.packed import PackedTexts
 from tinyct.io.safetensors import read_safetensors
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
-from tinyct.tasks.search import FILE, write_index
+from tinyct.tasks.saved_index import FILE, write_index
 from tinyct.tasks.vectors import unit_rows
 
 WIDTH, TOP = 384, 10  # as wide as MiniLM's vectors

@@ -88,6 +88,24 @@ def test_an_index_gives_its_hits(archive, folder, within):
     assert_close(observe.of_index(folder), recorded(archive, "expected")["indexes"][folder])
 
 
+@each("indexes")
+def test_an_index_whose_own_folder_was_trained_is_refused(archive, folder, within, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "index")
+    trained = tinyct.Encoder.load(copy / "encoder")
+    for weight in trained.parameters():
+        weight.data *= 1.001
+    trained.save(copy / "encoder")
+    for encoder in None, trained:
+        with pytest.raises(tinyct.TinyctError, match="encoder has changed since"):
+            tinyct.Index.load(copy, encoder=encoder)
+
+
+@each("models")
+def test_a_model_is_known_again_in_its_index(archive, folder, within, tmp_path):
+    tinyct.Index(tinyct.Encoder.load(folder)).save(tmp_path)
+    assert len(tinyct.Index.load(tmp_path)) == 0
+
+
 @each("runs")
 def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "run")

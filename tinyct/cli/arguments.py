@@ -138,7 +138,8 @@ def _evaluations(group: Any) -> None:
     )
     add("--seed", type=_seed, metavar="N", help="decides the examples (default: 0)")
 
-    add = _command(group, uses.retrieval, *ON_A_FILE)
+    add = _command(group, uses.retrieval, *ON_A_FILE, _prompts)
+    add("--split", metavar="NAME", help="if FILE is a BEIR folder, which of its qrels (default: test)")
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
 
     add = _command(group, uses.probe, _reading, _computing, _reporting)
@@ -148,11 +149,11 @@ def _evaluations(group: Any) -> None:
 
 
 def _uses(group: Any) -> None:
-    add = _command(group, uses.index, *ON_A_FILE)
+    add = _command(group, uses.index, *ON_A_FILE, _prompts)
     add("--out", required=True, metavar="DIR", help="the folder for the texts, their vectors and the model")
     add("--overwrite", action="store_true", help="replace the index in DIR")
 
-    add = _command(group, uses.search, *ON_A_FILE)
+    add = _command(group, uses.search, *ON_A_FILE, _prompts)
     add("query", metavar="QUERY", help="the text to look for; for images, a picture or the number of a row")
     add("--top", type=int, metavar="K", help="how many results (default: 10)")
 
@@ -252,6 +253,12 @@ def _reading(command: Parser) -> None:
     add("--encoding", metavar="NAME", help="such as utf-16-le or gb18030")
     add("--format", choices=FORMATS)
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
+
+
+def _prompts(command: Parser) -> None:
+    add = command.add_argument_group("prompts (by default, the model's own)").add_argument
+    add("--query-prompt", metavar="TEXT", help="put this before each query")
+    add("--document-prompt", metavar="TEXT", help="put this before each document")
 
 
 def _computing(command: Parser) -> None:

@@ -16,10 +16,12 @@ from tinyct.models.families import IMAGES
 from tinyct.tasks import explore, probing
 from tinyct.tasks.plot import check_picture, plot_map
 from tinyct.tasks.retrieval import evaluate_retrieval
-from tinyct.tasks.search import FILE as INDEX_FILE
+from tinyct.tasks.saved_index import FILE as INDEX_FILE
 from tinyct.tasks.search import Index
 from tinyct.tasks.sts import evaluate_sts
 from tinyct.tasks.vectors import embed, load_inputs
+
+PROMPTS = ("query_prompt", "document_prompt")
 
 
 def sts(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
@@ -28,19 +30,20 @@ def sts(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
 
 
 def retrieval(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
-    """Recall, MRR and nDCG (0 to 100) on queries and documents, with or without a relevance label."""
+    """Recall, MRR and nDCG (0 to 100) on a file of queries and documents, or on a BEIR folder."""
     report(as_json, evaluate_retrieval(load(model, flags), file, progress=True, **reading(flags)))
 
 
 def probe(model: str, train: str, test: str, as_json: bool = False, **flags: Any) -> None:
     """Accuracy (0 to 100) of a linear classifier and of nearest neighbours on the frozen vectors."""
-    sets = [[*zip(*_labelled(file, **reading(flags)))] for file in (train, test)]
-    (train_texts, train_labels), (test_texts, test_labels) = sets
+    train_texts, train_labels = zip(*_labelled(train, **reading(flags)))
+    test_texts, test_labels = zip(*_labelled(test, **reading(flags)))
     probing.count_classes(train_labels)
     encoder = load(model, flags)
-    known, unknown = (embed(encoder, x, progress=True, unit=False) for x in (train_texts, test_texts))
+    train_vectors = embed(encoder, train_texts, progress=True, unit=False)
+    test_vectors = embed(encoder, test_texts, progress=True, unit=False)
     with backend.threads(flags.get("threads")):
-        report(as_json, probing.probe(known, train_labels, unknown, test_labels))
+        report(as_json, probing.probe(train_vectors, train_labels, test_vectors, test_labels))
 
 
 def index(
@@ -54,19 +57,16 @@ def index(
 
 
 def search(model: str, file: str, query: str, top: int = 10, as_json: bool = False, **flags: Any) -> None:
-    """Print the rows of a file or a saved index that are nearest to a query: cosine, row from 0, text."""
+    """Print the rows of a file or a saved index that are nearest to a query: score, row from 0, text."""
     check_count("--top", top, 1)
     encoder = load(model, flags)
-    is_folder = os.path.isdir(os.path.expanduser(file))
+    is_index = os.path.isdir(os.path.expanduser(file))
     wanted: Any = query
-    if encoder.kind == IMAGES:  # a bad query shows before the wait
-        wanted = _picture(query, file)
-    if not is_folder or (encoder.kind == IMAGES and not Folder.open(file).has(INDEX_FILE)):
-        hits = _index_of(encoder, file, flags).search(wanted, top)
-    elif unused := [*reading(flags)]:
-        raise TinyctError(f"--{unused[0]} says how to read a file, and {file} is a folder")
-    else:
-        hits = Index.load(file, encoder=encoder).search(wanted, top)
+    if encoder.kind == IMAGES:
+        wanted = _picture(query, file)  # a bad query shows before the wait
+        is_index = is_index and Folder.open(file).has(INDEX_FILE)  # or else it is a folder of pictures
+    searched = _saved_index(encoder, file, flags) if is_index else _index_of(encoder, file, flags)
+    hits = searched.search(wanted, top)
     report(as_json, [hit._asdict() for hit in hits], [f"{h.score:.4f}  {h.row}  {h.text}" for h in hits])
 
 
@@ -78,8 +78,11 @@ def cluster(
     result = explore.cluster(load(model, flags), rows, clusters, seed)
     lines = []
     for n, group in enumerate(result["clusters"]):
-        lines += [f"cluster {n}, size {group['size']:,}", *(f"  {text:.100}" for text in group["examples"])]
-    report(as_json, result, lines + fields({key: result[key] for key in result.keys() & {"nmi"}}))
+        lines.append(f"cluster {n}, size {group['size']:,}")
+        lines += [f"  {text:.100}" for text in group["examples"]]
+    if "nmi" in result:
+        lines += fields({"nmi": result["nmi"]})
+    report(as_json, result, lines)
 
 
 def outliers(
@@ -122,9 +125,23 @@ def map(
 
 
 def _index_of(encoder: Encoder, file: str, flags: dict[str, Any]) -> Index:
-    made = Index(encoder)
-    made.add(load_inputs(encoder, file, **reading(flags)), progress=True)
+    prompts, how_to_read = _prompts_and_reading(flags)
+    made = Index(encoder, **prompts)
+    made.add(load_inputs(encoder, file, **how_to_read), progress=True)
     return made
+
+
+def _saved_index(encoder: Encoder, folder: str, flags: dict[str, Any]) -> Index:
+    prompts, how_to_read = _prompts_and_reading(flags)
+    if how_to_read:
+        raise TinyctError(f"--{min(how_to_read)} says how to read a file, and {folder} is a folder")
+    return Index.load(folder, encoder=encoder, **prompts)
+
+
+def _prompts_and_reading(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    rest = reading(flags)
+    prompts = {key: rest.pop(key) for key in PROMPTS if key in rest}
+    return prompts, rest
 
 
 def _labelled(file: str, **reading: Any) -> list[tuple[Any, ...]]:
@@ -137,8 +154,9 @@ def _picture(query: str, file: str) -> Any:
     """The one picture at a path, or a row of the file."""
     is_row = query.isdecimal() and not os.path.exists(query)
     pictures = load_pictures(file if is_row else query)
-    if int(query) >= len(pictures) if is_row else len(pictures) > 1:
+    row = int(query) if is_row else 0
+    if row >= len(pictures) or (not is_row and len(pictures) > 1):
         raise TinyctError(f"the query should be one picture, or the number of a row from 0, not {query}")
-    picture = pictures[int(query) if is_row else 0]
+    picture = pictures[row]
     picture.read(1)
     return picture

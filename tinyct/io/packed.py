@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tinyct.errors import TinyctError
+
 
 @dataclass(frozen=True)
 class PackedTexts:
     data: np.ndarray  # the UTF-8 of them all, end to end
     offsets: np.ndarray  # (N + 1,)
+    name: str = "the file"  # that they came from, for messages
 
     @classmethod
     def pack(cls, texts: Iterable[str]) -> "PackedTexts":
@@ -18,19 +21,23 @@ class PackedTexts:
         return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
     def is_whole(self) -> bool:
-        data, offsets = self.data, self.offsets
-        if (data.dtype, data.ndim, offsets.dtype, offsets.ndim) != (np.uint8, 1, np.int64, 1) or not len(
-            offsets
-        ):
+        offsets = self.offsets
+        if self.data.dtype != np.uint8 or self.data.ndim != 1:
             return False
-        return offsets[0] == 0 and offsets[-1] == len(data) and bool((offsets[:-1] <= offsets[1:]).all())
+        if offsets.dtype != np.int64 or offsets.ndim != 1 or not len(offsets):
+            return False
+        in_order = bool((offsets[:-1] <= offsets[1:]).all())
+        return in_order and offsets[0] == 0 and offsets[-1] == len(self.data)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def __getitem__(self, row: int) -> str:
-        """Raises UnicodeDecodeError if the bytes are damaged."""
-        return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes().decode(errors="surrogatepass")
+        encoded = self.data[self.offsets[row] : self.offsets[row + 1]].tobytes()
+        try:
+            return encoded.decode(errors="surrogatepass")
+        except UnicodeDecodeError as error:
+            raise TinyctError(f"{self.name} is damaged: a text is not UTF-8") from error
 
     def __iter__(self) -> Iterator[str]:
         return (self[row] for row in range(len(self)))

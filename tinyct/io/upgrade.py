@@ -103,6 +103,13 @@ def run_machine(machine: dict[str, Any]) -> dict[str, Any]:
     return {key: "reference ops" if value == "twins" else value for key, value in machine.items()}
 
 
+def index_prompts(prompts: Mapping[str, str], default_name: str | None) -> tuple[str, str]:
+    """For queries and for documents. An index took them from its model, and passed over an empty one."""
+    default = prompts.get(default_name or "", "")
+    document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
+    return prompts.get("query") or default, document or default
+
+
 def _tensor_name(name: str, others: Container[str], prefix: str = "") -> str:
     block = re.match(rf".*{BLOCK}", name)
     is_gated = block is not None and f"{prefix}{block[0]}gate.weight" in others

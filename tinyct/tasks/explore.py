@@ -40,7 +40,8 @@ class Rows(NamedTuple):
             rows = [*read_labelled(source)]
         if len(rows) < 2:
             raise source.error(f"this needs at least two rows, not {len(rows)}")
-        texts, labels = map(list, zip(*rows))
+        texts = [text for text, _ in rows]
+        labels = [label for _, label in rows]
         check_labels(source.name, labels)
         return cls(source.name, texts, labels)
 
@@ -70,8 +71,10 @@ def cluster(encoder: Encoder, rows: Rows, clusters: int | None, seed: int) -> di
         warn(
             f"{rows.name}: the texts differ too little to fill more than {len(sizes)} of {clusters} clusters"
         )
-    examples = ([rows.texts[row] for row in typical] for typical in typical_rows(vectors, assigned, 3))
-    groups = [{"size": size, "examples": texts} for size, texts in zip(sizes, examples)]
+    groups = [
+        {"size": size, "examples": [rows.texts[row] for row in typical]}
+        for size, typical in zip(sizes, typical_rows(vectors, assigned, 3))
+    ]
     result: dict[str, Any] = {"clusters": groups, "assignments": assigned.tolist()}
     if classes >= 2:
         known = rows.labelled()

@@ -1,8 +1,9 @@
-"""Exact nearest neighbours by cosine, a block of scores at a time.
+"""Exact nearest neighbours, a block of scores at a time.
 
 A matrix product is fast, but how it rounds a row depends on where the row stands, so equal rows would not
 tie. Here it only picks the few rows that might be among the best. Those are scored again, all alike.
 Q is the number of queries, N of rows in the corpus, K of neighbours, and D the width.
+A score is higher for a nearer row: a cosine, a dot product, or minus a euclidean or manhattan distance.
 """
 
 import numpy as np
@@ -15,10 +16,15 @@ ROWS = 2**16  # likewise, of the corpus
 
 
 def nearest(
-    queries: np.ndarray, corpus: np.ndarray, top: int, own: np.ndarray | None = None
+    queries: np.ndarray,
+    corpus: np.ndarray,
+    top: int,
+    own: np.ndarray | None = None,
+    similarity: str = "cosine",
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and rows, both (Q, K), best first and ties by row. Vectors are float32, of length 1 or 0.
+    """Scores and rows, both (Q, K), best first and ties by row.
 
+    Vectors are float32; for the cosine, of length 1 or 0.
     `own` (Q,) is each query's own row, which it does not find, or -1. Where that leaves a query short of
     K = min(top, N) neighbours, its last has row -1 and score -inf.
     """
@@ -29,21 +35,36 @@ def nearest(
     rows = np.full((len(queries), top), -1)
     for start in range(0, len(queries), QUERIES):
         some = slice(start, start + QUERIES)
-        _fill(scores[some], rows[some], queries[some], corpus, own[some])
+        _fill(scores[some], rows[some], queries[some], corpus, own[some], similarity)
     if (rows[:, : len(corpus) - 1] < 0).any():
         raise TinyctError("the vectors hold NaN or infinity")
     return scores, rows
 
 
+def pair_scores(a: np.ndarray, b: np.ndarray, similarity: str) -> np.ndarray:
+    """Of a[n] and b[n], in float64, so that as float32 the result does not show the order of the sum."""
+    if similarity in ("cosine", "dot"):
+        return np.einsum("nd,nd->n", a, b, dtype=np.float64)
+    order = 1 if similarity == "manhattan" else 2
+    distances = np.linalg.norm(a.astype(np.float64) - b, order, axis=1)
+    return 0 - distances  # a bare minus would give equal vectors -0.0
+
+
 def _fill(
-    best: np.ndarray, rows: np.ndarray, queries: np.ndarray, corpus: np.ndarray, own: np.ndarray
+    best: np.ndarray,
+    rows: np.ndarray,
+    queries: np.ndarray,
+    corpus: np.ndarray,
+    own: np.ndarray,
+    similarity: str,
 ) -> None:
     top = best.shape[1]
     step = max(1, min(ROWS, BLOCK // len(queries)))
-    slack = (corpus.shape[1] + 2) * np.finfo(np.float32).eps  # twice what a product's rounding can reach
+    if similarity == "manhattan":  # a block's differences from a query are held too
+        step = max(1, min(step, BLOCK // corpus.shape[1]))
     for start in range(0, len(corpus), step):
         block = corpus[start : start + step]
-        rough = queries @ block.T  # (Q, rows of the block)
+        rough, slack = _rough_scores(queries, block, similarity)
         inside = np.flatnonzero((start <= own) & (own < start + len(block)))
         rough[inside, own[inside] - start] = np.nan  # passes no comparison
         passing = rough >= best[:, -1:] - slack
@@ -52,15 +73,42 @@ def _fill(
             passing &= ~(rough < kth_best - slack)  # not >=, since kth_best may be NaN
         query, row = np.divmod(np.flatnonzero(passing), len(block))
         if len(query):
-            _merge(best, rows, query, start + row, _dots(queries, query, block, row))
+            scores = _exact_scores(queries, query, block, row, similarity)
+            _merge(best, rows, query, start + row, scores)
 
 
-def _dots(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """a[i] . b[j], pair by pair. Summed in float64, the result does not show the order of the sum."""
+def _rough_scores(queries: np.ndarray, block: np.ndarray, similarity: str) -> tuple[np.ndarray, float]:
+    """(Q, rows of the block), in float32; and the slack, which is twice what their rounding can reach."""
+    rounding = (block.shape[1] + 2) * float(np.finfo(np.float32).eps)  # relative, of a sum of D terms
+    if similarity == "cosine":
+        return queries @ block.T, rounding
+    if similarity == "manhattan":
+        distances = np.stack([np.abs(block - query).sum(axis=1) for query in queries])
+        return -distances, rounding * _largest(distances)
+    query_squares = np.einsum("qd,qd->q", queries, queries)
+    block_squares = np.einsum("nd,nd->n", block, block)
+    longest_query = _largest(query_squares) ** 0.5
+    longest_row = _largest(block_squares) ** 0.5
+    if similarity == "dot":
+        return queries @ block.T, rounding * longest_query * longest_row
+    squares = query_squares[:, None] - 2 * queries @ block.T + block_squares  # |q - x|^2
+    # An error e in a square moves its root by at most the root of e.
+    return -np.sqrt(np.maximum(squares, 0)), 2 * rounding**0.5 * (longest_query + longest_row)
+
+
+def _largest(x: np.ndarray) -> float:
+    largest = float(x.max())
+    if not np.isfinite(largest):
+        raise TinyctError("the vectors hold NaN or infinity")
+    return largest
+
+
+def _exact_scores(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray, similarity: str) -> np.ndarray:
+    """Of a[i] and b[j], pair by pair."""
     step = max(1, BLOCK // 16 // a.shape[1])
     parts = (slice(start, start + step) for start in range(0, len(i), step))
-    dots = [np.einsum("nd,nd->n", a[i[part]], b[j[part]], dtype=np.float64) for part in parts]
-    return np.concatenate(dots).astype(np.float32)
+    scores = [pair_scores(a[i[part]], b[j[part]], similarity) for part in parts]
+    return np.concatenate(scores).astype(np.float32)
 
 
 def _merge(best: np.ndarray, rows: np.ndarray, query: np.ndarray, row: np.ndarray, score: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """Getting the vectors that the other tasks work on: from an encoder, or from the caller."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -12,9 +12,56 @@ from tinyct.io.pictures import Picture, holds_pictures
 from tinyct.io.reader import Source, read_texts
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
+from tinyct.models.sentence_folder import SIMILARITIES
 from tinyct.models.text_encoder import TextEncoder
 
-QUERY, DOCUMENT = ("query",), ("document", "passage", "corpus")  # the names that models give their prompts
+
+class Matching(NamedTuple):
+    """How queries meet documents: the measure that compares them, and what is put before each."""
+
+    similarity: str
+    query_prompt: str
+    document_prompt: str
+
+    @classmethod
+    def of(
+        cls, encoder: Encoder, query_prompt: str | None = None, document_prompt: str | None = None
+    ) -> "Matching":
+        """As the model states, but for a prompt that is given."""
+        return cls(
+            similarity_of(encoder),
+            _prompt(encoder, "query", query_prompt),
+            _prompt(encoder, "document", document_prompt),
+        )
+
+    def embed_queries(self, encoder: Encoder, texts: Sequence[str], progress: bool = False) -> np.ndarray:
+        return embed(encoder, texts, progress, unit=self.similarity == "cosine", prompt=self.query_prompt)
+
+    def embed_documents(self, encoder: Encoder, texts: Sequence[str], progress: bool = False) -> np.ndarray:
+        return embed(encoder, texts, progress, unit=self.similarity == "cosine", prompt=self.document_prompt)
+
+
+def similarity_of(encoder: Encoder) -> str:
+    _check_encoder(encoder)
+    name = encoder.similarity_fn_name
+    if name not in SIMILARITIES:
+        raise TinyctError(f"similarity_fn_name is one of {', '.join(SIMILARITIES)}, not {name!r:.40}")
+    return name
+
+
+def _prompt(encoder: Encoder, role: str, given: str | None) -> str:
+    if given is not None and not isinstance(given, str):
+        raise TinyctError(f"the {role} prompt should be a text, not {type(given).__name__}")
+    if isinstance(encoder, TextEncoder):
+        return encoder.prompt_for(role) if given is None else given
+    if given:
+        raise TinyctError(f"a {role} prompt does not apply to images")
+    return ""
+
+
+def _check_encoder(encoder: Encoder) -> None:
+    if not isinstance(encoder, Encoder):
+        raise TinyctError(f"expected an Encoder, not {type(encoder).__name__}")
 
 
 def embed(
@@ -23,26 +70,25 @@ def embed(
     progress: bool = False,
     *,
     unit: bool = True,
-    role: Sequence[str] = (),
+    prompt: str | None = None,
 ) -> np.ndarray:
-    """(N, D), with the model's prompt for the role if it has one. Equal texts get exactly equal vectors."""
-    if not isinstance(encoder, Encoder):
-        raise TinyctError(f"expected an Encoder, not {type(encoder).__name__}")
+    """(N, D). Equal texts get exactly equal vectors."""
+    _check_encoder(encoder)
     if len(texts):
         check_reads(encoder, isinstance(texts[0], Picture), f"{texts[0]!r:.60}")
-    if not isinstance(encoder, TextEncoder):
-        none = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
-        return np.concatenate([none, *track(encoder.stream(texts, unit=unit), progress, len(texts))])
-    prompt = next((encoder.prompts[name] for name in role if encoder.prompts.get(name)), None)
-    first: dict[str, int] = {}
-    origin = np.array([first.setdefault(text, row) for row, text in enumerate(texts)], np.int64)
     vectors = np.empty((len(texts), encoder.get_sentence_embedding_dimension()), np.float32)
-    waiting = np.array([*first.values()], np.int64)
-    for chunk in track(encoder.stream([*first], unit=unit, prompt=prompt), progress, len(first)):
+    rows = np.arange(len(texts))
+    origin = rows  # the first row with the same input; pictures that share a name may differ
+    if isinstance(encoder, TextEncoder):
+        first_row: dict[str, int] = {}
+        origin = np.array([first_row.setdefault(text, row) for row, text in enumerate(texts)], np.int64)
+        texts = list(first_row)
+    is_first = origin == rows
+    waiting = rows[is_first]
+    for chunk in track(encoder.stream(texts, unit=unit, prompt=prompt), progress, len(texts)):
         vectors[waiting[: len(chunk)]] = chunk
         waiting = waiting[len(chunk) :]
-    repeats = np.flatnonzero(origin != np.arange(len(texts)))
-    vectors[repeats] = vectors[origin[repeats]]
+    vectors[~is_first] = vectors[origin[~is_first]]
     return vectors
 
 

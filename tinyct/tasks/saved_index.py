@@ -1,0 +1,167 @@
+"""An index on disk: a copy of its model in encoder/, and one file with the texts and their vectors.
+
+That file also records which model made the vectors, since encoder/ can be trained like any other folder.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.errors import TinyctError
+from tinyct.io import upgrade
+from tinyct.io.atomic import read_whole
+from tinyct.io.folder import Folder, write_folder
+from tinyct.io.jsontext import parse_json
+from tinyct.io.packed import PackedTexts
+from tinyct.io.safetensors import read_safetensors, write_safetensors
+from tinyct.io.section import Section
+from tinyct.models.encoder import Encoder
+from tinyct.models.image_encoder import ImageEncoder
+from tinyct.models.sentence_folder import SIMILARITIES
+from tinyct.models.text_encoder import TextEncoder, embed_all, of_text
+from tinyct.nn.module import Module
+from tinyct.tasks.vectors import Matching
+from tinyct.text.truncation import Truncation
+from tinyct.training.state import FILE as TRAINING_STATE
+
+FILE = "index.safetensors"
+FORMAT = 2
+PROBES = 8  # texts of a format 1 index that are encoded again
+# How far such a unit vector may then lie from the stored one.
+FLOAT32_DRIFT = 1e-4
+BFLOAT16_DRIFT = 0.1
+
+
+class Saved(NamedTuple):
+    encoder: Encoder
+    vectors: np.ndarray  # (N, D)
+    texts: PackedTexts
+    matching: Matching
+
+
+def write_index(
+    path: str | os.PathLike[str],
+    encoder: Encoder,
+    vectors: np.ndarray,
+    texts: PackedTexts,
+    matching: Matching | None = None,
+) -> None:
+    """`matching` is how the vectors were made; by default, as the model states."""
+    if matching is None:
+        matching = Matching.of(encoder)
+    arrays = {"vectors": vectors, "texts": texts.data, "offsets": texts.offsets}
+    metadata = {"tinyct_format": str(FORMAT), "model": json.dumps(identity(encoder)), **matching._asdict()}
+    with write_folder(path) as staging:
+        (staging / "encoder").mkdir()
+        encoder.write(staging / "encoder")
+        write_safetensors(staging / FILE, arrays, metadata)
+
+
+def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> Saved:
+    """With the `given` encoder, or else the index's own. Either must be the model that made the vectors."""
+    return read_whole(path, lambda: _read_folder(path, given, threads))
+
+
+def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> Saved:
+    folder = Folder.open(path) if os.path.isdir(os.path.expanduser(path)) else None
+    if folder is None or (file := folder.find(FILE)) is None:
+        raise TinyctError(f"{path} is not a saved index: it has no {FILE}")
+    vectors, texts, facts = _read_file(file)
+    home = folder.sub("encoder")
+    if upgrade.is_old(facts.values):
+        encoder = Encoder.from_folder(home, threads=threads)
+        matching = _old_matching(encoder)
+        made_by = identity(encoder) if _made(Saved(encoder, vectors, texts, matching), home) else None
+    else:
+        encoder = Encoder.from_folder(home, threads=threads) if given is None else given
+        similarity = facts.choice("similarity", *SIMILARITIES)
+        matching = Matching(similarity, facts.get("query_prompt", str), facts.get("document_prompt", str))
+        made_by = parse_json(facts.get("model", str), facts.where)
+    if given is not None:
+        encoder = given
+    if identity(encoder) != made_by:
+        advice = f"use its own, {home.name}, unless that has been trained since, or index the texts again"
+        if given is None or made_by is None:
+            advice = f"{home.name} has changed since, so index the texts again"
+        raise TinyctError(f"{path} was made with another model: {advice}")
+    if vectors.shape[1] != encoder.get_sentence_embedding_dimension():
+        raise TinyctError(f"{file} is damaged: its vectors do not match its encoder")
+    return Saved(encoder, vectors, texts, matching)
+
+
+def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
+    """What decides an encoder's vectors, as JSON: its settings, and its weights or samples of each."""
+    if isinstance(encoder, ImageEncoder):
+        return {"weights": _digest([encoder.network], samples), **dataclasses.asdict(encoder.config)}
+    encoder = of_text(encoder)
+    mix = np.array(encoder.pooling.last_layers, np.float32)
+    return {  # each as it is after a save and a load
+        "weights": _digest([encoder.transformer, *encoder.layers], samples),
+        "tokens": encoder.tokenizer.encode("Café, 狗 and 42 dogs"),
+        "max_seq_length": min(int(encoder.max_seq_length), encoder.transformer.config.longest),
+        "prompts": [encoder.prompt_for("query"), encoder.prompt_for("document")],
+        "include_prompt": encoder.pooling.include_prompt,
+        "pooling": list(encoder.pooling.modes),
+        "last_layers": (mix / mix.sum()).tolist(),
+        "layers": [type(layer).__name__ for layer in encoder.layers],
+        "width": encoder.get_sentence_embedding_dimension(),
+    }
+
+
+def _digest(parts: list[Module], samples: int | None) -> str:
+    weights = [x.ravel() for part in parts for x in part.state_dict().values()]
+    if samples is not None:
+        weights = [x[:: max(1, len(x) // samples)] for x in weights]
+    joined = backend.to_host(backend.array_module(weights[0]).concatenate(weights))
+    return hashlib.sha256(joined.astype(np.float32, copy=False).data).hexdigest()
+
+
+def _read_file(file: os.PathLike[str]) -> tuple[np.ndarray, PackedTexts, Section]:
+    # Windows cannot replace a file while it is mapped, so nothing could be saved over a loaded index.
+    arrays, metadata = read_safetensors(file, mapped=sys.platform != "win32")
+    try:
+        facts = Section({**metadata, "tinyct_format": int(metadata["tinyct_format"])}, str(file))
+    except (KeyError, ValueError):
+        raise TinyctError(f"{file} is damaged: it states no format") from None
+    facts.check_format(FORMAT)
+    if missing := {"vectors", "texts", "offsets"} - arrays.keys():
+        raise TinyctError(f"{file} is damaged: it has no {min(missing)}")
+    vectors = arrays["vectors"]
+    texts = PackedTexts(arrays["texts"], arrays["offsets"], str(file))
+    if not texts.is_whole() or vectors.dtype != np.float32 or vectors.shape[:-1] != (len(texts),):
+        raise TinyctError(f"{file} is damaged: its vectors do not match its texts")
+    return vectors, texts, facts
+
+
+def _old_matching(encoder: Encoder) -> Matching:
+    """Format 1 holds unit vectors, whatever measure its model states."""
+    if not isinstance(encoder, TextEncoder):
+        return Matching("cosine", "", "")
+    return Matching("cosine", *upgrade.index_prompts(encoder.prompts, encoder.default_prompt_name))
+
+
+def _made(saved: Saved, home: Folder) -> bool:
+    """Did this encoder make these vectors? Format 1 does not record it, so a few texts are encoded again."""
+    encoder, vectors, texts, matching = saved
+    saved_since = not upgrade.is_old(home.json("config.json"))
+    if not len(texts):
+        return True
+    if not isinstance(encoder, TextEncoder):  # of a picture, only the name is kept
+        return not saved_since
+    if vectors.shape[1] != encoder.get_sentence_embedding_dimension():
+        return False
+    rows = np.linspace(0, len(texts) - 1, PROBES).astype(int)
+    prompt, prompt_length = encoder.resolve_prompt(matching.document_prompt)
+    tokenize = Truncation(encoder.tokenizer, encoder.max_seq_length)
+    sequences = (tokenize(prompt + texts[row]) for row in rows)
+    again = np.concatenate(list(embed_all(encoder, sequences, prompt_length, unit=True)))
+    drift = np.linalg.norm(again - vectors[rows], axis=1).max()
+    # Nor does it record its precision, so bfloat16 is allowed for unless the folder shows a sign of training.
+    is_suspect = saved_since or home.has(TRAINING_STATE)
+    return drift <= (FLOAT32_DRIFT if is_suspect else BFLOAT16_DRIFT)
