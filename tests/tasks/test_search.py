@@ -1,9 +1,9 @@
 import copy
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -335,14 +335,12 @@ def test_a_copy_of_an_index_grows_apart(saved):
     assert (len(index), twin.search("a cat")[0].row) == (13, 13)
 
 
-@contextmanager
-def eager_switching():
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(before)
+def yield_between_lines(frame, event, _):
+    """A trace function. Left alone, threads seldom switch within the few lines of Index that matter."""
+    if frame.f_globals.get("__name__") != Index.__module__ or frame.f_code.co_name.startswith("<"):
+        return None
+    time.sleep(1e-4)
+    return yield_between_lines
 
 
 CALLS = st.tuples(
@@ -373,6 +371,7 @@ def test_any_order_of_calls_from_several_threads_leaves_each_text_with_its_own_v
         return [hit.text for hit in sorted(hits)]
 
     def work(calls):
+        sys.settrace(yield_between_lines)  # for this thread alone
         start.wait()
         seen = []
         for call, texts in calls:
@@ -384,7 +383,7 @@ def test_any_order_of_calls_from_several_threads_leaves_each_text_with_its_own_v
                 seen.append(texts_in(Index.load(folder) if call == "load" else index, texts))
         return seen
 
-    with eager_switching(), ThreadPoolExecutor(len(threads)) as pool:
+    with ThreadPoolExecutor(len(threads)) as pool:
         seen = [texts for each in pool.map(work, threads) for texts in each]
     index.save(folder)
     final = texts_in(index, TEXTS)
