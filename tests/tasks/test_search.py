@@ -226,6 +226,7 @@ def test_an_index_ranks_by_the_stated_measure_and_records_it(similarity, tmp_pat
     "prompts, default, expected",
     [
         ({"query": "the ", "document": ""}, "query", ("the ", "")),
+        ({"query": "the "}, "query", ("the ", "")),
         ({"query": "", "passage": "a "}, "passage", ("", "a ")),
         ({"corpus": "a ", "other": "my "}, "other", ("my ", "a ")),
         ({"other": "my "}, None, ("", "")),

@@ -126,11 +126,16 @@ class TextEncoder(Encoder, reads="text"):
         return not self.states_pooling or len(head.labels) == 1
 
     def prompt_for(self, role: str) -> str:
-        """The prompt that the model names for a "query" or a "document", even "", or else its default."""
-        for name in (*PROMPT_NAMES[role], self.default_prompt_name):
+        """The prompt that the model names for a "query" or a "document", even "".
+
+        Without one, it is the model's default, unless that is the other role's.
+        """
+        for name in PROMPT_NAMES[role]:
             if name in self.prompts:
                 return self.prompts[name]
-        return ""
+        if any(self.default_prompt_name in names for names in PROMPT_NAMES.values()):
+            return ""
+        return self.prompts.get(self.default_prompt_name or "", "")
 
     def resolve_prompt(self, prompt: str | None) -> tuple[str, int]:
         """The prompt, or else the model's default; and how many tokens of a text it is, [CLS] included."""

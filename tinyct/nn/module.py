@@ -99,10 +99,10 @@ def modules(value: Any, outside: Module | None = None) -> Iterator[Module]:
         yield from modules(child, outside)
 
 
-def digest(parts: Iterable[Module], samples: int | None = None) -> bytes:
+def digest(parts: Iterable[Module], samples: int | None = None) -> str:
     """A hash of the weights, or of so many evenly spaced values of each."""
     weights = [x.ravel() for part in parts for x in part.state_dict().values()]
     if samples is not None:
         weights = [x[:: max(1, len(x) // samples)] for x in weights]
     joined = backend.to_host(backend.array_module(weights[0]).concatenate(weights))
-    return hashlib.sha256(joined.astype("float32", copy=False).data).digest()
+    return hashlib.sha256(joined.astype("float32", copy=False).data).hexdigest()

@@ -50,7 +50,7 @@ def _continues(given: Any, encoder: Encoder, start: dict[str, str], out: Path) -
 def _digest(encoder: Encoder) -> str:
     """Of the body alone, since setting up a run adds and drops heads."""
     body = encoder.network if isinstance(encoder, ImageEncoder) else of_text(encoder).transformer
-    return digest([body], SAMPLES).hex()
+    return digest([body], SAMPLES)
 
 
 def _name(model: Any) -> str:

@@ -4,7 +4,6 @@ That file also records which model made the vectors, since encoder/ can be train
 """
 
 import dataclasses
-import hashlib
 import json
 import os
 import sys
@@ -12,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct import backend
 from tinyct.errors import TinyctError
 from tinyct.io import upgrade
 from tinyct.io.atomic import read_whole
@@ -25,7 +23,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.sentence_folder import SIMILARITIES
 from tinyct.models.text_encoder import TextEncoder, embed_all, of_text
-from tinyct.nn.module import Module
+from tinyct.nn.module import digest
 from tinyct.tasks.vectors import Matching
 from tinyct.text.truncation import Truncation
 from tinyct.training.state import FILE as TRAINING_STATE
@@ -98,11 +96,11 @@ def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: i
 def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
     """What decides an encoder's vectors, as JSON: its settings, and its weights or samples of each."""
     if isinstance(encoder, ImageEncoder):
-        return {"weights": _digest([encoder.network], samples), **dataclasses.asdict(encoder.config)}
+        return {"weights": digest([encoder.network], samples), **dataclasses.asdict(encoder.config)}
     encoder = of_text(encoder)
     mix = np.array(encoder.pooling.last_layers, np.float32)
     return {  # each as it is after a save and a load
-        "weights": _digest([encoder.transformer, *encoder.layers], samples),
+        "weights": digest([encoder.transformer, *encoder.layers], samples),
         "tokens": encoder.tokenizer.encode("Café, 狗 and 42 dogs"),
         "max_seq_length": min(int(encoder.max_seq_length), encoder.transformer.config.longest),
         "prompts": [encoder.prompt_for("query"), encoder.prompt_for("document")],
@@ -112,14 +110,6 @@ def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
         "layers": [type(layer).__name__ for layer in encoder.layers],
         "width": encoder.get_sentence_embedding_dimension(),
     }
-
-
-def _digest(parts: list[Module], samples: int | None) -> str:
-    weights = [x.ravel() for part in parts for x in part.state_dict().values()]
-    if samples is not None:
-        weights = [x[:: max(1, len(x) // samples)] for x in weights]
-    joined = backend.to_host(backend.array_module(weights[0]).concatenate(weights))
-    return hashlib.sha256(joined.astype(np.float32, copy=False).data).hexdigest()
 
 
 def _read_file(file: os.PathLike[str]) -> tuple[np.ndarray, PackedTexts, Section]:
