@@ -96,7 +96,7 @@ def test_an_index_whose_own_folder_was_trained_is_refused(archive, folder, withi
         weight.data *= 1.001
     trained.save(copy / "encoder")
     for encoder in None, trained:
-        with pytest.raises(tinyct.TinyctError, match="encoder has changed since"):
+        with pytest.raises(tinyct.TinyctError, match="made with another model"):
             tinyct.Index.load(copy, encoder=encoder)
 
 
