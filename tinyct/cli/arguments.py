@@ -17,7 +17,7 @@ from tinyct.text.long import KEEPING, POOLING
 MODEL = "a model's folder, or its name on the Hugging Face hub"
 OBJECTIVE = "one of those that `tinyct objectives` lists"
 VECTORS = "a folder of word vectors, or a file in word2vec's text format"
-TABLE = ".txt, .csv, .tsv or .jsonl, plain or gzipped; - for standard input"
+TABLE = ".txt, .csv, .tsv, .jsonl, .json, .parquet or .xlsx, plain or gzipped; - for standard input"
 FILE = f"{TABLE}; for a model of images, an .npz or a folder"
 
 

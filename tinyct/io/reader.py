@@ -34,8 +34,8 @@ def read_inputs(source: Source, texts: int) -> Iterator[tuple[str, ...]]:
 def read_labelled(source: Source) -> Iterator[tuple[str, str]]:
     """As read_texts, with each row's label, or "" if it has none."""
     rows = []
-    for text, *label in _every_row(source, ["text", "labelled text"]):
-        rows.append((text, as_label(label[0]) if label else ""))
+    for text, *rest in _every_row(source, ["text", "labelled text"]):
+        rows.append((text, as_label(rest[0]) if rest else ""))
     marks = no_label_marks(label for _, label in rows)
     if marks:
         warn(f"{source.name}: {' and '.join(map(excerpt, sorted(marks)))} is read as no label")

@@ -1,12 +1,22 @@
-"""The word2vec text format: a name and its numbers on each line, under an optional line of two counts."""
+"""word2vec's formats. As text: a name and its numbers on each line, under an optional line of two counts."""
 
+import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tinyct.io.lines import read_lines
+from tinyct.io.lines import numbered, open_bytes, read_lines
 from tinyct.io.source import Source
+
+MAX_WIDTH = 100_000
+MAX_NAME = 10_000  # bytes, in the binary format
+COUNTS = re.compile(r"([0-9]{1,18})[ \t]+([0-9]{1,18})")
+# Any line of counts, then a name and digits.
+TEXT_START = re.compile(rb"(\d+ \d+\s+|(?!\d+ \d+\s))\S+[ \t]([-+.\deE \t\r]{3,}\n|[-+.\deE \t]{16})")
+
+Found = tuple[list[str], list[np.ndarray], int | None]  # names, vectors, and how many the file promises
 
 
 def write_vectors(path: Path, names: Sequence[str], vectors: np.ndarray) -> None:
@@ -18,27 +28,70 @@ def write_vectors(path: Path, names: Sequence[str], vectors: np.ndarray) -> None
 
 
 def read_vectors(source: Source) -> tuple[list[str], np.ndarray]:
-    """A name has no spaces, unless a tab follows it."""
+    names, rows, promised = _read_binary(source) if _is_binary(source) else _read_text(source)
+    if not rows or promised not in (None, len(rows)):
+        raise source.error(f"there are {len(rows)} vectors, and there should be {promised or 'some'}")
+    return names, np.stack(rows)
+
+
+def _read_text(source: Source) -> Found:
+    """A name has no ASCII space, unless a tab follows it. Any other space is a character of the name."""
+    names: list[str] = []
     rows: list[np.ndarray] = []
-    names, promised = [], None
-    for number, line in enumerate(read_lines(source), 1):
-        name, *rest = line.strip().split("\t" if "\t" in line.strip() else None, 1) or [""]
-        cells = "".join(rest).split()
-        if not name:
+    promised = None
+    for number, line in numbered(read_lines(source)):
+        if line.isspace():
             continue
-        if not rows and promised is None and len(cells) == 1 and (name + cells[0]).isdecimal():
+        line = line.strip(" \t\n")
+        name, _, rest = line.partition("\t" if "\t" in line else " ")
+        cells = rest.split(maxsplit=MAX_WIDTH)
+        if not rows and promised is None and COUNTS.fullmatch(line):
             promised = int(name)
             continue
         try:
             row = np.array(cells, np.float32)
         except ValueError:
             row = np.empty(0, np.float32)
-        if not row.size or not np.isfinite(row).all() or (rows and row.shape != rows[0].shape):
-            raise source.error(
-                f"expected a name and {len(rows[0]) if rows else 'some'} finite numbers", number
-            )
+        width = len(rows[0]) if rows else row.size
+        if row.size == 0 or row.size != width or not np.isfinite(row).all():
+            raise source.error(f"expected a name and {width if rows else 'some'} finite numbers", number)
         names.append(name)
         rows.append(row)
-    if not rows or promised not in (None, len(rows)):
-        raise source.error(f"there are {len(rows)} vectors, and there should be {promised or 'some'}")
-    return names, np.stack(rows)
+    return names, rows, promised
+
+
+def _is_binary(source: Source) -> bool:
+    """gensim writes text unless it is told otherwise, whatever the file is called."""
+    if source.extension != "bin":
+        return False
+    with open_bytes(source) as (head, _):
+        return TEXT_START.match(head) is None
+
+
+def _read_binary(source: Source) -> Found:
+    """After the counts: a name, a space, its numbers as float32, and perhaps a line end."""
+    names: list[str] = []
+    rows: list[np.ndarray] = []
+    with open_bytes(source) as (_, file):
+        counts = COUNTS.fullmatch(file.readline(100).decode("latin-1").strip())
+        if counts is None or not 0 < int(counts[2]) <= MAX_WIDTH:
+            raise source.error("not word2vec's binary format, which opens with a count of words and a width")
+        size = 4 * int(counts[2])
+        while name := _read_name(file):
+            data = file.read(size)
+            if len(name) > MAX_NAME or len(data) < size:
+                raise source.error(f"it is truncated or damaged at vector {len(rows) + 1}")
+            row = np.frombuffer(data, "<f4")
+            if not np.isfinite(row).all():
+                raise source.error(f"vector {len(rows) + 1} has a number that is not finite")
+            names.append(name.decode(errors="replace"))  # word2vec cuts a long word at any byte
+            rows.append(row)
+    return names, rows, int(counts[1])
+
+
+def _read_name(file: io.BufferedReader) -> bytes:
+    name = b""
+    while len(name) <= MAX_NAME and (byte := file.read(1)) not in (b" ", b""):
+        if name or byte != b"\n":
+            name += byte
+    return name

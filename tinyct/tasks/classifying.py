@@ -90,23 +90,35 @@ def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str
     if is_reasoner(encoder):
         return evaluate_reasoner(encoder, data, **reading)
     if isinstance(encoder, ImageEncoder):
-        head: Any = encoder
-        rows: list[Any] = [(picture, picture.label) for picture in load_pictures(data, True, **reading)]
+        classes = encoder.labels
+        inputs: list[Any] = list(load_pictures(data, True, **reading))
+        labels = [picture.label for picture in inputs]
     else:
         head = classifier_of(encoder)
+        classes = head.labels
         rows = load_examples(data, LAYOUTS.get(head.facts.get("tinyct_texts"), ("choice",)), **reading)
-    # A file may number the labels that a checkpoint names, or write them in another case.
-    known = (
-        {str(n): label for n, label in enumerate(head.labels)}
-        if not any(map(str.isdecimal, head.labels))
-        else {}
-    )
-    known |= {label.lower(): label for label in head.labels}
-    gold = [row[-1] if row[-1] in head.labels else known.get(row[-1].lower()) for row in rows]
-    if not rows:
+        inputs = [row[:-1] for row in rows]
+        labels = [row[-1] for row in rows]
+    if not inputs:
         raise TinyctError("there are no labelled rows to evaluate on")
-    if (unknown := gold.count(None)) and head.labels:
-        example = rows[gold.index(None)][-1]
-        warn(f"{unknown:,} of {len(rows):,} rows have a label that the model lacks, such as {example!r}")
-    found = predictions(encoder, (row[0] if head is encoder else row[:-1] for row in rows))
+    gold = _as_classes(labels, classes)
+    found = predictions(encoder, inputs)
     return {"accuracy": 100 * float(np.mean([guess.label == label for guess, label in zip(found, gold)]))}
+
+
+def _as_classes(labels: list[str], classes: list[str]) -> list[str | None]:
+    """The model's class for each label. A file may write them in another case, or number them."""
+    names = {name.lower(): name for name in classes}
+    numbers: dict[str, str] = {}
+    if not any(map(str.isdecimal, classes)):
+        numbers = {str(n): name for n, name in enumerate(classes)}
+    gold = [label if label in classes else names.get(label.lower(), numbers.get(label)) for label in labels]
+    used = set(labels)
+    guessed = [f"{n} as {name!r}" for n, name in numbers.items() if n in used and name != f"LABEL_{n}"]
+    if guessed:
+        shown = ", ".join(guessed[:20]) + (", ..." if len(guessed) > 20 else "")
+        warn(f"the labels are numbers and the model's are names: reading {shown} (if wrong, write the names)")
+    if None in gold and classes:
+        unknown = f"{gold.count(None):,} of {len(labels):,} rows"
+        warn(f"{unknown} have a label that the model lacks, such as {labels[gold.index(None)]!r}")
+    return gold

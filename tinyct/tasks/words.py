@@ -1,6 +1,7 @@
 """Word vectors: the nearest words, and agreement with people's similarities and with analogies."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.vectors import unit_rows
 from tinyct.text.tokenizer import check_text
 
-Model = Encoder | str | os.PathLike[str]  # word vectors, or the path of a file in word2vec's text format
+Model = Encoder | str | os.PathLike[str]  # word vectors, or the path of a file in one of word2vec's formats
 
 
 class Vocabulary:
@@ -34,8 +35,11 @@ class Vocabulary:
                 "this model has no vectors of whole words: train one with skipgram, cbow or glove"
             )
         self.vectors = unit_rows(vectors)
-        numbered = [*enumerate(self.words)][::-1]  # of equals, the first counts
-        self.rows = {word.lower(): n for n, word in numbered} | {word: n for n, word in numbered}
+        self.rows: dict[str, int] = {}
+        for row, word in enumerate(self.words):  # of equals, the first counts
+            self.rows.setdefault(word, row)
+        for row, word in enumerate(self.words):
+            self.rows.setdefault(word.lower(), row)
 
     def row(self, word: str) -> int:
         """As it is written, or else in any case; -1 if it is unknown."""
@@ -44,11 +48,12 @@ class Vocabulary:
     def nearest(self, given: np.ndarray, signs: Sequence[int], top: int) -> list[list[tuple[int, float]]]:
         """For each row of `given`, the words nearest to the signed sum of its words, those aside."""
         queries = unit_rows(np.einsum("nkd,k->nd", self.vectors[given], np.array(signs, np.float32)))
-        scores, rows = (x.tolist() for x in nearest(queries, self.vectors, top + len(signs)))
-        return [
-            [hit for hit in zip(*each) if hit[0] not in own][:top]
-            for own, *each in zip(given.tolist(), rows, scores)
-        ]
+        all_scores, all_rows = nearest(queries, self.vectors, top + len(signs))
+        found = []
+        for own, rows, scores in zip(given.tolist(), all_rows.tolist(), all_scores.tolist()):
+            hits = [(row, score) for row, score in zip(rows, scores) if row not in own]
+            found.append(hits[:top])
+        return found
 
 
 def nearest_words(
@@ -56,15 +61,16 @@ def nearest_words(
 ) -> list[tuple[str, float]]:
     """Words and their cosines with the sum of `words` less those of `minus`, each of length 1."""
     vocabulary = Vocabulary(model)
-    plus, less = ([x] if isinstance(x, str) else [*x] for x in (words, minus))
-    rows = [*map(vocabulary.row, plus + less)]
-    if -1 in rows or not rows:
-        raise TinyctError(
-            f"{(plus + less)[rows.index(-1)]!r} is not in the vocabulary" if rows else "give a word"
-        )
-    (hits,) = vocabulary.nearest(
-        np.array([rows]), [1] * len(plus) + [-1] * len(less), check_count("top", top, 1)
-    )
+    added = [words] if isinstance(words, str) else list(words)
+    subtracted = [minus] if isinstance(minus, str) else list(minus)
+    given = added + subtracted
+    if not given:
+        raise TinyctError("give a word")
+    rows = [vocabulary.row(word) for word in given]
+    if -1 in rows:
+        raise TinyctError(f"{given[rows.index(-1)]!r} is not in the vocabulary")
+    signs = [1] * len(added) + [-1] * len(subtracted)
+    (hits,) = vocabulary.nearest(np.array([rows]), signs, check_count("top", top, 1))
     return [(vocabulary.words[row], score) for row, score in hits]
 
 
@@ -74,28 +80,42 @@ def evaluate_words(model: Model, data: Any, **reading: Any) -> dict[str, float]:
     The coverage is the share of the rows whose words are all known. Only those are scored.
     """
     vocabulary = Vocabulary(model)
-    if is_file(data):
-        rows = list(read_word_tests(Source(data, **reading)))
-    elif isinstance(data, list | tuple) and all(
-        isinstance(row, tuple | list) and len(row) == 4 for row in data
-    ):
-        rows = list(data)
-    else:
-        rows = load_examples(data, ("scored pair",), **reading)
-    width = 4 if rows and len(rows[0]) == 4 else 2
-    ids = np.array([[*map(vocabulary.row, row[:width])] for row in rows], int).reshape(-1, width)
+    rows = _load_tests(data, reading)
+    are_analogies = bool(rows) and len(rows[0]) == 4
+    width = 4 if are_analogies else 2
+    ids = np.array([[vocabulary.row(word) for word in row[:width]] for row in rows], int).reshape(-1, width)
     known = (ids >= 0).all(axis=1)
-    if known.sum() < (1 if width == 4 else 2):
+    if known.sum() < (1 if are_analogies else 2):
         raise TinyctError(
             f"the vocabulary has all the words of {known.sum()} of the {len(rows):,} rows: too few"
         )
-    ids = ids[known]
     coverage = 100 * float(known.mean())
-    if width == 4:
-        guesses = [hits[0][0] if hits else -1 for hits in vocabulary.nearest(ids[:, :3], [-1, 1, 1], 1)]
-        return {"accuracy": 100 * float(np.mean(guesses == ids[:, 3])), "coverage": coverage}
-    cosines = vocabulary.vectors[ids].prod(axis=1).sum(axis=1)
-    return {
-        "spearman": 100 * spearman(cosines, np.array([row[2] for row in rows])[known]),
-        "coverage": coverage,
-    }
+    if are_analogies:
+        return {"accuracy": 100 * _analogy_accuracy(vocabulary, ids[known]), "coverage": coverage}
+    cosines = vocabulary.vectors[ids[known]].prod(axis=1).sum(axis=1)
+    scores = np.array([row[2] for row in rows])[known]
+    return {"spearman": 100 * spearman(cosines, scores), "coverage": coverage}
+
+
+def _load_tests(data: Any, reading: dict[str, Any]) -> list[Any]:
+    if is_file(data):
+        return list(read_word_tests(Source(data, **reading)))
+    if isinstance(data, list | tuple) and all(
+        isinstance(row, tuple | list) and len(row) == 4 for row in data
+    ):
+        return list(data)
+    return load_examples(data, ("scored pair",), **reading)
+
+
+def _analogy_accuracy(vocabulary: Vocabulary, ids: np.ndarray) -> float:
+    """Case is ignored: Queen is a right answer for queen, and King is set aside with king."""
+    lower = [word.lower() for word in vocabulary.words]
+    spellings = Counter(lower)
+    most_aside = max(sum(spellings[lower[row]] - 1 for row in given) for given in ids[:, :3].tolist())
+    all_hits = vocabulary.nearest(ids[:, :3], [-1, 1, 1], 1 + most_aside)
+    right = []
+    for (*given, answer), hits in zip(ids.tolist(), all_hits):
+        aside = {lower[row] for row in given}
+        guess = next((lower[row] for row, _ in hits if lower[row] not in aside), None)
+        right.append(guess == lower[answer])
+    return float(np.mean(right))
