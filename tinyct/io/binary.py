@@ -17,7 +17,7 @@ from tinyct.io.notes import Notes
 from tinyct.io.rows import MAX_CELL, Row, is_blank
 from tinyct.io.source import Source, excerpt
 
-MAX_UNPACKED = 1_000_000_000  # bytes: of a workbook's parts, and of a copy from a pipe or from gzip
+MAX_UNPACKED = 500_000_000  # bytes: of a workbook's parts, and of a copy from a pipe or from gzip
 MAX_SHEET_ROWS = 1_048_576  # Excel's own
 
 
@@ -25,7 +25,7 @@ def parquet_rows(source: Source) -> Generator[Row, None, None]:
     arrow = require("pyarrow", "parquet", "reading Parquet")
     parquet = require("pyarrow.parquet", "parquet", "reading Parquet")
     with _seekable(source) as file, _library_errors(source, "Parquet file"):
-        reader = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        reader = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         _check_cells(source, reader.metadata)
         number = 0
         for batch in reader.iter_batches(batch_size=64, use_threads=False):
@@ -52,8 +52,7 @@ def workbook_rows(notes: Notes) -> Generator[Row, None, None]:
         with zipfile.ZipFile(file) as archive:  # zipfile unpacks no more than a part's stated size
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
                 raise source.error(f"it unpacks to over {MAX_UNPACKED:,} bytes: save it as .csv")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it would not save
+        with _quiet():
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         yield from _choose_sheet(notes, book.worksheets)
 
@@ -84,8 +83,7 @@ def _choose_sheet(notes: Notes, sheets: list[Any]) -> Iterator[Row]:
 
 def _sheet_rows(source: Source, sheet: Any) -> Iterator[Row]:
     unescape = require("openpyxl.utils.escape", "xlsx", "reading a workbook").unescape
-    sheet.reset_dimensions()  # some programs state them wrongly
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+    for number, values in enumerate(_values(sheet), 1):
         if number > MAX_SHEET_ROWS:
             raise source.error(f"a sheet has over {MAX_SHEET_ROWS:,} rows")
         cells = [unescape(as_text(value) or "").replace("\r\n", "\n") for value in values]
@@ -93,6 +91,25 @@ def _sheet_rows(source: Source, sheet: Any) -> Iterator[Row]:
             cells.pop()
         # With one line end each, rows count as lines do.
         yield Row(number, cells, "\t".join(cells).replace("\n", " ") + "\n")
+
+
+def _values(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    sheet.reset_dimensions()  # some programs state them wrongly
+    rows = sheet.iter_rows(values_only=True)
+    while True:
+        with _quiet():
+            some = list(islice(rows, 100))
+        if not some:
+            return
+        yield from some
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """openpyxl warns of styles and drop-down lists that it would not save again."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")
+        yield
 
 
 @contextmanager
@@ -118,7 +135,7 @@ def _library_errors(source: Source, kind: str) -> Iterator[None]:
     """On a damaged file these libraries raise errors of many classes."""
     try:
         yield
-    except (TinyctError, Warning):
+    except TinyctError:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:200] or type(error).__name__

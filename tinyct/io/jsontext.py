@@ -16,9 +16,11 @@ def parse_json(text: str | bytes, where: str) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise TinyctError(too_deep) from None
+    except MemoryError:
+        raise TinyctError(f"{where}: the JSON holds more values than fit in memory") from None
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, " * ("\n" in error.doc) + f"character {error.colno}"
-        raise TinyctError(f"{where}: not valid JSON ({error.msg}: {place})") from None
+        line = f"line {error.lineno}, " if "\n" in error.doc else ""
+        raise TinyctError(f"{where}: not valid JSON ({error.msg}: {line}character {error.colno})") from None
     except ValueError as error:  # bytes that are not text, or an integer of thousands of digits
         raise TinyctError(f"{where}: not valid JSON ({error})") from None
     level = [value]

@@ -72,10 +72,8 @@ def _widest_layout(table: Table, layouts: Sequence[Layout], need: str) -> tuple[
     narrowest, *wider = layouts
     for layout in reversed(wider):
         chosen = fill(columns, layout.roles)
-        if chosen and all(
-            role in narrowest.roles or _plainly_fills(column, role)
-            for column, role in zip(chosen, layout.roles)
-        ):
+        further = [role for role in layout.roles if role is LABEL or role not in narrowest.roles]
+        if chosen and all(_plainly_fills(chosen[layout.roles.index(role)], role) for role in further):
             return layout, chosen
     used = _used(columns)
     if len(used) == len(narrowest.roles) == 1 and used[0].meaning not in ("id", *GRADES):

@@ -62,7 +62,8 @@ def examples_of(table: Table, layouts: Sequence[str]) -> Iterator[tuple[Any, ...
     first = next(examples, None)
     if first is None:
         reasons = [counted(count, kind) for kind, count in table.notes.skipped.items()]
-        raise table.source.error("there are no rows" + (f" but {' and '.join(reasons)}" if reasons else ""))
+        skipped = f" left, after skipping {' and '.join(reasons)}" if reasons else ""
+        raise table.source.error(f"there are no rows{skipped}")
     yield first
     yield from examples
 

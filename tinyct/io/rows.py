@@ -1,10 +1,11 @@
 """Lines to rows of cells: delimiters, quotes and blank rows."""
 
 import csv
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 from tinyct.errors import TinyctError
@@ -58,6 +59,8 @@ def _quoted_row(source: Source, lines: Iterator[str], delimiter: str, number: in
     def take() -> Iterator[str]:
         size = 0
         for line in lines:
+            if _is_too_wide('"' + line if taken else line, delimiter):
+                raise csv.Error(f"over {MAX_COLUMNS:,} columns")
             taken.append(line)
             size += len(line)
             if len(taken) > MAX_ROW_LINES or size > MAX_LINE:
@@ -74,6 +77,15 @@ def _quoted_row(source: Source, lines: Iterator[str], delimiter: str, number: in
         finally:
             csv.field_size_limit(limit)
     return Row(number, cells, "".join(taken))
+
+
+def _is_too_wide(line: str, delimiter: str) -> bool:
+    """Told before the cells are made, since millions of them take far more memory than their line."""
+    if len(line) <= MAX_COLUMNS:
+        return False
+    found = re.finditer(f'"[^"]*"?|({re.escape(delimiter)})', line)
+    outside_quotes = (match for match in found if match[1])
+    return next(islice(outside_quotes, MAX_COLUMNS, None), None) is not None
 
 
 def split_tabs(notes: Notes, lines: Iterator[str]) -> Iterator[Row]:

@@ -1,0 +1,141 @@
+"""JSON arrays, Parquet and workbooks."""
+
+import datetime
+import io
+import json
+import sys
+import warnings
+
+import numpy as np
+import pytest
+from small_tables import (
+    SCORED,
+    STS,
+    STS_HEADER,
+    TEXTS,
+    compress,
+    json_lines,
+    read_candidates,
+    read_scored_pairs,
+)
+
+from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.io.reader import read_texts
+
+pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
+
+RECORDS = [dict(zip(STS_HEADER, row)) for row in SCORED]
+SHEET = [STS_HEADER, *SCORED]
+
+
+def parquet(columns):
+    arrow = pytest.importorskip("pyarrow")
+    file = io.BytesIO()
+    pytest.importorskip("pyarrow.parquet").write_table(arrow.table(columns), file, row_group_size=2)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def saved(format):
+    if format == "parquet":
+        return parquet(dict(zip(STS_HEADER, map(list, zip(*SCORED)))))
+    return workbook(Data=SHEET) if format == "xlsx" else json.dumps(RECORDS, indent=2).encode()
+
+
+@pytest.mark.parametrize("format", ["json", "parquet", "xlsx"])
+def test_plain_gzipped_or_piped(read, format):
+    assert read(read_scored_pairs, f"a.{format}", saved(format)) == SCORED
+    assert read(read_scored_pairs, f"A.{format.upper()}.gz", compress(saved(format))) == SCORED
+    assert read(read_scored_pairs, "-", saved(format), format=format) == SCORED
+
+
+@pytest.mark.parametrize("format", ["json", "parquet", "xlsx"])
+def test_a_damaged_file_is_read_or_refused_in_one_line(read, format):
+    whole = saved(format)
+    with pytest.raises(TinyctError, match="not valid JSON|damaged"):
+        read(read_scored_pairs, f"a.{format}", whole[: len(whole) // 2])
+    for at in range(0, len(whole), len(whole) // 40):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", TinyctWarning)
+            try:
+                assert (
+                    len(read(read_scored_pairs, f"a.{format}", whole[:at] + b"####" + whole[at + 4 :])) <= 3
+                )
+            except TinyctError as error:
+                assert f"a.{format}" in str(error) and len(str(error).splitlines()) == 1
+
+
+@pytest.mark.parametrize("format, module", [("parquet", "pyarrow"), ("xlsx", "openpyxl")])
+def test_a_missing_extra_is_named(read, monkeypatch, format, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(TinyctError, match=rf"needs {module}: pip install .*\[{format}\]"):
+        read(read_texts, f"a.{format}", b"")
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "-"])
+@pytest.mark.parametrize("content", [json.dumps(RECORDS), json.dumps(RECORDS, indent=1), json_lines(RECORDS)])
+def test_either_kind_of_json_under_any_name(read, name, content):
+    assert read(read_scored_pairs, name, content) == SCORED
+
+
+def test_a_json_array_of_texts_or_of_lists(read):
+    assert read(read_texts, "a.json", json.dumps(TEXTS)) == TEXTS
+    for content in json.dumps(SCORED), json_lines(SCORED):
+        assert read(read_scored_pairs, "a.json", content) == SCORED
+    with pytest.raises(TinyctError, match="a.json, row 2: a record must be"):
+        read(read_texts, "a.json", '[{"text": "a"}, 7]')
+
+
+def test_typed_cells_read_as_text(read):
+    cells = [7, 2.5, True, None, datetime.date(2024, 2, 1), datetime.datetime(2024, 2, 1, 9, 30)]
+    texts = ["7", "2.5", "true", "", "2024-02-01", "2024-02-01 09:30:00"]
+    rows = [("id", "text"), *enumerate(cells)]
+    assert read(read_texts, "a.xlsx", workbook(Data=rows), column="text") == texts
+    for cell, text in [*zip(cells[:5], texts), (b"caf\xc3\xa9", "café"), (float("nan"), "")]:
+        assert read(read_texts, "a.parquet", parquet({"text": [cell]}), column="text") == [text]
+
+
+def test_parquet_holds_lists_and_columns_that_are_no_text(read):
+    times = np.array([1, 2], "datetime64[ns]")
+    content = parquet(
+        {
+            "query": ["q", "r"],
+            "pos": [["a"], ["b"]],
+            "neg": [["c", "d"], None],
+            "time": times,
+            "image": [b"\xff", b"\xfe"],
+        }
+    )
+    assert read(read_candidates, "a.parquet", content) == [("q", ("a",), ("c", "d")), ("r", ("b",), ())]
+    with pytest.raises(TinyctError, match="row 1: column 5 'image' holds a list or an object"):
+        read(read_texts, "a.parquet", content, column="image")
+
+
+def test_a_workbook_may_have_a_title_and_margins(read):
+    rows = [["Survey of May"], [], *([None, *row] for row in SHEET)]
+    with pytest.warns(TinyctWarning) as caught:
+        assert read(read_scored_pairs, "a.xlsx", workbook(Data=rows)) == SCORED
+    assert "starts at row 3; skipped the title" in str(caught[0].message)
+
+
+def test_a_choice_of_sheets_is_reported_until_the_flag_settles_it(read):
+    content = workbook(Notes=[["Made in May."]], Empty=[], Data=SHEET, More=SHEET[:2])
+    with pytest.warns(TinyctWarning, match="reading the sheet 'Data', of 'Notes', .*--sheet"):
+        assert read(read_scored_pairs, "a.xlsx", content) == SCORED
+    assert read(read_scored_pairs, "a.xlsx", content, sheet="more") == SCORED[:1]
+    assert read(read_scored_pairs, "a.xlsx", workbook(Empty=[], Data=SHEET)) == SCORED
+    with pytest.raises(TinyctError, match="there is no sheet 'x'. The sheets are 'Notes'"):
+        read(read_scored_pairs, "a.xlsx", content, sheet="x")
+    with pytest.raises(TinyctError, match="--sheet is for a workbook"):
+        read(read_scored_pairs, "a.csv", STS, sheet="x")

@@ -1,0 +1,11 @@
+from tinyct.tasks import evaluate_words
+
+VECTORS = "man 1 0 0\nking 1 1 0\nwoman 0 0 1\nqueen 0.5 1 1\napple -1 -1 0\n"
+
+
+def test_analogies_ignore_case(tmp_path):
+    path = tmp_path / "vectors.txt"
+    for nearest in "Queen", "KING":  # one is a right answer, and the other is set aside
+        path.write_text(VECTORS + f"{nearest} -0.3 0.7 1\n")
+        assert evaluate_words(path, [("man", "king", "woman", "queen")])["accuracy"] == 100
+        assert evaluate_words(path, [("man", "king", "woman", "apple")])["accuracy"] == 0
