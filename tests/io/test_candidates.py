@@ -7,7 +7,7 @@ from small_tables import PAIRS, TRIPLETS, json_lines, read_candidates, table
 
 from tinyct.data.rows import Example, RowDataset, load_examples
 from tinyct.errors import TinyctWarning
-from tinyct.io.reader import read_examples
+from tinyct.io.reader import read_examples, read_texts
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
 
@@ -74,3 +74,12 @@ def test_for_pairs_or_triplets_alone_a_row_is_expanded_and_any_loss_is_told(data
 def test_lists_written_into_csv_are_reported(read):
     with pytest.warns(TinyctWarning, match="each list in column 3 'neg' is read as one text"):
         read(read_candidates, "a.csv", table([("query", "pos", "neg"), ("q", "a", ["b", "c"])]))
+
+
+def test_a_plain_text_beside_a_positive_is_the_anchor(read):
+    assert read(read_candidates, "a.csv", "positive,text,negative\na,q,b\n") == [("q", "a", "b")]
+
+
+def test_the_anchor_is_the_only_single_text_among_lists(read):
+    with pytest.warns(TinyctWarning, match="reading column 1 'query'"):
+        assert read(read_texts, "a.jsonl", json_lines(FLAG_EMBEDDING)) == ["q", "r", "s"]

@@ -125,6 +125,7 @@ def write_repeats(path, start, piece, megabytes, end=""):
         ("a.tsv.gz", "id\ttext\n1\t", "a", 101, "line 2: a cell has over 100,000,000 characters"),
         ("a.csv.gz", "id,text\n", "ab,", 140, "line 2: over 10,000 columns"),
         ("a.csv.gz", "id,text\n", '"ab",', 140, "over 10,000 columns"),
+        ("a.json.gz", "[", "{},", 100, "more values than fit in memory"),
         ("a.jsonl.gz", "", "[", 50, "nested more than 100 deep"),
         ("a.json.gz", "[", '{"a":', 50, "nested more than 100 deep"),
     ],
@@ -150,6 +151,8 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused_unopened(tmp_path):
         for _ in range(501):
             part.write(bytes(1_000_000))
     assert "it unpacks to over 500,000,000 bytes" in read_capped(tmp_path / "a.xlsx", 200)
+    gzipped = write_repeats(tmp_path / "a.xlsx.gz", "PK", "a", 4000)
+    assert "over 500,000,000 bytes from a pipe or gzip" in read_capped(gzipped, 200)
 
 
 @on_linux

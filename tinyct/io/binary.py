@@ -25,7 +25,9 @@ def parquet_rows(source: Source) -> Generator[Row, None, None]:
     arrow = require("pyarrow", "parquet", "reading Parquet")
     parquet = require("pyarrow.parquet", "parquet", "reading Parquet")
     with _seekable(source) as file, _library_errors(source, "Parquet file"):
-        reader = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+        reader = parquet.ParquetFile(
+            file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
         _check_cells(source, reader.metadata)
         number = 0
         for batch in reader.iter_batches(batch_size=64, use_threads=False):

@@ -7,12 +7,12 @@ from typing import Any
 from unicodedata import normalize
 
 from tinyct.errors import TinyctError
-from tinyct.io.cells import as_text, listed
+from tinyct.io.cells import LISTS, as_text, listed
 from tinyct.io.names import key, meanings
 from tinyct.io.source import Source, excerpt
 
 TRUTH = {"true": 1.0, "false": 0.0}
-GRADES = ("score", "label", "class", "rating", "grade")  # the meanings of columns that judge a row
+GRADES = ("score", "label", "category", "rating", "grade")  # the meanings of columns that judge a row
 
 
 def number(text: str) -> float | None:
@@ -31,6 +31,7 @@ class Column:
     name: str | None  # None when there is no header
     values: list[str]  # the starts of its first cells, without the empty ones
     meaning: str = ""  # see names.py
+    holds_lists: bool = False  # of positives or negatives
     title: "Column | None" = None  # a column whose text is read before this one's
 
     def __str__(self) -> str:
@@ -45,14 +46,12 @@ class Column:
     def mostly(self, test: Callable[[str], bool]) -> bool:
         return 2 * sum(map(test, self.values)) > len(self.values)
 
-    def counts_rows(self) -> bool:
-        """Whole numbers that only rise. With no name, they must rise by one, and for longer."""
-        if not all(value.isdecimal() for value in self.values):
+    def counts_rows(self, least: int) -> bool:
+        """At least so many whole numbers, which only rise; with no header, by one."""
+        if len(self.values) < least or not all(value.isdecimal() for value in self.values):
             return False
-        steps = [int(b) - int(a) for a, b in pairwise(self.values)]
-        if self.name is None:
-            return len(self.values) >= 8 and set(steps) == {1}
-        return len(self.values) >= 3 and min(steps) > 0
+        steps = {int(b) - int(a) for a, b in pairwise(self.values)}
+        return steps == {1} if self.name is None else min(steps) > 0
 
     def is_numbers(self) -> bool:
         return self.meaning != "id" and self.mostly(lambda value: number(value) is not None)
@@ -95,18 +94,30 @@ def make_columns(names: Sequence[str | None], samples: Sequence[Sequence[Any]]) 
     for index, named in enumerate(meanings([name or "" for name in names])):
         name = names[index]
         cells = samples[index]
-        if named in ("positive", "negative"):
+        holds_lists = named in ("positive", "negative") and any(isinstance(cell, LISTS) for cell in cells)
+        if holds_lists:
             cells = [item for cell in cells for item in listed(cell)[:1]]
         starts = [(as_text(cell) or "")[:200].strip() for cell in cells]
-        column = Column(index, name, [start for start in starts if start])
-        if name is None or not named:
-            column.meaning = "id" if column.counts_rows() else ""
-        elif named in ("positive", "negative") and column.is_scores():
-            column.meaning = "grade"  # a flag or a probability
-        else:
-            column.meaning = named
+        column = Column(index, name, [start for start in starts if start], holds_lists=holds_lists)
+        column.meaning = _meaning(column, "" if name is None else named)
         columns.append(column)
+    said = {column.meaning for column in columns}
+    if "positive" in said and "first" not in said:  # then the plain text is the anchor
+        for column in columns:
+            if column.meaning == "text":
+                column.meaning = "first"
     return columns
+
+
+def _meaning(column: Column, named: str) -> str:
+    """What its name says, unless its numbers say more."""
+    if named in ("positive", "negative") and column.is_scores():
+        return "grade"  # a flag or a probability
+    if not named and column.counts_rows(8):
+        return "id"
+    if not named and column.name is not None and column.counts_rows(3):
+        return "detail"  # no score, but so few might be classes
+    return named
 
 
 def flagged(source: Source, columns: Sequence[Column], flag: str) -> Column:

@@ -75,6 +75,8 @@ def _widest_layout(table: Table, layouts: Sequence[Layout], need: str) -> tuple[
         further = [role for role in layout.roles if role is LABEL or role not in narrowest.roles]
         if chosen and all(_plainly_fills(chosen[layout.roles.index(role)], role) for role in further):
             return layout, chosen
+    if narrowest.roles[0] is TEXT:
+        columns = [column for column in columns if not column.holds_lists] or columns
     used = _used(columns)
     if len(used) == len(narrowest.roles) == 1 and used[0].meaning not in ("id", *GRADES):
         return narrowest, used  # whatever it holds
@@ -82,7 +84,7 @@ def _widest_layout(table: Table, layouts: Sequence[Layout], need: str) -> tuple[
     if chosen and narrowest is TRIPLET and not _plainly_fills(chosen[2], NEGATIVE):
         chosen = chosen if chosen[2].is_sentences() else None
     if chosen is None:
-        raise unclear(table.source, columns, f"cannot tell where to find {need}")
+        raise unclear(table.source, table.columns, f"cannot tell where to find {need}")
     return narrowest, chosen
 
 

@@ -10,8 +10,8 @@ _NAMES = {
     "document doc passage answer hypothesis",
     "score": "score similarity similarityscore relatedness relatednessscore gold sim",
     "label": "label labels goldlabel",
-    "class": "class category topic sentiment tag",
-    "rating": "rating relevance relevant isduplicate",
+    "category": "category topic sentiment tag",
+    "rating": "rating class relevance relevant isduplicate",
     "id": "id idx index uid uuid guid qid docid pairid row no nr unnamed0 indexlevel0 "
     "date time timestamp url",
     "detail": "entry number num line page year count length version split subset fold lang language",
@@ -22,6 +22,7 @@ MEANINGS = {name: meaning for meaning, names in _NAMES.items() for name in names
 _NOUN = "(?:text|sentence|passage|doc|document|context|ctx|answer|example|sample)?"
 POSITIVE = re.compile(rf"{_NOUN}pos(?:itive)?{_NOUN}s?\d*")
 NEGATIVE = re.compile(rf"{_NOUN}(?:hard)?(?:neg|negative|contradiction|distractor|rejected){_NOUN}s?\d*")
+PUNCTUATION = re.compile(r"[\W_]")
 NUMBERED = re.compile(r"(sentence|sent|s|text|question|word)(\d)")
 
 # The names that mark a row as a header. A "no" or a "positive" is more often a row's class.
@@ -31,7 +32,7 @@ KNOWN |= {"sent0", "source", "target", "context", "choice1", "choice2"}
 
 def key(name: str) -> str:
     """Names match whatever their case, spaces and punctuation: "Sentence 1" is sentence_1."""
-    return re.sub(r"[\W_]", "", name[:200].casefold())
+    return PUNCTUATION.sub("", name[:200].casefold())
 
 
 def meaning(name: str) -> str:

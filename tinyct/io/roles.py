@@ -35,12 +35,12 @@ class Role(NamedTuple):
 
 PROSE = (Column.is_sentences, Column.is_words)
 
-TEXT = Role(("text first second positive",), PROSE)
-FIRST = Role(("first", "text"), PROSE)
-SECOND = Role(("positive", "second", "text"), PROSE)
+TEXT = Role(("text first second positive",), PROSE, open_to=("", "negative"))
+FIRST = Role(("first",), PROSE)
+SECOND = Role(("positive", "second text"), PROSE)
 NEGATIVE = Role(("negative",), PROSE)
 SCORE = Role(("score",), (Column.is_scores,), hints=("label", "rating", "grade"))
-LABEL = Role(("label", "class", "rating"), (Column.is_classes,), hints=("grade",), open_to=("", "detail"))
+LABEL = Role(("label", "category rating"), (Column.is_classes,), hints=("grade",), open_to=("", "detail"))
 
 
 def fill(
@@ -52,7 +52,7 @@ def fill(
     def free() -> list[Column]:
         return [column for column in columns if column not in chosen.values()]
 
-    for place in reversed(range(len(given), len(roles))):  # so that "text" is second if it can be
+    for place in range(len(given), len(roles)):
         named = roles[place].named(free())
         if len(named) > 1:
             return None
@@ -75,8 +75,9 @@ def in_order(columns: Sequence[Column], roles: Sequence[Role]) -> list[Column] |
     if len(columns) != len(roles) or columns[0].name is not None:
         return None
     for column, role in zip(columns, roles):
-        if not role.tests[-1](column):
+        if column.meaning == "id" or not role.tests[-1](column):
             return None
-        if role.tests == PROSE and columns[0].is_sentences() and not column.is_sentences():
-            return None  # a sentence and its class are no pair
+        is_class = column.is_few_classes() or (columns[0].is_sentences() and not column.is_sentences())
+        if role.tests == PROSE and is_class:  # a sentence and its class are no pair
+            return None
     return list(columns)

@@ -119,7 +119,7 @@ def _skip_headers(notes: Notes, rows: Iterator[Row], header: Row) -> Iterator[Ro
     keys = [key(name) for name in header.cells if name.strip()]
     longest = 2 * len(header.text) + 10  # of a row that is worth a look
     for row in rows:
-        if len(row.text) <= longest:
+        if len(row.text) <= longest and key(row.cells[0]) in ("", *keys):
             found = [key(cell) for cell in row.cells if cell.strip()]
             if found == keys and (len(keys) > 1 or row.cells == header.cells):
                 notes.skip("repeat{s} of the header", row.line)
