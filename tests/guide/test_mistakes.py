@@ -58,3 +58,29 @@ def test_a_tensor_that_setup_did_not_make_is_reported_when_it_is_saved(tmp_path)
 
     with pytest.warns(TinyctWarning, match="cannot be resumed.*must make centre"):
         tinyct.train(Late, TEXTS, steps=1, out=tmp_path)
+
+
+@pytest.mark.parametrize("given", ["triplet", ("triplets",), ()])
+def test_layouts_that_do_not_exist(given):
+    class Mine(tinyct.Objective):
+        layouts = given
+
+    with pytest.raises(TinyctError, match="layouts should be a tuple of some of 'text', 'pair', 'triplet'"):
+        tinyct.train(Mine, TEXTS, steps=1)
+
+
+@pytest.mark.parametrize("given", [("text", "labelled text"), ("labelled text", "text")])
+@pytest.mark.parametrize("labels", [("a", "b"), (None, None)])
+def test_layouts_with_and_without_a_label(given, labels):
+    seen = set()
+
+    class Mine(tinyct.objectives.SimCSE):
+        layouts = given
+
+        def prepare(self, examples, keys):
+            seen.update(examples)
+            return super().prepare(examples, keys)
+
+    rows = [(text, label) if label else text for text, label in zip(TEXTS, labels)]
+    tinyct.train(Mine, rows, steps=1)
+    assert seen == {((text,), label) for text, label in zip(TEXTS, labels)}

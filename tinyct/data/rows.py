@@ -16,7 +16,7 @@ from tinyct.io.choices import listed_choices, read_choices
 from tinyct.io.columns import Column
 from tinyct.io.documents import LongExample, listed_documents, read_documents
 from tinyct.io.labels import check_labels, no_label_marks
-from tinyct.io.layouts import LAYOUTS, PAIR, TRIPLET, Layout, narrowest_first
+from tinyct.io.layouts import PAIR, TRIPLET, Labelled, Layout, narrowest_first
 from tinyct.io.notes import Notes
 from tinyct.io.reader import Source, examples_of, read_examples, skip_unlabelled
 from tinyct.io.records import table_of_records
@@ -26,9 +26,8 @@ class Example(NamedTuple):
     """A row of the user's data."""
 
     texts: tuple[str, ...]
-    label: Any = (
-        None  # a class's name, or a score; of candidates, how many texts after the first are positives
-    )
+    # A class's name, or a score. Of candidates, it is how many texts after the first are positives.
+    label: Any = None
 
 
 class RowDataset:
@@ -40,9 +39,7 @@ class RowDataset:
             rows = self.examples = load_documents(data, **reading)
         else:
             rows = load_examples(data, layouts, **reading)
-            layout = LAYOUTS.get(layouts[0])  # choices have none
-            labelled = layout is None or layout.texts < len(layout.roles)
-            self.examples = [_example(row, labelled) for row in rows]
+            self.examples = [_example(row) for row in rows]
         if not rows or (contrasted and all(row == rows[0] for row in rows)):
             raise TinyctError("training needs at least two different examples, to be each other's negatives")
         digest = hashlib.sha256()
@@ -54,10 +51,10 @@ class RowDataset:
         return (text for example in self.examples for text in example.texts)
 
 
-def _example(row: tuple[Any, ...], labelled: bool) -> Example:
+def _example(row: tuple[Any, ...]) -> Example:
     if isinstance(row, Candidates):
         return Example((row.anchor, *row.positives, *row.negatives), len(row.positives))
-    return Example(row[:-1], row[-1]) if labelled else Example(row)
+    return Example(row[:-1], row[-1]) if isinstance(row, Labelled) else Example(row)
 
 
 def is_file(data: Any) -> bool:
@@ -72,9 +69,9 @@ def load_examples(
     They are Candidates only if they cannot be all pairs or all triplets.
     """
     if "choice" in layouts and is_file(data):
-        return list(read_choices(Source(data, **reading)))
+        return list(map(Labelled, read_choices(Source(data, **reading))))
     if "choice" in layouts:
-        return list(listed_choices(_rows(data, reading)))
+        return list(map(Labelled, listed_choices(_rows(data, reading))))
     if is_file(data):
         name = Source(data).name
         examples = list(read_examples(Source(data, **reading), layouts))

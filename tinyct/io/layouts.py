@@ -6,11 +6,18 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from tinyct.errors import TinyctError
 from tinyct.io.columns import GRADES, TRUTH, Column, flagged, number, unclear
 from tinyct.io.labels import as_label
 from tinyct.io.roles import FIRST, LABEL, NEGATIVE, PROSE, SCORE, SECOND, TEXT, Role, fill, in_order
 from tinyct.io.source import excerpt
 from tinyct.io.table import Table
+
+
+class Labelled(tuple):
+    """A row whose last cell is a label or a score, and not one more text."""
+
+    __slots__ = ()
 
 
 class Layout(NamedTuple):
@@ -25,11 +32,11 @@ class Layout(NamedTuple):
         """Raises ValueError, which the caller completes with the row's place."""
         *texts, last = cells
         if self.roles[-1] is SCORE:
-            return *texts, _score(last)
+            return Labelled((*texts, _score(last)))
         if self.roles[-1] is LABEL:
             if not last:
                 raise ValueError("the label is missing")
-            return *texts, as_label(last)
+            return Labelled((*texts, as_label(last)))
         return tuple(cells)
 
 
@@ -47,6 +54,9 @@ LAYOUTS = {
 
 
 def narrowest_first(names: Sequence[str]) -> list[Layout]:
+    if isinstance(names, str) or not names or not set(names) <= set(LAYOUTS):
+        known = ", ".join(repr(name) for name in LAYOUTS if name != "candidates")
+        raise TinyctError(f"layouts should be a tuple of some of {known}, not {names!r}")
     layouts = [LAYOUTS[name] for name in names]
     if "candidates" in names:
         layouts.append(PAIR)  # a row may have no negative
