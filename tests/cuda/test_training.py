@@ -312,6 +312,7 @@ def test_running_out_of_memory_gives_one_line_and_leaves_the_checkpoint(command,
         if trainer.done < 2:
             return step(trainer)
         saved.update(contents(tmp_path / "out"))
+        del saved[tmp_path / "out/.tinyct-lock"]  # which ends with the run
         with no_memory():
             return step(trainer)
 
