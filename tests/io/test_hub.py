@@ -35,6 +35,7 @@ class Hub:
         self.downloads = []
         names = [*ERRORS.split(), "CachedRepoTreeNotFoundError"]
         self.errors = SimpleNamespace(**{name: type(name, (Exception,), {}) for name in names})
+        self.logging = SimpleNamespace(get_logger=lambda: logging.getLogger("huggingface_hub"))
         self.utils = SimpleNamespace(
             are_progress_bars_disabled=lambda: not self.bars,
             disable_progress_bars=lambda: setattr(self, "bars", False),

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import warnings
 
 import huggingface_hub
@@ -217,3 +219,8 @@ def test_the_real_client_keeps_the_list_that_a_later_offline_load_needs(tmp_path
     assert Tokenizer.load(name).encode(TEXTS[0]) == ids
     with pytest.raises(TinyctError, match="offline mode is on .*json is not in the cache$"):
         Encoder.load(name)
+
+
+def test_the_real_client_prints_nothing_in_a_new_process():
+    program = "import tinyct; tinyct.Encoder.load('sentence-transformers/all-MiniLM-L6-v2', progress=False)"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr == b""

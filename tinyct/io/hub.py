@@ -82,7 +82,7 @@ class Repository:
 
     @contextmanager
     def _quiet(self, progress: bool) -> Iterator[None]:
-        logger = logging.getLogger("huggingface_hub")
+        logger = self.client.logging.get_logger()  # its first use sets the level, so that must come first
         with _QUIET:
             level = logger.level
             hide = not progress and not self.utils.are_progress_bars_disabled()
