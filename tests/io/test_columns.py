@@ -116,7 +116,7 @@ def test_a_list_has_one_layout_too():
 
 
 @pytest.mark.parametrize(
-    "name", ["negative", "neg", "Hard Negatives", "negative_1", "neg_doc", "score", "url"]
+    "name", ["negative", "neg", "Hard Negatives", "negative_1", "neg_doc", "Wrong Answer", "score", "url"]
 )
 def test_a_column_whose_name_says_otherwise_is_no_positive(read, name):
     with pytest.raises(TinyctError, match="cannot tell where to find two texts"):

@@ -21,7 +21,8 @@ MEANINGS = {name: meaning for meaning, names in _NAMES.items() for name in names
 # As in pos, negatives, negative_2, hard_neg, positive_passages and doc_neg.
 _NOUN = "(?:text|sentence|passage|doc|document|context|ctx|answer|example|sample)?"
 POSITIVE = re.compile(rf"{_NOUN}pos(?:itive)?{_NOUN}s?\d*")
-NEGATIVE = re.compile(rf"{_NOUN}(?:hard)?(?:neg|negative|contradiction|distractor|rejected){_NOUN}s?\d*")
+_WRONG = "(?:neg|negative|contradiction|distractor|rejected|wrong|incorrect|irrelevant)"
+NEGATIVE = re.compile(rf"{_NOUN}(?:hard)?{_WRONG}{_NOUN}s?\d*")
 PUNCTUATION = re.compile(r"[\W_]")
 NUMBERED = re.compile(r"(sentence|sent|s|text|question|word)(\d)")
 
