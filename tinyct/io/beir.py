@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.reader import Source, read_examples, read_inputs, read_texts
+from tinyct.io.reader import Source, read_by_id, read_examples, read_inputs
 
 
 class Beir(NamedTuple):
@@ -30,8 +30,7 @@ def read_beir(path: str | os.PathLike[str], split: str = "test") -> Beir:
 
     qrels = _read_qrels(qrels_file)
     queries = _by_id(queries_file, read_inputs(Source(queries_file, ("_id", "text")), 2))
-    ids = read_texts(Source(corpus_file, "_id"))
-    documents = _by_id(corpus_file, zip(ids, read_texts(Source(corpus_file)), strict=True))
+    documents = _by_id(corpus_file, read_by_id(Source(corpus_file), "_id"))
 
     judged = {document for grades in qrels.values() for document in grades}
     _check_known(qrels_file, set(qrels), queries, queries_file, "those queries are skipped")
