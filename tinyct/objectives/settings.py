@@ -12,8 +12,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError
-
-EARLIER_NAMES = {"side": "image_size", "rate": "mask_rate"}
+from tinyct.io import upgrade
 
 
 class Parts(NamedTuple):
@@ -73,7 +72,7 @@ def types(kind: type) -> dict[str, Any]:
 
 def current_name(kind: type, name: str) -> str:
     known = defaults(kind)
-    return EARLIER_NAMES[name] if name not in known and EARLIER_NAMES.get(name) in known else name
+    return upgrade.SETTINGS[name] if name not in known and upgrade.SETTINGS.get(name) in known else name
 
 
 def _resolve(kind: type, given: Mapping[str, Any]) -> tuple[type, dict[str, Any]]:

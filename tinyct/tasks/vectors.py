@@ -14,6 +14,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
 from tinyct.models.sentence_folder import SIMILARITIES
 from tinyct.models.text_encoder import TextEncoder
+from tinyct.models.weights import is_finite
 
 
 class Matching(NamedTuple):
@@ -128,7 +129,7 @@ def as_vectors(x: Any, like: np.ndarray | None = None) -> np.ndarray:
         width = "width" if like is None else like.shape[1]
         raise TinyctError(f"expected vectors of shape (rows, {width}), at least one, not {array.shape}")
     array = array.astype(np.float32, copy=False)
-    if not np.isfinite([array.min(), array.max()]).all():
+    if not is_finite(array):
         raise TinyctError("the vectors hold NaN or infinity")
     return array
 
