@@ -16,7 +16,7 @@ from tinyct.io.choices import listed_choices, read_choices
 from tinyct.io.columns import Column
 from tinyct.io.documents import LongExample, listed_documents, read_documents
 from tinyct.io.labels import check_labels, no_label_marks
-from tinyct.io.layouts import PAIR, TRIPLET, Labelled, Layout, narrowest_first
+from tinyct.io.layouts import PAIR, TRIPLET, LabelledRow, Layout, narrowest_first
 from tinyct.io.notes import Notes
 from tinyct.io.reader import Source, examples_of, read_examples, skip_unlabelled
 from tinyct.io.records import table_of_records
@@ -54,7 +54,7 @@ class RowDataset:
 def _example(row: tuple[Any, ...]) -> Example:
     if isinstance(row, Candidates):
         return Example((row.anchor, *row.positives, *row.negatives), len(row.positives))
-    return Example(row[:-1], row[-1]) if isinstance(row, Labelled) else Example(row)
+    return Example(row[:-1], row[-1]) if isinstance(row, LabelledRow) else Example(row)
 
 
 def is_file(data: Any) -> bool:
@@ -69,9 +69,9 @@ def load_examples(
     They are Candidates only if they cannot be all pairs or all triplets.
     """
     if "choice" in layouts and is_file(data):
-        return list(map(Labelled, read_choices(Source(data, **reading))))
+        return list(map(LabelledRow, read_choices(Source(data, **reading))))
     if "choice" in layouts:
-        return list(map(Labelled, listed_choices(_rows(data, reading))))
+        return list(map(LabelledRow, listed_choices(_rows(data, reading))))
     if is_file(data):
         name = Source(data).name
         examples = list(read_examples(Source(data, **reading), layouts))

@@ -14,7 +14,7 @@ from tinyct.io.source import excerpt
 from tinyct.io.table import Table
 
 
-class Labelled(tuple):
+class LabelledRow(tuple):
     """A row whose last cell is a label or a score, and not one more text."""
 
     __slots__ = ()
@@ -32,11 +32,11 @@ class Layout(NamedTuple):
         """Raises ValueError, which the caller completes with the row's place."""
         *texts, last = cells
         if self.roles[-1] is SCORE:
-            return Labelled((*texts, _score(last)))
+            return LabelledRow((*texts, _score(last)))
         if self.roles[-1] is LABEL:
             if not last:
                 raise ValueError("the label is missing")
-            return Labelled((*texts, as_label(last)))
+            return LabelledRow((*texts, as_label(last)))
         return tuple(cells)
 
 

@@ -96,9 +96,8 @@ class CogLTX(Objective):
             with no_grad():
                 judged = self.judge.scores(runs, self.encoder.dtype)
             scores[join([run.blocks for run in runs])] = to_host(judged.data)
-        priority = (
-            scores + 2 * relevant + 4 * blocks.touching(self.answers[n])
-        )  # the answer, then the relevant
+        # The answer comes first, then the relevant blocks.
+        priority = scores + 2 * relevant + 4 * blocks.touching(self.answers[n])
         chosen = blocks.best(priority, room)
         return Lesson(example, [runs[0], mixture], relevant, document.memory(chosen), key)
 

@@ -123,9 +123,8 @@ class ERNIEEntities(BERT):
         entities = entities[known]
         sample.targets["entity"] = rows, entities
         draws = rng.random(len(rows))
-        given = np.where(
-            draws < 0.05, rng.integers(len(self.names), size=len(rows)), entities
-        )  # 5% are swapped
+        others = rng.integers(len(self.names), size=len(rows))
+        given = np.where(draws < 0.05, others, entities)  # 5% are swapped
         shown = draws < 0.85  # and 15% hidden
         return sample._replace(extra=GivenEntities(rows[shown], given[shown]))
 
@@ -138,9 +137,8 @@ class ERNIEEntities(BERT):
         h = self.fused_states(batch)  # (T, C)
         h_mentions, entities = select("entity", h, batch)
         candidates = batch[0].extra.candidates
-        logits = (
-            widen(self.heads["entity"](h_mentions)) @ self.look_up(candidates).T
-        )  # (mentions, candidates)
+        predicted = widen(self.heads["entity"](h_mentions))  # (mentions, E)
+        logits = predicted @ self.look_up(candidates).T  # (mentions, candidates)
         return self.from_states(h, batch) | {"entity": (logits, candidates.searchsorted(entities))}
 
     def look_up(self, entities: np.ndarray) -> Tensor:

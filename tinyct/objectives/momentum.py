@@ -31,9 +31,8 @@ class Target(Module):
     """An exponential moving average of a network. No gradient reaches it."""
 
     def __init__(self, online: Projected):
-        self.network = copy.deepcopy(
-            online, {id(online.encoder.heads): {}}
-        )  # without the encoder's own heads
+        # A copy without the encoder's own heads.
+        self.network = copy.deepcopy(online, {id(online.encoder.heads): {}})
         for parameter in self.network.parameters():
             parameter.requires_grad = False
 

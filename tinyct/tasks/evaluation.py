@@ -74,9 +74,8 @@ def _pretraining(objective: Pretraining, data: Any) -> Evaluate:
 
     @functools.cache
     def examples(encoder: Any) -> Sequence[Any]:
-        with held_out.tokenized(
-            encoder.tokenizer, objective.marked
-        ) as corpus:  # a mapped file outlives its name
+        # A mapped file outlives its name, so the examples outlive this block.
+        with held_out.tokenized(encoder.tokenizer, objective.marked) as corpus:
             return objective.cut(corpus, encoder.tokenizer, objective.tokenize.max_length)
 
     return lambda encoder: evaluate_pretraining(objective, examples(encoder))
