@@ -60,7 +60,7 @@ def parser() -> Parser:
 
     _command(group, commands.train, _training, _reading, _computing, _reporting)
 
-    add = _command(group, commands.encode, *ON_A_FILE)
+    add = _command(group, commands.encode, *ON_VECTORS)
     add("--out", required=True, metavar="FILE.npy", help="where to write the float32 array")
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add("--batch-size", type=int, metavar="N", help="texts in a batch (default: by their length)")
@@ -110,7 +110,7 @@ def _language(group: Any) -> None:
 
 
 def _evaluations(group: Any) -> None:
-    _command(group, uses.sts, *ON_A_FILE)
+    _command(group, uses.sts, *ON_VECTORS)
     _command(group, heads.classify, *ON_A_FILE)
     _command(group, heads.answers, *ON_A_FILE)
 
@@ -138,30 +138,30 @@ def _evaluations(group: Any) -> None:
     )
     add("--seed", type=_seed, metavar="N", help="decides the examples (default: 0)")
 
-    add = _command(group, uses.retrieval, *ON_A_FILE, _prompts)
+    add = _command(group, uses.retrieval, *ON_VECTORS, _prompts)
     add("--split", metavar="NAME", help="if FILE is a BEIR folder, which of its qrels (default: test)")
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
 
-    add = _command(group, uses.probe, _reading, _computing, _reporting)
+    add = _command(group, uses.probe, _reading, _computing, _reporting, _truncating)
     add("model", metavar="MODEL", help=MODEL)
     add("train", metavar="TRAIN", help=f"labelled rows to fit the classifiers to: {FILE}")
     add("test", metavar="TEST", help="labelled rows to score them on")
 
 
 def _uses(group: Any) -> None:
-    add = _command(group, uses.index, *ON_A_FILE, _prompts)
+    add = _command(group, uses.index, *ON_VECTORS, _prompts)
     add("--out", required=True, metavar="DIR", help="the folder for the texts, their vectors and the model")
     add("--overwrite", action="store_true", help="replace the index in DIR")
 
-    add = _command(group, uses.search, *ON_A_FILE, _prompts)
+    add = _command(group, uses.search, *ON_VECTORS, _prompts)
     add("query", metavar="QUERY", help="the text to look for; for images, a picture or the number of a row")
     add("--top", type=int, metavar="K", help="how many results (default: 10)")
 
-    add = _command(group, uses.cluster, *ON_A_FILE)
+    add = _command(group, uses.cluster, *ON_VECTORS)
     add("--clusters", type=int, metavar="K", help="how many (default: one for each label, or else 2 to 20)")
     add("--seed", type=_seed, metavar="N", help="decides the first centres (default: 0)")
 
-    add = _command(group, uses.outliers, *ON_A_FILE)
+    add = _command(group, uses.outliers, *ON_VECTORS)
     add("--normal", metavar="FILE", help="normal examples (default: the other rows of FILE)")
     add(
         "--outlier-label",
@@ -172,7 +172,7 @@ def _uses(group: Any) -> None:
     add("--neighbours", type=int, metavar="K", help="score by the K-th nearest normal row (default: 5)")
     add("--top", type=int, metavar="K", help="how many rows to show (default: 10)")
 
-    add = _command(group, uses.map, *ON_A_FILE)
+    add = _command(group, uses.map, *ON_VECTORS)
     add("--out", metavar="FILE.png", help="the 2-D projection: .png, .svg or .pdf (default: map.png)")
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add("--method", choices=METHODS, help="(default: pca)")
@@ -261,6 +261,11 @@ def _prompts(command: Parser) -> None:
     add("--document-prompt", metavar="TEXT", help="put this before each document")
 
 
+def _truncating(command: Parser) -> None:
+    add = command.add_argument
+    add("--truncate-dim", type=int, metavar="N", help="keep only the first N values of each vector")
+
+
 def _computing(command: Parser) -> None:
     add = command.add_argument_group("computing").add_argument
     add("--device", metavar="D", help="cpu (the default) or cuda")
@@ -273,3 +278,4 @@ def _reporting(command: Parser) -> None:
 
 
 ON_A_FILE = _model_and_file, _reading, _computing, _reporting
+ON_VECTORS = *ON_A_FILE, _truncating

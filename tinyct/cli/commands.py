@@ -10,13 +10,14 @@ from tinyct.backend import launch
 from tinyct.cli.common import check_out, load, pairs, reading, report
 from tinyct.io.npy import write_rows
 from tinyct.io.spared import sparing
+from tinyct.models.progress import track
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.settings import defaults
 from tinyct.tasks import show as showing
 from tinyct.tasks.demo import run_demo
 from tinyct.tasks.info import describe
 from tinyct.tasks.options import by_name
-from tinyct.tasks.vectors import load_inputs, track
+from tinyct.tasks.vectors import load_inputs
 
 
 def demo(as_json: bool = False, **computing: Any) -> None:

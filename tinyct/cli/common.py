@@ -12,19 +12,23 @@ from tinyct.errors import TinyctError
 from tinyct.io.atomic import check_writable, is_vacant
 from tinyct.models.encoder import Encoder
 
-COMPUTING = ("device", "threads", "precision")
+LOADING = ("device", "threads", "precision", "truncate_dim")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def load(model: str, flags: dict[str, Any]) -> Any:
-    """Passes on the flags about computing."""
-    computing = {key: value for key, value in flags.items() if key in COMPUTING}
-    return Encoder.load(model, **computing, progress=sys.stderr.isatty())
+    return Encoder.load(model, **loading(flags))
+
+
+def loading(flags: dict[str, Any]) -> dict[str, Any]:
+    """The keywords with which a command loads a model."""
+    given = {key: value for key, value in flags.items() if key in LOADING}
+    return given | {"progress": sys.stderr.isatty()}
 
 
 def reading(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that `load` leaves."""
-    return {key: value for key, value in flags.items() if key not in COMPUTING}
+    return {key: value for key, value in flags.items() if key not in LOADING}
 
 
 def pairs(flag: str, given: Iterable[str]) -> dict[str, str]:

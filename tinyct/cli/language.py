@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tinyct.cli.common import COMPUTING, load, pairs, printable, reading, report, write_out
+from tinyct.cli.common import LOADING, load, pairs, printable, reading, report, write_out
 from tinyct.tasks import generation, prompting
 from tinyct.tasks.words import evaluate_words, nearest_words
 
@@ -12,7 +12,7 @@ from tinyct.tasks.words import evaluate_words, nearest_words
 def generate(model: str, prompt: str, as_json: bool = False, **flags: Any) -> None:
     """Go on with a text, or with T5 answer it, and print the tokens as they come."""
     encoder = load(model, flags)
-    settings = {key: flags[key] for key in flags.keys() - COMPUTING}
+    settings = {key: flags[key] for key in flags.keys() - LOADING}
     if as_json:
         return report(True, {"prompt": prompt, "text": generation.generate(encoder, prompt, **settings)})
     waiting = [] if generation.has_decoder(encoder) else [prompt]  # until it is known that all is well

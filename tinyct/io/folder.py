@@ -31,6 +31,8 @@ class Folder:
         revision: str | None = None,
         local_files_only: bool = False,
         progress: bool = False,
+        cache_folder: str | os.PathLike[str] | None = None,
+        token: str | bool | None = None,
     ) -> "Folder":
         """Open a folder or, failing that, a name on the hub. `progress` shows a bar for each download."""
         name = os.fspath(name_or_path)
@@ -41,7 +43,7 @@ class Folder:
             raise TinyctError(f"{name} is a file: give the folder that holds the model")
         if not isinstance(name_or_path, str) or not HUB_NAME.fullmatch(name):
             raise TinyctError(f"{name or repr(name)}: no such folder")
-        return cls(name, Repository(name, revision, local_files_only, progress))
+        return cls(name, Repository(name, revision, local_files_only, progress, cache_folder, token))
 
     @property
     def is_from_hub(self) -> bool:

@@ -1,6 +1,7 @@
 """One revision of a model on the Hugging Face hub, fetched a file at a time into the usual cache."""
 
 import logging
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,15 @@ _QUIET = threading.RLock()  # the client's log level and progress bars are proce
 class Repository:
     """The hub's list of a commit's `files` says which are absent. A failed request is an error."""
 
-    def __init__(self, name: str, revision: str | None, local_files_only: bool, progress: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        revision: str | None,
+        local_files_only: bool,
+        progress: bool,
+        cache_folder: str | os.PathLike[str] | None = None,
+        token: str | bool | None = None,
+    ) -> None:
         purpose = f"{name} is not a folder, and fetching it by name"
         self.client = require("huggingface_hub", "hub", purpose)
         self.errors = require("huggingface_hub.errors", "hub", purpose)
@@ -22,6 +31,8 @@ class Repository:
         self.name = name
         self.revision = revision
         self.progress = progress
+        self.cache = {} if cache_folder is None else {"cache_dir": cache_folder}
+        self.login = {} if token is None else {"token": token}
         self.offline = ""  # or the reason
         if self.client.is_offline_mode():
             self.offline = "offline mode is on (HF_HUB_OFFLINE)"
@@ -46,7 +57,8 @@ class Repository:
 
     def _list_files(self, snapshot: Path) -> set[str]:
         try:
-            return {file.path for file in self.client.get_cached_repo_tree(self.name, revision=self.revision)}
+            tree = self.client.get_cached_repo_tree(self.name, revision=self.revision, **self.cache)
+            return {file.path for file in tree}
         except self.errors.CachedRepoTreeNotFoundError:  # they were fetched one by one, or by an old client
             reason = self.offline or "the list could not be fetched"
             warn(
@@ -56,7 +68,7 @@ class Repository:
             return {path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()}
 
     def _options(self) -> dict[str, object]:
-        return {"revision": self.revision, "local_files_only": bool(self.offline)}
+        return {"revision": self.revision, "local_files_only": bool(self.offline), **self.cache, **self.login}
 
     @contextmanager
     def _request(self, lack: str, progress: bool) -> Iterator[None]:

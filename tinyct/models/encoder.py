@@ -11,11 +11,12 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import normalize
 from tinyct.backend import Array
-from tinyct.errors import TinyctError, check_count
+from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io import upgrade
 from tinyct.io.atomic import read_whole
 from tinyct.io.folder import Folder, write_folder
 from tinyct.models.families import IMAGES_TYPE
+from tinyct.models.progress import track
 from tinyct.nn.module import Module
 
 
@@ -44,16 +45,28 @@ class Encoder(Module):
         revision: str | None = None,
         local_files_only: bool = False,
         progress: bool = False,
+        cache_folder: str | os.PathLike[str] | None = None,
+        token: str | bool | None = None,
+        truncate_dim: int | None = None,
     ) -> Any:
         """Open a checkpoint with its heads, as a TextEncoder or an ImageEncoder."""
         backend.device_module(device)  # fail before a download, not after
         backend.working_dtype(precision, device)
         if threads is not None:
             threads = check_count("threads", threads, 1)
+        if truncate_dim is not None:
+            check_count("truncate_dim", truncate_dim, 1)
         folder = Folder.open(
-            name_or_folder, revision=revision, local_files_only=local_files_only, progress=progress
+            name_or_folder,
+            revision=revision,
+            local_files_only=local_files_only,
+            progress=progress,
+            cache_folder=cache_folder,
+            token=token,
         )
         model = read_whole(folder.name, lambda: cls.from_folder(folder, threads=threads, precision=precision))
+        if truncate_dim is not None:
+            model = model.truncated(truncate_dim)
         return model.to(device)
 
     @classmethod
@@ -72,6 +85,9 @@ class Encoder(Module):
         with write_folder(path) as staging:
             self.write(staging, dtype)
 
+    def save_pretrained(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:
+        self.save(path, dtype=dtype)
+
     def load_state_dict(self, state: Mapping[str, Array]) -> None:
         super().load_state_dict(upgrade.weights(state, current=self.named_tensors()))
 
@@ -82,18 +98,32 @@ class Encoder(Module):
         batch_size: int | None = None,
         normalize_embeddings: bool = False,
         prompt: str | None = None,
+        prompt_name: str | None = None,
         long: str = "head",
-    ) -> np.ndarray:
+        truncate_dim: int | None = None,
+        show_progress_bar: bool = False,
+        convert_to_numpy: bool = True,
+    ) -> Any:
         """float32 vectors: (N, D) for N texts, (D,) for one string. `prompt` is put before each text.
 
         `long` is for a text that does not fit: keep its "head", its "tail" or "both"; "compress" it to its
         most typical sentences; or take the "mean" or the "max" of the vectors of its chunks.
+        Without `convert_to_numpy`, the N vectors come as a list.
         """
-        vectors = np.empty((0, self.get_sentence_embedding_dimension()), np.float32)
-        for chunk in self.stream(texts, batch_size, normalize_embeddings, prompt, long):
+        if prompt_name is not None and prompt is not None:
+            warn("both prompt and prompt_name are given, so prompt_name is ignored")
+        elif prompt_name is not None:
+            prompt = self.prompt_named(prompt_name)
+        encoder = self if truncate_dim is None else self.truncated(truncate_dim)
+        chunks = encoder.stream(texts, batch_size, normalize_embeddings, prompt, long)
+        total = len(texts) if isinstance(texts, list | tuple) else None
+        vectors = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
+        for chunk in track(chunks, show_progress_bar, total):
             vectors.resize((len(vectors) + len(chunk), vectors.shape[1]), refcheck=False)  # never held twice
             vectors[-len(chunk) :] = chunk
-        return vectors[0] if isinstance(texts, str) else vectors
+        if isinstance(texts, str):
+            return vectors[0]
+        return vectors if convert_to_numpy else list(vectors)
 
     def similarity(self, a: Any, b: Any) -> np.ndarray:
         """(N, M): each vector of a against each of b, by the cosine unless the model names a measure."""
@@ -113,6 +143,15 @@ class Encoder(Module):
     @property
     def device(self) -> str:
         return backend.device_of(self.any_weight)
+
+    def get_embedding_dimension(self) -> int:
+        return self.get_sentence_embedding_dimension()
+
+    def prompt_named(self, name: str) -> str:
+        raise TinyctError(f"prompt_name is for a model of text, and this one is {self.kind}")
+
+    def truncated(self, truncate_dim: int) -> "Encoder":
+        raise TinyctError(f"truncate_dim is for a model of text, and this one is {self.kind}")
 
     # A subclass defines the rest, with `forward` and the class method `read`.
 

@@ -1,5 +1,6 @@
 """The sentence encoder: text -> tokenizer -> Batch -> Transformer -> pooling -> one vector."""
 
+import copy
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -107,6 +108,25 @@ class TextEncoder(Encoder, reads="text"):
                 vectors = Pooling((long,))([Tensor(np.concatenate(list(of_chunks)))], offsets_of(window))
                 yield (normalize(vectors) if unit else vectors).data
 
+    def encode_query(self, texts: Iterable[str], **options: Any) -> Any:
+        """`encode`, with the model's prompt for queries unless another is given."""
+        return self._encode_as("query", texts, options)
+
+    def encode_document(self, texts: Iterable[str], **options: Any) -> Any:
+        """`encode`, with the model's prompt for documents unless another is given."""
+        return self._encode_as("document", texts, options)
+
+    def _encode_as(self, role: str, texts: Iterable[str], options: dict[str, Any]) -> Any:
+        if options.get("prompt") is None and options.get("prompt_name") is None:
+            options["prompt"] = self.prompt_for(role)
+        return self.encode(texts, **options)
+
+    def truncated(self, truncate_dim: int) -> "TextEncoder":
+        """An encoder that shares these weights, and keeps only the first values of each vector."""
+        twin = copy.copy(self)
+        twin.truncate_dim = check_count("truncate_dim", truncate_dim, 1)
+        return twin
+
     def attention_weights(self, text: str) -> np.ndarray:
         """(layers, heads, L, L) for the L tokens of a text: how much each, by row, attends to each."""
         if self.kind != TRANSFORMER:
@@ -136,6 +156,13 @@ class TextEncoder(Encoder, reads="text"):
         if any(self.default_prompt_name in names for names in PROMPT_NAMES.values()):
             return ""
         return self.prompts.get(self.default_prompt_name or "", "")
+
+    def prompt_named(self, name: str) -> str:
+        """As in sentence-transformers, every model knows "query" and "document", if only as no prompt."""
+        prompts = dict.fromkeys(PROMPT_NAMES, "") | self.prompts
+        if name not in prompts:
+            raise TinyctError(f"prompt_name is one of {', '.join(prompts)}, not {name!r:.40}")
+        return prompts[name]
 
     def resolve_prompt(self, prompt: str | None) -> tuple[str, int]:
         """The prompt, or else the model's default; and how many tokens of a text it is, [CLS] included."""

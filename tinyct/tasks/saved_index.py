@@ -82,15 +82,25 @@ def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: i
         matching = Matching(similarity, facts.get("query_prompt", str), facts.get("document_prompt", str))
         made_by = parse_json(facts.get("model", str), facts.where)
     if given is not None:
-        encoder = given
+        encoder = _as_wide_as(vectors, given)
     if identity(encoder) != made_by:
         advice = f"use its own, {home.name}, unless that has been trained since, or index the texts again"
+        if identity(encoder) | {"width": vectors.shape[1]} == made_by:
+            advice = f"its vectors have {vectors.shape[1]} values, so give that as truncate_dim"
         if given is None or made_by is None:
             advice = f"{home.name} has changed since, so index the texts again"
         raise TinyctError(f"{path} was made with another model: {advice}")
     if vectors.shape[1] != encoder.get_sentence_embedding_dimension():
         raise TinyctError(f"{file} is damaged: its vectors do not match its encoder")
     return Saved(encoder, vectors, texts, matching)
+
+
+def _as_wide_as(vectors: np.ndarray, encoder: Encoder) -> Encoder:
+    """An index remembers its truncate_dim, for an encoder that has none."""
+    width = vectors.shape[1]
+    if isinstance(encoder, TextEncoder) and encoder.truncate_dim is None and width < encoder.full_width():
+        return encoder.truncated(width)
+    return encoder
 
 
 def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:

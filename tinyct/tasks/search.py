@@ -112,7 +112,7 @@ class Index:
             )
         if query_prompt is None:
             query_prompt = remembered.query_prompt
-        index = cls(saved.encoder.to(device) if encoder is None else encoder)
+        index = cls(saved.encoder.to(device) if encoder is None else saved.encoder)
         index._given_prompts = (query_prompt, remembered.document_prompt)
         index._matching = index._check_encoder()._replace(similarity=remembered.similarity)
         index._texts = saved.texts

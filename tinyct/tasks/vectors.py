@@ -1,10 +1,9 @@
 """Getting the vectors that the other tasks work on: from an encoder, or from the caller."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from tinyct.data.images import load_pictures
 from tinyct.errors import TinyctError
@@ -12,6 +11,7 @@ from tinyct.io.pictures import Picture, holds_pictures
 from tinyct.io.reader import Source, read_texts
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
+from tinyct.models.progress import track
 from tinyct.models.sentence_folder import SIMILARITIES
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.models.weights import is_finite
@@ -104,17 +104,6 @@ def check_reads(encoder: Encoder, pictures: bool, name: str) -> None:
         raise TinyctError(f"this model reads text, and {name} is images or a folder")
     if not pictures and encoder.kind == IMAGES:
         raise TinyctError(f"this model reads images, and {name} is no picture, folder, .npz or .npy")
-
-
-def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
-    """The same chunks, counted on a bar if standard error is a terminal."""
-    if not progress:
-        yield from chunks
-        return
-    with tqdm(total=total, unit=" rows", disable=None, leave=False) as bar:
-        for chunk in chunks:
-            bar.update(len(chunk))
-            yield chunk
 
 
 def as_vectors(x: Any, like: np.ndarray | None = None) -> np.ndarray:

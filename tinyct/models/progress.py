@@ -1,0 +1,17 @@
+"""A progress bar over the rows that a model gives."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from tqdm import tqdm
+
+
+def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
+    """The same chunks, counted on a bar if standard error is a terminal."""
+    if not progress:
+        yield from chunks
+        return
+    with tqdm(total=total, unit=" rows", disable=None, leave=False) as bar:
+        for chunk in chunks:
+            bar.update(len(chunk))
+            yield chunk
