@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from tinyct import Tensor, TinyctWarning, Tokenizer, gradcheck, train
+from tinyct import CrossEncoder, Tensor, TinyctWarning, Tokenizer, gradcheck, train
 from tinyct.models.families import BERT, Origin
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.config import Config
@@ -112,6 +112,13 @@ def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):
     for p in encoder.parameters():
         p.data = (p.data + rng.normal(0, 0.1, p.shape)).astype(dtype)
     return encoder
+
+
+def tiny_cross_encoder():
+    """It gives one logit for a pair."""
+    encoder = tiny_encoder(seed=1)
+    encoder.head("classifier", normal(0, 0.3), labels=["relevance"])
+    return CrossEncoder(encoder)
 
 
 def assert_same_weights(a, b):

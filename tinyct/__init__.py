@@ -3,6 +3,7 @@
 from tinyct import losses, nn, tasks
 from tinyct.autograd import Tensor, gradcheck, no_grad
 from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.objectives import Objective
 from tinyct.tasks.search import Index
@@ -12,6 +13,7 @@ from tinyct.training import optim
 
 __version__ = "0.1.0"
 __all__ = [
+    "CrossEncoder",
     "Encoder",
     "Index",
     "Objective",

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import tinyct
-from helpers import ROWS, TEXTS, tiny_encoder
+from helpers import ROWS, TEXTS, tiny_cross_encoder, tiny_encoder
 from tinyct.cli import main
 
 PROMPTS = {"query_prompt": "the dog ", "document_prompt": "my "}
@@ -50,3 +50,58 @@ def test_retrieval_takes_a_split_and_prompts(run):
 def test_a_cross_encoder_gets_one_warning(run, command):
     tinyct.train("classify", ROWS["labelled pair"], model="model", steps=0, out="pairs")
     assert run(command)[1].count("cross-encoder") == 1
+
+
+def test_an_index_keeps_ids_and_other_columns_and_where_matches_a_number_or_a_text(run):
+    years = [1999, "1999", 2001, 1999.5]
+    records = [{"key": f"k{n}", "text": TEXTS[n], "year": year, "old": n < 1} for n, year in enumerate(years)]
+    Path("texts.jsonl").write_text("\n".join(map(json.dumps, records)))
+    run("index model texts.jsonl --out saved --id-column key")
+    for conditions, expected in [
+        ("--where year=1999", ["k0", "k1"]),
+        ("--where year=2001 --where year=1999.5", ["k2", "k3"]),
+        ("--where year=1999 --where old=false", ["k1"]),
+    ]:
+        hits, _ = run(f"search model saved cat {conditions}")
+        assert sorted(hit["id"] for hit in hits) == expected
+        assert run(f"search model texts.jsonl cat --id-column key {conditions}") == (hits, "")
+    assert hits[0]["metadata"] == {"year": "1999", "old": False}
+    hits, err = run("search model saved cat --where Year=NaN")
+    assert hits == [] and 'no row matches --where; the metadata of the nearest is {"year": ' in err
+
+
+def test_search_and_retrieval_rerank(run):
+    reranker = tiny_cross_encoder()
+    reranker.save("reranker")
+    index = tinyct.Index(tiny_encoder())
+    index.add(TEXTS)
+    expected = [hit._asdict() for hit in index.search("cat", 2, rerank=reranker, rerank_depth=6)]
+    assert run("search model texts.txt cat --top 2 --rerank reranker --rerank-depth 6") == (expected, "")
+    Path("pairs.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in [("query", "document"), *ROWS["pair"]]))
+    scores = tinyct.tasks.evaluate_retrieval(
+        index.encoder, "pairs.tsv", top=2, rerank=reranker, rerank_depth=6
+    )
+    assert run("eval retrieval model pairs.tsv --top 2 --rerank reranker --rerank-depth 6")[0] == scores
+
+
+def test_truncate_dim_cuts_the_vectors_and_an_index_remembers_it(run):
+    assert run("encode model texts.txt --out x.npy --truncate-dim 4")[0]["width"] == 4
+    run("index model texts.txt --out saved --truncate-dim 4")
+    cut = run("search model texts.txt cat --truncate-dim 4")
+    assert run("search model saved cat") == run("search model saved cat --truncate-dim 4") == cut
+    assert cut != run("search model texts.txt cat")
+
+
+@pytest.mark.parametrize(
+    "flags, cause",
+    [
+        ("texts.txt cat --where year", "--where takes KEY=VALUE"),
+        ("texts.txt cat --rerank model", "model: this model is no cross-encoder"),
+        ("texts.txt cat --rerank-depth 5", "without a model to rerank with"),
+        ("texts.txt cat --truncate-dim 0", "truncate_dim should be"),
+        ("model cat --id-column 1", "--id-column says how to read a file"),
+    ],
+)
+def test_a_mistake_in_a_search_is_named(run, capsys, flags, cause):
+    assert main(["search", "model", *flags.split()]) == 2
+    assert cause in capsys.readouterr().err

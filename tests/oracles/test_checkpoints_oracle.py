@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+from unittest import mock
 
 import huggingface_hub
 import numpy as np
@@ -16,6 +17,7 @@ from sentence_transformers.sentence_transformer import modules
 
 from helpers import ROWS, TEXTS, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, tasks
+from tinyct.io.folder import Folder
 from tinyct.io.safetensors import is_mapped
 from tinyct.nn.batch import Batch
 
@@ -219,6 +221,17 @@ def test_the_real_client_keeps_the_list_that_a_later_offline_load_needs(tmp_path
     assert Tokenizer.load(name).encode(TEXTS[0]) == ids
     with pytest.raises(TinyctError, match="offline mode is on .*json is not in the cache$"):
         Encoder.load(name)
+
+
+def test_the_real_client_uses_the_cache_folder_and_the_token(tmp_path):
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    with mock.patch("huggingface_hub.hf_hub_download", wraps=huggingface_hub.hf_hub_download) as download:
+        assert (
+            Folder.open(name, cache_folder=tmp_path, token=False).find("config.json").is_relative_to(tmp_path)
+        )
+    assert download.call_args.kwargs["token"] is False
+    with pytest.raises(TinyctError, match="offline mode is on .*json is not in the cache$"):
+        Encoder.load(name, cache_folder=tmp_path, local_files_only=True)
 
 
 def test_the_real_client_prints_nothing_in_a_new_process():

@@ -89,6 +89,12 @@ def test_an_index_gives_its_hits(archive, folder, within):
 
 
 @each("indexes")
+def test_an_index_has_its_rows_as_ids(archive, folder, within):
+    for hits in observe.of_index(folder)["hits"]:
+        assert [(hit.id, hit.metadata) for hit in hits] == [(hit.row, {}) for hit in hits] != []
+
+
+@each("indexes")
 def test_an_index_whose_own_folder_was_trained_is_refused(archive, folder, within, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "index")
     trained = tinyct.Encoder.load(copy / "encoder")

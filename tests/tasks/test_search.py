@@ -20,8 +20,10 @@ from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.models import batching
 from tinyct.models.sentence_folder import SIMILARITIES
 from tinyct.tasks import neighbours, saved_index
-from tinyct.tasks.saved_index import FILE, write_index
-from tinyct.tasks.vectors import unit_rows
+from tinyct.tasks.entries import Entries
+from tinyct.tasks.saved_index import FILE, Saved, write_index
+from tinyct.tasks.store import Store
+from tinyct.tasks.vectors import Matching, unit_rows
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +180,8 @@ def test_a_damaged_index_is_refused(saved, name, damage, cause):
 def test_a_saved_index_is_searched_without_being_read_into_memory(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(neighbours, "BLOCK", 2**16)
     vectors = unit_rows(np.random.default_rng(0).standard_normal((100_000, 64), np.float32))  # 26 MB
-    write_index(tmp_path, encoder, vectors, PackedTexts.pack(map(str, range(100_000))))
+    entries = Entries.of(vectors, PackedTexts.pack(map(str, range(100_000))))
+    write_index(tmp_path, Saved(encoder, entries, len(entries), Matching.of(encoder)))
     encoder.encode(TEXTS * 4)  # any kernel compiles now
     tracemalloc.start()
     try:
@@ -338,7 +341,8 @@ def test_a_copy_of_an_index_grows_apart(saved):
 
 def yield_between_lines(frame, event, _):
     """A trace function. Left alone, threads seldom switch within the few lines of Index that matter."""
-    if frame.f_globals.get("__name__") != Index.__module__ or frame.f_code.co_name.startswith("<"):
+    is_of_index = frame.f_globals.get("__name__") in (Index.__module__, Store.__module__)
+    if not is_of_index or frame.f_code.co_name.startswith("<"):
         return None
     time.sleep(1e-4)
     return yield_between_lines

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tinyct import __version__
-from tinyct.cli import commands, heads, language, uses
+from tinyct.cli import commands, heads, language, searching, uses
 from tinyct.errors import WHOLE_BITS, TinyctError
 from tinyct.io.source import FORMATS
 from tinyct.models.families import SIZES
 from tinyct.models.pooling import MODES
 from tinyct.tasks.explore import METHODS, TSNE_ROWS
+from tinyct.tasks.reranking import DEPTH
 from tinyct.text.long import KEEPING, POOLING
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
@@ -138,7 +139,7 @@ def _evaluations(group: Any) -> None:
     )
     add("--seed", type=_seed, metavar="N", help="decides the examples (default: 0)")
 
-    add = _command(group, uses.retrieval, *ON_VECTORS, _prompts)
+    add = _command(group, searching.retrieval, *ON_VECTORS, _prompts, _reranking)
     add("--split", metavar="NAME", help="if FILE is a BEIR folder, which of its qrels (default: test)")
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
 
@@ -149,13 +150,19 @@ def _evaluations(group: Any) -> None:
 
 
 def _uses(group: Any) -> None:
-    add = _command(group, uses.index, *ON_VECTORS, _prompts)
+    add = _command(group, searching.index, *ON_VECTORS, _prompts, _identifying)
     add("--out", required=True, metavar="DIR", help="the folder for the texts, their vectors and the model")
     add("--overwrite", action="store_true", help="replace the index in DIR")
 
-    add = _command(group, uses.search, *ON_VECTORS, _prompts)
+    add = _command(group, searching.search, *ON_VECTORS, _prompts, _identifying, _reranking)
     add("query", metavar="QUERY", help="the text to look for; for images, a picture or the number of a row")
     add("--top", type=int, metavar="K", help="how many results (default: 10)")
+    add(
+        "--where",
+        action="append",
+        metavar="KEY=VALUE",
+        help="only rows with this metadata; repeatable, and the values of one key are alternatives",
+    )
 
     add = _command(group, uses.cluster, *ON_VECTORS)
     add("--clusters", type=int, metavar="K", help="how many (default: one for each label, or else 2 to 20)")
@@ -259,6 +266,17 @@ def _prompts(command: Parser) -> None:
     add = command.add_argument_group("prompts (by default, the model's own)").add_argument
     add("--query-prompt", metavar="TEXT", help="put this before each query")
     add("--document-prompt", metavar="TEXT", help="put this before each document")
+
+
+def _identifying(command: Parser) -> None:
+    add = command.add_argument
+    add("--id-column", metavar="NAME", help="the column of ids (default: id or _id, or else the row numbers)")
+
+
+def _reranking(command: Parser) -> None:
+    add = command.add_argument_group("reranking").add_argument
+    add("--rerank", metavar="MODEL", help="a cross-encoder, to reorder the nearest documents")
+    add("--rerank-depth", type=int, metavar="N", help=f"how many; at least --top (default: {DEPTH})")
 
 
 def _truncating(command: Parser) -> None:

@@ -8,30 +8,16 @@ from tinyct import backend
 from tinyct.cli.common import check_out, fields, load, reading, report
 from tinyct.data.images import load_pictures
 from tinyct.data.rows import load_examples
-from tinyct.errors import TinyctError, check_count
-from tinyct.io.folder import Folder
 from tinyct.io.pictures import holds_pictures
-from tinyct.models.encoder import Encoder
-from tinyct.models.families import IMAGES
 from tinyct.tasks import explore, probing
 from tinyct.tasks.plot import check_picture, plot_map
-from tinyct.tasks.retrieval import evaluate_retrieval
-from tinyct.tasks.saved_index import FILE as INDEX_FILE
-from tinyct.tasks.search import Index
 from tinyct.tasks.sts import evaluate_sts
-from tinyct.tasks.vectors import embed, load_inputs
-
-PROMPTS = ("query_prompt", "document_prompt")
+from tinyct.tasks.vectors import embed
 
 
 def sts(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     """Spearman's correlation with scored pairs (0 to 100), alignment and uniformity."""
     report(as_json, evaluate_sts(load(model, flags), file, progress=True, **reading(flags)))
-
-
-def retrieval(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
-    """Recall, MRR and nDCG (0 to 100) on a file of queries and documents, or on a BEIR folder."""
-    report(as_json, evaluate_retrieval(load(model, flags), file, progress=True, **reading(flags)))
 
 
 def probe(model: str, train: str, test: str, as_json: bool = False, **flags: Any) -> None:
@@ -44,30 +30,6 @@ def probe(model: str, train: str, test: str, as_json: bool = False, **flags: Any
     test_vectors = embed(encoder, test_texts, progress=True, unit=False)
     with backend.threads(flags.get("threads")):
         report(as_json, probing.probe(train_vectors, train_labels, test_vectors, test_labels))
-
-
-def index(
-    model: str, file: str, out: str, overwrite: bool = False, as_json: bool = False, **flags: Any
-) -> None:
-    """Save a file's texts with their vectors, so that `search` need not encode them again."""
-    check_out(out, overwrite, folder=True)
-    made = _index_of(load(model, flags), file, flags)
-    made.save(out)
-    report(as_json, {"out": out, "rows": len(made)})
-
-
-def search(model: str, file: str, query: str, top: int = 10, as_json: bool = False, **flags: Any) -> None:
-    """Print the rows of a file or a saved index that are nearest to a query: score, row from 0, text."""
-    check_count("--top", top, 1)
-    encoder = load(model, flags)
-    is_index = os.path.isdir(os.path.expanduser(file))
-    wanted: Any = query
-    if encoder.kind == IMAGES:
-        wanted = _picture(query, file)  # a bad query shows before the wait
-        is_index = is_index and Folder.open(file).has(INDEX_FILE)  # or else it is a folder of pictures
-    searched = _saved_index(encoder, file, flags) if is_index else _index_of(encoder, file, flags)
-    hits = searched.search(wanted, top)
-    report(as_json, [hit._asdict() for hit in hits], [f"{h.score:.4f}  {h.row}  {h.text}" for h in hits])
 
 
 def cluster(
@@ -124,39 +86,7 @@ def map(
     report(as_json, {"out": out, "rows": drawn, "points": points.tolist()}, [f"{out}: {title}"])
 
 
-def _index_of(encoder: Encoder, file: str, flags: dict[str, Any]) -> Index:
-    prompts, how_to_read = _prompts_and_reading(flags)
-    made = Index(encoder, **prompts)
-    made.add(load_inputs(encoder, file, **how_to_read), progress=True)
-    return made
-
-
-def _saved_index(encoder: Encoder, folder: str, flags: dict[str, Any]) -> Index:
-    prompts, how_to_read = _prompts_and_reading(flags)
-    if how_to_read:
-        raise TinyctError(f"--{min(how_to_read)} says how to read a file, and {folder} is a folder")
-    return Index.load(folder, encoder=encoder, **prompts)
-
-
-def _prompts_and_reading(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    rest = reading(flags)
-    prompts = {key: rest.pop(key) for key in PROMPTS if key in rest}
-    return prompts, rest
-
-
 def _labelled(file: str, **reading: Any) -> list[tuple[Any, ...]]:
     if holds_pictures(file):
         return [(picture, picture.label) for picture in load_pictures(file, True, **reading)]
     return load_examples(file, ("labelled text",), **reading)
-
-
-def _picture(query: str, file: str) -> Any:
-    """The one picture at a path, or a row of the file."""
-    is_row = query.isdecimal() and not os.path.exists(query)
-    pictures = load_pictures(file if is_row else query)
-    row = int(query) if is_row else 0
-    if row >= len(pictures) or (not is_row and len(pictures) > 1):
-        raise TinyctError(f"the query should be one picture, or the number of a row from 0, not {query}")
-    picture = pictures[row]
-    picture.read(1)
-    return picture

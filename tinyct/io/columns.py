@@ -120,7 +120,7 @@ def _meaning(column: Column, named: str) -> str:
     return named
 
 
-def flagged(source: Source, columns: Sequence[Column], flag: str) -> Column:
+def flagged(source: Source, columns: Sequence[Column], flag: str, option: str = "--column") -> Column:
     """The column that a --column names or numbers."""
     named = [column for column in columns if column.name == flag]
     named = named or [column for column in columns if column.key and column.key == key(flag)]
@@ -128,11 +128,12 @@ def flagged(source: Source, columns: Sequence[Column], flag: str) -> Column:
         return named[0]
     if flag.isdecimal() and len(flag) < 10 and 1 <= int(flag) <= len(columns):
         return columns[int(flag) - 1]
-    raise unclear(source, columns, f"there is {'more than one' if named else 'no'} column {excerpt(flag)}")
+    problem = f"there is {'more than one' if named else 'no'} column {excerpt(flag)}"
+    raise unclear(source, columns, problem, option)
 
 
-def unclear(source: Source, columns: Sequence[Column], problem: str) -> TinyctError:
+def unclear(source: Source, columns: Sequence[Column], problem: str, option: str = "--column") -> TinyctError:
     shown = ", ".join(map(str, columns[:20]))
     if len(columns) > 20:
         shown += ", ..."
-    return source.error(f"{problem}. The columns are {shown}: choose by name or number with --column")
+    return source.error(f"{problem}. The columns are {shown}: choose by name or number with {option}")

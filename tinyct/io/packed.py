@@ -1,6 +1,6 @@
 """Many texts as two arrays, so that a file of them can be mapped into memory and read one text at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +17,18 @@ class PackedTexts:
     @classmethod
     def pack(cls, texts: Iterable[str]) -> "PackedTexts":
         encoded = [text.encode(errors="surrogatepass") for text in texts]
-        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+        lengths = np.fromiter(map(len, encoded), np.int64)
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), _offsets(lengths))
+
+    @classmethod
+    def join(cls, parts: Sequence["PackedTexts"]) -> "PackedTexts":
+        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+        return cls(np.concatenate([part.data for part in parts]), _offsets(lengths))
+
+    def select(self, kept: np.ndarray) -> "PackedTexts":
+        """Those where the mask (N,) is true."""
+        lengths = np.diff(self.offsets)
+        return PackedTexts(self.data[np.repeat(kept, lengths)], _offsets(lengths[kept]))
 
     def is_whole(self) -> bool:
         offsets = self.offsets
@@ -41,3 +51,7 @@ class PackedTexts:
 
     def __iter__(self) -> Iterator[str]:
         return (self[row] for row in range(len(self)))
+
+
+def _offsets(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)

@@ -14,10 +14,10 @@ from tinyct.io.pictures import holds_pictures
 from tinyct.io.reader import Source, read_labelled
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.clustering import check_clusters, kmeans, typical_rows
+from tinyct.tasks.hits import Scored
 from tinyct.tasks.metrics import auroc, nmi
 from tinyct.tasks.outliers import odd_labels, outlier_scores, threshold
 from tinyct.tasks.projection import pca, tsne
-from tinyct.tasks.search import Hit
 from tinyct.tasks.vectors import embed
 
 METHODS = {"pca": "PCA", "tsne": "t-SNE"}
@@ -102,7 +102,7 @@ def outliers(
         scores = outlier_scores(own, normal_vectors if apart else None, neighbours=neighbours)
         limit = None if normal is None else threshold(normal_vectors, neighbours)
     worst = np.argsort(-scores, kind="stable")[:top].tolist()
-    hits = [Hit(row, float(scores[row]), rows.texts[row])._asdict() for row in worst]
+    hits = [Scored(row, float(scores[row]), rows.texts[row])._asdict() for row in worst]
     result: dict[str, Any] = {"outliers": hits, "scores": scores.tolist()}
     if limit is not None:
         result |= {"threshold": limit, "above_threshold": int(np.count_nonzero(scores > limit))}

@@ -21,22 +21,26 @@ def nearest(
     top: int,
     own: np.ndarray | None = None,
     similarity: str = "cosine",
+    allowed: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scores and rows, both (Q, K), best first and ties by row.
 
     Vectors are float32; for the cosine, of length 1 or 0.
     `own` (Q,) is each query's own row, which it does not find, or -1. Where that leaves a query short of
     K = min(top, N) neighbours, its last has row -1 and score -inf.
+    If there is a mask `allowed` (N,), only its rows are found, and they count as the N.
     """
-    top = min(top, len(corpus))
+    count = len(corpus) if allowed is None else int(np.count_nonzero(allowed))
+    top = min(top, count)
+    due = count if own is None else count - 1  # neighbours that every query has
     if own is None:
         own = np.full(len(queries), -1)
     scores = np.full((len(queries), top), -np.inf, np.float32)
     rows = np.full((len(queries), top), -1)
     for start in range(0, len(queries), QUERIES):
         some = slice(start, start + QUERIES)
-        _fill(scores[some], rows[some], queries[some], corpus, own[some], similarity)
-    if (rows[:, : len(corpus) - 1] < 0).any():
+        _fill(scores[some], rows[some], queries[some], corpus, own[some], similarity, allowed)
+    if (rows[:, :due] < 0).any():
         raise TinyctError("the vectors hold NaN or infinity")
     return scores, rows
 
@@ -57,6 +61,7 @@ def _fill(
     corpus: np.ndarray,
     own: np.ndarray,
     similarity: str,
+    allowed: np.ndarray | None,
 ) -> None:
     top = best.shape[1]
     step = max(1, min(ROWS, BLOCK // len(queries)))
@@ -64,12 +69,18 @@ def _fill(
         step = max(1, min(step, BLOCK // corpus.shape[1]))
     for start in range(0, len(corpus), step):
         block = corpus[start : start + step]
+        # Scoring all of a block costs less than copying out its allowed rows.
+        is_allowed = np.ones(len(block), bool) if allowed is None else allowed[start : start + step]
+        if not is_allowed.any():
+            continue
         rough, slack = _rough_scores(queries, block, similarity)
         inside = np.flatnonzero((start <= own) & (own < start + len(block)))
         rough[inside, own[inside] - start] = np.nan  # passes no comparison
         passing = rough >= best[:, -1:] - slack
+        passing &= is_allowed
         if np.count_nonzero(passing) > 2 * best.size:  # too many: keep those near the block's own K-th best
-            kth_best = -np.partition(-rough, top - 1)[:, top - 1 : top]  # (Q, 1)
+            rivals = rough.compress(is_allowed, axis=1)
+            kth_best = -np.partition(-rivals, top - 1)[:, top - 1 : top]  # (Q, 1)
             passing &= ~(rough < kth_best - slack)  # not >=, since kth_best may be NaN
         query, row = np.divmod(np.flatnonzero(passing), len(block))
         if len(query):

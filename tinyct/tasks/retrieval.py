@@ -11,8 +11,10 @@ from tinyct import backend
 from tinyct.data.rows import given_flags, is_file, load_examples
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.beir import Beir, read_beir
+from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.neighbours import nearest
+from tinyct.tasks.reranking import fetch_depth, reranked
 from tinyct.tasks.vectors import Matching
 
 Embed = Callable[[list[str]], np.ndarray]  # gives float32 vectors, of unit length for the cosine
@@ -35,6 +37,8 @@ def evaluate_retrieval(
     split: str | None = None,
     query_prompt: str | None = None,
     document_prompt: str | None = None,
+    rerank: CrossEncoder | None = None,
+    rerank_depth: int | None = None,
     progress: bool = False,
     **reading: Any,
 ) -> dict[str, float]:
@@ -42,32 +46,42 @@ def evaluate_retrieval(
 
     `data` is a file or a list of (query, document) or of (query, document, relevance); above 0 is relevant.
     Or it is a BEIR folder, whose `split` is "test" by default.
+    A cross-encoder `rerank` reorders the `rerank_depth` nearest documents of each query.
     """
     top = check_count("top", top, 1)
+    depth = fetch_depth(top, rerank, rerank_depth)
     matching = Matching.of(encoder, query_prompt, document_prompt)
     collection = _load_collection(data, split, reading)
     embed_queries = partial(matching.embed_queries, encoder, progress=progress)
     embed_documents = partial(matching.embed_documents, encoder, progress=progress)
     with backend.threads(encoder.threads):
-        return _score(collection, embed_queries, embed_documents, top, matching.similarity)
+        rankings = _rank(collection, embed_queries, embed_documents, depth, matching.similarity)
+    if rerank is not None:
+        _, rankings = reranked(rerank, collection.queries, collection.documents, rankings, top, progress)
+    return _score(collection, rankings, top)
 
 
 def score_retrieval(
     rows: Sequence[tuple[Any, ...]], embed_queries: Embed, embed_documents: Embed, top: int = 10
 ) -> dict[str, float]:
     """The same for any way to make vectors, by the cosine."""
-    return _score(_from_rows(rows), embed_queries, embed_documents, top, "cosine")
+    collection = _from_rows(rows)
+    return _score(collection, _rank(collection, embed_queries, embed_documents, top, "cosine"), top)
 
 
-def _score(
+def _rank(
     collection: Collection, embed_queries: Embed, embed_documents: Embed, top: int, similarity: str
-) -> dict[str, float]:
+) -> list[list[int]]:
     queries = embed_queries(collection.queries)
     documents = embed_documents(collection.documents)
     _, rankings = nearest(queries, documents, top, np.array(collection.own), similarity)
-    scores = [_metrics(ranking, gains, top) for ranking, gains in zip(rankings.tolist(), collection.gains)]
+    return rankings.tolist()
+
+
+def _score(collection: Collection, rankings: list[list[int]], top: int) -> dict[str, float]:
+    scores = [_metrics(ranking, gains, top) for ranking, gains in zip(rankings, collection.gains)]
     means = {name: 100 * float(np.mean([score[name] for score in scores])) for name in scores[0]}
-    return means | {"queries": len(queries), "documents": len(documents)}
+    return means | {"queries": len(collection.queries), "documents": len(collection.documents)}
 
 
 def _metrics(ranking: list[int], gains: dict[int, float], top: int) -> dict[str, float]:

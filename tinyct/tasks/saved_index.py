@@ -24,12 +24,17 @@ from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.sentence_folder import SIMILARITIES
 from tinyct.models.text_encoder import TextEncoder, embed_all, of_text
 from tinyct.nn.module import digest
+from tinyct.tasks.entries import Entries
+from tinyct.tasks.metadata import Postings
 from tinyct.tasks.vectors import Matching
 from tinyct.text.truncation import Truncation
 from tinyct.training.state import FILE as TRAINING_STATE
 
 FILE = "index.safetensors"
 FORMAT = 2
+TEXT_ARRAYS = {"vectors", "texts", "offsets"}
+# A file without these has its row numbers as ids, and no metadata.
+ROW_ARRAYS = {"rows", "ids", "id_offsets", "metadata", "metadata_offsets", "terms", "term_places"}
 PROBES = 8  # texts of a format 1 index that are encoded again
 # How far such a unit vector may then lie from the stored one.
 FLOAT32_DRIFT = 1e-4
@@ -38,27 +43,30 @@ BFLOAT16_DRIFT = 0.1
 
 class Saved(NamedTuple):
     encoder: Encoder
-    vectors: np.ndarray  # (N, D)
-    texts: PackedTexts
+    entries: Entries
+    next_row: int  # past the last of the entries' rows, if later texts were removed
     matching: Matching
 
 
-def write_index(
-    path: str | os.PathLike[str],
-    encoder: Encoder,
-    vectors: np.ndarray,
-    texts: PackedTexts,
-    matching: Matching | None = None,
-) -> None:
-    """`matching` is how the vectors were made; by default, as the model states."""
-    if matching is None:
-        matching = Matching.of(encoder)
-    arrays = {"vectors": vectors, "texts": texts.data, "offsets": texts.offsets}
-    metadata = {"tinyct_format": str(FORMAT), "model": json.dumps(identity(encoder)), **matching._asdict()}
+def write_index(path: str | os.PathLike[str], saved: Saved) -> None:
+    encoder, entries, next_row, matching = saved
+    arrays = {
+        "vectors": entries.vectors,
+        "texts": entries.texts.data,
+        "offsets": entries.texts.offsets,
+        "rows": np.append(entries.rows, next_row),
+        "ids": entries.ids.data,
+        "id_offsets": entries.ids.offsets,
+        "metadata": entries.metadata.data,
+        "metadata_offsets": entries.metadata.offsets,
+        "terms": entries.postings.terms,
+        "term_places": entries.postings.places,
+    }
+    facts = {"tinyct_format": str(FORMAT), "model": json.dumps(identity(encoder)), **matching._asdict()}
     with write_folder(path) as staging:
         (staging / "encoder").mkdir()
         encoder.write(staging / "encoder")
-        write_safetensors(staging / FILE, arrays, metadata)
+        write_safetensors(staging / FILE, arrays, facts)
 
 
 def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> Saved:
@@ -70,12 +78,13 @@ def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: i
     folder = Folder.open(path) if os.path.isdir(os.path.expanduser(path)) else None
     if folder is None or (file := folder.find(FILE)) is None:
         raise TinyctError(f"{path} is not a saved index: it has no {FILE}")
-    vectors, texts, facts = _read_file(file)
+    entries, next_row, facts = _read_file(file)
+    vectors = entries.vectors
     home = folder.sub("encoder")
     if upgrade.is_old(facts.values):
         encoder = Encoder.from_folder(home, threads=threads)
         matching = _old_matching(encoder)
-        made_by = identity(encoder) if _made(Saved(encoder, vectors, texts, matching), home) else None
+        made_by = identity(encoder) if _made(encoder, entries, matching, home) else None
     else:
         encoder = Encoder.from_folder(home, threads=threads) if given is None else given
         similarity = facts.choice("similarity", *SIMILARITIES)
@@ -92,7 +101,7 @@ def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: i
         raise TinyctError(f"{path} was made with another model: {advice}")
     if vectors.shape[1] != encoder.get_sentence_embedding_dimension():
         raise TinyctError(f"{file} is damaged: its vectors do not match its encoder")
-    return Saved(encoder, vectors, texts, matching)
+    return Saved(encoder, entries, next_row, matching)
 
 
 def _as_wide_as(vectors: np.ndarray, encoder: Encoder) -> Encoder:
@@ -122,7 +131,7 @@ def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
     }
 
 
-def _read_file(file: os.PathLike[str]) -> tuple[np.ndarray, PackedTexts, Section]:
+def _read_file(file: os.PathLike[str]) -> tuple[Entries, int, Section]:
     # Windows cannot replace a file while it is mapped, so nothing could be saved over a loaded index.
     arrays, metadata = read_safetensors(file, mapped=sys.platform != "win32")
     try:
@@ -130,13 +139,26 @@ def _read_file(file: os.PathLike[str]) -> tuple[np.ndarray, PackedTexts, Section
     except (KeyError, ValueError):
         raise TinyctError(f"{file} is damaged: it states no format") from None
     facts.check_format(FORMAT)
-    if missing := {"vectors", "texts", "offsets"} - arrays.keys():
+    has_rows = not ROW_ARRAYS.isdisjoint(arrays)
+    if missing := (TEXT_ARRAYS | ROW_ARRAYS if has_rows else TEXT_ARRAYS) - arrays.keys():
         raise TinyctError(f"{file} is damaged: it has no {min(missing)}")
     vectors = arrays["vectors"]
     texts = PackedTexts(arrays["texts"], arrays["offsets"], str(file))
     if not texts.is_whole() or vectors.dtype != np.float32 or vectors.shape[:-1] != (len(texts),):
         raise TinyctError(f"{file} is damaged: its vectors do not match its texts")
-    return vectors, texts, facts
+    if not has_rows:
+        return Entries.of(vectors, texts), len(texts), facts
+
+    rows = arrays["rows"]  # the last is the next text's
+    if rows.dtype != np.int64 or rows.shape != (len(texts) + 1,) or (rows[:-1] >= rows[1:]).any():
+        raise TinyctError(f"{file} is damaged: its rows do not match its texts")
+    ids = PackedTexts(arrays["ids"], arrays["id_offsets"], str(file))
+    records = PackedTexts(arrays["metadata"], arrays["metadata_offsets"], str(file))
+    postings = Postings(arrays["terms"], arrays["term_places"])
+    are_whole = all(packed.is_whole() and len(packed) == len(texts) for packed in (ids, records))
+    if not are_whole or not postings.is_whole():
+        raise TinyctError(f"{file} is damaged: its ids or metadata do not match its texts")
+    return Entries(vectors, rows[:-1], texts, ids, records, postings), int(rows[-1]), facts
 
 
 def _old_matching(encoder: Encoder) -> Matching:
@@ -146,9 +168,9 @@ def _old_matching(encoder: Encoder) -> Matching:
     return Matching("cosine", *upgrade.index_prompts(encoder.prompts, encoder.default_prompt_name))
 
 
-def _made(saved: Saved, home: Folder) -> bool:
+def _made(encoder: Encoder, entries: Entries, matching: Matching, home: Folder) -> bool:
     """Did this encoder make these vectors? Format 1 does not record it, so a few texts are encoded again."""
-    encoder, vectors, texts, matching = saved
+    vectors, texts = entries.vectors, entries.texts
     saved_since = not upgrade.is_old(home.json("config.json"))
     if not len(texts):
         return True

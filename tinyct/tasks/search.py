@@ -2,30 +2,31 @@
 
 import os
 import threading
-from collections.abc import Iterable
-from typing import Any, NamedTuple, overload
+from collections.abc import Iterable, Mapping
+from typing import Any, overload
 
 import numpy as np
 
 from tinyct import backend
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.packed import PackedTexts
-from tinyct.io.pictures import Picture, Pictures, pictures_of
+from tinyct.io.pictures import Pictures, pictures_of
+from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.text_encoder import each_text
+from tinyct.tasks.entries import Entries
+from tinyct.tasks.hits import Hit
+from tinyct.tasks.ids import Id, checked_ids, new_ids
+from tinyct.tasks.metadata import Filter, checked_filter, checked_records
 from tinyct.tasks.neighbours import nearest
-from tinyct.tasks.saved_index import identity, read_index, write_index
+from tinyct.tasks.reranking import fetch_depth, reranked
+from tinyct.tasks.saved_index import Saved, identity, read_index, write_index
+from tinyct.tasks.store import Store
 from tinyct.tasks.vectors import Matching
 from tinyct.text.tokenizer import check_text
 
 SAMPLES = 32  # values of each weight by which an index sees, at every use, that its encoder was trained
-
-
-class Hit(NamedTuple):
-    row: int  # the text's place in the order of adding, from 0
-    score: float
-    text: str
 
 
 class Index:
@@ -44,40 +45,71 @@ class Index:
         self._lock = threading.RLock()  # over all that follows
         self._matching = Matching.of(encoder, query_prompt, document_prompt)
         self._made_by: dict[str, Any] = {}
-        self._texts: list[str] | PackedTexts = []  # only ever grows, so a row keeps its text
-        self._rows: dict[str, int] = {}  # a repeated text takes the same vector, so its scores tie exactly
-        self._parts: list[np.ndarray] = []
+        self._store = _empty_store(encoder, next_row=0)
 
     def __len__(self) -> int:
-        return len(self._texts)
+        """Of the texts that have not been removed or replaced."""
+        with self._lock:
+            return len(self._store)
 
-    def add(self, texts: str | Iterable[str], *, progress: bool = False) -> None:
-        """The texts of one call get consecutive rows. Adding to a loaded index reads it all into memory."""
+    def add(
+        self,
+        texts: str | Iterable[str],
+        *,
+        ids: Id | Iterable[Id] | None = None,
+        metadata: Mapping[str, Any] | Iterable[Mapping[str, Any] | None] | None = None,
+        progress: bool = False,
+    ) -> None:
+        """The texts get the next rows, which are also their ids by default. A known id is replaced.
+
+        All are added or none. Adding to a loaded index reads it all into memory.
+        """
         matching = self._check_encoder()
         texts = self._inputs(texts)
+        given_ids = None if ids is None else new_ids(ids, len(texts))
+        records = None if metadata is None else checked_records(metadata, len(texts))
         vectors = matching.embed_documents(self.encoder, texts, progress)
+        new = Entries.of(vectors, PackedTexts.pack(texts), given_ids, records)  # a picture leaves its name
         with self._lock:
-            if isinstance(self._texts, PackedTexts):
-                self._texts = list(self._texts)
-                self._rows = {text: row for row, text in enumerate(self._texts)}
-            known = [n for n, x in enumerate(texts) if x in self._rows and not isinstance(x, Picture)]
-            if known:
-                vectors[known] = self._vectors()[[self._rows[texts[n]] for n in known]]
-            names = [str(text) for text in texts]  # of a picture, only its name is kept
-            self._rows.update((name, row) for row, name in enumerate(names, len(self)))
-            self._texts.extend(names)
-            self._parts.append(vectors)
+            self._store.add(new, given_ids, are_texts=not isinstance(texts, Pictures))
+            self._tidy()
+
+    def remove(self, ids: Id | Iterable[Id]) -> None:
+        """All of them or, if one is unknown, none. The other texts keep their rows."""
+        ids = checked_ids(ids)
+        with self._lock:
+            self._store.remove(ids)
+            self._tidy()
 
     @overload
-    def search(self, query: str, top: int = 10) -> list[Hit]: ...  # type: ignore[overload-overlap]
+    def search(self, query: str, top: int = 10, **options: Any) -> list[Hit]: ...  # type: ignore[overload-overlap]
     @overload
-    def search(self, query: Iterable[str], top: int = 10) -> list[list[Hit]]: ...
-    def search(self, query: str | Iterable[str], top: int = 10) -> list[Hit] | list[list[Hit]]:
-        """The `top` nearest texts, best first; ties go by row. Many queries give a list for each."""
+    def search(self, query: Iterable[str], top: int = 10, **options: Any) -> list[list[Hit]]: ...
+    def search(  # type: ignore[misc]
+        self,
+        query: str | Iterable[str],
+        top: int = 10,
+        *,
+        where: Mapping[str, Any] | None = None,
+        rerank: CrossEncoder | None = None,
+        rerank_depth: int | None = None,
+    ) -> list[Hit] | list[list[Hit]]:
+        """The `top` nearest texts, best first; ties go by row. Many queries give a list for each.
+
+        `where` keeps the texts whose metadata has, under each of its keys, that value or one of those listed.
+        A cross-encoder `rerank` reorders the `rerank_depth` nearest, and its scores are then the hits'.
+        """
         top = check_count("top", top, 1)
+        depth = fetch_depth(top, rerank, rerank_depth)
+        if rerank is not None and isinstance(self.encoder, ImageEncoder):
+            raise TinyctError("a cross-encoder reranks texts, and this index holds images")
+        wanted = checked_filter(where)
         matching = self._check_encoder()
         queries = self._inputs(query)
-        hits = self._rank(matching.embed_queries(self.encoder, queries), top)
+        entries, scores, places = self._nearest(matching.embed_queries(self.encoder, queries), depth, wanted)
+        if rerank is not None:
+            scores, places = reranked(rerank, queries, entries.texts, places, top)
+        hits = [list(map(entries.hit, found, values)) for found, values in zip(places, scores)]
         is_single = queries.single if isinstance(queries, Pictures) else isinstance(query, str)
         return hits[0] if is_single else hits
 
@@ -85,8 +117,8 @@ class Index:
         """Write one folder with the texts, their vectors and the encoder that they belong to."""
         with self._lock:
             matching = self._check_encoder()
-            texts = self._texts if isinstance(self._texts, PackedTexts) else PackedTexts.pack(self._texts)
-            write_index(path, self.encoder, self._vectors(), texts, matching)
+            store = self._store.compacted()
+            write_index(path, Saved(self.encoder, store.entries(), store.next_row, matching))
 
     @classmethod
     def load(
@@ -115,16 +147,13 @@ class Index:
         index = cls(saved.encoder.to(device) if encoder is None else saved.encoder)
         index._given_prompts = (query_prompt, remembered.document_prompt)
         index._matching = index._check_encoder()._replace(similarity=remembered.similarity)
-        index._texts = saved.texts
-        index._parts = [saved.vectors]
+        index._store = Store(saved.entries, saved.next_row)
         return index
 
     def __getstate__(self) -> dict[str, Any]:
         """A lock cannot be copied or pickled."""
         with self._lock:
-            texts = self._texts if isinstance(self._texts, PackedTexts) else list(self._texts)
-            held = {"_texts": texts, "_rows": dict(self._rows), "_parts": list(self._parts)}
-            return vars(self) | held | {"_lock": None}
+            return vars(self) | {"_store": self._store.compacted(), "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
@@ -134,23 +163,23 @@ class Index:
             return pictures_of(given)
         return [check_text(text) for text in each_text(given)]
 
-    def _rank(self, queries: np.ndarray, top: int) -> list[list[Hit]]:
+    def _nearest(
+        self, queries: np.ndarray, top: int, wanted: Filter
+    ) -> tuple[Entries, list[list[float]], list[list[int]]]:
+        """The entries that were searched; and for each query, the scores and places of its nearest."""
         with self._lock:
-            vectors = self._vectors()
-            texts = self._texts
+            entries = self._store.entries()
+            allowed = self._store.present()
+            similarity = self._matching.similarity
+        allowed &= entries.passing(wanted)
         with backend.threads(self.encoder.threads):
-            scores, rows = nearest(queries, vectors, top, similarity=self._matching.similarity)
-        return [
-            [Hit(row, score, texts[row]) for row, score in zip(found, values)]
-            for found, values in zip(rows.tolist(), scores.tolist())
-        ]
+            scores, places = nearest(queries, entries.vectors, top, similarity=similarity, allowed=allowed)
+        return entries, scores.tolist(), places.tolist()
 
-    def _vectors(self) -> np.ndarray:
-        """(N, D). The caller holds the lock."""
-        if len(self._parts) != 1:
-            none = np.empty((0, self.encoder.get_sentence_embedding_dimension()), np.float32)
-            self._parts = [np.concatenate([none, *self._parts])]
-        return self._parts[0]
+    def _tidy(self) -> None:
+        """Removed texts cost memory and time, so they never outnumber the rest. The caller holds the lock."""
+        if len(self._store.removed) > len(self._store):
+            self._store = self._store.compacted()
 
     def _check_encoder(self) -> Matching:
         """Training works in place, and would leave new queries facing old vectors.
@@ -162,9 +191,14 @@ class Index:
             if not len(self):
                 self._matching = Matching.of(self.encoder, *self._given_prompts)
                 self._made_by = now
-                self._parts = []
+                self._store = _empty_store(self.encoder, self._store.next_row)
             elif now != self._made_by:
                 raise TinyctError(
                     "the encoder has changed since it made this index's vectors: make a new Index"
                 )
             return self._matching
+
+
+def _empty_store(encoder: Encoder, next_row: int) -> Store:
+    vectors = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
+    return Store(Entries.of(vectors, PackedTexts.pack([])), next_row)

@@ -1,0 +1,90 @@
+"""The rows of a file that is to be searched: a text, perhaps an id, and the other columns as metadata."""
+
+import math
+from typing import Any, NamedTuple
+
+from tinyct.errors import TinyctError, warn
+from tinyct.io.cells import LISTS, as_text
+from tinyct.io.columns import Column, flagged
+from tinyct.io.layouts import LAYOUTS, find_layout
+from tinyct.io.opening import open_table
+from tinyct.io.rows import Row
+from tinyct.io.source import Source, excerpt
+
+
+class Indexed(NamedTuple):
+    texts: list[str]
+    ids: list[int | str] | None
+    metadata: list[dict[str, Any]]
+
+
+def read_indexed(source: Source, id_column: str | None = None) -> Indexed:
+    """A text for each row, as from read_texts. Without `id_column`, one named id or _id gives the ids."""
+    texts = []
+    records = []
+    lines = []
+    id_key = None
+    with open_table(source) as table:
+        if table.columns:
+            _, (text_column,) = find_layout(table, [LAYOUTS["text"]])
+            keys = _keys(table.columns)
+            text_key = keys[text_column.index]
+            if id_column is not None:
+                id_key = keys[flagged(source, table.columns, id_column, "--id-column").index]
+            else:
+                id_key = next((keys[c.index] for c in table.columns if c.key == "id"), None)
+            for row in table:
+                texts.append(table.text(row, text_column))
+                records.append(_record(row, keys, without=None if text_key == id_key else text_key))
+                lines.append(row.line)
+    if not texts:
+        warn(f"{source.name} holds no rows")
+    if id_key is None:
+        return Indexed(texts, None, records)
+    try:
+        _check_ids(table.source, [record.get(id_key) for record in records], lines)
+    except TinyctError as error:
+        if id_column is not None:
+            raise
+        warn(f"{error}, so the column {excerpt(id_key)} is kept as metadata, and the rows are the ids")
+        return Indexed(texts, None, records)
+    return Indexed(texts, [record.pop(id_key) for record in records], records)
+
+
+def _keys(columns: list[Column]) -> list[str]:
+    """A column goes by its name. If it has none, or a repeated one, it goes by its number: column3."""
+    keys: list[str] = []
+    for column in columns:
+        name = column.name
+        keys.append(name if name and name not in keys else f"column{column.index + 1}")
+    return keys
+
+
+def _record(row: Row, keys: list[str], without: str | None) -> dict[str, Any]:
+    """An empty cell is left out. A record of JSON may have keys that the first rows lack."""
+    cells = row.cells.items() if isinstance(row.cells, dict) else zip(keys, row.cells)
+    values = ((key, _as_json(cell)) for key, cell in cells if key != without)
+    return {key: value for key, value in values if value not in (None, "")}
+
+
+def _as_json(cell: Any) -> Any:
+    """Text stays text, so 007 is not 7. A date becomes text, and what has no text becomes None."""
+    if isinstance(cell, dict):
+        return {key: _as_json(value) for key, value in cell.items()}
+    if isinstance(cell, LISTS):
+        return [_as_json(value) for value in cell]
+    if isinstance(cell, int) or (isinstance(cell, float) and math.isfinite(cell)):
+        return cell
+    text = as_text(cell)
+    return None if text is None or cell is None else text.strip()
+
+
+def _check_ids(source: Source, ids: list[Any], lines: list[int]) -> None:
+    first_line: dict[int | str, int] = {}
+    for id, line in zip(ids, lines):
+        if id is None:
+            raise source.error("the id is missing", line)
+        if type(id) not in (int, str):
+            raise source.error(f"the id {id!r:.40} is not a text or a whole number", line)
+        if first_line.setdefault(id, line) != line:
+            raise source.error(f"the id {id!r:.40} is also that of {source.place(first_line[id])}", line)

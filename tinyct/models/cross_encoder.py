@@ -1,0 +1,176 @@
+"""A cross-encoder reads a query and a document as one sequence, and its classifier scores the pair.
+
+Each token of one text attends to the other's, so it ranks better than two vectors that were made apart.
+But nothing can be computed ahead of the query, so it serves to rerank a short list.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.errors import TinyctError, check_count
+from tinyct.models.batching import in_batches
+from tinyct.models.classifying import class_logits, score_activation
+from tinyct.models.encoder import Encoder
+from tinyct.models.pooling import DENSE_ACTIVATIONS
+from tinyct.models.progress import track
+from tinyct.models.text_encoder import of_text
+from tinyct.nn import softmax
+from tinyct.nn.batch import Batch
+from tinyct.text.long import Shortening
+from tinyct.text.tokenizer import check_text, check_texts, refuse_table
+from tinyct.text.truncation import Truncation
+
+
+class CrossEncoder:
+    """Get one from `CrossEncoder.load`, or make one of an Encoder that classifies pairs."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = of_text(encoder)
+        heads = encoder.heads
+        if "classifier" not in heads:
+            raise TinyctError("this model is no cross-encoder: it has no classifier to score a pair with")
+        if heads["classifier"].facts.get("tinyct_texts") == 1:
+            raise TinyctError("this model is no cross-encoder: its classifier takes single texts")
+        if "judge" in heads:
+            raise TinyctError("this model is no cross-encoder: it is CogLTX, which `tasks.predict` runs")
+
+    @classmethod
+    def load(
+        cls, name_or_folder: str | os.PathLike[str], *, max_length: int | None = None, **loading: Any
+    ) -> "CrossEncoder":
+        """It takes the keywords of `Encoder.load`. `max_length` limits the tokens of a pair."""
+        encoder = Encoder.load(name_or_folder, **loading)
+        try:
+            model = cls(encoder)
+        except TinyctError as error:
+            raise TinyctError(f"{name_or_folder}: {error}") from None
+        if max_length is not None:
+            max_length = check_count("max_length", max_length, encoder.tokenizer.num_pair_special_tokens + 2)
+            encoder.max_seq_length = min(max_length, encoder.transformer.config.longest)
+        return model
+
+    def save(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:
+        self.encoder.save(path, dtype=dtype)
+
+    def save_pretrained(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:
+        self.save(path, dtype=dtype)
+
+    @property
+    def num_labels(self) -> int:
+        return len(self.encoder.heads["classifier"].labels)
+
+    def logits(
+        self, pairs: Iterable[Sequence[str]], *, batch_size: int | None = None, progress: bool = False
+    ) -> np.ndarray:
+        """(N,) for a model with one label, or else (N, labels). The second text of a pair is segment 1."""
+        encoder = self.encoder
+        pairs = _checked_pairs(pairs)
+        long = encoder.heads.get("long")
+
+        def sequences(pair: Sequence[str]) -> tuple[Any, ...]:
+            return tuple((tuple(ids), tuple(segments)) for ids, segments in shorten(pair))
+
+        def run(groups: list[Any]) -> Tensor:
+            return class_logits(encoder, *Batch.pack_groups(groups))
+
+        def size(group: tuple[Any, ...]) -> int:
+            return sum(len(ids) for ids, _ in group)
+
+        with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
+            shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
+            chunks = in_batches(encoder, run, map(sequences, pairs), batch_size, size)
+            none = np.empty((0, self.num_labels), np.float32)
+            logits = np.concatenate([none, *track(chunks, progress, len(pairs))])
+        return logits[:, 0] if self.num_labels == 1 else logits
+
+    def predict(
+        self,
+        pairs: Any,
+        *,
+        batch_size: int | None = None,
+        show_progress_bar: bool = False,
+        apply_softmax: bool = False,
+        convert_to_numpy: bool = True,
+    ) -> Any:
+        """The scores of N pairs, shaped as their logits are; for one pair alone, without the N."""
+        is_single = isinstance(pairs, tuple | list) and len(pairs) > 0 and isinstance(pairs[0], str)
+        logits = self.logits(
+            [pairs] if is_single else pairs, batch_size=batch_size, progress=show_progress_bar
+        )
+        scores = self._scores(logits)
+        if apply_softmax and self.num_labels > 1:
+            scores = softmax(Tensor(scores)).data
+        if is_single:
+            return scores[0]
+        return scores if convert_to_numpy else list(scores)
+
+    def rank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        top_k: int | None = None,
+        return_documents: bool = False,
+        *,
+        batch_size: int | None = None,
+        show_progress_bar: bool = False,
+    ) -> list[dict[str, Any]]:
+        """Best first: each document's `corpus_id`, its `score` and, with `return_documents`, its `text`."""
+        if top_k is not None:
+            check_count("top_k", top_k, 0)
+        documents = list(check_texts(documents, "documents"))
+        (ranking,) = self.rank_each([check_text(query)], [documents], batch_size, show_progress_bar)
+        results: list[dict[str, Any]] = [{"corpus_id": n, "score": score} for n, score in ranking[:top_k]]
+        if return_documents:
+            for result in results:
+                result["text"] = documents[result["corpus_id"]]
+        return results
+
+    def rank_each(
+        self,
+        queries: Sequence[str],
+        documents: Sequence[Sequence[str]],
+        batch_size: int | None = None,
+        progress: bool = False,
+    ) -> list[list[tuple[int, float]]]:
+        """For each query, the places and scores of its own documents, best first. A tie keeps its order."""
+        self.check_ranks()
+        pairs = [(query, document) for query, own in zip(queries, documents) for document in own]
+        logits = self.logits(pairs, batch_size=batch_size, progress=progress)
+        scores = self._scores(logits)
+        rankings = []
+        start = 0
+        for own in documents:
+            # By the logits: in float32, the sigmoid of 18 and that of 20 are both 1.
+            order = np.argsort(-logits[start : start + len(own)], kind="stable")
+            rankings.append(list(zip(order.tolist(), scores[start + order].tolist())))
+            start += len(own)
+        return rankings
+
+    def check_ranks(self) -> None:
+        if self.num_labels != 1:
+            raise TinyctError(f"ranking needs one score for a pair, and this model gives {self.num_labels}")
+
+    def _scores(self, logits: np.ndarray) -> np.ndarray:
+        """By sentence-transformers' rule: the stated activation; or else a sigmoid, of a lone logit only."""
+        head = self.encoder.heads["classifier"]
+        activation = "Sigmoid" if self.num_labels == 1 else "Identity"
+        if "sentence_transformers" in head.facts:
+            activation = score_activation(head)
+        rows = logits.reshape(len(logits), self.num_labels)
+        return DENSE_ACTIVATIONS[activation](Tensor(rows)).data.reshape(logits.shape)
+
+
+def _checked_pairs(given: Any) -> list[Sequence[str]]:
+    refuse_table(given)
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise TinyctError(f"a cross-encoder takes a list of pairs of texts, not one {type(given).__name__}")
+    pairs = list(given)
+    for pair in pairs:
+        is_two = isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2
+        if not is_two or not all(isinstance(text, str) for text in pair):
+            raise TinyctError(f"a cross-encoder takes pairs of texts, not {pair!r:.60}")
+    return pairs
