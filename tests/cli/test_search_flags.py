@@ -70,6 +70,12 @@ def test_an_index_keeps_ids_and_other_columns_and_where_matches_a_number_or_a_te
     assert hits == [] and 'no row matches --where; the metadata of the nearest is {"year": ' in err
 
 
+def test_where_finds_a_value_as_a_data_frame_or_a_spreadsheet_writes_it(run):
+    Path("texts.csv").write_text("text,code,old\na dog,7.0,True\na cat,007,TRUE\na horse,7,False\n")
+    for condition, rows in ("code=7", [0, 2]), ("code=007", [1]), ("old=true", [0, 1]):
+        assert sorted(hit["row"] for hit in run("search model texts.csv cat --where", condition)[0]) == rows
+
+
 def test_search_and_retrieval_rerank(run):
     reranker = tiny_cross_encoder()
     reranker.save("reranker")

@@ -1,15 +1,15 @@
 """The commands that search, and that score a search. Each docstring is its command's help."""
 
-import contextlib
 import json
-import math
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from tinyct.cli.common import check_out, load, loading, pairs, reading, report
 from tinyct.data.images import load_pictures
 from tinyct.errors import TinyctError, check_count, warn
+from tinyct.io.columns import TRUTH
 from tinyct.io.folder import Folder
 from tinyct.io.indexed import read_indexed
 from tinyct.io.pictures import holds_pictures
@@ -24,6 +24,8 @@ from tinyct.tasks.search import Index
 from tinyct.tasks.vectors import check_reads
 
 PROMPTS = ("query_prompt", "document_prompt")
+WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,99})")  # 007 is only a text
+DECIMAL = re.compile(rf"{WHOLE.pattern}(\.[0-9]+)?([eE][+-]?[0-9]{{1,2}})?")
 
 
 def index(
@@ -78,16 +80,25 @@ def _reranker(model: str | None, flags: dict[str, Any]) -> CrossEncoder | None:
 
 
 def _allowed_values(where: Iterable[str]) -> dict[str, list[Any]]:
-    """A command line has no types, so 1999 stands for the text and for the number. So do true and false."""
     allowed: dict[str, list[Any]] = {}
     for condition in where:
         ((key, text),) = pairs("--where", [condition]).items()
-        allowed.setdefault(key, []).append(text)
-        with contextlib.suppress(ValueError, RecursionError):
-            value = json.loads(text)
-            if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-                allowed[key].append(value)
+        allowed.setdefault(key, []).extend(_readings(text))
     return allowed
+
+
+def _readings(text: str) -> list[Any]:
+    """A command line has no types, so a text also stands for the value that it spells.
+
+    In a CSV file that value is text again, which data frames and spreadsheets write as 1999.0, True or TRUE.
+    """
+    if text.lower() in TRUTH:
+        return [text.lower() == "true", text, text.lower(), text.title(), text.upper()]
+    if WHOLE.fullmatch(text):
+        return [int(text), text, f"{text}.0"]
+    if DECIMAL.fullmatch(text):
+        return [float(text), text]
+    return [text]
 
 
 def _index_of(encoder: Encoder, file: str, flags: dict[str, Any]) -> Index:
