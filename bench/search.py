@@ -1,4 +1,4 @@
-"""Exact search of a saved index against a bare matrix product: python bench/search.py"""
+"""Exact search of a saved index against a bare matrix product, and with filters: python bench/search.py"""
 
 import argparse
 import os
@@ -15,10 +15,13 @@ from tinyct.io.packed import PackedTexts
 from tinyct.io.safetensors import read_safetensors
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
-from tinyct.tasks.saved_index import FILE, write_index
-from tinyct.tasks.vectors import unit_rows
+from tinyct.tasks.entries import Entries
+from tinyct.tasks.metadata import checked_filter
+from tinyct.tasks.saved_index import FILE, Saved, write_index
+from tinyct.tasks.vectors import Matching, unit_rows
 
 WIDTH, TOP = 384, 10  # as wide as MiniLM's vectors
+FILTERS = {"none": None, "1%": {"percentile": 0}, "50%": {"half": 0}, "all": {"half": [0, 1]}}
 
 
 def random_vectors(count: int, seed: int) -> np.ndarray:
@@ -26,25 +29,29 @@ def random_vectors(count: int, seed: int) -> np.ndarray:
 
 
 def save_index(folder: str, rows: int) -> None:
-    """Random vectors, beside an encoder of their width that is never run."""
+    """Random vectors and metadata, beside an encoder of their width that is never run."""
     encoder = train("instance", ["a row", "another"], steps=0).model
     encoder.layers.append(Dense(Linear(encoder.transformer.config.width, WIDTH), "Identity"))
     texts = PackedTexts.pack(f"the text in row {row}" for row in range(rows))
-    write_index(folder, encoder, random_vectors(rows, 0), texts)
+    percentiles = np.random.default_rng(2).integers(100, size=rows).tolist()
+    records = [{"percentile": n, "half": n // 50} for n in percentiles]
+    entries = Entries.of(random_vectors(rows, 0), texts, records=records)
+    write_index(folder, Saved(encoder, entries, rows, Matching.of(encoder)))
 
 
-def search(folder: str, count: int, threads: int):
-    """From the queries' vectors to their hits, texts included. Memory is all that is allocated."""
+def search(folder: str, count: int, threads: int, where: dict | None = None):
+    """From the queries' vectors to their hits, with texts and metadata. Memory is all that is allocated."""
     queries = random_vectors(count, 1)
-    tracemalloc.start()
-    index = Index.load(folder, threads=threads)
-    index._rank(queries, TOP)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
 
     def run():
-        return np.array([[hit.score for hit in hits] for hits in index._rank(queries, TOP)])
+        entries, scores, places = index._nearest(queries, TOP, checked_filter(where))
+        return np.array([[hit.score for hit in map(entries.hit, *each)] for each in zip(places, scores)])
 
+    tracemalloc.start()
+    index = Index.load(folder, threads=threads)
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     run.memory = lambda: peak
     return run
 
@@ -64,6 +71,14 @@ def product(folder: str, count: int, threads: int, transposed: bool):
 
     run.memory = lambda: vectors.nbytes + scores.nbytes
     return run
+
+
+def filtered(workers: Workers, folder: str, count: int, threads: int, rounds: int) -> list:
+    jobs = {name: partial(search, folder, count, threads, where) for name, where in FILTERS.items()}
+    results = workers.compare(jobs, rounds, warm=0)
+    agreement({name: results[name] for name in ("none", "all")}, 0)
+    plain = results.pop("none")
+    return [count, plain, *(f"{result}, {result.median / plain.median:.2f}" for result in results.values())]
 
 
 def main() -> None:
@@ -91,12 +106,16 @@ def main() -> None:
                 bare = min(results.values(), key=lambda result: result.median)
                 memory = f"{ours.memory / 2**20:,.0f} / {bare.memory / 2**20:,.0f}"
                 rows.append([count, ours, bare, f"{ours.median / bare.median:.2f}", memory, f"{gap:.0e}"])
+        with Workers(list(FILTERS), pause=0.2) as workers:
+            ratios = [filtered(workers, folder, n, options.threads, options.rounds) for n in options.queries]
     print(f"{processor()}, {options.threads} threads, numpy {np.__version__}")
     print(f"The top {TOP} of {options.rows:,} x {WIDTH} float32; Index.load takes {loading * 1000:.0f} ms\n")
     print_table(
         ["Queries", "Search", "Bare product", "Ratio", "MiB allocated, search / product", "Scores differ"],
         rows,
     )
+    print("By the share of rows that a filter keeps: the time, and its ratio to that with no filter\n")
+    print_table(["Queries", "No filter", *list(FILTERS)[1:]], ratios)
 
 
 if __name__ == "__main__":
