@@ -12,6 +12,7 @@ from tinyct.io.source import FORMATS
 from tinyct.models.families import SIZES
 from tinyct.models.pooling import MODES
 from tinyct.tasks.explore import METHODS, TSNE_ROWS
+from tinyct.tasks.options import KEEP
 from tinyct.tasks.reranking import DEPTH
 from tinyct.text.long import KEEPING, POOLING
 
@@ -235,8 +236,14 @@ def _training(command: Parser) -> None:
     add(
         "--eval",
         metavar="FILE",
-        help="scored pairs, labelled rows or images, or a corpus; scored at each checkpoint",
+        help="scored pairs, queries and documents, a BEIR folder, labelled rows or images, or a corpus",
     )
+    add(
+        "--keep",
+        choices=KEEP,
+        help="which model to save, the start included (default: last; for retrieval and few-shot, best)",
+    )
+    add("--corpus", metavar="FILE", help="for retrieval: further documents, to mine negatives from")
     add("--plot", metavar="FILE.png", help="draw the loss, alignment and uniformity over the steps")
     add(
         "--save-every",
@@ -246,7 +253,7 @@ def _training(command: Parser) -> None:
     )
     add("--resume", action="store_true", help="continue the run in DIR; give the same flags as before")
     add("--overwrite", action="store_true", help="replace the run in DIR")
-    shared = "warmup, weight_decay, max_grad_norm, dropout, vocab_size, optimizer"
+    shared = "warmup, weight_decay, max_grad_norm, dropout, vocab_size, optimizer, freeze, matryoshka"
     add(
         "--set", action="extend", nargs="+", metavar="KEY=VALUE", help=f"an objective's settings, or {shared}"
     )

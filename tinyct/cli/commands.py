@@ -7,7 +7,7 @@ from typing import Any
 
 import tinyct
 from tinyct.backend import launch
-from tinyct.cli.common import check_out, load, pairs, reading, report
+from tinyct.cli.common import check_out, fields, load, pairs, reading, report
 from tinyct.io.npy import write_rows
 from tinyct.io.spared import sparing
 from tinyct.models.progress import track
@@ -18,6 +18,7 @@ from tinyct.tasks.demo import run_demo
 from tinyct.tasks.info import describe
 from tinyct.tasks.options import by_name
 from tinyct.tasks.vectors import load_inputs
+from tinyct.training.state import FILE as STATE
 
 
 def demo(as_json: bool = False, **computing: Any) -> None:
@@ -78,7 +79,20 @@ def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> N
     if launch().rank == 0:
         last = history[-1] if history else {"step": 0}
         recent = {} if history.loss is None else {"loss": history.loss}
-        report(as_json, {"out": arguments["out"], **last, **recent})
+        result = {"out": arguments["out"], **last, **recent}
+        if history.kept_step is not None:
+            result["kept_step"] = history.kept_step
+        folder = Path(arguments["out"]).expanduser()
+        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        state_size = (folder / STATE).stat().st_size
+        lines = [
+            *fields(result),
+            f"size: {size / 1e6:,.1f} MB, of which {state_size / 1e6:,.1f} MB is training state; "
+            f"only --resume needs that, so you may delete {os.path.join(arguments['out'], STATE)}",
+            *filter(None, [history.verdict]),
+        ]
+        verdict = {"verdict": history.verdict} if history.verdict else {}
+        report(as_json, {**result, "bytes": size, "state_bytes": state_size, **verdict}, lines)
 
 
 def encode(

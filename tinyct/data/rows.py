@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -20,6 +21,11 @@ from tinyct.io.layouts import PAIR, TRIPLET, LabelledRow, Layout, narrowest_firs
 from tinyct.io.notes import Notes
 from tinyct.io.reader import Source, examples_of, read_examples, skip_unlabelled
 from tinyct.io.records import table_of_records
+from tinyct.io.table import Table
+
+LEAST_TO_HOLD_OUT = 250  # labelled texts
+LEAST_IN_A_CLASS = 40  # on average: with fewer, each is worth more in training
+MOST_HELD_OUT = 2000
 
 
 class Example(NamedTuple):
@@ -42,13 +48,38 @@ class RowDataset:
             self.examples = [_example(row) for row in rows]
         if not rows or (contrasted and all(row == rows[0] for row in rows)):
             raise TinyctError("training needs at least two different examples, to be each other's negatives")
-        digest = hashlib.sha256()
-        for row in rows:
-            digest.update(json.dumps(row).encode())
-        self.fingerprint = f"{len(rows)} examples ({digest.hexdigest()[:12]})"
+        self.fingerprint = fingerprint(rows)
 
     def inputs(self) -> Iterator[str]:
         return (text for example in self.examples for text in example.texts)
+
+    def hold_out(self) -> list[tuple[Any, ...]] | None:
+        """Of labelled texts, a fifth of each class, if that leaves plenty. They are no longer trained on."""
+        texts_of: dict[str, list[tuple[str, ...]]] = {}
+        for texts, label in dict.fromkeys(self.examples):
+            texts_of.setdefault(label, []).append(texts)
+        count = sum(map(len, texts_of.values()))
+        if count < LEAST_TO_HOLD_OUT or count < LEAST_IN_A_CLASS * len(texts_of):
+            return None
+        share = min(1 / 5, MOST_HELD_OUT / count)
+        rng = np.random.default_rng(0)
+        held = [
+            (*own[n], label)
+            for label, own in texts_of.items()
+            for n in rng.permutation(len(own))[: int(share * len(own))]
+        ]
+        leaving = {row[:-1] for row in held}  # with every copy
+        self.examples = [example for example in self.examples if example.texts not in leaving]
+        self.fingerprint += f" less {len(held)}"
+        return held or None
+
+
+def fingerprint(rows: Sequence[Any]) -> str:
+    """By which a resumed run knows its data again."""
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(json.dumps(row).encode())
+    return f"{len(rows)} examples ({digest.hexdigest()[:12]})"
 
 
 def _example(row: tuple[Any, ...]) -> Example:
@@ -122,13 +153,10 @@ def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]
 
 def _from_python(data: Any, layouts: Sequence[str], reading: Mapping[str, Any]) -> list[tuple[Any, ...]]:
     """Dicts are read as a file's records are; tuples are in the order of a layout."""
-    rows = _rows(data, {flag: value for flag, value in reading.items() if flag != "column"})
+    rows = listed_rows(data, reading)
     if rows and all(isinstance(row, Mapping) for row in rows):
-        notes = Notes(Source("the data", reading.get("column") or (), format="json"))
-        records = [{str(name): value for name, value in row.items()} for row in rows]
-        examples = list(examples_of(table_of_records(notes, records), layouts))
-        notes.report()
-        return examples
+        with table_of_dicts(rows, reading) as table:
+            return list(examples_of(table, layouts))
     rows = [(row,) if isinstance(row, str) else row for row in _rows(rows, reading)]
     allowed = narrowest_first(layouts)
     has_lists = any(isinstance(cell, LISTS) for row in rows if isinstance(row, tuple) for cell in row)
@@ -139,6 +167,18 @@ def _from_python(data: Any, layouts: Sequence[str], reading: Mapping[str, Any]) 
     if all(layout.startswith("labelled") for layout in layouts):
         return skip_unlabelled("the data", examples)
     return examples
+
+
+def listed_rows(data: Any, reading: Mapping[str, Any]) -> list[Any]:
+    """Of the flags for reading, only `column` can apply: to dicts."""
+    return _rows(data, {flag: value for flag, value in reading.items() if flag != "column"})
+
+
+@contextmanager
+def table_of_dicts(rows: list[Mapping[Any, Any]], reading: Mapping[str, Any]) -> Iterator[Table]:
+    notes = Notes(Source("the data", reading.get("column") or (), format="json"))
+    yield table_of_records(notes, [{str(name): value for name, value in row.items()} for row in rows])
+    notes.report()
 
 
 def _listed(rows: list[Any], layouts: list[Layout]) -> list[tuple[Any, ...]]:

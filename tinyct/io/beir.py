@@ -10,14 +10,16 @@ Each file may be gzipped. An id is a string: "01" is not "1".
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.reader import Source, read_by_id, read_examples, read_inputs
+from tinyct.io.opening import open_table
+from tinyct.io.reader import Source, read_examples, read_inputs
+from tinyct.io.titled import Titled, titled_texts
 
 
 class Beir(NamedTuple):
-    documents: dict[str, str]  # by id; the title and the text, joined by a space
+    documents: dict[str, Titled]  # by id
     queries: dict[str, str]  # by id; only those that the split judges
     qrels: dict[str, dict[str, float]]  # for each of those queries, a relevance by document id
 
@@ -30,13 +32,28 @@ def read_beir(path: str | os.PathLike[str], split: str = "test") -> Beir:
 
     qrels = _read_qrels(qrels_file)
     queries = _by_id(queries_file, read_inputs(Source(queries_file, ("_id", "text")), 2))
-    documents = _by_id(corpus_file, read_by_id(Source(corpus_file), "_id"))
+    documents = _read_documents(corpus_file)
 
     judged = {document for grades in qrels.values() for document in grades}
     _check_known(qrels_file, set(qrels), queries, queries_file, "those queries are skipped")
     _check_known(qrels_file, judged, documents, corpus_file, "those documents count as never found")
     qrels = {query: grades for query, grades in qrels.items() if query in queries}
     return Beir(documents, {query: queries[query] for query in qrels}, qrels)
+
+
+def read_corpus(path: str | os.PathLike[str]) -> dict[str, Titled]:
+    return _read_documents(_find(Path(path).expanduser(), "corpus.jsonl"))
+
+
+def splits_of(path: str | os.PathLike[str]) -> list[str]:
+    folder = Path(path).expanduser()
+    files = [*folder.glob("qrels/*.tsv"), *folder.glob("qrels/*.tsv.gz")]
+    return sorted({file.name.rpartition(".tsv")[0] for file in files})
+
+
+def _read_documents(file: Path) -> dict[str, Titled]:
+    with open_table(Source(file)) as table:
+        return _by_id(file, ((document.id, document) for document in titled_texts(table, "_id")))
 
 
 def _find(folder: Path, name: str) -> Path:
@@ -47,15 +64,14 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _find_split(folder: Path, split: str) -> Path:
-    files = [*folder.glob("qrels/*.tsv"), *folder.glob("qrels/*.tsv.gz")]
-    splits = sorted({file.name.rpartition(".tsv")[0] for file in files})
+    splits = splits_of(folder)
     if splits and split not in splits:
         raise TinyctError(f"{folder} has no split {split!r}: give --split one of {', '.join(splits)}")
     return _find(folder, f"qrels/{split}.tsv")
 
 
-def _by_id(file: Path, rows: Iterable[tuple[str, ...]]) -> dict[str, str]:
-    texts: dict[str, str] = {}
+def _by_id(file: Path, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
+    texts = {}
     repeated = []
     for number, (name, text) in enumerate(rows, 1):
         if not name:
@@ -81,7 +97,7 @@ def _read_qrels(file: Path) -> dict[str, dict[str, float]]:
     return qrels
 
 
-def _check_known(qrels_file: Path, named: set[str], texts: dict[str, str], file: Path, outcome: str) -> None:
+def _check_known(qrels_file: Path, named: set[str], texts: dict[str, Any], file: Path, outcome: str) -> None:
     unknown = named - texts.keys()
     if not unknown:
         return

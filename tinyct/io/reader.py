@@ -8,7 +8,7 @@ from typing import Any
 
 from tinyct.errors import warn
 from tinyct.io.candidates import candidates_of, find_columns
-from tinyct.io.columns import Column, flagged
+from tinyct.io.columns import Column
 from tinyct.io.labels import as_label, no_label_marks
 from tinyct.io.layouts import PAIR, TRIPLET, Layout, find_layout, narrowest_first
 from tinyct.io.opening import open_table
@@ -29,11 +29,6 @@ def read_texts(source: Source) -> Iterator[str]:
 def read_inputs(source: Source, texts: int) -> Iterator[tuple[str, ...]]:
     """One or two texts for each row, in order. An empty cell gives "", and labels are ignored."""
     return _every_row(source, [{1: "text", 2: "pair"}[texts]])
-
-
-def read_by_id(source: Source, id_column: str) -> Iterator[tuple[str, ...]]:
-    """As read_texts, with each row's id before its text."""
-    return _every_row(source, ["text"], before=[id_column])
 
 
 def read_labelled(source: Source) -> Iterator[tuple[str, str]]:
@@ -110,16 +105,13 @@ def _parsed(table: Table, layout: Layout, columns: list[Column]) -> Iterator[tup
                 raise table.source.error(str(error), line) from None
 
 
-def _every_row(
-    source: Source, layouts: Sequence[str], before: Sequence[str] = ()
-) -> Iterator[tuple[str, ...]]:
+def _every_row(source: Source, layouts: Sequence[str]) -> Iterator[tuple[str, ...]]:
     allowed = narrowest_first(layouts)
     is_empty = True
     with open_table(source, len(allowed[0].roles)) as table:
         if table.columns:
-            named = [flagged(table.source, table.columns, name) for name in before]
             _, columns = find_layout(table, allowed)
-            for _, cells in table.read(named + columns):
+            for _, cells in table.read(columns):
                 is_empty = False
                 yield tuple(cells)
     if is_empty:

@@ -5,12 +5,14 @@ from tinyct.losses.contrastive import debiased, info_nce, nt_xent, supervised_co
 from tinyct.losses.geometry import align_uniform, alignment, uniformity
 from tinyct.losses.logistic import nce, nt_logistic
 from tinyct.losses.margin import pair_margin, semi_hard_triplet, triplet
+from tinyct.losses.nested import matryoshka
 
 __all__ = [
     "align_uniform",
     "alignment",
     "debiased",
     "info_nce",
+    "matryoshka",
     "nce",
     "nt_logistic",
     "nt_xent",

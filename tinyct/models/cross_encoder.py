@@ -12,17 +12,13 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError, check_count
-from tinyct.models.batching import in_batches
-from tinyct.models.classifying import class_logits, score_activation
+from tinyct.models.classifying import all_logits, score_activation
 from tinyct.models.encoder import Encoder
 from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.progress import track
 from tinyct.models.text_encoder import of_text
 from tinyct.nn import softmax
-from tinyct.nn.batch import Batch
-from tinyct.text.long import Shortening
 from tinyct.text.tokenizer import check_text, check_texts, refuse_table
-from tinyct.text.truncation import Truncation
 
 
 class CrossEncoder:
@@ -67,24 +63,9 @@ class CrossEncoder:
         self, pairs: Iterable[Sequence[str]], *, batch_size: int | None = None, progress: bool = False
     ) -> np.ndarray:
         """(N,) for a model with one label, or else (N, labels). The second text of a pair is segment 1."""
-        encoder = self.encoder
         pairs = _checked_pairs(pairs)
-        long = encoder.heads.get("long")
-
-        def sequences(pair: Sequence[str]) -> tuple[Any, ...]:
-            return tuple((tuple(ids), tuple(segments)) for ids, segments in shorten(pair))
-
-        def run(groups: list[Any]) -> Tensor:
-            return class_logits(encoder, *Batch.pack_groups(groups))
-
-        def size(group: tuple[Any, ...]) -> int:
-            return sum(len(ids) for ids, _ in group)
-
-        with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
-            shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
-            chunks = in_batches(encoder, run, map(sequences, pairs), batch_size, size)
-            none = np.empty((0, self.num_labels), np.float32)
-            logits = np.concatenate([none, *track(chunks, progress, len(pairs))])
+        windows = track(all_logits(self.encoder, pairs, batch_size), progress, len(pairs))
+        logits = np.concatenate([np.empty((0, self.num_labels), np.float32), *windows])
         return logits[:, 0] if self.num_labels == 1 else logits
 
     def predict(

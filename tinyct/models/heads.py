@@ -8,6 +8,8 @@ import numpy as np
 
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
+from tinyct.backend import to_host
+from tinyct.errors import TinyctError, check_count
 from tinyct.models.families import Family, Origin
 from tinyct.models.gpt_task import GPTTask
 from tinyct.models.judge import Judge
@@ -120,6 +122,26 @@ class SequenceClassifier(Classifier):
         return self.config.dropout if own is None else own
 
 
+class VectorClassifier(Module):
+    """Logits over a few labels, W u + b, for a sentence vector u of unit length. See few_shot.py."""
+
+    def __init__(self, c: Config, init: Init, labels: list[str], width: int):
+        if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
+            raise TypeError("labels should be a list of texts")
+        self.output = Linear(check_count("width", width, 1), len(labels), init=init)
+        self.labels = labels
+        self.width = width
+        self.options = {"labels": labels, "width": width}
+        self.facts = {"tinyct_texts": 1}
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        """(N, D) -> (N, labels), on the host."""
+        if vectors.shape[1] != self.width:
+            raise TinyctError(f"the classifier takes vectors of {self.width} values, not {vectors.shape[1]}")
+        weight, bias = (to_host(x) for x in self.output.state_dict().values())
+        return vectors @ weight.T + bias
+
+
 HEADS: dict[str, Any] = {
     "classifier": SequenceClassifier,
     "nsp": Classifier,  # whether a second segment follows the first
@@ -134,8 +156,9 @@ HEADS: dict[str, Any] = {
     "gpt_task": GPTTask,
     "judge": Judge,
     "long": LongText,
+    "vector_classifier": VectorClassifier,
 }
-STATED = "gpt_task", "judge", "long"  # config.json holds their `options`
+STATED = "gpt_task", "judge", "long", "vector_classifier"  # config.json holds their `options`
 
 
 def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Any:

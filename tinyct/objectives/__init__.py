@@ -1,4 +1,4 @@
-"""One file for each paper."""
+"""One file for each paper, and for each of the two recipes."""
 
 from tinyct.objectives import ablations  # noqa: F401  (so that the papers take its settings)
 from tinyct.objectives.albert import ALBERT
@@ -16,10 +16,12 @@ from tinyct.objectives.elmo import ELMo
 from tinyct.objectives.ernie import ERNIE
 from tinyct.objectives.ernie2 import ERNIE2
 from tinyct.objectives.ernie_entities import ERNIEEntities
+from tinyct.objectives.few_shot import FewShot
 from tinyct.objectives.glove import GloVe
 from tinyct.objectives.gpt import GPT
 from tinyct.objectives.instance import Instance
 from tinyct.objectives.moco import MoCo
+from tinyct.objectives.retrieval import Retrieval
 from tinyct.objectives.roberta import RoBERTa
 from tinyct.objectives.sbert import SBERTClassify, SBERTRegress, SBERTTriplet
 from tinyct.objectives.seq2seq import Seq2Seq
@@ -35,6 +37,8 @@ from tinyct.objectives.xlnet import XLNet
 from tinyct.objectives.yadim import YADIM
 
 OBJECTIVES: dict[str, type[Objective]] = {
+    "retrieval": Retrieval,
+    "few-shot": FewShot,
     "simcse": SimCSE,
     "simcse-supervised": SupervisedSimCSE,
     "consert": ConSERT,

@@ -44,7 +44,10 @@ class Context:
     tokenize: Any  # a Truncation: text -> ids, cut to the run's max_length. None for images.
     init: Init  # the starting weights of new layers
     examples: Sequence[Any]  # all of the run's
-    corpus: Any = None  # that they are windows of, in pretraining
+    corpus: Any = None  # that they are windows of, in pretraining; in retrieval, the documents
+    scratch: bool = False  # whether the encoder is new
+    widths: tuple[int, ...] = ()  # of Matryoshka training
+    progress: bool = False
 
 
 class Defaults(NamedTuple):
@@ -140,6 +143,10 @@ class Objective(Module, metaclass=Configurable):
 
     def view_count(self, example: Example) -> int:
         return max(len(example.texts), 2)
+
+    def compares_vectors(self) -> bool:
+        """Whether `loss` only compares the encoder's vectors, and so can take their first values alone."""
+        return self.in_batch_negatives
 
     def evaluator_name(self) -> str:
         """What `eval=` is scored by: see tasks/evaluation.py."""

@@ -65,6 +65,9 @@ class Clustering(Instance):
         temperature = self.temperature or Instance.temperature  # a swapped loss may have none
         z = normalize(concatenate(*embeddings)) / temperature  # (2N, D)
         cluster = self.assigned.data[np.tile([item.label for item in batch], len(embeddings))]  # (2N,)
-        cross_entropies = logsumexp(z @ self.centres.T) - dots(z, self.centres[cluster])
+        centres = self.centres
+        if z.shape[1] < centres.shape[1]:  # in Matryoshka training
+            centres = normalize(centres[:, : z.shape[1]])
+        cross_entropies = logsumexp(z @ centres.T) - dots(z, centres[cluster])
         to_centres = (cross_entropies * (cluster >= 0)).mean()
         return super().loss(embeddings, batch) + self.weight * to_centres

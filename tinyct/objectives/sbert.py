@@ -26,6 +26,9 @@ class SBERT(Objective):
     defaults = Defaults(batch_size=16, lr=2e-5)
     in_batch_negatives = False
 
+    def compares_vectors(self) -> bool:
+        return not isinstance(self, SBERTClassify)
+
 
 @dataclass(eq=False)
 class SBERTClassify(SBERT):

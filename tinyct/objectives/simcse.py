@@ -43,6 +43,9 @@ class SimCSE(Objective):
         h, h_plus = embeddings  # (N, D) each
         return info_nce(h, h_plus, self.temperature, groups=duplicates(batch))
 
+    def compares_vectors(self) -> bool:
+        return self.projection is None
+
 
 @dataclass(eq=False)
 class SupervisedSimCSE(Objective):

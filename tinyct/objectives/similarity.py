@@ -29,6 +29,9 @@ class Similarity(Objective):
         super().setup(context)
         self.range = score_range(context.examples)
 
+    def compares_vectors(self) -> bool:
+        return True
+
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
         a, b = vectors(*embeddings)
         y = np.interp([item.label for item in batch], self.range, (0, 1))

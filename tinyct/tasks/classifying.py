@@ -11,27 +11,24 @@ from tinyct.data.rows import load_examples
 from tinyct.errors import TinyctError, warn
 from tinyct.io.documents import listed_documents
 from tinyct.io.pictures import pictures_of
-from tinyct.models.batching import in_batches
-from tinyct.models.classifying import class_logits, score_activation
+from tinyct.models.classifying import all_logits, score_activation
 from tinyct.models.encoder import Encoder
+from tinyct.models.heads import VectorClassifier
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.text_encoder import each_text, of_text
-from tinyct.nn.batch import Batch
-from tinyct.tasks.metrics import softmax
+from tinyct.tasks.metrics import percentages, softmax
 from tinyct.tasks.reasoning import Prediction, evaluate_reasoner, is_reasoner, reason
-from tinyct.text.long import Shortening
-from tinyct.text.truncation import Truncation
 
 TAKES = {1: "texts", 2: "pairs of texts"}
 LAYOUTS = {None: ("labelled text", "labelled pair"), 1: ("labelled text",), 2: ("labelled pair",)}
 
 
 def classifier_of(encoder: Encoder) -> Any:
-    """A Classifier, or GPT's GPTTask."""
+    """A Classifier, a VectorClassifier, or GPT's GPTTask."""
     heads = getattr(encoder, "heads", {})
-    if not (head := heads.get("gpt_task") or heads.get("classifier")):
-        raise TinyctError("this model has no classifier: train one with classify, or with gpt and a task")
+    if not (head := heads.get("gpt_task") or heads.get("classifier") or heads.get("vector_classifier")):
+        raise TinyctError("this model has no classifier: train one with few-shot or classify")
     return head
 
 
@@ -53,31 +50,25 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
         return
     head = classifier_of(encoder)
     encoder = of_text(encoder)
-    long = encoder.heads.get("long")
     count = head.facts.get("tinyct_texts")
     activation = score_activation(head)
 
-    def sequences(item: Any) -> tuple[Any, ...]:
+    def checked(item: Any) -> Any:
         parts = (item,) if isinstance(item, str) else item
         if not isinstance(parts, tuple | list) or len(parts) not in ((count,) if count else (1, 2)):
             need = TAKES.get(count or 1) or f"a context and {count - 1} choices"
             raise TinyctError(f"this classifier takes {need}, not {item!r:.60}")
-        found = head.sequences(tokenize, parts) if "gpt_task" in encoder.heads else shorten(parts)
-        return tuple((tuple(ids), tuple(segments)) for ids, segments in found)
+        return parts
 
-    def run(groups: list[Any]) -> Tensor:
-        if "gpt_task" in encoder.heads:
-            return head(encoder.transformer, *Batch.pack_groups(groups), encoder.dtype)[0]
-        return class_logits(encoder, *Batch.pack_groups(groups))
-
-    def size(group: tuple[Any, ...]) -> int:
-        return sum(len(ids) for ids, _ in group)
-
-    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
-        shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
-        for x in in_batches(encoder, run, map(sequences, each_text(texts)), size=size):
-            scores = softmax(x) if activation == "Softmax" else DENSE_ACTIVATIONS[activation](Tensor(x)).data
-            yield from _likeliest(scores, head.labels)
+    examples = map(checked, each_text(texts))
+    if isinstance(head, VectorClassifier):
+        vectors = encoder.truncated(head.width).stream((text for (text,) in examples), unit=True)
+        logits: Iterator[np.ndarray] = map(head.logits, vectors)
+    else:
+        logits = all_logits(encoder, examples)
+    for x in logits:
+        scores = softmax(x) if activation == "Softmax" else DENSE_ACTIVATIONS[activation](Tensor(x)).data
+        yield from _likeliest(scores, head.labels)
 
 
 def _likeliest(scores: np.ndarray, labels: list[str]) -> Iterator[Prediction]:
@@ -89,6 +80,11 @@ def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str
     """Accuracy, 0 to 100, on labelled texts, pairs, choices or images."""
     if is_reasoner(encoder):
         return evaluate_reasoner(encoder, data, **reading)
+    return percentages(score_labels(encoder, data, **reading))
+
+
+def score_labels(encoder: Encoder, data: Any, **reading: Any) -> dict[str, list[bool]]:
+    """For each row, whether its label is predicted."""
     if isinstance(encoder, ImageEncoder):
         classes = encoder.labels
         inputs: list[Any] = list(load_pictures(data, True, **reading))
@@ -103,7 +99,7 @@ def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str
         raise TinyctError("there are no labelled rows to evaluate on")
     gold = _as_classes(labels, classes)
     found = predictions(encoder, inputs)
-    return {"accuracy": 100 * float(np.mean([guess.label == label for guess, label in zip(found, gold)]))}
+    return {"accuracy": [guess.label == label for guess, label in zip(found, gold)]}
 
 
 def _as_classes(labels: list[str], classes: list[str]) -> list[str | None]:

@@ -3,73 +3,153 @@
 import functools
 import itertools
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from tinyct.data.collection import Collection, from_rows, is_folder, load_collection
 from tinyct.data.corpus import CorpusDataset
 from tinyct.data.images import load_pictures
-from tinyct.data.rows import load_documents, load_examples, load_scored_pairs
-from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.data.queries import HeldOut
+from tinyct.data.rows import fingerprint, is_file, load_documents, load_examples
+from tinyct.errors import TinyctError, TinyctWarning, warn
+from tinyct.io.beir import splits_of
 from tinyct.objectives import Objective
 from tinyct.objectives.pretraining import Pretraining
-from tinyct.tasks import sts
-from tinyct.tasks.classifying import evaluate_classifier
+from tinyct.tasks.classifying import score_labels
 from tinyct.tasks.held_out import evaluate_pretraining
+from tinyct.tasks.metrics import percentages
 from tinyct.tasks.probing import probe_halves
-from tinyct.tasks.reasoning import evaluate_reasoner
+from tinyct.tasks.reasoning import score_answers
+from tinyct.tasks.retrieval import rank_documents, score_queries
+from tinyct.tasks.sts import score_pairs
+from tinyct.tasks.vectors import Matching
+from tinyct.training.keeper import Evaluation, Measures, Score
 
-Evaluate = Callable[[Any], dict[str, float]]  # of an encoder
+Scored = tuple[Measures, Score]
+CANDIDATES = 3  # scored pairs are a search's if a first text has so many on average
 
 
-def load_evaluation(objective: Objective, data: Any) -> Callable[[], dict[str, float]]:
+class Evaluator(NamedTuple):
+    score: Callable[[Any, bool], Scored]  # of an encoder, with or without a progress bar
+    rows: Sequence[Any]  # by which its data is known again
+    needs_setup: bool = True
+
+
+def load_evaluation(objective: Objective, data: Any, progress: bool) -> Evaluation:
     """The data is read at once, so that a mistake in it shows before training."""
     name = objective.evaluator_name()
     try:
-        evaluate = EVALUATORS[name](objective, data)
+        evaluator = EVALUATORS[name](objective, data)
     except TinyctError as error:
-        if name not in OR_SCORED_PAIRS:
+        if name not in OR_PAIRS:
             raise
         try:
-            evaluate = _sts(objective, data)
+            evaluator = _pairs(objective, data)
         except TinyctError:
             raise error from None
     calls = itertools.count()
 
-    def warning_once() -> dict[str, float]:
+    def warning_once() -> Scored:
         with warnings.catch_warnings():
             if next(calls) > 0:
                 warnings.simplefilter("ignore", TinyctWarning)
-            return evaluate(objective.encoder)
+            return evaluator.score(objective.encoder, progress)
 
-    return warning_once
-
-
-def _sts(objective: Objective, data: Any) -> Evaluate:
-    pairs = load_scored_pairs(data)
-    return lambda encoder: sts.evaluate_sts(encoder, pairs)
+    return Evaluation(warning_once, fingerprint(evaluator.rows), evaluator.needs_setup)
 
 
-def _classifier(objective: Objective, data: Any) -> Evaluate:
-    rows = load_examples(data, objective.accepts())
-    return lambda encoder: evaluate_classifier(encoder, rows)
+def _by_item(scores: Mapping[str, Any], key: str, name: str, unit: str) -> Scored:
+    """From each item's scores, 0 to 1, of which those under `key` decide."""
+    measures = percentages(scores)
+    return measures, Score(name, measures[key], 100 * np.array(scores[key], np.float64), unit)
 
 
-def _reasoner(objective: Objective, data: Any) -> Evaluate:
+def _pairs(objective: Objective, data: Any) -> Evaluator:
+    """Sentences with their similarity, or queries with their documents."""
+    if is_folder(data):
+        return _retrieval(objective, data)
+    rows = load_examples(data, ("pair", "scored pair"))
+    if not rows or len(rows[0]) == 2:
+        return _searching(from_rows(rows))
+    scores = {score for _, _, score in rows}
+    if len(scores) < 2:
+        where = f"{data}: " if is_file(data) else ""
+        raise TinyctError(f"{where}a correlation needs at least two pairs with different scores")
+
+    def correlation(encoder: Any, progress: bool) -> Scored:
+        measures, items = score_pairs(encoder, rows, progress)
+        return measures, Score("Spearman", measures["spearman"], items, "pairs")
+
+    are_grades = all(score % 1 == 0 for score in scores) and min(scores) <= 0 < max(scores)
+    if not are_grades or len(rows) < CANDIDATES * len({row[0] for row in rows}):
+        return Evaluator(correlation, rows, needs_setup=False)
+    search = _searching(from_rows(rows))
+
+    def both(encoder: Any, progress: bool) -> Scored:
+        measures, score = search.score(encoder, progress)
+        return correlation(encoder, progress)[0] | measures, score
+
+    return search._replace(score=both)
+
+
+def _retrieval(objective: Objective, data: Any) -> Evaluator:
+    if isinstance(data, HeldOut):
+        return _searching(*data)
+    split = "dev" if is_folder(data) and "dev" in splits_of(data) else None
+    collection = load_collection(data, split)
+    if is_folder(data) and split is None:
+        warn(f"{data} has no dev split, so its test split is scored: choose no model by it that you report")
+    return _searching(collection)
+
+
+def _searching(collection: Collection, unit: str = "queries") -> Evaluator:
+    def score(encoder: Any, progress: bool) -> Scored:
+        rankings = rank_documents(encoder, collection, Matching.of(encoder), 10, progress)
+        return _by_item(score_queries(collection, rankings, 10), "ndcg@10", "nDCG@10", unit)
+
+    return Evaluator(
+        score, [*collection.queries, *collection.documents, *collection.gains], needs_setup=False
+    )
+
+
+def _classifier(objective: Objective, data: Any) -> Evaluator:
+    return _labelled(load_examples(data, objective.accepts()), "rows")
+
+
+def _image_classifier(objective: Objective, data: Any) -> Evaluator:
+    return _labelled(load_pictures(data, labelled=True), "images")
+
+
+def _labelled(rows: Sequence[Any], unit: str) -> Evaluator:
+    return Evaluator(
+        lambda encoder, _: _by_item(score_labels(encoder, rows), "accuracy", "accuracy", unit), rows
+    )
+
+
+def _reasoner(objective: Objective, data: Any) -> Evaluator:
     documents = load_documents(data)
-    return lambda encoder: evaluate_reasoner(encoder, documents)
+
+    def score(encoder: Any, _: bool) -> Scored:
+        scores = score_answers(encoder, documents)
+        if "f1" in scores:
+            return _by_item(scores, "f1", "F1", "questions")
+        return _by_item(scores, "accuracy", "accuracy", "documents")
+
+    return Evaluator(score, documents)
 
 
-def _probe(objective: Objective, data: Any) -> Evaluate:
+def _probe(objective: Objective, data: Any) -> Evaluator:
     pictures = load_pictures(data, labelled=True)
-    return lambda encoder: probe_halves(encoder, pictures)
+
+    def score(encoder: Any, _: bool) -> Scored:
+        return _by_item(probe_halves(encoder, pictures), "linear", "linear probe", "images")
+
+    return Evaluator(score, [(picture, picture.label) for picture in pictures])
 
 
-def _image_classifier(objective: Objective, data: Any) -> Evaluate:
-    pictures = load_pictures(data, labelled=True)
-    return lambda encoder: evaluate_classifier(encoder, pictures)
-
-
-def _pretraining(objective: Pretraining, data: Any) -> Evaluate:
+def _pretraining(objective: Pretraining, data: Any) -> Evaluator:
     held_out = CorpusDataset(data, objective.layouts, {}, dict.fromkeys(objective.extra_files()))
 
     @functools.cache
@@ -78,15 +158,24 @@ def _pretraining(objective: Pretraining, data: Any) -> Evaluate:
         with held_out.tokenized(encoder.tokenizer, objective.marked) as corpus:
             return objective.cut(corpus, encoder.tokenizer, objective.tokenize.max_length)
 
-    return lambda encoder: evaluate_pretraining(objective, examples(encoder))
+    def score(encoder: Any, _: bool) -> Scored:
+        """The first task's loss decides."""
+        measures, losses = evaluate_pretraining(objective, examples(encoder))
+        if not losses:
+            raise TinyctError("the text to evaluate on is too short to hold a target")
+        key, items = next(iter(losses.items()))
+        return measures, Score(key.replace("_", " "), measures[key], items, "targets")
+
+    return Evaluator(score, [held_out.fingerprint])
 
 
-EVALUATORS: dict[str, Callable[[Any, Any], Evaluate]] = {
-    "sts": _sts,
+EVALUATORS: dict[str, Callable[[Any, Any], Evaluator]] = {
+    "sts": _pairs,
+    "retrieval": _retrieval,
     "classifier": _classifier,
     "reasoner": _reasoner,
     "pretraining": _pretraining,
     "probe": _probe,
     "image classifier": _image_classifier,
 }
-OR_SCORED_PAIRS = "classifier", "reasoner", "pretraining"  # any model of text can be scored on those instead
+OR_PAIRS = "classifier", "reasoner", "pretraining"  # any model of text can be scored on those instead

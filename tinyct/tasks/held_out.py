@@ -17,8 +17,10 @@ from tinyct.objectives.pretraining import Pretraining
 MOST, BATCH = 1024, 16  # windows, spread evenly over the text
 
 
-def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dict[str, float]:
-    """For each task: its loss and accuracy (0 to 100), and those of the baseline.
+def evaluate_pretraining(
+    objective: Pretraining, examples: Sequence[Any]
+) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+    """For each task: its loss and accuracy (0 to 100), and those of the baseline; and each target's loss.
 
     For tokens the baseline is their frequency in the training text, and special tokens are not scored.
     For labels it is their frequency among these very targets.
@@ -50,17 +52,19 @@ def evaluate_pretraining(objective: Pretraining, examples: Sequence[Any]) -> dic
                     labels[name].update(answers.tolist())
 
     result: dict[str, float] = {}
+    losses = {}
     for name, parts in scores.items():
         table = np.concatenate(parts)
         if len(table) == 0:
             continue
+        losses[f"{name}_loss"] = table[:, 0]
         means = table.mean(axis=0).tolist()
         if name in labels:  # they mean the same in every batch, unlike a choice among the batch's entities
             shares = np.array([*labels[name].values()]) / len(table)
             means[2:] = float(-shares @ np.log(shares)), float(100 * shares.max())
         keys = "loss", "accuracy", "baseline_loss", "baseline_accuracy"
         result |= {f"{name}_{key}": mean for key, mean in zip(keys, means)}
-    return result
+    return result, losses
 
 
 def _scores(logits: np.ndarray, answers: np.ndarray, prior: np.ndarray, usual: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Probabilities from logits, and scores of agreement with people's judgements, from 0 (or -1) to 1."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,11 @@ import numpy as np
 def softmax(logits: np.ndarray) -> np.ndarray:
     p = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return p / p.sum(axis=-1, keepdims=True)
+
+
+def percentages(scores: Mapping[str, Any]) -> dict[str, float]:
+    """Of each measure, the mean of its items' scores, times 100."""
+    return {name: 100 * float(np.mean(values)) for name, values in scores.items()}
 
 
 def spearman(x: np.ndarray, y: np.ndarray) -> float:

@@ -17,6 +17,8 @@ from tinyct.objectives import OBJECTIVES, Objective, settings
 from tinyct.training.optim import OPTIMIZERS
 
 TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+KEEP = "best", "last"
+LATER = "freeze", "matryoshka"  # a user's objective may be older than these, with a setting of the same name
 IN_WORDS = {
     str: "a text",
     bool: "true or false",
@@ -36,6 +38,8 @@ class Shared:
     dropout: float | None = None  # in place of the model's own rates
     vocab_size: int | None = None  # from scratch only
     optimizer: str = "adamw"
+    freeze: int | None = None  # the embeddings, and so many of the lowest layers
+    matryoshka: tuple[int, ...] = ()  # further widths at which the vectors must serve
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -71,6 +75,7 @@ class Options:
         device: str | None,
         precision: str | None,
         prompts: Mapping[str, str | None],
+        keep: str | None,
     ) -> None:
         usual = objective.get_defaults()
         self.shared = shared
@@ -97,7 +102,7 @@ class Options:
         if steps is not None and epochs is not None:
             raise TinyctError("give steps or epochs, not both")
         self.steps = _count("steps", steps, 0)
-        self.epochs = _count("epochs", epochs, 0, usual.epochs)
+        self.epochs = _count("epochs", epochs, 0)
         least = 2 if objective.in_batch_negatives else 1
         self.batch_size = _count("batch_size", batch_size, least, usual.batch_size)
         self.chunk_size = _count("chunk_size", chunk_size, 1)
@@ -109,6 +114,10 @@ class Options:
         if self.lr is not None and self.lr < 0:
             raise TinyctError(f"lr should be at least 0, not {self.lr}")
 
+        if keep not in (None, *KEEP):
+            raise TinyctError(f"keep is one of {', '.join(KEEP)}, not {keep!r}")
+        self.keep = keep
+
         backend.device_module(device or "cpu")
         self.device = device
         self.precision = precision
@@ -116,21 +125,18 @@ class Options:
 
 def configure(objective: Any, given: Mapping[str, Any]) -> tuple[Objective, Shared]:
     """The objective, which may come as a name, a class or an instance, with the settings that are its own."""
-    kind = OBJECTIVES.get(objective) if isinstance(objective, str) else objective
-    if isinstance(kind, Objective):
-        kind = type(kind)
-    if not (isinstance(kind, type) and issubclass(kind, Objective)):
-        raise TinyctError(f"there is no objective {objective!r}: take one of {', '.join(OBJECTIVES)}")
-
+    kind = _class_of(objective)
     given = {settings.current_name(kind, name): value for name, value in given.items()}
     own_fields = {field.rstrip("_"): field for field in settings.defaults(kind)}
     shared_types = typing.get_type_hints(Shared)
+    for name in own_fields.keys() & LATER:
+        del shared_types[name]
     known = [*own_fields, *shared_types]
     for name in given:
         if name not in known:
             hint = "; its class needs @dataclass(eq=False)" if name in kind.__annotations__ else ""
             raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {', '.join(known)}{hint}")
-    if unused := sorted(given.keys() & _unused_by(kind)):
+    if unused := sorted(given.keys() & _unused_by(kind) & shared_types.keys()):
         raise TinyctError(f"{kind.__name__} has no {unused[0]}")
 
     own = {
@@ -145,6 +151,19 @@ def configure(objective: Any, given: Mapping[str, Any]) -> tuple[Objective, Shar
         return kind(**own), shared
     settings.update(objective, own)
     return objective, shared
+
+
+def own_settings(objective: Any) -> set[str]:
+    return set(settings.defaults(_class_of(objective)))
+
+
+def _class_of(objective: Any) -> type[Objective]:
+    kind = OBJECTIVES.get(objective) if isinstance(objective, str) else objective
+    if isinstance(kind, Objective):
+        kind = type(kind)
+    if not (isinstance(kind, type) and issubclass(kind, Objective)):
+        raise TinyctError(f"there is no objective {objective!r}: take one of {', '.join(OBJECTIVES)}")
+    return kind
 
 
 def by_name(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,8 +199,8 @@ def convert(name: str, value: Any, hint: Any) -> Any:
 def _unused_by(kind: type[Objective]) -> set[str]:
     """Of the shared settings."""
     if IMAGES in kind.kinds:
-        return {"dropout", "vocab_size"}
-    return {"weight_decay", "max_grad_norm", "dropout", "optimizer"} if kind.has_own_update else set()
+        return {"dropout", "vocab_size", *LATER}
+    return {"weight_decay", "max_grad_norm", "dropout", "optimizer", *LATER} if kind.has_own_update else set()
 
 
 def _count(name: str, value: int | None, least: int, default: int | None = None) -> Any:

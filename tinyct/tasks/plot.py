@@ -20,6 +20,7 @@ CURVES = {
     "alignment": "Alignment (lower is better)",
     "uniformity": "Uniformity (lower is better)",
     "spearman": "Spearman (higher is better)",
+    "ndcg@10": "nDCG@10 (higher is better)",
 }
 STYLE = {
     "text.parse_math": False,  # a label such as "$5 to $10" stays text

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from tinyct.errors import TinyctError, warn
 from tinyct.io.pictures import Picture
 from tinyct.models.encoder import Encoder
-from tinyct.tasks.lbfgs import minimise
-from tinyct.tasks.metrics import number_classes
+from tinyct.nn.logistic import fit, log_probabilities
+from tinyct.tasks.metrics import number_classes, percentages
 from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.vectors import as_vectors, unit_rows
 
@@ -26,6 +26,12 @@ def probe(
     train: ArrayLike, train_labels: Sequence[Hashable], test: ArrayLike, test_labels: Sequence[Hashable]
 ) -> dict[str, float]:
     """Test accuracy, from 0 to 100, of softmax regression ("linear") and of neighbours ("knn")."""
+    return percentages(_right_guesses(train, train_labels, test, test_labels))
+
+
+def _right_guesses(
+    train: ArrayLike, train_labels: Sequence[Hashable], test: ArrayLike, test_labels: Sequence[Hashable]
+) -> dict[str, np.ndarray]:
     train = as_vectors(train)
     test = as_vectors(test, like=train)
     if (len(train), len(test)) != (len(train_labels), len(test_labels)):
@@ -37,15 +43,15 @@ def probe(
             f"{unseen:,} of {len(test):,} test rows have a label that no training row has, and count as wrong"
         )
     guesses = {"linear": linear(train, known, test), "knn": knn(train, known, test)}
-    return {name: 100 * float(np.mean(guess == truth)) for name, guess in guesses.items()}
+    return {name: guess == truth for name, guess in guesses.items()}
 
 
-def probe_halves(encoder: Encoder, pictures: Sequence[Picture]) -> dict[str, float]:
-    """Fit to every second picture of each class, and score on the others."""
+def probe_halves(encoder: Encoder, pictures: Sequence[Picture]) -> dict[str, np.ndarray]:
+    """Fit to every second picture of each class. Gives which of the others each classifier gets right."""
     order = sorted(pictures, key=lambda picture: picture.label)
     x = encoder.encode(order)
     labels = [picture.label for picture in order]
-    return probe(x[::2], labels[::2], x[1::2], labels[1::2])
+    return _right_guesses(x[::2], labels[::2], x[1::2], labels[1::2])
 
 
 def count_classes(labels: Sequence[Hashable]) -> int:
@@ -75,33 +81,10 @@ def linear(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarra
     trials = []
     for penalty in PENALTIES:
         weights = fit(*fitting, penalty, weights)  # each starts where the last one ended
-        log_p = _log_softmax(train[held], weights)
+        log_p = log_probabilities(train[held], weights)
         errors = np.count_nonzero(log_p.argmax(axis=1) != labels[held])
         cross_entropy = -log_p[np.arange(len(log_p)), labels[held]].sum()  # it breaks a tie
         trials.append((errors, cross_entropy, penalty, weights))
     _, _, penalty, weights = min(trials, key=lambda trial: trial[:3])
     weights = fit(train, labels, penalty, weights)
-    return _log_softmax(test, weights).argmax(axis=1)
-
-
-def fit(x: np.ndarray, labels: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
-    """The weights (D + 1, C), biases last, with the least mean cross-entropy + penalty / 2 * |weights|^2."""
-    right = np.arange(len(x)), labels
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = _log_softmax(x, weights)
-        d_logits = np.exp(log_p)  # (N, C)
-        d_logits[right] -= 1
-        gradient = np.vstack([x.T @ d_logits, d_logits.sum(axis=0)]).astype(np.float64) / len(x)
-        gradient[:-1] += penalty * weights[:-1]
-        value = penalty / 2 * np.sum(weights[:-1] ** 2) - log_p[right].mean(dtype=np.float64)
-        return value, gradient
-
-    return minimise(loss, start)
-
-
-def _log_softmax(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    weights = weights.astype(x.dtype)
-    logits = x @ weights[:-1] + weights[-1]
-    logits -= logits.max(axis=1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    return log_probabilities(test, weights).argmax(axis=1)

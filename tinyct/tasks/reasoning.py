@@ -19,7 +19,7 @@ from tinyct.models.classifying import class_logits
 from tinyct.models.judge import Document, best_span, pack, recall
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.models.weights import finite_output
-from tinyct.tasks.metrics import softmax
+from tinyct.tasks.metrics import percentages, softmax
 from tinyct.text.truncation import Truncation
 
 MEMORIES = 16  # judged at a time
@@ -91,10 +91,17 @@ def evaluate_reasoner(
     encoder: TextEncoder, data: Any, *, choose: Choose | None = None, **reading: Any
 ) -> dict[str, float]:
     """Accuracy; or the answers' F1 and exact match. Where facts are marked, the share that was read whole."""
+    return percentages(score_answers(encoder, data, choose, **reading))
+
+
+def score_answers(
+    encoder: TextEncoder, data: Any, choose: Choose | None = None, **reading: Any
+) -> dict[str, list[Any]]:
+    """Those measures for each example, or each fact, from 0 to 1."""
     if not is_reasoner(encoder):
         raise TinyctError("this model answers no questions: train one with the objective cogltx")
     examples = load_documents(data, **reading)
-    scores = defaultdict(list)
+    scores: dict[str, list[Any]] = defaultdict(list)
     answers = "span" in encoder.heads
     if any((example.answer if answers else example.label) is None for example in examples):
         raise TinyctError(f"this model gives {'answers' if answers else 'labels'}, and the data has none")
@@ -112,7 +119,7 @@ def evaluate_reasoner(
             unread[start:end] = bytes(end - start)
         for start, end in example.relevant:
             scores["recall"].append(not any(unread[start:end]))
-    return {name: 100 * float(np.mean(values)) for name, values in scores.items()}
+    return scores
 
 
 def _words(answer: str) -> list[str]:

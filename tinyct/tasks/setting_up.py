@@ -12,8 +12,9 @@ from typing import Any
 from tinyct import backend
 from tinyct.data.corpus import CorpusDataset
 from tinyct.data.images import ImageDataset
+from tinyct.data.queries import QueryDataset
 from tinyct.data.rows import RowDataset, is_file
-from tinyct.errors import TinyctError
+from tinyct.errors import TinyctError, warn
 from tinyct.io.pictures import holds_pictures
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
@@ -24,20 +25,30 @@ from tinyct.models.text_encoder import TextEncoder, of_text
 from tinyct.models.weights import check_mapped
 from tinyct.nn.layers import Init
 from tinyct.nn.module import modules
+from tinyct.nn.transformer import Transformer
 from tinyct.objectives import settings
 from tinyct.objectives.base import Context, Objective
+from tinyct.objectives.recipe import Recipe
+from tinyct.objectives.retrieval import Retrieval
+from tinyct.tasks.evaluation import load_evaluation
 from tinyct.tasks.options import Options, by_name
 from tinyct.text.truncation import Truncation
 from tinyct.training import state
+from tinyct.training.freezing import frozen
+from tinyct.training.keeper import Evaluation
 from tinyct.training.optim import OPTIMIZERS
 from tinyct.training.ranks import Ranks
 from tinyct.training.trainer import TrainConfig
 
-Dataset = RowDataset | CorpusDataset | ImageDataset
+Dataset = RowDataset | QueryDataset | CorpusDataset | ImageDataset
 SCRATCH_LENGTH = 128  # the least max_length by default, for a new model
 
 
-def load_dataset(objective: Any, data: Any, reading: dict[str, Any]) -> Dataset:
+def load_dataset(objective: Any, data: Any, reading: dict[str, Any], corpus: Any = None) -> Dataset:
+    if isinstance(objective, Retrieval):
+        return QueryDataset(data, reading, corpus, objective.made_up)
+    if corpus is not None:
+        raise TinyctError("corpus is for the objective retrieval, which mines its negatives there")
     if IMAGES in objective.kinds:
         return ImageDataset(data, objective.accepts() == ("labelled image",), reading)
     if is_file(data) and os.path.isfile(data) and holds_pictures(data):
@@ -46,6 +57,21 @@ def load_dataset(objective: Any, data: Any, reading: dict[str, Any]) -> Dataset:
     if "corpus" in layouts:
         return CorpusDataset(data, layouts, reading, objective.extra_files())
     return RowDataset(data, layouts, reading, objective.in_batch_negatives)
+
+
+def choose_evaluation(
+    objective: Objective, dataset: Any, given: Any, keep: str | None, progress: bool
+) -> tuple[Evaluation | None, bool]:
+    """What the run is scored on, and whether it keeps its best model. A recipe may hold out its own data."""
+    is_recipe = isinstance(objective, Recipe)
+    data = dataset.hold_out() if given is None and is_recipe else given
+    if data is not None:
+        return load_evaluation(objective, data, progress), keep == "best" or (keep is None and is_recipe)
+    if keep == "best" and not is_recipe:
+        raise TinyctError("--keep best needs --eval, to tell which model is the best")
+    if is_recipe:
+        warn("there is too little data to hold some out: give --eval to see whether training helps")
+    return None, False
 
 
 def starting_model(
@@ -120,6 +146,9 @@ def open_context(
         if isinstance(dataset, RowDataset):
             yield Context(encoder, tokenize, init, dataset.examples)
             return
+        if isinstance(dataset, QueryDataset):
+            yield Context(encoder, tokenize, init, dataset.examples, dataset.documents)
+            return
         checkpoint = None if out is None else out / state.FILE
         with dataset.tokenized(
             tokenizer, objective.marked, checkpoint, ranks.rank == 0, ranks.wait
@@ -136,6 +165,15 @@ def drop_unused_heads(objective: Objective) -> None:
     }
 
 
+def freezing(objective: Objective, count: int | None) -> contextlib.AbstractContextManager[None]:
+    if count is None:
+        return contextlib.nullcontext()
+    transformer = objective.encoder.transformer
+    if not isinstance(transformer, Transformer):
+        raise TinyctError(f"freeze counts a Transformer's layers, and this model is {objective.encoder.kind}")
+    return frozen(transformer, count)
+
+
 def train_config(objective: Objective, options: Options, example_count: int) -> TrainConfig:
     usual = objective.get_defaults()
     shared = options.shared
@@ -145,8 +183,13 @@ def train_config(objective: Objective, options: Options, example_count: int) -> 
     else:
         _, lr, weight_decay = OPTIMIZERS[shared.optimizer]
         lr *= options.batch_size / 256
-    steps = options.epochs * math.ceil(example_count / options.batch_size)
-    warmup = usual.warmup if options.scratch else 0.0
+    if shared.matryoshka and not objective.compares_vectors():
+        raise TinyctError(
+            f"matryoshka needs a loss on the vectors, and {type(objective).__name__}'s is on a head"
+        )
+    epochs = usual.epochs if options.epochs is None else options.epochs
+    steps = epochs * math.ceil(example_count / options.batch_size)
+    warmup = usual.warmup if options.scratch or isinstance(objective, Recipe) else 0.0
     return TrainConfig(
         steps=steps if options.steps is None else options.steps,
         batch_size=options.batch_size,
@@ -157,11 +200,12 @@ def train_config(objective: Objective, options: Options, example_count: int) -> 
         max_grad_norm=shared.max_grad_norm,
         decay=usual.decay,
         optimizer=shared.optimizer,
+        widths=shared.matryoshka,
     )
 
 
 def run_identity(
-    objective: Objective, dataset: Dataset, options: Options, length: int, config: TrainConfig
+    objective: Objective, dataset: Dataset, options: Options, length: int, config: TrainConfig, best: bool
 ) -> dict[str, Any]:
     """What a resumed run must find unchanged. Of a setting that has no form in JSON, only its type."""
     encoder: Any = objective.encoder
@@ -178,6 +222,8 @@ def run_identity(
         ),
         "the start": new_model if options.scratch else "a checkpoint",
         "max_length": length,
+        "the kept model": "best" if best else "last",
+        "the frozen layers": options.shared.freeze,
         **{name: value for name, value in dataclasses.asdict(config).items() if name != "steps"},
         **by_name(settings.values(objective)),
     }

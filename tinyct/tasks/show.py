@@ -27,6 +27,7 @@ from tinyct.objectives.ernie2 import ORDERS
 from tinyct.objectives.gpt import Formatted
 from tinyct.objectives.images import ImageItem
 from tinyct.objectives.pretraining import Sample, pack
+from tinyct.objectives.retrieval import Search
 from tinyct.objectives.word_vectors import WordVectors
 from tinyct.tasks.options import configure
 from tinyct.tasks.setting_up import check_kind, load_dataset, open_context
@@ -94,6 +95,10 @@ def data_around(objective: Any, texts: Sequence[str]) -> list[Any]:
         return [tuple(texts)]
     if "corpus" in layouts:
         return [*texts, "", ELSEWHERE] if getattr(objective, "parts", 1) > 1 else [*texts]
+    if isinstance(objective, objectives.Retrieval):
+        if n > 3:
+            raise TinyctError(f"an example of this objective has at most 3 of the {n} texts given")
+        return [(*texts, *STAND_INS[n - 1 : 1]), (ELSEWHERE, STAND_INS[1])]
     sizes = {"choice": [max(n, 3)], "document": [1, 2]}.get(layouts[0]) or [LAYOUTS[x].texts for x in layouts]
     if n > max(sizes):
         raise TinyctError(f"an example of this objective has at most {max(sizes)} of the {n} texts given")
@@ -128,6 +133,8 @@ def of_views(objective: Any, item: Item) -> Lines:
         yield "dropout", "a different mask for each input"
     if isinstance(objective, objectives.Clustering):
         yield "predict", "the other input among the batch's, and the centre of the text's cluster"
+    elif isinstance(objective, objectives.FewShot):
+        yield "predict", "its classmates, among the batch's texts"
     elif item.label is not None:
         yield "predict", "the score of the pair" if "scored pair" in objective.layouts else "its label"
     else:
@@ -137,6 +144,12 @@ def of_views(objective: Any, item: Item) -> Lines:
         if objective.in_batch_negatives:
             rivals.append("the batch's other texts")
         yield "predict", f"input 2 is nearer to input 1 than {' and '.join(rivals)}"
+
+
+def of_search(objective: Any, search: Search) -> Lines:
+    for name, view in zip(("query", "positive", "negative"), search.views):
+        yield name, spell(objective, view.ids)
+    yield "predict", "its positive, among its hard negatives and the batch's other documents"
 
 
 def of_sample(objective: Any, sample: Sample) -> Lines:
@@ -222,6 +235,7 @@ def of_image(objective: Any, item: ImageItem) -> Lines:
 MARKS = {START: "<start>", DELIMITER: "<$>", END: "<end>"}
 DESCRIBE: dict[type, Any] = {
     Item: of_views,
+    Search: of_search,
     Labelled: of_labelled,
     Sample: of_sample,
     Formatted: of_format,

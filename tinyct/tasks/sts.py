@@ -22,7 +22,13 @@ def evaluate_sts(encoder: Encoder, data: Any, *, progress: bool = False, **readi
     `data` is a path or a list of (text, text, score). The correlation is with the model's own measure.
     Positives are the top fifth of the range of scores, which on STS-B's 0 to 5 is 4 and above.
     """
-    first, second, gold = zip(*load_scored_pairs(data, **reading))
+    measures, _ = score_pairs(encoder, load_scored_pairs(data, **reading), progress)
+    return measures
+
+
+def score_pairs(encoder: Encoder, pairs: Pairs, progress: bool) -> tuple[dict[str, float], np.ndarray]:
+    """Those measures; and (N, 2), each pair's similarity beside its score."""
+    first, second, gold = zip(*pairs)
     scores = np.array(gold, np.float64)
     similarity = similarity_of(encoder)
     vectors = embed(encoder, first + second, progress, unit=similarity == "cosine")
@@ -35,8 +41,9 @@ def evaluate_sts(encoder: Encoder, data: Any, *, progress: bool = False, **readi
         vectors = unit_rows(vectors)  # alignment and uniformity are measured on the sphere
         a, b = np.split(vectors, 2)
     positive = scores >= scores.max() - np.ptp(scores) / 5
-    return {
+    measures = {
         "spearman": 100 * spearman(predicted, scores),
         "alignment": alignment(Tensor(a[positive]), Tensor(b[positive])).item(),
         "uniformity": uniformity(Tensor(vectors)).item(),
     }
+    return measures, np.stack([predicted, scores], axis=1)

@@ -6,26 +6,28 @@ A step is prepare -> embed -> loss -> backward -> update, and is in training/tra
 """
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tinyct import backend
-from tinyct.errors import TinyctError
+from tinyct.errors import TinyctError, warn
 from tinyct.io.spared import sparing
 from tinyct.models.encoder import Encoder
 from tinyct.nn.layers import normal
 from tinyct.objectives.base import Objective
 from tinyct.objectives.settings import values
 from tinyct.tasks import setting_up
-from tinyct.tasks.evaluation import load_evaluation
 from tinyct.tasks.lineage import start_of_run
-from tinyct.tasks.options import Options, configure
+from tinyct.tasks.options import Options, configure, own_settings
 from tinyct.tasks.plot import check_picture, plot_history
-from tinyct.tasks.rollback import restored_on_error
+from tinyct.tasks.verdict import verdict
+from tinyct.training.keeper import Keeper
 from tinyct.training.ranks import joined
 from tinyct.training.run import Record, Run, claimed, find_state
+from tinyct.training.snapshot import Snapshot, restored_on_error
 from tinyct.training.trainer import Trainer
 
 READING = "column", "header", "delimiter", "encoding", "format", "sheet"
@@ -37,6 +39,8 @@ class History(list[Record]):
 
     model: Any
     loss: float | None  # the mean over the examples of the last steps
+    verdict: str | None = None  # with an evaluation: whether training helped, in one line
+    kept_step: int | None = None  # with an evaluation: the step whose model was kept
 
 
 def train(
@@ -56,7 +60,9 @@ def train(
     query_prompt: str | None = None,
     document_prompt: str | None = None,
     seed: int = 0,
+    corpus: Any = None,
     eval: Any = None,
+    keep: str | None = None,
     plot: FilePath | None = None,
     save_every: int | None = None,
     resume: bool = False,
@@ -78,14 +84,18 @@ def train(
         if not isinstance(set or {}, Mapping):
             raise TinyctError("set takes a dict of settings, such as {'temperature': 0.1}")
         reading = {key: settings.pop(key, None) for key in READING}
+        flags = {"corpus": corpus, "keep": keep}
+        for name in own_settings(objective) & flags.keys():  # a user's objective may be older than the flag
+            if flags[name] is not None:
+                settings[name] = flags.pop(name)
         objective, shared = configure(objective, {**(set or {}), **settings})
         options = Options(
             objective, shared, model=model, size=size, steps=steps, epochs=epochs, batch_size=batch_size,
             chunk_size=chunk_size, lr=lr, max_length=max_length, pooling=pooling, seed=seed,
             save_every=save_every, device=device, precision=precision,
-            prompts={"query": query_prompt, "document": document_prompt},
+            prompts={"query": query_prompt, "document": document_prompt}, keep=flags.get("keep"),
         )  # fmt: skip
-        until_the_end.enter_context(sparing(data, eval, *values(objective).values()))
+        until_the_end.enter_context(sparing(data, corpus, eval, *values(objective).values()))
         if plot is not None:
             check_picture(plot)
         folder = None if out is None else Path(out).expanduser()
@@ -95,14 +105,15 @@ def train(
         # Dataset.
         if ranks.size > 1 and isinstance(data, str) and data == "-":
             raise TinyctError("standard input reaches only one of the processes: give a file")
-        dataset = setting_up.load_dataset(objective, data, reading)
-        evaluate = None if eval is None else load_evaluation(objective, eval)
+        dataset = setting_up.load_dataset(objective, data, reading, flags.get("corpus"))
+        shows_progress = progress and ranks.rank == 0
+        evaluation, best = setting_up.choose_evaluation(
+            objective, dataset, eval, options.keep, shows_progress
+        )
 
         # Encoder.
         resumed = None if saved is None else folder
-        encoder = setting_up.starting_model(
-            objective, dataset, options, resumed, progress and ranks.rank == 0
-        )
+        encoder = setting_up.starting_model(objective, dataset, options, resumed, shows_progress)
         started_from = start_of_run(model, encoder, saved, folder)
         length = setting_up.choose_length(objective, encoder, options.max_length, options.scratch)
         if threads is None:
@@ -114,28 +125,47 @@ def train(
         # Setup. It changes the encoder, and the run can still be refused.
         with restored_on_error(encoder):
             setting_up.adapt(encoder, options, length)
+            given = Snapshot(encoder)
             init = normal(options.seed + 2**32)  # no encoder starts from that seed
             opened = setting_up.open_context(objective, dataset, encoder, length, init, folder, ranks)
-            context = until_the_end.enter_context(opened)
+            context = dataclasses.replace(
+                until_the_end.enter_context(opened),
+                scratch=options.scratch, widths=shared.matryoshka, progress=shows_progress,
+            )  # fmt: skip
             objective.setup(context)
             setting_up.drop_unused_heads(objective)
+            until_the_end.enter_context(setting_up.freezing(objective, shared.freeze))
 
             config = setting_up.train_config(objective, options, len(context.examples))
             trainer = Trainer(
                 objective.to(encoder.device), context.examples, config, options.chunk_size, ranks
             )
             trainer.watch_geometry = plot is not None and objective.in_batch_negatives
-            identity = setting_up.run_identity(objective, dataset, options, length, config)
-            run = Run(trainer, identity, folder, options.save_every, evaluate, callback, started_from)
+            identity = setting_up.run_identity(objective, dataset, options, length, config, best)
+            keeper = Keeper(objective, evaluation, best, given)
+            run = Run(trainer, identity, folder, options.save_every, keeper, callback, started_from)
             run.start(saved)
 
         # Steps, with a save at each checkpoint.
         history = History(run.to_the_end(progress))
         history.model = encoder
         history.loss = trainer.recent_loss(history)
+        _judge(history, keeper)
     if plot is not None and ranks.rank == 0:
         plot_history(_curves(history) if trainer.watch_geometry else history, plot)
     return history
+
+
+def _judge(history: History, keeper: Keeper) -> None:
+    before, after, kept = keeper.before, keeper.after, keeper.kept
+    if not (before and after and kept):
+        return
+    history.verdict = verdict(before, after, kept)
+    history.kept_step = kept.step
+    if kept is before:
+        warn("no checkpoint scored better than the starting model, so that was kept")
+    elif after.gain_over(before) < 0:
+        warn("the trained model scores worse than the starting one, which --keep best would have kept")
 
 
 def _curves(history: History) -> list[Record]:

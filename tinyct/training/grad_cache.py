@@ -14,6 +14,7 @@ from tinyct.autograd import Tensor, no_grad
 from tinyct.autograd.basic import concatenate
 from tinyct.backend import Array
 from tinyct.errors import TinyctError
+from tinyct.losses import matryoshka
 from tinyct.objectives.base import Objective
 from tinyct.training.ranks import Ranks
 
@@ -21,7 +22,14 @@ from tinyct.training.ranks import Ranks
 class GradCache:
     """Making one runs a batch as far as its `loss`."""
 
-    def __init__(self, objective: Objective, batch: list[Any], chunk_size: int, ranks: Ranks) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        batch: list[Any],
+        chunk_size: int,
+        ranks: Ranks,
+        widths: tuple[int, ...] = (),
+    ) -> None:
         self.objective = objective
         self.ranks = ranks
         mine = list(ranks.share(batch))
@@ -41,7 +49,10 @@ class GradCache:
         self.leaves = leaves[ranks.rank]  # for each of this rank's chunks
         every_chunk = [of_chunk for of_rank in leaves for of_chunk in of_rank]
         self.embeddings = tuple(concatenate(*xs) if len(xs) > 1 else xs[0] for xs in zip(*every_chunk))
-        self.loss = objective.loss(self.embeddings, batch)
+        if widths:
+            self.loss = matryoshka(lambda *cut: objective.loss(cut, batch), self.embeddings, widths)
+        else:
+            self.loss = objective.loss(self.embeddings, batch)
         if not isinstance(self.loss, Tensor) or self.loss.data.size != 1:
             raise TinyctError(f"{type(objective).__name__}.loss must return a Tensor of one number")
 

@@ -15,10 +15,11 @@ from tinyct.errors import TinyctError
 from tinyct.io.atomic import check_writable, holding
 from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
 from tinyct.training import state
+from tinyct.training.keeper import Keeper
 from tinyct.training.trainer import RECENT_STEPS, Trainer
 
 LOG = "metrics.jsonl"
-SHOWN = "loss", "spearman", "accuracy", "linear"  # beside the progress bar
+SHOWN = "loss", "spearman", "ndcg@10", "accuracy", "linear"  # beside the progress bar
 Record = dict[str, Any]
 
 
@@ -59,7 +60,7 @@ class Run:
     identity: dict[str, Any]
     out: Path | None
     save_every: int
-    evaluate: Callable[[], Record] | None = None
+    keeper: Keeper
     callback: Callable[[Record], Any] | None = None
     started_from: dict[str, str] | None = None  # the model: see tasks/lineage.py
     history: list[Record] = field(default_factory=list)
@@ -73,7 +74,7 @@ class Run:
         steps = self.trainer.config.steps
         self.first_shapes = state.shapes(trainer)
         if saved:
-            self.history = state.read_state(saved, trainer, self.identity)
+            self.history = state.read_state(saved, trainer, self.identity, self.keeper)
         mine = {
             **self.identity,
             "steps": steps,
@@ -85,9 +86,12 @@ class Run:
                 raise TinyctError(
                     f"ranks {ranks.rank} and {rank} differ in {differing[0]}: all must see the same files"
                 )
-        if not saved:
+        if saved and self.out:
+            self.keeper.resume(self.out, trainer.done)
+        else:
             trainer.check_next_loss()  # a setting that cannot work shows before `out` is touched
-            self.history = [{"step": 0, **self.evaluate()}] if self.evaluate else []
+            measures = self.keeper.start()
+            self.history = [{"step": 0, **measures}] if self.keeper.evaluation else []
         self.out = None if ranks.rank else self.out  # the first rank writes for all
         if self.out:  # lines after the last checkpoint are about to be written again
             with write_file(self.out / LOG) as file:
@@ -102,9 +106,12 @@ class Run:
             tqdm(total=steps, initial=trainer.done, unit="step", disable=quiet) as bar,
         ):
             if trainer.done == steps:
+                self.keeper.checkpoint(steps, scored=False)
                 self.save()
             while trainer.done < steps and self.advance(bar, signals):
                 pass
+            if trainer.done == steps:
+                self.keeper.hand_back()
         return self.history
 
     def advance(self, bar: tqdm, signals: list[int]) -> bool:
@@ -115,7 +122,7 @@ class Run:
         due = trainer.done % self.save_every == 0 or trainer.done == trainer.config.steps
         if due:
             trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
-            record |= self.evaluate() if self.evaluate else {}
+            record |= self.keeper.checkpoint(trainer.done, scored=True)
         shown = record | {"loss": trainer.recent_loss([*self.history[-RECENT_STEPS:], record])}
         self.shown |= {key: f"{shown[key]:.4g}" for key in SHOWN if key in shown}
         bar.set_postfix(self.shown, refresh=False)
@@ -127,6 +134,7 @@ class Run:
         stopping = trainer.ranks.gather(bool(stop or signals))
         if any(stopping) and not due:
             trainer.check_next_loss()
+            self.keeper.checkpoint(trainer.done, scored=False)
         if any(stopping) or due:
             self.save()
         trainer.ranks.stopped_together = any(stopping)
@@ -150,8 +158,10 @@ class Run:
         if self.out:
             state.check_resumable(self.trainer, self.first_shapes)
             with write_folder(self.out) as staging:
-                self.trainer.objective.encoder.write(staging)
-                state.write_state(staging, self.trainer, self.identity, self.history, self.started_from)
+                self.keeper.write(staging)
+                state.write_state(
+                    staging, self.trainer, self.identity, self.history, self.started_from, self.keeper
+                )
         self.trainer.ranks.wait()  # no rank may exit, and so end the job, during a save
 
 

@@ -14,10 +14,12 @@ from tinyct.io.safetensors import read_safetensors, write_safetensors
 from tinyct.io.section import Section
 from tinyct.nn.module import check_state
 from tinyct.objectives import settings
+from tinyct.training.keeper import Keeper, Score
 from tinyct.training.trainer import Trainer
 
 FILE = "training_state.safetensors"
 FORMAT = 2
+SCORES = "before", "after"  # the keeper's
 
 
 def write_state(
@@ -26,19 +28,27 @@ def write_state(
     identity: dict[str, Any],
     history: list[Any],
     start: dict[str, str] | None,
+    keeper: Keeper,
 ) -> None:
     """`identity` is all that makes this run this run: objective, settings, data."""
     arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
     arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for the header
-    facts = {"tinyct_format": FORMAT, "step": trainer.done, "steps": trainer.config.steps}
+    facts: dict[str, Any] = {"tinyct_format": FORMAT, "step": trainer.done, "steps": trainer.config.steps}
+    if keeper.evaluation:
+        facts["scores"] = {"data": keeper.evaluation.fingerprint}
+        for when in SCORES:
+            if score := getattr(keeper, when):
+                facts["scores"][when] = {key: x for key, x in score._asdict().items() if key != "items"}
+                arrays[f"scores.{when}"] = score.items
     facts_json = json.dumps({**facts, "identity": identity, "start": start, "machine": _machine(trainer)})
     write_safetensors(directory / FILE, arrays, {"tinyct": facts_json})
 
 
-def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[Any]:
+def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], keeper: Keeper) -> list[Any]:
     """Put the trainer where the saved run stood, and return its history. On any error, nothing changes."""
     arrays, facts = _open(path)
     history = parse_json(arrays.pop("history").tobytes(), str(path))
+    scores = _pop_scores(arrays, facts.section("scores", {}), keeper)
     live = _arrays(trainer)
     saved_identity = facts.get("identity", dict)
     saved_machine = facts.get("machine", dict)
@@ -65,9 +75,24 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any]) -> list[A
     for name, array in live.items():
         array[...] = backend.to_device(arrays.pop(name), backend.device_of(array))
     trainer.done = step
+    keeper.before, keeper.after = scores
     if trainer.optimizer:
         trainer.optimizer.steps = step
     return history
+
+
+def _pop_scores(arrays: dict[str, np.ndarray], facts: Section, keeper: Keeper) -> list[Score | None]:
+    """Those from other data than this run's cannot be compared with, and are dropped."""
+    is_same_data = keeper.evaluation is not None and facts.values.get("data") == keeper.evaluation.fingerprint
+    scores: list[Score | None] = []
+    for when in SCORES:
+        items = arrays.pop(f"scores.{when}", None)
+        if items is None or not is_same_data:
+            scores.append(None)
+            continue
+        get = facts.section(when).get
+        scores.append(Score(get("name", str), get("value", float), items, get("unit", str), get("step", int)))
+    return scores
 
 
 def shapes(trainer: Trainer) -> dict[str, tuple[int, ...]]:

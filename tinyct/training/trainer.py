@@ -32,6 +32,7 @@ class TrainConfig:
     max_grad_norm: float = 1.0  # 0 for no clipping
     decay: bool = True  # of the learning rate, linearly to zero
     optimizer: str = "adamw"
+    widths: tuple[int, ...] = ()  # of Matryoshka training
 
 
 class Trainer:
@@ -95,7 +96,7 @@ class Trainer:
 
     def forward(self) -> GradCache:
         """That batch, as far as its loss."""
-        return GradCache(self.objective, self.prepare(), self.chunk_size, self.ranks)
+        return GradCache(self.objective, self.prepare(), self.chunk_size, self.ranks, self.config.widths)
 
     def recent_loss(self, history: Sequence[dict[str, Any]]) -> float | None:
         """The mean over the examples of the last steps. An epoch's last batch may be a single row."""
