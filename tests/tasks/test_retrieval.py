@@ -48,7 +48,7 @@ def test_a_beir_folder_is_read_with_titles_and_with_ids_as_strings(beir, suffix)
     ]
     queries = [{"_id": "1", "text": "Who hunts?"}, {"_id": "2", "text": "Not judged."}]
     read = read_beir(beir(["1 01 2", "1 1.0 0", "1 7 -1"], documents, queries, "dev", suffix), "dev")
-    assert read.documents == {
+    assert {id: document.text for id, document in read.documents.items()} == {
         "1": "Owls They hunt.",
         "01": "No title.",
         "1.0": "No text",
@@ -80,7 +80,7 @@ def test_of_repeats_the_last_is_used(beir):
     folder = beir(["q0 d0 2", "q0 d0 1"], [*DOCUMENTS, {"_id": "d0", "title": "", "text": "The last one."}])
     with pytest.warns(TinyctWarning, match="two relevances"), pytest.warns(TinyctWarning, match="repeated"):
         read = read_beir(folder)
-    assert (read.qrels, read.documents["d0"]) == ({"q0": {"d0": 1}}, "The last one.")
+    assert (read.qrels, read.documents["d0"].text) == ({"q0": {"d0": 1}}, "The last one.")
 
 
 @pytest.mark.parametrize(

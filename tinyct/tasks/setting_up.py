@@ -165,13 +165,18 @@ def drop_unused_heads(objective: Objective) -> None:
     }
 
 
-def freezing(objective: Objective, count: int | None) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def freezing(objective: Objective, count: int | None) -> Iterator[None]:
     if count is None:
-        return contextlib.nullcontext()
+        yield
+        return
     transformer = objective.encoder.transformer
     if not isinstance(transformer, Transformer):
         raise TinyctError(f"freeze counts a Transformer's layers, and this model is {objective.encoder.kind}")
-    return frozen(transformer, count)
+    with frozen(transformer, count):
+        if not objective.parameters():
+            raise TinyctError(f"with freeze={count}, nothing is left to train")
+        yield
 
 
 def train_config(objective: Objective, options: Options, example_count: int) -> TrainConfig:
