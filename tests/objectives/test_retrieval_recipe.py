@@ -11,7 +11,7 @@ from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.data.made_up import make_up_queries
 from tinyct.data.queries import Query, QueryDataset
-from tinyct.objectives.mining import mine
+from tinyct.objectives.mining import hardest
 from tinyct.objectives.topics import topic_layer, unit
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
@@ -114,6 +114,16 @@ def test_a_mistake_is_named(data, settings, cause):
         train("retrieval", data, model=tiny_encoder(), **settings)
 
 
+def test_sentences_are_found_in_other_scripts_and_documents_without_any_are_counted():
+    documents = [
+        "Собака громко лает во дворе. Кошка спокойно спит на окне.",
+        "小狗在院子里大声地叫个不停。小猫在窗台上安静地睡着了。",
+        "Mr. Smith went to the U.S. Senate, and he spoke there at length.",
+    ]
+    with pytest.warns(TinyctWarning, match="1 of 3 documents give no query"):
+        assert [query.positives for query in dataset(documents).examples] == [(0,), (1,)]
+
+
 def test_held_out_queries_are_not_trained_on():
     found = dataset(PAIRS)
     held = found.hold_out().collection
@@ -131,7 +141,7 @@ def test_the_documents_of_held_out_made_up_queries_are_not_seen_at_all():
 def test_a_negative_must_score_clearly_below_the_lowest_positive():
     cosines = np.array([0.9, 0.8, 0.95, 0.77, 0.2, 0.75, 0.5])
     documents = np.stack([cosines, np.sqrt(1 - cosines**2)], axis=1)
-    assert mine(np.array([[1.0, 0]] * 2), documents, [[0, 1], [6]], 2).tolist() == [[5, 6], [4, -1]]
+    assert hardest(np.array([[1.0, 0]] * 2), documents, [[0, 1], [6]], 2).tolist() == [[5, 6], [4, -1]]
 
 
 def test_no_positive_nor_a_copy_of_one_is_mined_and_the_shortfall_is_reported():
@@ -143,7 +153,7 @@ def test_no_positive_nor_a_copy_of_one_is_mined_and_the_shortfall_is_reported():
     objective.vectors = lambda _, texts, __: np.array([[np.cos(angles[x]), np.sin(angles[x])] for x in texts])
     with pytest.warns(TinyctWarning, match="under 2 hard negatives for 1 of 2 queries"):
         objective.before_epoch(examples)
-    mined = [[objective.documents[n].lower() for n in objective.negatives_of(query)] for query in examples]
+    mined = [[objective.documents[n].lower() for n in objective.hard.of(query)] for query in examples]
     assert mined == [["c"], ["b", "a"]]
 
 

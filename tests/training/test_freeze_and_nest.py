@@ -11,6 +11,7 @@ from tinyct.models import families
 from tinyct.nn.block import Block
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+OF_BATCHES = "simcse", "simcse-supervised", "consert", "instance", "clustering", "retrieval", "few-shot"
 
 
 @pytest.mark.parametrize("family", [families.BERT, families.MPNET, families.GPT2], ids=lambda x: x.name)
@@ -72,10 +73,7 @@ def test_the_nested_loss_is_the_mean_over_the_widths_and_the_whole():
     assert gradcheck(lambda a, b: losses.matryoshka(losses.nt_xent, (a, b), (4, 2)), (a, b))
 
 
-@pytest.mark.parametrize(
-    "objective",
-    ["simcse", "simcse-supervised", "consert", "instance", "clustering", "similarity", "sbert-regress", "sbert-triplet", "few-shot"],
-)
+@pytest.mark.parametrize("objective", [*OF_BATCHES, "similarity", "sbert-regress", "sbert-triplet"])
 def test_any_loss_on_vectors_nests_whatever_the_chunks(objective):
     def run(**settings):
         (record,) = train(objective, data_for(objective), model=tiny_encoder(), steps=1, **settings)

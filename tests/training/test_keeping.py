@@ -28,7 +28,7 @@ def scoring(*values):
         value = float(next(coming))
         return {"spearman": value}, Score("score", value, np.full(5, value), "pairs")
 
-    return mock.patch.dict(evaluation.EVALUATORS, sts=lambda *_: evaluation.Evaluator(score, [], False))
+    return mock.patch.dict(evaluation.EVALUATORS, sts=[lambda *_: evaluation.Evaluator(score, [])])
 
 
 def vectors_by_step(objective):
@@ -125,6 +125,12 @@ def test_every_kind_of_evaluation_ends_in_a_verdict(objective, data, start):
     history = train(objective, data_for(objective), steps=1, eval=data)
     assert re.match(start, history.verdict)
     assert ("spearman" in history[0]) == (objective == "simcse" and len(data[0]) == 3)
+
+
+def test_a_score_under_an_unknown_name_is_still_a_score(tmp_path):
+    rows = [("sentence1", "sentence2", "people"), *SCORED]
+    (tmp_path / "dev.tsv").write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
+    assert train("simcse", TEXTS, steps=1, eval=tmp_path / "dev.tsv").verdict.startswith("Spearman")
 
 
 def test_the_command_ends_with_the_size_and_the_verdict(tmp_path, capsys):

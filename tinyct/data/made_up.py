@@ -4,6 +4,7 @@ The second is the inverse cloze task (Lee, Chang and Toutanova 2019, arXiv:1906.
 """
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from tinyct.text.marks import SENTENCE_END
 
+# Also after a word in another script, where no capital need follow, and between paragraphs.
+BREAK = re.compile(SENTENCE_END.pattern + r"|[^\s\x00-\x7f]{2}[.!?।؟]+\s+|\n\r?\n")
 DOCUMENTS = 10_000  # the most that queries are made from
 SENTENCES = 5  # the most that are taken out of one document
 # In bytes of UTF-8, which follow the number of tokens in any script better than characters do.
@@ -38,7 +41,7 @@ def make_up_queries(documents: Sequence[str], titles: Mapping[int, str]) -> Iter
 
 
 def sentences_of(text: str) -> list[str]:
-    cuts = [0, *(end.end() for end in SENTENCE_END.finditer(text)), len(text)]
+    cuts = [0, *(end.end() for end in BREAK.finditer(text)), len(text)]
     parts = (text[start:stop].strip() for start, stop in itertools.pairwise(cuts))
     return list(dict.fromkeys(part for part in parts if part))
 

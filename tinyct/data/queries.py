@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyct.data.collection import Collection, from_rows, is_folder, load_collection, refuse_flags
-from tinyct.data.made_up import make_up_queries
+from tinyct.data.made_up import DOCUMENTS, make_up_queries
 from tinyct.data.rows import fingerprint, is_file, listed_rows, load_examples, table_of_dicts
 from tinyct.errors import TinyctError, warn
 from tinyct.io.beir import read_corpus, splits_of
@@ -53,7 +53,8 @@ class QueryDataset:
         self._read(data, reading)
         if corpus is not None:
             self._add_documents(_load_rows(corpus, {}, ("text",)))
-        if made_up or (made_up is None and len(self.examples) < FEW_QUERIES):
+        given = len(self.examples)
+        if made_up or (made_up is None and given < FEW_QUERIES):
             pairs = make_up_queries(self.documents, self._titles)
             self.examples += [Query(text, (n,), (), passage) for n, text, passage in pairs]
         if not self.examples and made_up is not False:
@@ -63,6 +64,11 @@ class QueryDataset:
             )
         if len(self.examples) < 2 or len(self.documents) < 2:
             raise TinyctError("retrieval needs at least two queries and two documents")
+        if not given and (unused := len(self.documents) - len({query.positives for query in self.examples})):
+            warn(
+                f"{unused:,} of {len(self.documents):,} documents give no query: that takes a title or two "
+                f"sentences, and at most {DOCUMENTS:,} are used"
+            )
 
     @property
     def fingerprint(self) -> str:

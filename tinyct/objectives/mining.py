@@ -8,10 +8,49 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tinyct import backend
+from tinyct.autograd import Tensor
+from tinyct.data.queries import Query
+from tinyct.errors import warn
+from tinyct.nn.module import Module
+
 MARGIN = 0.05
 
 
-def mine(
+class HardNegatives(Module):
+    """`count` for each query. A made-up one gets none: the documents nearest to it are often as relevant."""
+
+    def __init__(self, queries: Sequence[Query], count: int) -> None:
+        self.count = count
+        lacking = (query for query in queries if not query.passage and len(query.negatives) < count)
+        self.row = {query: n for n, query in enumerate(dict.fromkeys(lacking))}
+        self.mined = Tensor(np.full((len(self.row), count), -1))
+
+    def of(self, query: Query) -> list[int]:
+        """Those that are given; and if they are too few, the hardest of those mined."""
+        if query not in self.row:
+            return list(query.negatives)
+        mined = [n for n in self.mined.data[self.row[query]].tolist() if n >= 0]
+        return list(dict.fromkeys([*query.negatives, *mined]))[: self.count]
+
+    def mine(
+        self, lacking: list[Query], queries: np.ndarray, numbers: list[int], documents: np.ndarray
+    ) -> None:
+        """From the vectors of those queries, and of the documents with those numbers."""
+        place = {number: row for row, number in enumerate(numbers)}
+        positives = [[place[number] for number in query.positives] for query in lacking]
+        rows = hardest(queries, documents, positives, self.count)
+        mined = np.full(self.mined.shape, -1)
+        mined[[self.row[query] for query in lacking]] = np.where(rows < 0, -1, np.array(numbers)[rows])
+        self.mined.data = backend.to_device(mined, backend.device_of(self.mined.data))
+        if short := sum(len(self.of(query)) < self.count for query in lacking):
+            warn(
+                f"found under {self.count} hard negatives for {short:,} of {len(lacking):,} queries: "
+                "the other documents are too like their positives"
+            )
+
+
+def hardest(
     queries: np.ndarray, documents: np.ndarray, positives: Sequence[Sequence[int]], count: int
 ) -> np.ndarray:
     """From unit vectors, each query's hardest negatives: (Q, count) rows of `documents`, or -1 for none.
@@ -23,6 +62,6 @@ def mine(
         for n, scores in enumerate(queries[start : start + 256] @ documents.T, start):
             lowest = scores[list(positives[n])].min()
             passing = np.flatnonzero(scores < lowest - MARGIN * abs(lowest))
-            hardest = passing[np.argsort(-scores[passing], kind="stable")[:count]]
-            mined[n, : len(hardest)] = hardest
+            best = passing[np.argsort(-scores[passing], kind="stable")[:count]]
+            mined[n, : len(best)] = best
     return mined

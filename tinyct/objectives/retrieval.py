@@ -21,7 +21,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy, normalize
 from tinyct.autograd.noise import fold
 from tinyct.data.queries import Query
-from tinyct.errors import TinyctError, TinyctWarning, check_count, warn
+from tinyct.errors import TinyctError, TinyctWarning, check_count
 from tinyct.losses.distillation import distillation
 from tinyct.losses.pairs import above_zero
 from tinyct.models.cross_encoder import CrossEncoder
@@ -30,13 +30,14 @@ from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Linear
 from tinyct.objectives.base import Context, Defaults, View
-from tinyct.objectives.mining import mine
+from tinyct.objectives.mining import HardNegatives
 from tinyct.objectives.recipe import Recipe
 from tinyct.objectives.topics import topic_layer
 
 MINED_FROM = 20_000  # documents, besides the queries' own
 TOPIC_DOCUMENTS = 500, 2000  # the least that topics are worth fitting to, and the most that are used
 CHUNK_TOKENS = 8000
+TEACHER_TEMPERATURE = 2  # a reranker is very sure of itself, and its doubts are what teach
 NEVER = -1e4  # a score whose probability is 0
 
 
@@ -55,7 +56,7 @@ class Retrieval(Recipe):
     temperature: float = 0.05
     negatives: int = 3  # for each given query, in a step
     made_up: bool | None = None  # whether documents supply queries; by default, if few are given
-    topics: float | None = None  # their weight: 2 if queries are made up, and otherwise 0
+    topics: float | None = None  # their weight: 2 if most queries are made up, and otherwise 0
     teacher: str | None = None  # a cross-encoder's name or folder
     encoder_dropout: bool = False
 
@@ -75,15 +76,13 @@ class Retrieval(Recipe):
 
         self.topic_weight = self.topics
         if self.topics is None:
-            is_made_up = any(query.passage for query in context.examples)
+            is_made_up = 2 * sum(bool(query.passage) for query in context.examples) > len(context.examples)
             self.topic_weight = 2.0 * (is_made_up and len(self.documents) >= TOPIC_DOCUMENTS[0])
         self.is_nested = bool(context.widths)
         self.layer = last_layer(self.encoder) if self.topic_weight or self.is_nested else None
 
         # What the starting model finds in the corpus. Tensors, so that a resumed run has them too.
-        lacking = [query for query in context.examples if self.lacks_negatives(query)]
-        self.mined_row = {query: n for n, query in enumerate(dict.fromkeys(lacking))}
-        self.mined = Tensor(np.full((len(self.mined_row), self.negatives), -1))
+        self.hard = HardNegatives(context.examples, self.negatives)
         self.stretch = Tensor(np.eye(self.encoder.full_width(), dtype=np.float32))
         self.is_surveyed = Tensor(np.zeros(1, np.int64))
 
@@ -103,27 +102,25 @@ class Retrieval(Recipe):
         own, document = (len(self.encoder.tokenizer.encode(text, self.tokenize.max_length)) for text in texts)
         return 1 + own + document * (1 if query.passage else 1 + self.negatives)
 
-    def lacks_negatives(self, query: Query) -> bool:
-        """A made-up query gets none: the documents nearest to it are often as relevant as its own."""
-        return not query.passage and len(query.negatives) < self.negatives
-
     # Before the first step, the starting model reads the corpus.
 
     def before_epoch(self, examples: Iterable[Query]) -> None:
-        if not self.is_surveyed.item() and (self.mined_row or self.layer):
-            self.survey()
+        if not self.is_surveyed.item():
+            self.survey([query for query in examples if query in self.hard.row])
         self.is_surveyed.data[0] = 1
 
-    def survey(self) -> None:
+    def survey(self, lacking: list[Query]) -> None:
+        """`lacking` are the queries that negatives are mined for."""
+        if not lacking and self.layer is None:
+            return
         shuffled = np.random.default_rng(0).permutation(len(self.documents)).tolist()
-        rows = [n for n in shuffled if self.documents[n]][
-            : MINED_FROM if self.mined_row else TOPIC_DOCUMENTS[1]
-        ]
-        rows = list(dict.fromkeys([*rows, *(n for query in self.mined_row for n in query.positives)]))
+        sample = [n for n in shuffled if self.documents[n]][: MINED_FROM if lacking else TOPIC_DOCUMENTS[1]]
+        rows = list(dict.fromkeys([*sample, *(n for query in lacking for n in query.positives)]))
         encoder = self.encoder.truncated(self.encoder.full_width())
         x = self.vectors(encoder, [self.documents[n] for n in rows], self.role_prompts[1])  # (N, D)
-        if self.mined_row:
-            self.mine_negatives(encoder, rows, x)
+        if lacking:
+            queries = self.vectors(encoder, [query.text for query in lacking], self.role_prompts[0])
+            self.hard.mine(lacking, queries, rows, x)
 
         x = x[: TOPIC_DOCUMENTS[1]]
         if self.is_nested:
@@ -136,18 +133,6 @@ class Retrieval(Recipe):
             stretch = topic_layer(x, tokens, self.topic_weight).astype(np.float32)
             self.stretch.data = backend.to_device(stretch, self.encoder.device)
 
-    def mine_negatives(self, encoder: TextEncoder, rows: list[int], documents: np.ndarray) -> None:
-        place = {n: row for row, n in enumerate(rows)}
-        positives = [[place[n] for n in query.positives] for query in self.mined_row]
-        queries = self.vectors(encoder, [query.text for query in self.mined_row], self.role_prompts[0])
-        mined = mine(queries, documents, positives, self.negatives)
-        self.mined.data = backend.to_device(np.where(mined < 0, -1, np.array(rows)[mined]), encoder.device)
-        if short := sum(len(self.negatives_of(query)) < self.negatives for query in self.mined_row):
-            warn(
-                f"found under {self.negatives} hard negatives for {short:,} of {len(queries):,} queries: "
-                "the other documents are too like their positives"
-            )
-
     # A step.
 
     def prepare(self, examples: Sequence[Query], keys: np.ndarray) -> list[Search]:
@@ -155,7 +140,7 @@ class Retrieval(Recipe):
         pairs = []
         for query, key in zip(examples, keys):
             rng = np.random.default_rng(key)
-            negatives = rng.permutation(self.negatives_of(query))[: self.negatives].tolist()
+            negatives = rng.permutation(self.hard.of(query))[: self.negatives].tolist()
             numbers = [int(rng.choice(query.positives)), *negatives]
             texts = [query.passage] if query.passage else [self.documents[n] for n in numbers]
             view_keys = fold(key, np.arange(1 + len(texts))).tolist()
@@ -172,13 +157,6 @@ class Retrieval(Recipe):
             logits = self.reranker.logits(pairs)
         ends = np.cumsum([len(search.views) - 1 for search in batch])
         return [search._replace(teacher=own) for search, own in zip(batch, np.split(logits, ends))]
-
-    def negatives_of(self, query: Query) -> list[int]:
-        """Those that are given; and if they are too few, the hardest of those mined."""
-        if query not in self.mined_row:
-            return list(query.negatives)
-        mined = self.mined.data[self.mined_row[query]].tolist()
-        return list(dict.fromkeys([*query.negatives, *(n for n in mined if n >= 0)]))[: self.negatives]
 
     def view(self, text: str, role: int, key: int, source: int | str) -> View:
         prompt, prompt_length = self.role_prompts[role]
@@ -210,7 +188,7 @@ class Retrieval(Recipe):
         taught = np.full(scores.shape, NEVER)
         for n, search in enumerate(batch):
             taught[n, starts[n] : starts[n + 1]] = search.teacher
-        softened = backend.to_device(taught.astype(scores.dtype) / 2, self.encoder.device)
+        softened = backend.to_device(taught.astype(scores.dtype) / TEACHER_TEMPERATURE, self.encoder.device)
         return (loss + distillation(scores, Tensor(softened))) / 2
 
     def finish(self) -> None:

@@ -12,7 +12,7 @@ from tinyct.data.collection import Collection, from_rows, is_folder, load_collec
 from tinyct.data.corpus import CorpusDataset
 from tinyct.data.images import load_pictures
 from tinyct.data.queries import HeldOut
-from tinyct.data.rows import fingerprint, is_file, load_documents, load_examples
+from tinyct.data.rows import fingerprint, load_documents, load_examples, load_scored_pairs
 from tinyct.errors import TinyctError, TinyctWarning, warn
 from tinyct.io.beir import splits_of
 from tinyct.objectives import Objective
@@ -34,21 +34,12 @@ CANDIDATES = 3  # scored pairs are a search's if a first text has so many on ave
 class Evaluator(NamedTuple):
     score: Callable[[Any, bool], Scored]  # of an encoder, with or without a progress bar
     rows: Sequence[Any]  # by which its data is known again
-    needs_setup: bool = True
 
 
 def load_evaluation(objective: Objective, data: Any, progress: bool) -> Evaluation:
     """The data is read at once, so that a mistake in it shows before training."""
     name = objective.evaluator_name()
-    try:
-        evaluator = EVALUATORS[name](objective, data)
-    except TinyctError as error:
-        if name not in OR_PAIRS:
-            raise
-        try:
-            evaluator = _pairs(objective, data)
-        except TinyctError:
-            raise error from None
+    evaluator = _first_that_reads(EVALUATORS[name], objective, data)
     calls = itertools.count()
 
     def warning_once() -> Scored:
@@ -57,7 +48,7 @@ def load_evaluation(objective: Objective, data: Any, progress: bool) -> Evaluati
                 warnings.simplefilter("ignore", TinyctWarning)
             return evaluator.score(objective.encoder, progress)
 
-    return Evaluation(warning_once, fingerprint(evaluator.rows), evaluator.needs_setup)
+    return Evaluation(warning_once, fingerprint(evaluator.rows), needs_setup=name not in ("sts", "retrieval"))
 
 
 def _by_item(scores: Mapping[str, Any], key: str, name: str, unit: str) -> Scored:
@@ -66,17 +57,23 @@ def _by_item(scores: Mapping[str, Any], key: str, name: str, unit: str) -> Score
     return measures, Score(name, measures[key], 100 * np.array(scores[key], np.float64), unit)
 
 
-def _pairs(objective: Objective, data: Any) -> Evaluator:
-    """Sentences with their similarity, or queries with their documents."""
+def _first_that_reads(evaluators: Sequence[Any], objective: Objective, data: Any) -> Evaluator:
+    """If none does, the first one's complaint is the one to hear."""
+    errors = []
+    for evaluator in evaluators:
+        try:
+            return evaluator(objective, data)
+        except TinyctError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _scored_pairs(objective: Objective, data: Any) -> Evaluator:
+    """Sentences with their similarity; or queries and documents with their relevance."""
     if is_folder(data):
         return _retrieval(objective, data)
-    rows = load_examples(data, ("pair", "scored pair"))
-    if not rows or len(rows[0]) == 2:
-        return _searching(from_rows(rows))
+    rows = load_scored_pairs(data)
     scores = {score for _, _, score in rows}
-    if len(scores) < 2:
-        where = f"{data}: " if is_file(data) else ""
-        raise TinyctError(f"{where}a correlation needs at least two pairs with different scores")
 
     def correlation(encoder: Any, progress: bool) -> Scored:
         measures, items = score_pairs(encoder, rows, progress)
@@ -84,7 +81,7 @@ def _pairs(objective: Objective, data: Any) -> Evaluator:
 
     are_grades = all(score % 1 == 0 for score in scores) and min(scores) <= 0 < max(scores)
     if not are_grades or len(rows) < CANDIDATES * len({row[0] for row in rows}):
-        return Evaluator(correlation, rows, needs_setup=False)
+        return Evaluator(correlation, rows)
     search = _searching(from_rows(rows))
 
     def both(encoder: Any, progress: bool) -> Scored:
@@ -109,9 +106,7 @@ def _searching(collection: Collection, unit: str = "queries") -> Evaluator:
         rankings = rank_documents(encoder, collection, Matching.of(encoder), 10, progress)
         return _by_item(score_queries(collection, rankings, 10), "ndcg@10", "nDCG@10", unit)
 
-    return Evaluator(
-        score, [*collection.queries, *collection.documents, *collection.gains], needs_setup=False
-    )
+    return Evaluator(score, [*collection.queries, *collection.documents, *collection.gains])
 
 
 def _classifier(objective: Objective, data: Any) -> Evaluator:
@@ -169,13 +164,12 @@ def _pretraining(objective: Pretraining, data: Any) -> Evaluator:
     return Evaluator(score, [held_out.fingerprint])
 
 
-EVALUATORS: dict[str, Callable[[Any, Any], Evaluator]] = {
-    "sts": _pairs,
-    "retrieval": _retrieval,
-    "classifier": _classifier,
-    "reasoner": _reasoner,
-    "pretraining": _pretraining,
-    "probe": _probe,
-    "image classifier": _image_classifier,
+EVALUATORS: dict[str, tuple[Callable[[Any, Any], Evaluator], ...]] = {
+    "sts": (_scored_pairs, _retrieval),
+    "retrieval": (_retrieval,),
+    "classifier": (_classifier, _scored_pairs),
+    "reasoner": (_reasoner, _scored_pairs),
+    "pretraining": (_pretraining, _scored_pairs),
+    "probe": (_probe,),
+    "image classifier": (_image_classifier,),
 }
-OR_PAIRS = "classifier", "reasoner", "pretraining"  # any model of text can be scored on those instead
