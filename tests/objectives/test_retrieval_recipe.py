@@ -69,6 +69,13 @@ def test_a_third_column_of_text_is_a_negative(tmp_path):
     assert dataset(path, column=["1", "2", "3"]).examples[1] == Query(TEXTS[3], (2,), (3,))
 
 
+def test_pairs_in_a_text_file_are_not_taken_for_documents(tmp_path):
+    path = write(tmp_path / "pairs.txt", zip(TEXTS, TEXTS[1:]))
+    with pytest.raises(TinyctError, match="every line holds a tab"):
+        dataset(path)
+    assert dataset(path, format="tsv").examples[0] == Query(TEXTS[0], (0,))
+
+
 def test_a_beir_folder_trains_on_train_and_is_scored_on_dev_but_never_on_test(tmp_path):
     found = dataset(beir(tmp_path, {"train": [0, 1], "dev": [2], "test": [3]}))
     assert [query.text for query in found.examples if not query.passage] == ["which dog 0", "which dog 1"]

@@ -27,7 +27,7 @@ def make_up_queries(documents: Sequence[str], titles: Mapping[int, str]) -> Iter
     title_counts = Counter(titles.values())
     for n in np.sort(rng.permutation(len(documents))[:DOCUMENTS]).tolist():
         title = titles.get(n, "")
-        sentences = sentences_of(documents[n].removeprefix(title))
+        sentences = sentences_of(f"{documents[n]} ".removeprefix(f"{title} "))
         if title_counts[title] == 1 and sentences:  # a title such as "Introduction" names no one document
             yield n, title, _passage(sentences)
         if len(sentences) < 2:

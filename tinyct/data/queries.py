@@ -60,7 +60,7 @@ class QueryDataset:
         if not self.examples and made_up is not False:
             raise TinyctError(
                 "the data has no queries, and none can be made up, since no document has a title or two "
-                "sentences: give pairs of a query and its document, or train simcse"
+                "sentences: give pairs, naming their two columns with --column if need be; or train simcse"
             )
         if len(self.examples) < 2 or len(self.documents) < 2:
             raise TinyctError("retrieval needs at least two queries and two documents")
@@ -194,4 +194,10 @@ def _table_rows(table: Table, layouts: Sequence[str]) -> list[Any]:
         layouts = ("candidates",) if is_negative else ("pair", "scored pair")
     unheard = replace(table, notes=Notes(table.source))  # the guesses are told once, on reading
     layout, _ = find_columns(unheard, narrowest_first(layouts))
-    return list(titled_texts(table) if layout is LAYOUTS["text"] else examples_of(table, layouts))
+    if layout is not LAYOUTS["text"]:
+        return list(examples_of(table, layouts))
+    documents = list(titled_texts(table))
+    may_be_pairs = layouts == ANY_ROWS and table.format == "txt" and not table.source.format
+    if may_be_pairs and all("\t" in document.text for document in documents):
+        raise table.source.error("every line holds a tab: pass --format tsv for pairs, or txt for documents")
+    return documents
