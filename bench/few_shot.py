@@ -42,22 +42,29 @@ def draw(rows, count: int, seed: int):
     return [row for own in by_label.values() for row in own[:count]]
 
 
-def frozen(rows, rounds: int, threads: int):
-    """C = 1, the default, is too strong a penalty for unit vectors: on banking77 it costs four points."""
+def regression(encode, rows):
+    """scikit-learn's default of C = 1 is too strong a penalty for unit vectors of many classes."""
     from sklearn.linear_model import LogisticRegression
 
-    encoder = tinyct.Encoder.load(MODEL, threads=threads)
     texts, labels = zip(*rows)
+    return LogisticRegression(C=10, max_iter=1000).fit(encode(list(texts)), labels)
+
+
+# A method gives its seconds, and under each name its guesses for the test texts.
+
+
+def frozen(rows, test: list[str], rounds: int, threads: int):
+    encoder = tinyct.Encoder.load(MODEL, threads=threads)
     start = time.perf_counter()
-    head = LogisticRegression(C=10, max_iter=1000).fit(encoder.encode(texts), labels)
-    return time.perf_counter() - start, lambda texts: head.predict(encoder.encode(texts))
+    head = regression(encoder.encode, rows)
+    return time.perf_counter() - start, {"frozen": head.predict(encoder.encode(test))}
 
 
-def few_shot(rows, rounds: int, threads: int):
+def few_shot(rows, test: list[str], rounds: int, threads: int):
     encoder = tinyct.Encoder.load(MODEL, threads=threads)
     start = time.perf_counter()
     tinyct.train("few-shot", rows, model=encoder)
-    return time.perf_counter() - start, lambda texts: [x.label for x in tinyct.tasks.predict(encoder, texts)]
+    return time.perf_counter() - start, {"few-shot": [x.label for x in tinyct.tasks.predict(encoder, test)]}
 
 
 def pack_rows(bert) -> None:
@@ -94,7 +101,7 @@ def pack_rows(bert) -> None:
     bert.forward = packed
 
 
-def setfit(rows, rounds: int, threads: int):
+def setfit(rows, test: list[str], rounds: int, threads: int):
     import torch
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
@@ -119,20 +126,22 @@ def setfit(rows, rounds: int, threads: int):
         start = time.perf_counter()
         Trainer(model=model, args=arguments, train_dataset=data).train()
         seconds = time.perf_counter() - start
-    del model.model_body[0].auto_model.forward  # `predict` sorts its texts by length
-    return seconds, model.predict
+    del model.model_body[0].auto_model.forward  # `encode` sorts its texts by length
+    vectors = model.encode(test)
+    heads = {"setfit": model.model_head, "setfit, C = 10": regression(model.encode, rows)}
+    return seconds, {name: head.predict(vectors) for name, head in heads.items()}
 
 
 METHODS = {"frozen": frozen, "few-shot": few_shot, "setfit": setfit}
 
 
-def trial(method: str, folder: Path, seed: int, threads: int) -> tuple[float, float]:
+def trial(method: str, folder: Path, seed: int, threads: int) -> tuple[float, dict[str, float]]:
     warnings.simplefilter("ignore")
     train, test = splits(folder)
     count, rounds = SETS[folder.name]
-    seconds, predict = METHODS[method](draw(train, count, seed), rounds, threads)
     texts, labels = zip(*test)
-    return 100 * float(np.mean(np.array(predict(list(texts))) == labels)), seconds
+    seconds, guesses = METHODS[method](draw(train, count, seed), list(texts), rounds, threads)
+    return seconds, {name: 100 * float(np.mean(np.array(own) == labels)) for name, own in guesses.items()}
 
 
 def main() -> None:
@@ -152,9 +161,11 @@ def main() -> None:
                     arguments = [
                         (method, options.data / name, seed, options.threads) for seed in options.draws
                     ]
-                    accuracies, seconds = zip(*process.map(trial, *zip(*arguments)))
-                each = ", ".join(f"{x:.2f}" for x in accuracies)
-                yield name, method, f"{np.mean(accuracies):.1f}", each, f"{np.mean(seconds):.0f}"
+                    seconds, results = zip(*process.map(trial, *zip(*arguments)))
+                for row in results[0]:
+                    accuracies = [result[row] for result in results]
+                    each = ", ".join(f"{x:.2f}" for x in accuracies)
+                    yield name, row, f"{np.mean(accuracies):.1f}", each, f"{np.mean(seconds):.0f}"
 
     print_table(["Data", "Method", "Accuracy", "By draw", "Seconds"], rows())
 
