@@ -49,7 +49,13 @@ def test_every_use_takes_a_folder_or_an_archive(run):
         assert run(f"search model {source} pets/red/03.PNG --top 1")[0]["text"] == str(
             Path("pets/red/03.PNG")
         )
-    assert run("search model pets.npz 5")[0] == {"row": 5, "score": pytest.approx(1), "text": "pets.npz[5]"}
+    assert run("search model pets.npz 5")[0] == {
+        "row": 5,
+        "score": pytest.approx(1),
+        "text": "pets.npz[5]",
+        "id": 5,
+        "metadata": {},
+    }
     run("train simclr2 pets --model model --out tuned --steps 30 --lr 0.01 --eval pets --set task=finetune")
     assert [x["label"] for x in run("predict tuned pets.npz")] == ["blue", "red"] * 6
     assert run("eval classify tuned pets") == {"accuracy": 100}

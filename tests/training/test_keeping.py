@@ -115,6 +115,7 @@ def test_the_interval_is_paired(name, shift, words):
         ("simcse", SCORED, r"Spearman .* on 11 held-out pairs"),
         ("simcse", ROWS["pair"], r"nDCG@10 .* on 11 held-out queries"),
         ("simcse", [(q, d, int(d == TEXTS[3])) for q in TEXTS[:2] for d in TEXTS[3:6]], "nDCG@10 .* on 2 "),
+        ("simcse", [("a", "b", 1), ("c", "d", 1)], "nDCG@10 .* on 2 "),  # all relevant, so no correlation
         ("bert", CORPUS, r"mlm loss .* held-out targets"),
         ("classify", ROWS["labelled text"], r"accuracy .* on 12 held-out rows"),
         ("cogltx", ROWS["document"], r"accuracy .* on 12 held-out documents"),
@@ -124,7 +125,7 @@ def test_the_interval_is_paired(name, shift, words):
 def test_every_kind_of_evaluation_ends_in_a_verdict(objective, data, start):
     history = train(objective, data_for(objective), steps=1, eval=data)
     assert re.match(start, history.verdict)
-    assert ("spearman" in history[0]) == (objective == "simcse" and len(data[0]) == 3)
+    assert ("spearman" in history[0]) == (objective == "simcse" and len({row[2:] for row in data}) > 1)
 
 
 def test_a_score_under_an_unknown_name_is_still_a_score(tmp_path):

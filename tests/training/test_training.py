@@ -281,7 +281,7 @@ def test_training_works_outside_the_main_thread():
         ({"data": ["a", 3]}, "example 1"),
         ({"data": [("a", "b"), ("c", "d")]}, "example 0 should be a text"),
         ({"data": "absent.txt"}, "absent.txt"),
-        ({"eval": [("a", "b", 1), ("c", "d", 1)]}, "different scores"),
+        ({"eval": [("a", "b", 0), ("c", "d", 0)]}, "different scores"),
         ({"steps": -1}, "steps"),
         ({"epochs": 1}, "not both"),
         ({"batch_size": 1}, "batch_size"),

@@ -13,6 +13,8 @@ DRAWS = 1000
 
 
 def verdict(before: Score, after: Score, kept: Score) -> str:
+    if not len(after.items):
+        return f"the held-out data has no {after.unit} to score"
     low, high = interval(before.items, after.items)
     digits = 3 if after.name.endswith("loss") else 1
     line = f"{after.name} {before.value:.{digits}f} -> {after.value:.{digits}f}"
