@@ -83,6 +83,8 @@ def test_the_snippets_run(page, capsys):
             names = runpy.run_path(str(script), names)
             continue
         for line in snippet.replace("\\\n", " ").splitlines():
+            if line.startswith("#"):  # what the command above it prints
+                continue
             status, errors = shell(shlex.split(line, comments=True)), capsys.readouterr().err
             assert status == 0 or ("--device cuda" in line and "device 'cuda'" in errors), (line, errors)
 
