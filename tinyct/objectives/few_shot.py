@@ -80,9 +80,8 @@ class FewShot(Recipe):
     def finish(self) -> None:
         super().finish()
         rows = [(text, label) for label, own in self.members.items() for text in spread(own, MOST_FITTED)]
-        x = self.vectors(
-            self.encoder, [text for text, _ in rows], (self.prompt, self.prompt_length)
-        )  # (N, D)
+        texts = [text for text, _ in rows]
+        x = self.vectors(self.encoder, texts, (self.prompt, self.prompt_length))  # (N, D)
         targets = np.array([self.classes[label] for _, label in rows])
         start = np.zeros((x.shape[1] + 1, len(self.classes)))
         weights = logistic.fit(x, targets, 1 / (INVERSE_PENALTY * len(x)), start)  # (D + 1, classes)
