@@ -188,7 +188,7 @@ def test_a_weight_that_is_not_finite_is_named(saved, tmp_path, folder, name, dty
 
 
 def test_saving_warns_of_a_head_that_was_not_loaded(saved, tmp_path):
-    edit(tmp_path / "config.json", architectures=["BertForTokenClassification"])
+    edit(tmp_path / "config.json", architectures=["BertForMultipleChoice"])
     edit_weights(
         tmp_path, lambda w: w | {"classifier.weight": np.ones((3, 64)), "classifier.bias": np.ones(3)}
     )

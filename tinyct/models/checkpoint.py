@@ -144,21 +144,29 @@ def _head_options(kind: str, file: Section, family: Family, weights: Weights) ->
     """None if the model cannot have this head. That of another task may have the same names."""
     if kind in STATED:
         return file.section("tinyct_heads", {}).get(kind, dict, None)
+    classes = str(file.values.get("architectures"))
+    if kind == "tagger":
+        biases = weights.get(their_name("output.bias", family, Config(0), kind))
+        is_tagger = biases is not None and (kind not in family.heads or "TokenClass" in classes)
+        return {"labels": _labels(file, np.size(biases))} if is_tagger else None
     if kind != "classifier":
         return {}
-    classes = str(file.values.get("architectures"))
     if "tinyct_texts" not in file.values and not (
         "classifier" in family.heads and "SequenceClass" in classes
     ):
         return None
     logits = weights.get(their_name("output.bias", family, Config(0), "classifier"), ())
-    named = file.section("id2label", {}).values
     return {
-        "labels": [str(named.get(str(n), f"LABEL_{n}")) for n in range(np.size(logits))],
+        "labels": _labels(file, np.size(logits)),
         "tinyct_texts": file.choice("tinyct_texts", None, 1, 2),
         "problem_type": file.get("problem_type", str, None),
         **_cross_encoder_facts(file),
     }
+
+
+def _labels(file: Section, count: int) -> list[str]:
+    named = file.section("id2label", {}).values
+    return [str(named.get(str(n), f"LABEL_{n}")) for n in range(count)]
 
 
 def _cross_encoder_facts(file: Section) -> dict[str, Any]:
@@ -178,7 +186,9 @@ def write_transformer(
     config = written_config(c, family, origin.config) | more
     config["architectures"] = [family.name + (known[0].architecture if known else family.body)]
     if head := heads.get("classifier"):
-        config |= {"id2label": dict(enumerate(head.labels)), **head.facts}
+        config |= head.facts
+    if head := heads.get("classifier", heads.get("tagger")):
+        config["id2label"] = dict(enumerate(head.labels))
         config["label2id"] = {label: n for n, label in enumerate(head.labels)}
     if stated := {kind: heads[kind].options for kind in STATED if kind in heads}:
         config["tinyct_heads"] = stated

@@ -93,6 +93,7 @@ EMBEDDINGS = {
     "norm": "embeddings.LayerNorm",
 }
 SPAN = Head("ForQuestionAnswering", {"weight": "qa_outputs.weight", "bias": "qa_outputs.bias"})
+TAGGER = Head("ForTokenClassification", {"output": "classifier"})
 FEED_FORWARD = "intermediate.dense output.dense output.LayerNorm"
 
 BERT = Family(
@@ -111,6 +112,7 @@ BERT = Family(
     ),
     heads={
         "classifier": classifier("pooler.dense", "classifier"),
+        "tagger": TAGGER,
         "nsp": classifier("pooler.dense", "cls.seq_relationship", "ForPreTraining"),
         "mlm": masked(
             *(f"cls.predictions.{x}" for x in ("transform.dense", "transform.LayerNorm", "decoder", "bias"))
@@ -137,6 +139,7 @@ DISTILBERT = Family(
     ),
     heads={
         "classifier": classifier("pre_classifier", "classifier", activation="relu"),
+        "tagger": TAGGER,
         "mlm": masked("vocab_transform", "vocab_layer_norm", "vocab_projector"),
         "span": SPAN,
     },
@@ -151,6 +154,7 @@ ROBERTA = replace(
     settings=BERT.settings | {"pad_id": "pad_token_id"},
     heads={
         "classifier": classifier("classifier.dense", "classifier.out_proj"),
+        "tagger": TAGGER,
         "mlm": masked(
             "lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head.bias", activation="gelu"
         ),
@@ -201,6 +205,7 @@ ALBERT = Family(
     ),
     heads={
         "classifier": classifier("pooler", "classifier"),
+        "tagger": TAGGER,
         "nsp": classifier("pooler", "sop_classifier.classifier", "ForPreTraining"),
         "mlm": masked(
             "predictions.dense", "predictions.LayerNorm", "predictions.decoder", "predictions.bias"
@@ -220,6 +225,7 @@ ELECTRA = Family(
     BERT.names | {"project": "embeddings_project"},
     heads={
         "classifier": classifier("classifier.dense", "classifier.out_proj", activation="gelu"),
+        "tagger": TAGGER,
         "discriminator": classifier(
             "discriminator_predictions.dense", "discriminator_predictions.dense_prediction", "ForPreTraining"
         ),
@@ -261,6 +267,7 @@ XLNET = Family(
     ),
     heads={
         "classifier": classifier("sequence_summary.summary", "logits_proj"),
+        "tagger": TAGGER,
         "lm": Head("LMHeadModel", {"table": "lm_loss.weight", "bias": "lm_loss.bias"}),
     },
     defaults={

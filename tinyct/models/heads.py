@@ -122,6 +122,20 @@ class SequenceClassifier(Classifier):
         return self.config.dropout if own is None else own
 
 
+class Tagger(Module):
+    """Logits over a few tags, W h + b, for each token."""
+
+    def __init__(self, c: Config, init: Init, labels: Sequence[str]):
+        self.output = Linear(c.width, len(labels), init=init)
+        self.config = c
+        self.labels = list(labels)
+
+    def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
+        own = self.config.classifier_dropout
+        noise = Noise.at(keys, HEAD_SITE, self.config.dropout if own is None else own)
+        return self.output(drop(basic.widen(x), noise))
+
+
 class VectorClassifier(Module):
     """Logits over a few labels, W u + b, for a sentence vector u of unit length. See few_shot.py."""
 
@@ -144,6 +158,7 @@ class VectorClassifier(Module):
 
 HEADS: dict[str, Any] = {
     "classifier": SequenceClassifier,
+    "tagger": Tagger,
     "nsp": Classifier,  # whether a second segment follows the first
     "discriminator": lambda c, init: Classifier(c, init, ["replaced"], c.activation),  # ELECTRA's
     "mlm": MaskedHead,
