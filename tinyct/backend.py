@@ -122,6 +122,10 @@ def working_dtype(precision: str, device: str) -> Any:
     return require("ml_dtypes", "cuda13", "precision 'bfloat16'").bfloat16
 
 
+def product_precision(precision: str, device: str) -> str:
+    return "float32"
+
+
 def out_of_memory(error: BaseException) -> bool:
     """Besides MemoryError, the driver and cuBLAS each have a way to say it, and NumPy two for a vast size."""
     words = (

@@ -295,7 +295,11 @@ def _computing(command: Parser) -> None:
     add = command.add_argument_group("computing").add_argument
     add("--device", metavar="D", help="cpu (the default) or cuda")
     add("--threads", type=int, metavar="N", help="CPU threads (default: one for each core)")
-    add("--precision", metavar="P", help="float32 (the default), or bfloat16 on cuda")
+    add(
+        "--precision",
+        metavar="P",
+        help="float32 (the default) or bfloat16; or int8, on a CPU and not to train",
+    )
 
 
 def _reporting(command: Parser) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io import upgrade
 from tinyct.io.atomic import read_whole
 from tinyct.io.folder import Folder, write_folder
-from tinyct.models.families import IMAGES_TYPE
+from tinyct.models.image_families import IMAGE_TYPES
 from tinyct.models.progress import track
 from tinyct.nn.module import Module
+from tinyct.nn.precision import set_precision
+
+E = TypeVar("E", bound="Encoder")
 
 
 class Encoder(Module):
@@ -69,10 +72,16 @@ class Encoder(Module):
             model = model.truncated(truncate_dim)
         return model.to(device)
 
+    def to(self: E, device: str) -> E:
+        """Move every tensor to 'cpu' or 'cuda', in place, and get ready to compute there in `precision`."""
+        super().to(device)
+        set_precision(self, backend.product_precision(self.precision, device))
+        return self
+
     @classmethod
     def from_folder(cls, folder: Folder, **computing: Any) -> "Encoder":
         config = folder.json("config.json", None)
-        of_images = isinstance(config, dict) and config.get("model_type") == IMAGES_TYPE
+        of_images = isinstance(config, dict) and config.get("model_type") in IMAGE_TYPES
         reader = cls.readers["images" if of_images else "text"]
         if cls not in (Encoder, *cls.readers.values()):  # a user's subclass keeps its own methods
             reader = type(cls.__name__, (cls, reader), {})

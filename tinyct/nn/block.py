@@ -12,6 +12,7 @@ from tinyct.autograd.noise import Noise
 from tinyct.nn.attention import Attention, AttentionMask, KVCache
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import Dropouts
+from tinyct.nn.fused import has_fused_kernel
 from tinyct.nn.layers import ACTIVATIONS, Init, LayerNorm, Linear, RMSNorm, drop
 from tinyct.nn.module import Module
 
@@ -39,6 +40,7 @@ class Block(Module):
         self.mlp = MLP(c, init)
         self.mlp_norm = new_norm(c, c.width)
 
+    @has_fused_kernel
     def forward(
         self,
         x: Tensor,

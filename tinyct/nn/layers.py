@@ -34,6 +34,8 @@ def blank(*shape: int) -> np.ndarray:
 
 
 class Linear(Module):
+    multiply: Callable[..., Tensor] | None = None  # what stands in for the op `linear`: see precision.py
+
     def __init__(self, in_features: int, out_features: int, bias: bool = True, init: Init | None = None):
         init = init or normal()
         self.weight = Tensor(init(out_features, in_features), requires_grad=True)
@@ -41,7 +43,8 @@ class Linear(Module):
 
     def forward(self, x: Tensor, bias: bool = True) -> Tensor:
         """With `bias` false, the caller adds the bias itself."""
-        return layers.linear(x, self.weight, self.bias if bias else None)
+        multiply = self.multiply or layers.linear
+        return multiply(x, self.weight, self.bias if bias else None)
 
 
 class Embedding(Module):
