@@ -46,3 +46,16 @@ def test_every_linear_layer_is_called_so_that_an_adapter_is_not_skipped(gated):
         head(model(Batch.pack([[1, 2]])), model.tokens)
     matrices = {x for _, x in walk([model.blocks, head]) if x.data.ndim == 2}
     assert {call.args[0].weight for call in forward.call_args_list} == matrices
+
+
+def test_a_layer_scale_is_the_same_as_scaling_the_last_product_of_its_sublayer():
+    scaled, plain = (
+        Transformer(Config(**SMALL, pre_norm=True, layer_scale=x), normal(0)) for x in (True, False)
+    )
+    first, second = np.random.default_rng(0).standard_normal((2, 8), np.float32)
+    scaled.blocks[0].attention_scale.data = first
+    scaled.blocks[0].mlp_scale.data = second
+    plain.blocks[0].attention.output.weight.data *= first[:, None]
+    plain.blocks[0].mlp.down.weight.data *= second[:, None]
+    batch = Batch.pack([[1, 2, 3]])
+    np.testing.assert_allclose(scaled(batch).data, plain(batch).data, atol=1e-5)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyct.autograd import Tensor
+from tinyct.autograd.basic import cast
 from tinyct.autograd.noise import Noise
 from tinyct.nn.attention import Attention, AttentionMask, KVCache
 from tinyct.nn.config import Config
@@ -39,6 +40,8 @@ class Block(Module):
             self.cross_norm = new_norm(c, c.width)
         self.mlp = MLP(c, init)
         self.mlp_norm = new_norm(c, c.width)
+        self.attention_scale = new_scale(c)
+        self.mlp_scale = new_scale(c)
 
     @has_fused_kernel
     def forward(
@@ -54,7 +57,7 @@ class Block(Module):
         h = self.pre(self.attention_norm, x)
         source = h if with_mems is None else self.pre(self.attention_norm, with_mems)
         h = self.attention(h, source, mask, dropouts.attention_probs, cache)
-        x = self.add(self.attention_norm, x, h, dropouts.attention_output)
+        x = self.add(self.attention_norm, x, scaled(h, self.attention_scale), dropouts.attention_output)
 
         if encoded is not None:
             cross_mask = AttentionMask(mask.offsets, key_offsets=encoded.offsets)
@@ -64,7 +67,7 @@ class Block(Module):
 
         h = self.pre(self.mlp_norm, x)
         h = self.mlp(h, dropouts.mlp_hidden)
-        return self.add(self.mlp_norm, x, h, dropouts.mlp_output)
+        return self.add(self.mlp_norm, x, scaled(h, self.mlp_scale), dropouts.mlp_output)
 
     def pre(self, norm: Norm, x: Tensor) -> Tensor:
         return norm(x) if self.pre_norm else x
@@ -96,3 +99,11 @@ class MLP(Module):
 
 def new_norm(config: Config, width: int) -> Norm:
     return RMSNorm(width, config.eps) if config.rms else LayerNorm(width, config.eps)
+
+
+def new_scale(config: Config) -> Tensor | None:
+    return Tensor(np.ones(config.width, np.float32), requires_grad=True) if config.layer_scale else None
+
+
+def scaled(h: Tensor, scale: Tensor | None) -> Tensor:
+    return h if scale is None else cast(h * scale, dtype=h.dtype)

@@ -26,6 +26,7 @@ class Config:
     activation: str = "gelu"
     gated: bool = False  # the MLP multiplies its activation by a second product
     pre_norm: bool = False  # norm before each sublayer and at the very end, not after each
+    layer_scale: bool = False  # each sublayer's output is multiplied by a learned vector (DINOv2)
     rms: bool = False  # norms only rescale
     eps: float = 1e-12
     attention_bias: bool = True
