@@ -1,4 +1,4 @@
-"""The image encoder: pixels -> a network's feature maps -> their mean, h."""
+"""The image encoder: pixels -> a network's feature maps -> h, their mean or the class token."""
 
 import dataclasses
 import typing
@@ -10,17 +10,21 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd.basic import concatenate
 from tinyct.autograd.layers import normalize
 from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.pictures import pictures_of
+from tinyct.io.pictures import Picture, pictures_of
+from tinyct.io.section import Section
+from tinyct.models import image_checkpoint
 from tinyct.models.checkpoint import read_config_file, read_model_weights
 from tinyct.models.config_file import FORMAT
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES, IMAGES_TYPE
+from tinyct.models.image_checkpoint import ImageOrigin
 from tinyct.models.networks import NETWORKS, ImageConfig
-from tinyct.models.weights import adopt, write_weights
+from tinyct.models.weights import adopt, finite_output, write_weights
 from tinyct.nn.convolution import BatchStats, Normed, scaled
 from tinyct.nn.layers import Init, Linear, blank
 from tinyct.nn.module import walk
@@ -28,6 +32,7 @@ from tinyct.vision.geometry import as_images, patches, squares
 
 WINDOW_PIXELS = 1 << 22  # read at a time
 BATCH_PIXELS = {"cpu": 1 << 16, "cuda": 1 << 21}
+MEAN, STD = 0.5, 0.25  # of a new model's pixels; photographs then have a spread of about 1
 
 
 class Features(NamedTuple):
@@ -38,19 +43,28 @@ class Features(NamedTuple):
 
 class ImageEncoder(Encoder, reads="images"):
     def __init__(
-        self, config: ImageConfig, init: Init, threads: int | None = None, precision: str = "float32"
+        self,
+        config: ImageConfig,
+        init: Init,
+        threads: int | None = None,
+        precision: str = "float32",
+        origin: ImageOrigin | None = None,
     ):
         self.config = config
+        self.origin = origin  # of a ViT, a DINOv2 or a ResNet from transformers
         self.threads = threads
-        self.precision = check_precision(precision)
-        self.network = NETWORKS[config.network](config, init)
+        self.precision = precision if config.network == "transformer" else check_precision(precision)
+        layout = {} if origin is None else {"layout": origin.layout}
+        self.network = NETWORKS[config.network](config, init, **layout)
         self.heads = {}  # SimCLR v2's "first" layer, and a "classifier"
         self.labels: list[str] = []
 
     def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
         """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
-        x = (images.transpose(0, 2, 3, 1) - 0.5) * 4  # photographs then have a spread of about 1
-        x = backend.array_module(x).ascontiguousarray(x, dtype=self.any_weight.dtype)
+        xp = backend.array_module(images)
+        statistics = (MEAN, STD) if self.origin is None else self.origin.preprocessing.statistics
+        mean, std = (xp.asarray(values, images.dtype).reshape(-1, 1, 1) for values in statistics)
+        x = xp.ascontiguousarray(((images - mean) / std).transpose(0, 2, 3, 1), dtype=self.any_weight.dtype)
         if not self.config.patch:
             maps = self.network(Tensor(x), batch_stats)
             return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
@@ -62,6 +76,8 @@ class ImageEncoder(Encoder, reads="images"):
     @classmethod
     def read(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
         file = read_config_file(folder)
+        if file.values["model_type"] != IMAGES_TYPE:
+            return cls.read_family(folder, file, **computing)
         types = typing.get_type_hints(ImageConfig)
         stated = {name: file.get(name, kind) for name, kind in types.items()}
         file.only([*stated, "model_type", "tinyct_format", "first_layer", "labels"])
@@ -76,12 +92,34 @@ class ImageEncoder(Encoder, reads="images"):
             encoder.classifier([str(label) for label in labels], blank)
         return adopt(encoder, read_model_weights(folder, file), folder.name)
 
+    @classmethod
+    def read_family(cls, folder: Folder, file: Section, **computing: Any) -> "ImageEncoder":
+        config, origin = image_checkpoint.read_settings(folder, file)
+        encoder = cls(config, blank, origin=origin, **computing)
+        weights = image_checkpoint.read_family_weights(folder, file)
+        has_first, labels = image_checkpoint.stated_heads(file, weights, origin.family)
+        if has_first:
+            encoder.first_layer(blank)
+        if labels:
+            encoder.classifier(labels, blank)
+        encoder.origin = image_checkpoint.fill(encoder, origin, weights, folder.name)
+        return encoder
+
     def write(self, directory: Path, dtype: str = "float32") -> None:
+        labels = self.labels if "classifier" in self.heads else []
+        if self.origin is not None:
+            image_checkpoint.write_family(self, self.origin, labels, directory, dtype)
+            return
         config = {"model_type": IMAGES_TYPE, "tinyct_format": FORMAT, **dataclasses.asdict(self.config)}
         config["first_layer"] = "first" in self.heads
-        config["labels"] = self.labels if "classifier" in self.heads else []
+        config["labels"] = labels
         write_json(directory / "config.json", config)
         write_weights(self.state_dict(), directory, dtype)
+
+    def to(self, device: str) -> "ImageEncoder":
+        if device != "cpu":
+            check_precision(self.precision)
+        return super().to(device)
 
     def first_layer(self, init: Init) -> Normed:
         """The model's own, or else a new one."""
@@ -92,20 +130,34 @@ class ImageEncoder(Encoder, reads="images"):
     def classifier(self, labels: list[str], init: Init) -> Linear:
         """The model's own if it knows these labels, or else a new one."""
         if "classifier" not in self.heads or not set(labels) <= set(self.labels):
-            self.heads["classifier"] = Linear(self.widths[-1], len(labels), init=init)
+            width = self.widths[-1] * (2 if self.classifies_patches else 1)
+            self.heads["classifier"] = Linear(width, len(labels), init=init)
             self.labels = labels
         return self.heads["classifier"]
 
     def logits(self, images: Array, batch_stats: BatchStats = None) -> Tensor:
-        h = self.features(images, batch_stats).h
+        _, coarse, h = self.features(images, batch_stats)
+        if self.classifies_patches:
+            h = concatenate(h, coarse.mean((1, 2)), axis=1)  # (N, 2D)
         if "first" in self.heads:
             h = self.heads["first"](h, batch_stats)
         return self.heads["classifier"](h)
 
+    @property
+    def classifies_patches(self) -> bool:
+        """Whether the classifier reads the mean of the patches too, as DINOv2's does."""
+        return self.origin is not None and self.origin.family.classifies_patches and "first" not in self.heads
+
     def forward(self, images: Any) -> Tensor:
         """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
         with backend.threads(self.threads):
-            return self.features(self.images(squares(pictures_of(images), self.config.image_size))).h
+            return self.features(self.images(self.pixels(pictures_of(images)))).h
+
+    def pixels(self, pictures: Sequence[Picture]) -> np.ndarray:
+        """(N, S, S, 3) uint8: the pictures, scaled and cropped as this model expects."""
+        if self.origin is None:
+            return squares(pictures, self.config.image_size)
+        return self.origin.preprocessing.pixels(pictures)
 
     def images(self, pixels: np.ndarray) -> Array:
         return as_images(backend.to_device(pixels, self.device))
@@ -138,10 +190,10 @@ class ImageEncoder(Encoder, reads="images"):
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
             with backend.threads(self.threads), backend.reusing([]), no_grad():
-                pixels = squares(pictures[start : start + window], self.config.image_size)
+                pixels = self.pixels(pictures[start : start + window])
                 batches = [pixels[n : n + size] for n in range(0, len(pixels), size)]
                 rows = backend.share_out(lambda x: run(self.images(x)).data, batches, self.device)
-            yield np.concatenate([*map(backend.to_host, rows)]).astype(np.float32, copy=False)
+            yield np.concatenate([*map(finite_output, rows)]).astype(np.float32, copy=False)
 
     @property
     def widths(self) -> list[int]:
@@ -163,5 +215,7 @@ class ImageEncoder(Encoder, reads="images"):
 
 def check_precision(precision: str) -> str:
     if precision != "float32":
-        raise TinyctError(f"image models compute in float32, not {precision}")
+        raise TinyctError(
+            f"image models compute in float32, not {precision}, but for a Transformer that encodes on a CPU"
+        )
     return precision

@@ -1,12 +1,14 @@
 """The networks that read images (N, S, S, 3). Each gives its last feature maps, finest first."""
 
+import collections
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyct.autograd import Tensor, image
+from tinyct.autograd.basic import concatenate
 from tinyct.errors import TinyctError
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
@@ -14,6 +16,7 @@ from tinyct.nn.convolution import NORMS, BatchStats, Convolution, Normed, Projec
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
+from tinyct.vision.preprocessing import interpolation
 
 # A ResNet's blocks in each stage, by its depth. From 50 on they are bottlenecks.
 STAGES = {
@@ -54,12 +57,47 @@ class ImageConfig:
             raise TinyctError(
                 f"patch should be 0, or from 2 to the image size, {self.image_size}, not {self.patch}"
             )
-        if self.network == "resnet" and self.depth not in STAGES:
-            raise TinyctError(f"a ResNet's depth is one of {', '.join(map(str, STAGES))}, not {self.depth}")
         if self.network == "multiscale" and (self.patch or self.image_size) < 16:
             raise TinyctError("the multiscale encoder needs images, or patches, of at least 16 pixels")
         if self.selective and self.network != "resnet":
             raise TinyctError("only a ResNet has selective kernels")
+
+
+class ResNetLayout(NamedTuple):
+    """A checkpoint of a family states these. For a new network, they follow from its ImageConfig."""
+
+    blocks: tuple[int, ...]  # in each stage
+    widths: tuple[int, ...]  # of each stage's output
+    bottleneck: bool  # whether a block narrows to a quarter of that inside
+    large: bool  # whether the stem has a wide window and pools, and so divides the side by four
+
+    @classmethod
+    def of(cls, c: ImageConfig) -> "ResNetLayout":
+        if c.depth not in STAGES:
+            raise TinyctError(f"a ResNet's depth is one of {', '.join(map(str, STAGES))}, not {c.depth}")
+        bottleneck = c.depth >= 50
+        first = 4 * c.width if bottleneck else c.width
+        return cls(STAGES[c.depth], tuple(first * 2**n for n in range(4)), bottleneck, c.image_size > 64)
+
+
+class PatchLayout(NamedTuple):
+    """Likewise, for a Transformer."""
+
+    square: int  # the side of a token, in pixels
+    grid: int  # learned positions along a side
+    heads: int
+    intermediate_size: int
+    activation: str = "gelu"
+    eps: float = 1e-6
+    layer_scale: bool = False
+    class_token: bool = False
+
+    @classmethod
+    def of(cls, c: ImageConfig) -> "PatchLayout":
+        side = c.patch or c.image_size
+        square = min(max(side // 8, 2), 16)
+        heads = c.width // 64 if c.width % 64 == 0 else 1
+        return cls(square, side // square, heads, 4 * c.width)
 
 
 def unit(
@@ -88,18 +126,18 @@ class Selective(Module):
 class Residual(Module):
     """ReLU(f(x) + x). Where f changes the shape, x is projected to fit."""
 
-    def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, stride: int):
-        bottleneck = c.depth >= 50
-        middle, self.outputs = (width, 4 * width) if bottleneck else (inputs, width)
+    def __init__(self, c: ImageConfig, init: Init, inputs: int, outputs: int, stride: int, bottleneck: bool):
+        width = outputs // 4 if bottleneck else outputs
+        middle = width if bottleneck else inputs
         self.layers: list[Module] = [unit(c, init, inputs, width, 1)] if bottleneck else []
         if c.selective:
             self.layers.append(Selective(c, init, middle, width, stride))
         else:
             self.layers.append(unit(c, init, middle, width, 3, stride=stride, padding=1))
         size = 1 if bottleneck else 3
-        self.last = unit(c, init, width, self.outputs, size, padding=size // 2)
-        fits = (inputs, stride) == (self.outputs, 1)
-        self.shortcut = None if fits else unit(c, init, inputs, self.outputs, 1, stride=stride, relu=False)
+        self.last = unit(c, init, width, outputs, size, padding=size // 2)
+        fits = (inputs, stride) == (outputs, 1)
+        self.shortcut = None if fits else unit(c, init, inputs, outputs, 1, stride=stride, relu=False)
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
         residual = x if self.shortcut is None else self.shortcut(x, batch_stats)
@@ -111,20 +149,22 @@ class Residual(Module):
 class ResNet(Module):
     """He et al. 2015. Each stage after the first halves the side and doubles the width."""
 
-    def __init__(self, c: ImageConfig, init: Init):
-        self.large = c.image_size > 64
+    def __init__(self, c: ImageConfig, init: Init, layout: ResNetLayout | None = None):
+        layout = layout or ResNetLayout.of(c)
+        self.large = layout.large
         size = 7 if self.large else 3
         stride = 2 if self.large or c.depth < 18 else 1
         self.stem = unit(c, init, 3, c.width, size, stride=stride, padding=size // 2)
-        self.stages: list[list[Residual]] = [[] for _ in STAGES[c.depth]]
+        self.stages: list[list[Residual]] = [[] for _ in layout.blocks]
         inputs = c.width
-        for n, count in enumerate(STAGES[c.depth]):
+        for n, (count, outputs) in enumerate(zip(layout.blocks, layout.widths)):
             for k in range(count):
                 halves = n > 0 and k == 0
-                block = Residual(c, init, inputs, c.width * 2**n, 2 if halves else 1)
-                self.stages[n].append(block)
-                inputs = block.outputs
-        self.widths = [stage[-1].outputs for stage in self.stages[-2:]]
+                self.stages[n].append(
+                    Residual(c, init, inputs, outputs, 2 if halves else 1, layout.bottleneck)
+                )
+                inputs = outputs
+        self.widths = list(layout.widths[-2:])
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
         x = self.stem(x, batch_stats)
@@ -184,35 +224,70 @@ class Multiscale(Module):
         return [maps[n] for n in (-4, -3, -1)]
 
 
+class ClassTokenSequence(Module):
+    """A learned class token, then the patches, each with a learned vector for its position."""
+
+    def __init__(self, width: int, grid: int, init: Init):
+        self.grid = grid
+        self.patch_bias = Tensor(np.zeros(width, np.float32), requires_grad=True)
+        self.class_token = Tensor(init(width), requires_grad=True)
+        self.positions = Tensor(init(1 + grid * grid, width), requires_grad=True)  # the class token's first
+
+    def forward(self, patches: Tensor) -> Tensor:
+        """(N, S, S, C) -> (N, 1 + S*S, C)."""
+        N, S, _, C = patches.shape
+        patches = patches + (self.patch_bias + self.patch_positions(S))
+        first = self.class_token + self.positions[0]
+        copies = first * np.ones((N, 1, 1), np.float32)  # (N, 1, C)
+        return concatenate(copies, patches.reshape(N, S * S, C), axis=1)
+
+    def patch_positions(self, S: int) -> Tensor:
+        """(S, S, C). Positions that were learned on another grid are scaled like a picture."""
+        G = self.grid
+        table = self.positions[1:].reshape(G, G, -1)
+        if S == G:
+            return table
+        matrix = interpolation(G, S)  # (S, G)
+        rows = (matrix @ table.reshape(G, -1)).reshape(S, G, -1)
+        return matrix @ rows
+
+
 class PatchTransformer(Module):
     """The one Transformer, with squares of pixels for its tokens (Dosovitskiy et al. 2020)."""
 
-    def __init__(self, c: ImageConfig, init: Init):
-        side = c.patch or c.image_size
-        square = min(max(side // 8, 2), 16)
-        heads = c.width // 64 if c.width % 64 == 0 else 1
-        self.patch_embed = Convolution(3, c.width, (square, square), init, stride=square)
+    def __init__(self, c: ImageConfig, init: Init, layout: PatchLayout | None = None):
+        layout = layout or PatchLayout.of(c)
+        self.patch_embed = Convolution(3, c.width, (layout.square,) * 2, init, stride=layout.square)
+        self.sequence = ClassTokenSequence(c.width, layout.grid, init) if layout.class_token else None
         shape = Config(
             vocab_size=0,
             width=c.width,
             layers=c.depth,
-            heads=heads,
-            intermediate_size=4 * c.width,
-            positions=(side // square) ** 2,
+            heads=layout.heads,
+            intermediate_size=layout.intermediate_size,
+            positions=0 if layout.class_token else layout.grid**2,
             type_vocab_size=0,
+            activation=layout.activation,
             pre_norm=True,
+            layer_scale=layout.layer_scale,
             embedding_norm=False,
-            eps=1e-6,
+            eps=layout.eps,
         )
         self.transformer = Transformer(shape, init)
         self.widths = [c.width] * 2
         del self.transformer.tokens
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
+        """The last two layers' patches. A class token comes after them, as a map of 1 x 1."""
         x = self.patch_embed(x)
         N, H, W, C = x.shape
-        states = [*self.transformer.states(Batch.pack([np.zeros(H * W)] * N), inputs=x.reshape(-1, C))]
-        return [states[n].reshape(x.shape) for n in (-2, -1)]
+        tokens = x.reshape(N, H * W, C) if self.sequence is None else self.sequence(x)  # (N, L, C)
+        batch = Batch.pack([np.zeros(tokens.shape[1])] * N)
+        states = collections.deque(self.transformer.states(batch, inputs=tokens.reshape(-1, C)), maxlen=2)
+        if self.sequence is None:
+            return [layer.reshape(x.shape) for layer in states]
+        before, last = (layer.reshape(tokens.shape) for layer in states)
+        return [before[:, 1:].reshape(x.shape), last[:, 1:].reshape(x.shape), last[:, :1].reshape(N, 1, 1, C)]
 
 
 NETWORKS: dict[str, Any] = {"resnet": ResNet, "multiscale": Multiscale, "transformer": PatchTransformer}

@@ -67,7 +67,8 @@ class Downward(Module):
         rows = (c.image_size - c.patch) // (c.patch // 2) + 1 if c.patch else 0
         if rows <= NEAREST:
             raise TinyctError(
-                "the extraction 'context' needs a model that reads at least three rows of patches"
+                "cpc, and the extraction 'context', need a model that reads at least three rows of patches, "
+                "each patch alone: give no --model, or take simclr"
             )
         self.head = projection_head(encoder, encoder.widths[-1], layers, dimensions, init)
         D = dimensions if layers else encoder.widths[-1]

@@ -12,7 +12,7 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd.noise import fold
 from tinyct.backend import Array
-from tinyct.errors import TinyctError
+from tinyct.errors import TinyctError, warn
 from tinyct.models.families import IMAGES
 from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.networks import SHAPES, ImageConfig
@@ -23,6 +23,11 @@ from tinyct.vision.augment import AUGMENTATIONS, DRAWS
 
 SIMCLR_VIEWS = ("crop", "flip", "jitter", "grey", "blur")
 PART_PIXELS = 1 << 17  # that one thread augments at a time
+
+# For a ViT, a DINOv2 or a ResNet from transformers.
+PRETRAINED_LR = {"transformer": 1e-5, "resnet": 1e-4}  # a new network's would wipe out what they know
+PRETRAINED_CHUNK = {"cpu": 16, "cuda": 64}  # the backward pass keeps 100 MB or more of each view
+DROPOUTS = "hidden_dropout_prob", "attention_probs_dropout_prob", "drop_path_rate"
 
 
 class ImageItem(NamedTuple):
@@ -61,6 +66,9 @@ class ImageObjective(Objective):
             own = getattr(self.encoder.config, name)
             if value != own:
                 raise TinyctError(f"the model's {name} is {own}, and cannot become {value}")
+        stated = {} if self.encoder.origin is None else self.encoder.origin.config
+        if dropouts := [key for key in DROPOUTS if stated.get(key)]:
+            warn(f"images are trained without dropout, so without the model's {' and '.join(dropouts)}")
         self.stages = self.augmentations()
         self.batch_stats: dict[BatchNorm, list[Array]] = {}  # each norm notes its last batch's here
 
@@ -86,9 +94,10 @@ class ImageObjective(Objective):
         return backend.array_module(parts[0]).concatenate(parts)
 
     def after_step(self, step: int) -> None:
-        """The running statistics are the mean of the batches' at first, and then forget a tenth each step."""
+        """The running statistics forget a tenth each step. New ones are the mean of the batches' at first."""
+        rate = 0.1 if self.is_pretrained() else max(0.1, 1 / step)
         for norm, statistics in self.batch_stats.items():
-            norm.update_ema(statistics, max(0.1, 1 / step))
+            norm.update_ema(statistics, rate)
 
     def augmentations(self) -> list[Any]:
         """Small images get gentler crops and colours, and no blur unless the list is the user's own."""
@@ -137,7 +146,18 @@ class ImageObjective(Objective):
         given["network"] = self.encoder_
         return {name: value for name, value in given.items() if value is not None}
 
+    def is_pretrained(self) -> bool:
+        """Whether the model is of one of transformers' families. Before `setup`, there is no model."""
+        return hasattr(self, "encoder") and self.encoder.origin is not None
+
+    def get_defaults(self) -> Defaults:
+        if self.is_pretrained():
+            return self.defaults._replace(chunk_size=PRETRAINED_CHUNK[self.encoder.device])
+        return self.defaults
+
     def default_lr(self, scratch: bool) -> float:
+        if self.is_pretrained():
+            return PRETRAINED_LR[self.encoder.config.network]
         lr = self.get_defaults().lr
         return lr * 0.3 if self.encoder.config.network == "transformer" else lr
 

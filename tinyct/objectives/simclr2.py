@@ -123,7 +123,8 @@ class SimCLR2(ImageObjective):
         return ("labelled image",) if self.task == "finetune" else self.layouts
 
     def get_defaults(self) -> Defaults:
-        return self.defaults._replace(batch_size=64, lr=1e-3) if self.task == "finetune" else self.defaults
+        usual = super().get_defaults()
+        return usual._replace(batch_size=64, lr=1e-3) if self.task == "finetune" else usual
 
     def evaluator_name(self) -> str:
         return "probe" if self.task == "pretrain" else "image classifier"

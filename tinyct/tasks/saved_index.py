@@ -115,7 +115,10 @@ def _as_wide_as(vectors: np.ndarray, encoder: Encoder) -> Encoder:
 def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
     """What decides an encoder's vectors, as JSON: its settings, and its weights or samples of each."""
     if isinstance(encoder, ImageEncoder):
-        return {"weights": digest([encoder.network], samples), **dataclasses.asdict(encoder.config)}
+        settings = dataclasses.asdict(encoder.config)
+        if encoder.origin is not None:
+            settings |= encoder.origin.layout._asdict() | encoder.origin.preprocessing._asdict()
+        return {"weights": digest([encoder.network], samples), **json.loads(json.dumps(settings))}
     encoder = of_text(encoder)
     mix = np.array(encoder.pooling.last_layers, np.float32)
     return {  # each as it is after a save and a load

@@ -1,0 +1,79 @@
+"""What a pretrained model expects of a picture: scaled as in its training, cropped, and normalised.
+
+The scaling gives Pillow's pixels exactly, since one level in 255 already shows in a vector.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyct.io.pictures import Picture
+
+FIXED_POINT = 1 << 22  # Pillow's weights are whole multiples of 1 / this
+BAND = 16  # new pixels at a time; between them they see few of the old
+
+
+def triangle(distance: np.ndarray) -> np.ndarray:
+    return np.maximum(1 - distance, 0)
+
+
+def cubic(distance: np.ndarray, a: float = -0.5) -> np.ndarray:
+    """Keys' kernel: 1 at 0, and 0 at 1 and from 2 on. Its slope at 1 is `a`."""
+    near = (a + 2) * distance**3 - (a + 3) * distance**2 + 1
+    far = a * (distance**3 - 5 * distance**2 + 8 * distance - 4)
+    return np.select([distance < 1, distance < 2], [near, far])
+
+
+FILTERS = {"bilinear": triangle, "bicubic": cubic}
+REACH = 2  # no filter is wider
+
+
+class Preprocessing(NamedTuple):
+    scaled: int  # the side that a picture is scaled to
+    keeps_aspect: bool  # whether that is only its shorter side
+    filter: str
+    side: int  # of the middle square that is then kept
+    statistics: tuple[list[float], list[float]]  # each channel's mean and deviation, where white is 1
+
+    def pixels(self, pictures: Sequence[Picture]) -> np.ndarray:
+        """(N, side, side, 3) uint8."""
+        pixels = np.empty((len(pictures), self.side, self.side, 3), np.uint8)
+        for n, picture in enumerate(pictures):
+            x = picture.read()
+            H, W = x.shape[:2]
+            height = self.scaled * H // min(H, W) if self.keeps_aspect else self.scaled
+            width = self.scaled * W // min(H, W) if self.keeps_aspect else self.scaled
+            if H - height > 2 * max(W - width, 0):  # each pass rounds, so the order is Pillow's too
+                pixels[n] = self.across(self.down(x, height), width)
+            else:
+                pixels[n] = self.down(self.across(x, width), height)
+        return pixels
+
+    def across(self, x: np.ndarray, width: int) -> np.ndarray:
+        return self.down(x.swapaxes(0, 1), width).swapaxes(0, 1)
+
+    def down(self, x: np.ndarray, height: int) -> np.ndarray:
+        """(H, W, 3) -> (side, W, 3): the middle rows of x at a new height. The others are never computed."""
+        step = len(x) / height  # old pixels to a new one
+        stretch = max(step, 1)  # the filter widens when shrinking, so that no pixel is missed
+        kept = np.arange(self.side) + (height - self.side) // 2
+        bands = []
+        for centres in np.split((kept + 0.5) * step, range(BAND, self.side, BAND)):
+            top = max(int(centres[0] - REACH * stretch), 0)
+            seen = x[top : int(centres[-1] + REACH * stretch) + 1]
+            distance = np.abs(top + np.arange(len(seen)) + 0.5 - centres[:, None])  # (BAND, seen)
+            weights = FILTERS[self.filter](distance / stretch)
+            weights /= weights.sum(axis=1, keepdims=True)
+            weights = np.trunc(weights * FIXED_POINT + np.copysign(0.5, weights)) / FIXED_POINT
+            rows = np.tensordot(weights, seen.astype(np.float64, order="C"), axes=1)  # (BAND, W, 3)
+            bands.append(np.clip(rows + 0.5, 0, 255).astype(np.uint8))
+        return np.concatenate(bands)
+
+
+def interpolation(old: int, new: int) -> np.ndarray:
+    """(new, old): PyTorch's bicubic scaling along one axis. It never widens, and it repeats the edges."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.arange(-REACH, old + REACH)
+    weights = cubic(np.abs(taps - centres[:, None]), a=-0.75)  # (new, taps)
+    return weights @ np.eye(old)[np.clip(taps, 0, old - 1)]
