@@ -1,6 +1,7 @@
 """The image encoder: pixels -> a network's feature maps -> h, their mean or the class token."""
 
 import dataclasses
+import math
 import typing
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -32,6 +33,7 @@ from tinyct.vision.geometry import as_images, patches, squares
 
 WINDOW_PIXELS = 1 << 22  # read at a time
 BATCH_PIXELS = {"cpu": 1 << 16, "cuda": 1 << 21}
+PRETRAINED_BATCH = 4  # at least; with fewer images, reading the weights takes a larger share of the time
 MEAN, STD = 0.5, 0.25  # of a new model's pixels; photographs then have a spread of about 1
 
 
@@ -61,10 +63,7 @@ class ImageEncoder(Encoder, reads="images"):
 
     def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
         """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
-        xp = backend.array_module(images)
-        statistics = (MEAN, STD) if self.origin is None else self.origin.preprocessing.statistics
-        mean, std = (xp.asarray(values, images.dtype).reshape(-1, 1, 1) for values in statistics)
-        x = xp.ascontiguousarray(((images - mean) / std).transpose(0, 2, 3, 1), dtype=self.any_weight.dtype)
+        x = self.normalized(images)
         if not self.config.patch:
             maps = self.network(Tensor(x), batch_stats)
             return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
@@ -72,6 +71,19 @@ class ImageEncoder(Encoder, reads="images"):
         maps = self.network(Tensor(x.reshape(-1, *x.shape[3:])), batch_stats)
         grid = maps[-1].mean((1, 2)).reshape(*x.shape[:3], -1)  # (N, rows, columns, C)
         return Features(grid, grid, grid.mean((1, 2)))
+
+    def vectors(self, images: Array) -> Tensor:
+        """h alone, which with a class token takes less work."""
+        if self.origin is not None and self.config.network == "transformer":
+            return self.network.class_vectors(Tensor(self.normalized(images)))
+        return self.features(images).h
+
+    def normalized(self, images: Array) -> Array:
+        """(N, 3, S, S) -> (N, S, S, 3), as the network reads them."""
+        xp = backend.array_module(images)
+        statistics = (MEAN, STD) if self.origin is None else self.origin.preprocessing.statistics
+        mean, std = (xp.asarray(values, images.dtype).reshape(-1, 1, 1) for values in statistics)
+        return xp.ascontiguousarray(((images - mean) / std).transpose(0, 2, 3, 1), self.any_weight.dtype)
 
     @classmethod
     def read(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
@@ -151,7 +163,7 @@ class ImageEncoder(Encoder, reads="images"):
     def forward(self, images: Any) -> Tensor:
         """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
         with backend.threads(self.threads):
-            return self.features(self.images(self.pixels(pictures_of(images)))).h
+            return self.vectors(self.images(self.pixels(pictures_of(images))))
 
     def pixels(self, pictures: Sequence[Picture]) -> np.ndarray:
         """(N, S, S, 3) uint8: the pictures, scaled and cropped as this model expects."""
@@ -178,7 +190,7 @@ class ImageEncoder(Encoder, reads="images"):
     ) -> Iterator[np.ndarray]:
         if prompt or long != "head":
             raise TinyctError("a prompt, and the ways to read a long text, do not apply to images")
-        for vectors in self.each(lambda x: self.features(x).h, pictures_of(texts), batch_size):
+        for vectors in self.each(self.vectors, pictures_of(texts), batch_size):
             yield normalize(Tensor(vectors)).data if unit else vectors
 
     def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
@@ -186,12 +198,16 @@ class ImageEncoder(Encoder, reads="images"):
         area = self.config.image_size**2
         if batch_size is None:
             batch_size = max(BATCH_PIXELS[self.device] // area, 1)
+            if self.origin is not None:
+                batch_size = max(batch_size, PRETRAINED_BATCH)
         size = check_count("batch_size", batch_size, 1)
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
             with backend.threads(self.threads), backend.reusing([]), no_grad():
                 pixels = self.pixels(pictures[start : start + window])
-                batches = [pixels[n : n + size] for n in range(0, len(pixels), size)]
+                threads = backend.thread_count() if self.device == "cpu" else 1
+                count = threads * math.ceil(len(pixels) / size / threads)  # as many batches for each
+                batches = np.array_split(pixels, min(count, len(pixels)))
                 rows = backend.share_out(lambda x: run(self.images(x)).data, batches, self.device)
             yield np.concatenate([*map(finite_output, rows)]).astype(np.float32, copy=False)
 

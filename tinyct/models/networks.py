@@ -2,7 +2,7 @@
 
 import collections
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from tinyct.autograd import Tensor, image
 from tinyct.autograd.basic import concatenate
 from tinyct.errors import TinyctError
+from tinyct.nn.attention import AttentionMask
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
 from tinyct.nn.convolution import NORMS, BatchStats, Convolution, Normed, ProjectionHead
+from tinyct.nn.dropouts import Dropouts
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
@@ -288,6 +290,18 @@ class PatchTransformer(Module):
             return [layer.reshape(x.shape) for layer in states]
         before, last = (layer.reshape(tokens.shape) for layer in states)
         return [before[:, 1:].reshape(x.shape), last[:, 1:].reshape(x.shape), last[:, :1].reshape(N, 1, 1, C)]
+
+    def class_vectors(self, x: Tensor) -> Tensor:
+        """(N, C): the class token alone. In the last layer, the patches are then just keys and values."""
+        assert self.sequence is not None
+        tokens = self.sequence(self.patch_embed(x))
+        N, L, C = tokens.shape
+        batch = Batch.pack([np.zeros(L)] * N)
+        *lower, last = self.transformer.layers()
+        states = next(islice(self.transformer.states(batch, inputs=tokens.reshape(-1, C)), len(lower), None))
+        one_query_each = AttentionMask(np.arange(N + 1), key_offsets=batch.offsets)
+        h = last(states[::L], one_query_each, Dropouts(), with_mems=states)
+        return self.transformer.finish(h, batch)
 
 
 NETWORKS: dict[str, Any] = {"resnet": ResNet, "multiscale": Multiscale, "transformer": PatchTransformer}

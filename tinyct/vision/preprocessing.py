@@ -3,6 +3,7 @@
 The scaling gives Pillow's pixels exactly, since one level in 255 already shows in a vector.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -55,20 +56,29 @@ class Preprocessing(NamedTuple):
 
     def down(self, x: np.ndarray, height: int) -> np.ndarray:
         """(H, W, 3) -> (side, W, 3): the middle rows of x at a new height. The others are never computed."""
-        step = len(x) / height  # old pixels to a new one
-        stretch = max(step, 1)  # the filter widens when shrinking, so that no pixel is missed
-        kept = np.arange(self.side) + (height - self.side) // 2
-        bands = []
-        for centres in np.split((kept + 0.5) * step, range(BAND, self.side, BAND)):
-            top = max(int(centres[0] - REACH * stretch), 0)
-            seen = x[top : int(centres[-1] + REACH * stretch) + 1]
-            distance = np.abs(top + np.arange(len(seen)) + 0.5 - centres[:, None])  # (BAND, seen)
-            weights = FILTERS[self.filter](distance / stretch)
-            weights /= weights.sum(axis=1, keepdims=True)
-            weights = np.trunc(weights * FIXED_POINT + np.copysign(0.5, weights)) / FIXED_POINT
-            rows = np.tensordot(weights, seen.astype(np.float64, order="C"), axes=1)  # (BAND, W, 3)
-            bands.append(np.clip(rows + 0.5, 0, 255).astype(np.uint8))
-        return np.concatenate(bands)
+        rows = []
+        for seen, weights in bands(len(x), height, self.side, self.filter):
+            mixed = np.tensordot(weights, x[seen].astype(np.float64, order="C"), axes=1)  # (BAND, W, 3)
+            rows.append(np.clip(mixed + 0.5, 0, 255).astype(np.uint8))
+        return np.concatenate(rows)
+
+
+@functools.lru_cache(maxsize=8)  # the pictures of a data set are often of one size
+def bands(old: int, new: int, kept: int, filter: str) -> list[tuple[slice, np.ndarray]]:
+    """For each band of the middle `kept` of the new pixels: the old ones that it sees, and their weights."""
+    step = old / new  # old pixels to a new one
+    stretch = max(step, 1)  # the filter widens when shrinking, so that no pixel is missed
+    all_centres = (np.arange(kept) + (new - kept) // 2 + 0.5) * step
+    found = []
+    for centres in np.split(all_centres, range(BAND, kept, BAND)):
+        start = max(int(centres[0] - REACH * stretch), 0)
+        stop = min(int(centres[-1] + REACH * stretch) + 1, old)
+        distance = np.abs(np.arange(start, stop) + 0.5 - centres[:, None])  # (BAND, seen)
+        weights = FILTERS[filter](distance / stretch)
+        weights /= weights.sum(axis=1, keepdims=True)
+        weights = np.trunc(weights * FIXED_POINT + np.copysign(0.5, weights)) / FIXED_POINT
+        found.append((slice(start, stop), weights))
+    return found
 
 
 def interpolation(old: int, new: int) -> np.ndarray:
