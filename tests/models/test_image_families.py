@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,7 +102,7 @@ def test_a_folder_of_pictures_is_indexed_searched_and_probed(models, name, tmp_p
         assert main([*map(str, words), "--json"]) == 0
         return json.loads(capsys.readouterr().out)
 
-    model, query = models / name, tmp_path.joinpath("pets/red/3.png").relative_to(tmp_path)
+    model, query = models / name, Path("pets/red/3.png")
     assert run("index", model, "pets", "--out", "index")["rows"] == 12
     hits = run("search", model, "index", query)
     assert (hits[0]["text"], hits[0]["score"]) == (str(query), pytest.approx(1))
@@ -120,9 +121,8 @@ def test_a_picture_may_be_one_pixel_high(models):
     np.testing.assert_allclose(encoder.encode(thread), encoder.encode(thread[:, :1]), atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("name", "key", "value"),
-    [
+REFUSED = {
+    "config.json": [
         ("vit", "qkv_bias", False),
         ("vit", "num_channels", 1),
         ("vit", "hidden_act", "mish"),
@@ -139,16 +139,7 @@ def test_a_picture_may_be_one_pixel_high(models):
         ("resnet", "depths", [1, 1, 1]),
         ("resnet", "depths", [1, None]),
     ],
-    ids=str,
-)
-def test_a_setting_of_the_network_is_refused_by_name(models, name, key, value, tmp_path):
-    with pytest.raises(TinyctError, match=f"config.json: .*{key}"):
-        Encoder.load(changed(models / name, tmp_path / "model", "config.json", {key: value}))
-
-
-@pytest.mark.parametrize(
-    ("name", "key", "value"),
-    [
+    "preprocessor_config.json": [
         ("vit", "image_processor_type", "CLIPImageProcessor"),
         ("vit", "resample", 0),
         ("vit", "do_resize", False),
@@ -163,11 +154,16 @@ def test_a_setting_of_the_network_is_refused_by_name(models, name, key, value, t
         ("resnet", "crop_pct", 0),
         ("resnet", "crop_pct", 1e-5),
     ],
-    ids=str,
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "case"), [(file, case) for file in REFUSED for case in REFUSED[file]], ids=str
 )
-def test_a_setting_of_the_preprocessing_is_refused_by_name(models, name, key, value, tmp_path):
-    with pytest.raises(TinyctError, match=f"preprocessor_config.json: .*{key}"):
-        Encoder.load(changed(models / name, tmp_path / "model", "preprocessor_config.json", {key: value}))
+def test_a_setting_is_refused_by_name(models, file, case, tmp_path):
+    name, key, value = case
+    with pytest.raises(TinyctError, match=f"/{file}: .*{key}"):
+        Encoder.load(changed(models / name, tmp_path / "model", file, {key: value}))
 
 
 @pytest.mark.parametrize(
