@@ -108,12 +108,12 @@ def gpu_name() -> str:
 
 def working_dtype(precision: str, device: str) -> Any:
     """The type of a model's activations, or None for that of its weights, which are never cast."""
-    if precision not in ("float32", "bfloat16"):
-        raise TinyctError(f"precision is 'float32' or 'bfloat16', not {precision!r}")
-    if precision == "float32":
+    if precision not in ("float32", "bfloat16", "int8"):
+        raise TinyctError(f"precision is 'float32', 'bfloat16' or 'int8', not {precision!r}")
+    if precision == "float32" or device != "cuda":  # on a CPU only the products are rounded
         return None
-    if device != "cuda":
-        raise TinyctError("precision 'bfloat16' needs device 'cuda': on a CPU it would only be slower")
+    if precision == "int8":
+        raise TinyctError("precision 'int8' is for device 'cpu': on a GPU, use 'bfloat16'")
     capability = device_module(device).cuda.Device().compute_capability
     if int(capability) < 80:
         raise TinyctError(
@@ -123,7 +123,35 @@ def working_dtype(precision: str, device: str) -> Any:
 
 
 def product_precision(precision: str, device: str) -> str:
-    return "float32"
+    """That of the layers' products on a CPU: the one asked for, unless float32 is faster here."""
+    working_dtype(precision, device)
+    if precision == "float32" or device != "cpu":
+        return "float32"
+    path = precision_path(precision)
+    if path.startswith("float32"):
+        warn(f"precision {precision!r} would be slower on this machine, so the model runs in {path}")
+        return "float32"
+    return precision
+
+
+def precision_path(precision: str) -> str:
+    """The instructions that multiply in "int8" or "bfloat16" on this CPU; or else "float32", and why."""
+    if kernels_off():
+        return "the reference op (TINYCT_KERNELS=off)"
+    obstacle = _obstacle("cpu")
+    if obstacle is not None:
+        return f"float32 ({obstacle})"
+    path = _load("path", "cpu")
+    if path is not None and path(precision) is None:
+        return f"float32 (this processor has no instructions for {precision} that are faster)"
+    if path is None or (precision == "int8" and int8_kernel() is None):
+        return f"float32 ({_failures['cpu']})"
+    return path(precision)
+
+
+def int8_kernel() -> Any:
+    """The class that stands in for rounded.Int8Weight, if there is one."""
+    return None if kernels_off() else _load("int8", "cpu")
 
 
 def out_of_memory(error: BaseException) -> bool:

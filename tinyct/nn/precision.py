@@ -1,5 +1,48 @@
-from tinyct.nn.module import Module
+"""Running a model's blocks in bfloat16 or int8 on a CPU. Its weights stay what they are.
+
+Only the products of the blocks' Linear layers change: they are nearly all of the work.
+Embeddings, norms, attention and heads stay in float32.
+"""
+
+import contextlib
+import mmap
+import tempfile
+
+import numpy as np
+
+from tinyct.autograd.rounded import Int8Linear, bfloat16_linear
+from tinyct.nn.block import Block
+from tinyct.nn.layers import Linear
+from tinyct.nn.module import Module, modules
 
 
 def set_precision(model: Module, precision: str) -> None:
-    pass
+    blocks = [part for part in modules(model) if isinstance(part, Block)]
+    layers = [*dict.fromkeys(part for part in modules(blocks) if isinstance(part, Linear))]
+    if precision == "int8":
+        _to_int8([layer for layer in layers if not isinstance(layer.multiply, Int8Linear)])
+        return
+    for layer in layers:
+        if isinstance(layer.multiply, Int8Linear):
+            layer.weight.data = layer.weight.data.copy()  # back in memory, where training can change it
+        layer.multiply = bfloat16_linear if precision == "bfloat16" else None
+
+
+def _to_int8(layers: list[Linear]) -> None:
+    """From now on only `save` reads the float32 weights, so they wait in a file."""
+    products = [Int8Linear(layer.weight) for layer in layers]
+    originals = _on_disk([layer.weight.data for layer in layers])
+    for layer, product, original in zip(layers, products, originals):
+        layer.weight.data = product.source = original
+        layer.multiply = product
+
+
+def _on_disk(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """Read-only views of a temporary file, which take memory only once read. With no room, the arrays stay."""
+    with contextlib.suppress(OSError, ValueError), tempfile.TemporaryFile() as file:
+        file.writelines(np.ascontiguousarray(x).data for x in arrays)
+        file.flush()
+        view = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        starts = np.cumsum([0, *(x.nbytes for x in arrays)])
+        return [np.ndarray(x.shape, x.dtype, view, start) for x, start in zip(arrays, starts)]
+    return arrays

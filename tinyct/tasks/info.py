@@ -17,6 +17,7 @@ def describe() -> dict[str, Any]:
             facts[package] = "not installed"
     facts["threads"] = backend.thread_count()
     facts["kernels"] = backend.kernel_path("cpu")
+    facts |= {precision: backend.precision_path(precision) for precision in ("int8", "bfloat16")}
     if not backend.has_fast():
         facts["fast"] = (
             'not installed; pip install ".[fast]" brings compiled kernels, for faster training and encoding, '

@@ -2,7 +2,10 @@
 
 KERNELS = {
     "linear": "linear",
+    "bfloat16_linear": "linear",
     "light": "llvm.light",
+    "int8": "llvm.int8",
+    "path": "llvm.processor",
     "gelu": "gelu",
     "dropout": "dropout",
     "layer_norm": "layer_norm",

@@ -1,129 +1,99 @@
-"""The forward kernels of a light job, such as one sentence. They need no Numba, and save no gradient.
+"""The kernels of a light job, such as one sentence. They need no Numba, and save no gradient.
 
-With so few rows, a reference op's time goes in its many calls to NumPy. Each of these is a single call.
+With so few rows, the time goes in Python's calls. So each op here is a single call, and so is a whole block.
 """
 
-import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tinyct_kernels.cpu.llvm import native as n
-from tinyct_kernels.cpu.llvm.native import LANES, Count, Floats, Scalar, Value, loop, native, serves
-from tinyct_kernels.cpu.llvm.thin import thin
-
-MOST_KEYS = 48  # with more, the reference op's matrix products are faster
-# GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7: backend.ERF, rescaled.
-FIT = (
-    1.59576988,
-    0.0726661688,
-    -6.51894556e-05,
-    -0.000110612649,
-    7.92954951e-06,
-    -2.64532838e-07,
-    3.51256332e-09,
-)
-GATES = {
-    "none": np.array(FIT, np.float32),
-    "tanh": np.array([1.59576912, 0.0713548163, *[0] * (len(FIT) - 2)], np.float32),
-}
-
-
-@native
-def _gelu(x: Floats, bias: Floats, gate: Floats, y: Floats, size: Count, C: Count) -> None:
-    terms = [n.spread(gate.read(k, 1)) for k in range(len(FIT))]
-
-    def some(row: Value, c: Value) -> None:
-        z = x[row + c] + bias[c]
-        y[row + c] = z / (n.exp(z * n.polynomial(z * z, terms) * -1.0) + 1.0)
-
-    loop(0, size, C, lambda row: loop(0, C, LANES, lambda c: some(row, c)))
+from tinyct_kernels.cpu.llvm import rows
+from tinyct_kernels.cpu.llvm.attention import attend
+from tinyct_kernels.cpu.llvm.jobs import Jobs
+from tinyct_kernels.cpu.llvm.native import serves
+from tinyct_kernels.cpu.llvm.thin import Thin, thin
 
 
 def gelu(x: np.ndarray, bias: np.ndarray | None = None, *, approximate: str = "none") -> Any:
     if bias is None or not serves(len(bias), x, bias):
         return None
-    _gelu(x, bias, GATES[approximate], y := np.empty_like(x), x.size, len(bias))
+    jobs, y = Jobs(), np.empty_like(x)
+    rows.gelu(jobs, x, bias, approximate, y)
+    jobs.run()
     return y, None
-
-
-@native
-def _layer_norm(
-    x: Floats, residual: Floats, weight: Floats, bias: Floats, y: Floats,
-    size: Count, C: Count, width: Scalar, eps: Scalar,
-) -> None:  # fmt: skip
-    def one(row: Value) -> None:
-        def z(c: Value) -> Value:
-            return x[row + c] + residual[row + c]
-
-        def mean_of(f: Any) -> Value:
-            return n.total(*loop(0, C, LANES, lambda c, total: [total + f(z(c))], 0.0)) / width
-
-        def store(c: Value) -> None:
-            y[row + c] = (z(c) - mean) * shrink * weight[c] + bias[c]
-
-        mean = mean_of(lambda u: u)
-        shrink = n.lift(1.0) / n.sqrt(mean_of(lambda u: (u - mean) * (u - mean)) + eps)
-        loop(0, C, LANES, store)
-
-    loop(0, size, C, one)
 
 
 def layer_norm(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, residual: np.ndarray | None = None,
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, residual: np.ndarray | None = None,
     *, eps: float = 1e-12, noise: Any = None,
 ) -> Any:  # fmt: skip
+    bias = np.zeros_like(weight) if bias is None else bias
     residual = np.zeros_like(x) if residual is None else residual
     if noise or not serves(len(bias), x, weight, bias, residual):
         return None
-    _layer_norm(x, residual, weight, bias, y := np.empty_like(x), x.size, len(bias), len(bias), eps)
+    jobs = Jobs()
+    y = rows.layer_norm(jobs, x, residual, weight, bias, eps)
+    jobs.run()
     return y, None
-
-
-@native
-def _attention(
-    q: Floats, k: Floats, v: Floats, y: Floats, p: Floats,
-    first: Count, L: Count, C: Count, D: Count, scale: Scalar,
-) -> None:  # fmt: skip
-    """One sequence, of L rows from the `first`. p is room for a query's scores and one vector more."""
-
-    def one(i: Value, head: Value) -> None:
-        query, key = (first + i) * C + head, first * C + head
-
-        def score(j: Value, peak: Value) -> list[Value]:
-            (dot,) = loop(0, D, LANES, lambda d, dot: [dot + q[query + d] * k[key + j * C + d]], 0.0)
-            p[j] = s = n.total(dot) * scale
-            return [n.choose(peak, "gt", s)]
-
-        def weigh(j: Value, total: Value) -> list[Value]:
-            p[j] = weights = n.exp(p[j] - peak)
-            return [total + weights]
-
-        def mix(d: Value) -> None:
-            (out,) = loop(0, L, 1, lambda j, out: [out + n.spread(p.read(j, 1)) * v[key + j * C + d]], 0.0)
-            y[query + d] = out / total
-
-        (peak,) = loop(0, L, 1, score, -np.inf)
-        p[L] = n.lift(-np.inf)
-        total = n.total(*loop(0, L, LANES, weigh, 0.0))
-        loop(0, D, LANES, mix)
-
-    loop(0, C, D, lambda head: loop(0, L, 1, lambda i: one(i, head)))
 
 
 def attention(
-    q: np.ndarray, k: np.ndarray, v: np.ndarray, *added: Any,
-    heads: int, offsets: np.ndarray, scale: float | None = None, **more: Any,
+    q: np.ndarray, k: np.ndarray, v: np.ndarray, table: np.ndarray | None = None, bias: Any = None,
+    *, heads: int, offsets: np.ndarray, scale: float | None = None, **more: Any,
 ) -> Any:  # fmt: skip
-    """Only where every token sees all of its own sequence, with nothing added to the scores."""
-    C, spans = q.shape[1], [(a, b - a) for a, b in itertools.pairwise(offsets.tolist())]
-    plain = all(x is None for x in (*added, *more.values())) and all(L <= MOST_KEYS for _, L in spans)
-    if not (plain and v.shape == q.shape and C and serves(D := C // heads, q, k, v)):
+    """Only where every token sees all of its own sequence."""
+    is_plain = all(x is None for x in (bias, *more.values())) and q.shape == k.shape == v.shape
+    if not (is_plain and q.size and serves(q.shape[1] // heads, q, k, v) and _is_float32(table)):
         return None
-    y, p = np.empty_like(q), np.empty(MOST_KEYS + LANES, np.float32)
-    for span in spans:
-        _attention(q, k, v, y, p, *span, C, D, D**-0.5 if scale is None else scale)
+    jobs = Jobs()
+    y = attend(jobs, q, k, v, table, heads, offsets, scale)
+    jobs.run()
     return y, None
 
 
-light = {"linear": thin, "gelu": gelu, "layer_norm": layer_norm, "attention": attention}
+def block(
+    x: np.ndarray, weights: Sequence[Any], biases: Sequence[np.ndarray], norms: Sequence[tuple[Any, ...]],
+    table: np.ndarray | None, *, heads: int, offsets: np.ndarray, scale: float | None, approximate: str,
+) -> np.ndarray | None:  # fmt: skip
+    """BERT's block. The six weights, in the order below, are all arrays or all int8.Packed.
+
+    Each of the two norms is a weight, a bias and an epsilon.
+    """
+    layers = [Thin(weight) if isinstance(weight, np.ndarray) else weight for weight in weights]
+    query, key, value, output, up, down = layers
+    C, F = down.shape
+    vectors = [*biases, *norms[0][:2], *norms[1][:2]]
+    shapes = [layer.shape for layer in layers], [x.shape[1:], *(vector.shape for vector in vectors)]
+    if shapes != ([(C, C)] * 4 + [(F, C), (C, F)], [(C,)] * 5 + [(F,)] + [(C,)] * 5):
+        return None
+    if not (serves(C // heads, x, *vectors) and _is_float32(table) and all(w.serves(len(x)) for w in layers)):
+        return None
+
+    jobs = Jobs(C * F)
+    h = query.prepare(jobs, x)
+    q, k, v = (layer.multiply(jobs, h, bias) for layer, bias in zip((query, key, value), biases))
+    h = attend(jobs, q, k, v, table, heads, offsets, scale)
+    h = output.multiply(jobs, output.prepare(jobs, h), biases[3])
+    x = rows.layer_norm(jobs, h, x, *norms[0])
+
+    h = up.multiply(jobs, up.prepare(jobs, x), np.zeros(F, np.float32))
+    rows.gelu(jobs, h, biases[4], approximate, h)
+    h = down.multiply(jobs, down.prepare(jobs, h), biases[5])
+    y = rows.layer_norm(jobs, h, x, *norms[1])
+    jobs.run()
+    return y
+
+
+def _is_float32(table: np.ndarray | None) -> bool:
+    return table is None or table.dtype == np.float32
+
+
+light = {
+    "linear": thin,
+    "bfloat16_linear": thin,  # on so few rows, rounding the weight would take longer than the product
+    "gelu": gelu,
+    "layer_norm": layer_norm,
+    "attention": attention,
+    "block": block,
+}

@@ -4,21 +4,22 @@ A function that computes with `Value`s is run once, and what it does is written 
 Every float is a vector of LANES. Indexing an array reads or writes the vector that starts there.
 """
 
-import ctypes
-import inspect
 import struct
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
-llvm.initialize_native_target()
-llvm.initialize_native_asmprinter()
-_FEATURES = llvm.get_host_cpu_features().flatten()
-LANES = 16 if "+avx512f" in _FEATURES else 8
+from tinyct_kernels.cpu.llvm import processor
+
+LANES = 16 if processor.has("avx512f") else 8
+LINE = 16  # floats in a line of the cache
 VECTOR, BITS = f"<{LANES} x float>", f"<{LANES} x i32>"
 _lines: list[str] = []  # of the function that is being written
+_declared: set[str] = set()  # the intrinsics that it calls
+_writing = threading.Lock()
 
 
 class Value:
@@ -32,6 +33,8 @@ class Value:
 
     def _with(self, op: str, other: Any) -> "Value":
         op = f"f{op} contract" if "float" in self.kind else op
+        if isinstance(other, int) and self.kind != "i64":
+            other = constant(self.kind, other)
         return emit(self.kind, f"{op} {self}, {lift(other).name}")
 
     def __add__(self, other: Any) -> "Value":
@@ -51,6 +54,32 @@ class Value:
     def __mod__(self, other: Any) -> "Value":
         return self._with("srem", other)
 
+    def __floordiv__(self, other: Any) -> "Value":
+        return self._with("sdiv", other)
+
+    def __and__(self, other: Any) -> "Value":
+        return self._with("and", other)
+
+    def __or__(self, other: Any) -> "Value":
+        return self._with("or", other)
+
+    def __xor__(self, other: Any) -> "Value":
+        return self._with("xor", other)
+
+    def __lshift__(self, other: Any) -> "Value":
+        return self._with("shl", other)
+
+    def __rshift__(self, other: Any) -> "Value":
+        return self._with("ashr", other)
+
+    def integer(self, index: Any) -> "Value":
+        """An element of an array of int64."""
+        return emit("i64", f"load i64, {cast(self + lift(index) * 2, 'i64*')}")
+
+    def one(self, index: Any) -> "Value":
+        """An element, in every lane."""
+        return spread(self.read(index, 1))
+
     def read(self, index: Any, count: int) -> "Value":
         kind = f"<{count} x float>"
         return emit(kind, f"load {kind}, {cast(self + index, kind + '*')}, align 4")
@@ -67,10 +96,28 @@ def emit(kind: str, instruction: str) -> Value:
     return Value(kind, f"%v{len(_lines) - 1}")
 
 
+def call(kind: str, intrinsic: str, *arguments: Value) -> Value:
+    _declared.add(f"declare {kind} @{intrinsic}({', '.join(x.kind for x in arguments)})")
+    return emit(kind, f"call {kind} @{intrinsic}({', '.join(map(str, arguments))})")
+
+
+def lanes_of(kind: str) -> tuple[int, str]:
+    """How many lanes a kind of vector has, and of what."""
+    count, _, element = kind.strip("<>").split()
+    return int(count), element
+
+
+def constant(kind: str, *values: Any) -> Value:
+    """A vector, in which the values repeat."""
+    count, element = lanes_of(kind)
+    if element == "float":
+        values = tuple("0x" + struct.pack(">d", np.float32(x)).hex() for x in values)
+    return Value(kind, f"<{', '.join(f'{element} {values[n % len(values)]}' for n in range(count))}>")
+
+
 def lift(x: Any) -> Value:
     if isinstance(x, float):
-        lane = "float 0x" + struct.pack(">d", np.float32(x)).hex()
-        return Value(VECTOR, f"<{', '.join([lane] * LANES)}>")
+        return constant(VECTOR, x)
     return x if isinstance(x, Value) else Value("i64", str(x))
 
 
@@ -81,8 +128,8 @@ def cast(x: Value, kind: str, how: str = "bitcast") -> Value:
 def pick(u: Value, v: Value, lanes: Iterable[int]) -> Value:
     """Lanes of u and v, numbered end to end."""
     order = [f"i32 {n}" for n in lanes]
-    count = len(order)
-    return emit(f"<{count} x float>", f"shufflevector {u}, {v}, <{count} x i32> <{', '.join(order)}>")
+    kind = f"<{len(order)} x {lanes_of(u.kind)[1]}>"
+    return emit(kind, f"shufflevector {u}, {v}, <{len(order)} x i32> <{', '.join(order)}>")
 
 
 def spread(x: Value) -> Value:
@@ -92,19 +139,37 @@ def spread(x: Value) -> Value:
 
 def choose(a: Value, relation: str, b: Any) -> Value:
     """b if it is "lt" or "gt" a, and otherwise a: the least or the greatest. A NaN in a stays."""
-    b, (test, bits) = lift(b), ("icmp s", "i1") if a.kind == "i64" else ("fcmp o", f"<{LANES} x i1>")
-    return emit(a.kind, f"select {emit(bits, f'{test}{relation} {b}, {a.name}')}, {b}, {a}")
+    b, test = lift(b), "fcmp o" if a.kind == VECTOR else "icmp s"
+    truth = emit("i1" if a.kind == "i64" else f"<{LANES} x i1>", f"{test}{relation} {b}, {a.name}")
+    return emit(a.kind, f"select {truth}, {b}, {a}")
 
 
-def total(x: Value) -> Value:
+def partners(x: Value, distance: int) -> Value:
+    """Each lane changes places with the one that lies a power of two away."""
+    return pick(x, x, [n ^ distance for n in range(LANES)])
+
+
+def total(x: Value, combine: Callable[[Value, Value], Value] = Value.__add__) -> Value:
     """The sum of the lanes, in every lane."""
     for bit in range(LANES.bit_length() - 1):
-        x = x + pick(x, x, [n ^ 1 << bit for n in range(LANES)])
+        x = combine(x, partners(x, 1 << bit))
     return x
 
 
+def transpose(square: list[Value]) -> list[Value]:
+    """LANES vectors. Each round swaps the two off-diagonal quarters of squares of one size."""
+    for distance in (1 << bit for bit in range(LANES.bit_length() - 1)):
+        upper = [n + LANES - distance if n & distance else n for n in range(LANES)]
+        lower = [n + distance for n in upper]
+        square = [
+            pick(square[i & ~distance], square[i | distance], lower if i & distance else upper)
+            for i in range(LANES)
+        ]
+    return square
+
+
 def sqrt(x: Value) -> Value:
-    return emit(VECTOR, f"call {VECTOR} @llvm.sqrt.v{LANES}f32({x})")
+    return call(VECTOR, f"llvm.sqrt.v{LANES}f32", x)
 
 
 def polynomial(x: Value, terms: Iterable[Any]) -> Value:
@@ -117,12 +182,13 @@ def exp(x: Value) -> Value:
     """Of x held between -60 and 60. The method is jit.exp's."""
     x, magic = choose(choose(x, "lt", 60.0), "gt", -60.0), 2.0**23 + 127
     n = x * 1.4426950408889634 + magic
-    power = emit(BITS, f"shl {cast(n, BITS)}, <{', '.join(['i32 23'] * LANES)}>")
+    power = cast(n, BITS) << 23
     series = 1.0, 1.0, 1 / 2, 1 / 6, 1 / 24, 1 / 120, 1 / 720
     return polynomial(x - (n - magic) * 0.6931471805599453, series) * cast(power, VECTOR)
 
 
 def prefetch(place: Value) -> None:
+    _declared.add("declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)")
     _lines.append(f"call void @llvm.prefetch.p0i8({cast(place, 'i8*')}, i32 0, i32 3, i32 1)")
 
 
@@ -140,59 +206,31 @@ def loop(start: Any, stop: Any, step: Any, body: Callable[..., Any], *state: Any
     return current
 
 
-def _argument(name: str, annotation: Any) -> Value:
-    """An array is passed by its `id`, to save time. Its data pointer follows the object's header."""
-    if annotation is Scalar:
-        return spread(cast(Value("float", f"%{name}"), "<1 x float>"))
-    if annotation is Count:
-        return Value("i64", f"%{name}")
-    field = cast(Value("i64", f"%{name}") + object.__basicsize__, "float**", "inttoptr")
-    return emit("float*", f"load float*, {field}")
+def room(count: Value) -> Value:
+    """So many floats on the stack, starting on a cache line."""
+    return emit("float*", f"alloca float, {count}, align 64")
 
 
-# The annotations of a function's parameters.
-class Floats(Value):
-    """A C-contiguous float32 array."""
+def write(heading: str, body: Callable[[], Any]) -> str:
+    """A function's text. `heading` is its name and its parameters."""
+    with _writing:
+        _lines[:] = [f"define void {heading} {{"]
+        _declared.clear()
+        body()
+        return "\n".join([*_lines, "ret void", "}", *sorted(_declared)])
 
 
-class Count(Value):
-    pass
-
-
-class Scalar(Value):
-    pass
-
-
-def write(function: Callable[..., Any]) -> str:
-    parameters = {name: p.annotation for name, p in inspect.signature(function).parameters.items()}
-    heading = ", ".join(
-        f"{'float' if kind is Scalar else 'i64'} %{name}" for name, kind in parameters.items()
-    )
-    _lines[:] = [f"define void @{function.__name__}({heading}) {{"]
-    function(*(_argument(*parameter) for parameter in parameters.items()))
-    return "\n".join([*_lines, "ret void", "}"])
-
-
-def build(source: str, **wanted: list[Any]) -> list[Callable[..., None]]:
-    """Compile, and give the functions that are named, each with its arguments' ctypes."""
-    source += f"""
-    declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)
-    declare {VECTOR} @llvm.sqrt.v{LANES}f32({VECTOR})"""
+def build(source: str, *names: str) -> list[int]:
+    """Compile, and give the addresses of the functions that are named."""
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(llvm.get_host_cpu_name(), _FEATURES)
+    machine = target.create_target_machine(processor.NAME, processor.FEATURES)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(source), machine)
     engine.finalize_object()
-    addresses = [*map(engine.get_function_address, wanted)]
+    addresses = [*map(engine.get_function_address, names)]
     engine.detach()  # never freed: at exit a thread may still be running it
-    return [ctypes.CFUNCTYPE(None, *kinds)(address) for kinds, address in zip(wanted.values(), addresses)]
-
-
-def native(function: Callable[..., Any]) -> Callable[..., None]:
-    kinds = {Floats: ctypes.py_object, Count: ctypes.c_int64, Scalar: ctypes.c_float}
-    arguments = [kinds[p.annotation] for p in inspect.signature(function).parameters.values()]
-    return build(write(function), **{function.__name__: arguments})[0]
+    return addresses
 
 
 def serves(width: int, *arrays: np.ndarray) -> bool:
-    """Whether rows of this width are whole vectors, and each array is `Floats`."""
+    """Whether rows of this width are whole vectors, and each array is C-contiguous float32."""
     return width % LANES == 0 and all(x.dtype == np.float32 and x.flags.c_contiguous for x in arrays)

@@ -1,0 +1,125 @@
+"""Attention's forward pass, where every token sees all of its own sequence. A task is one head.
+
+Each lane of a vector is one query. The softmax then needs no sum across lanes, and the keys no padding.
+Reads q, k and v (T, H*D). A task has room for one sequence's values (L, D); and for QUERIES queries,
+transposed (D, QUERIES), and their scores (L, QUERIES).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tinyct_kernels.buffers import empty
+from tinyct_kernels.cpu.llvm import native as n
+from tinyct_kernels.cpu.llvm.jobs import Array, Count, Jobs, Kernel, Scalar
+from tinyct_kernels.cpu.llvm.native import LANES, Value, choose, loop
+
+QUERIES = 16
+PARTS = range(0, QUERIES, LANES)  # the vectors that hold them
+ROWS = 8 // len(PARTS)  # of a tile: it takes eight sums to hide their latency
+
+
+def _tile(
+    left: Callable[[int, Value], Value], right: Value, depth: Value, starts: list[Value]
+) -> list[Value]:
+    """For each row r and each part: its start + the sum over k of left(r, k) * right[k, part]."""
+
+    def add(k: Value, *sums: Value) -> list[Value]:
+        rights = [right[k * QUERIES + part] for part in PARTS]
+        terms = [u * v for u in (left(r, k) for r in range(ROWS)) for v in rights]
+        return [total + term for total, term in zip(sums, terms)]
+
+    return loop(0, depth, 1, add, *starts)
+
+
+def _each_square(D: Value, body: Callable[[Value, Value], None]) -> None:
+    def one(part: Value) -> None:
+        loop(0, D, LANES, lambda d: body(part, d))
+
+    loop(0, QUERIES, LANES, one)
+
+
+@Kernel
+def _attend(
+    q: Array, k: Array, v: Array, y: Array, offsets: Array, table: Array, room: Array,
+    sequences: Count, longest: Count, C: Count, D: Count, scale: Scalar, head: Count,
+) -> None:  # fmt: skip
+    values = room + head * (longest * D + (D + longest + ROWS) * QUERIES)
+    turned = values + longest * D
+    p = turned + D * QUERIES
+    by_distance = table + head * (longest * 2 + QUERIES) + longest
+
+    def sequence(s: Value) -> None:
+        first = offsets.integer(s)
+        L = offsets.integer(s + 1) - first
+        qh, kh, vh, yh = (x + first * C + head * D for x in (q, k, v, y))
+
+        def clipped(j: Value) -> Value:
+            """Past the end, the last row repeats."""
+            return choose(j, "lt", L - 1)
+
+        def copy_value(j: Value) -> None:
+            loop(0, D, LANES, lambda d: values.__setitem__(j * D + d, vh[j * C + d]))
+
+        def some_queries(i: Value) -> None:
+            def turn_in(part: Value, d: Value) -> None:
+                square = [qh[clipped(i + part + r) * C + d] * scale for r in range(LANES)]
+                for r, vector in enumerate(n.transpose(square)):
+                    turned[(d + r) * QUERIES + part] = vector
+
+            def score(j: Value, *peaks: Value) -> list[Value]:
+                rows = [clipped(j + r) for r in range(ROWS)]
+                keys = [kh + row * C for row in rows]
+                biases = [by_distance[i + part - row] for row in rows for part in PARTS]
+                highest = list(peaks)
+                for cell, scores in enumerate(_tile(lambda r, d: keys[r].one(d), turned, D, biases)):
+                    p[j * QUERIES + cell * LANES] = scores
+                    highest[cell % len(PARTS)] = choose(highest[cell % len(PARTS)], "gt", scores)
+                return highest
+
+            def weigh(j: Value, *totals: Value) -> list[Value]:
+                weights = [n.exp(p[j * QUERIES + part] - peak) for part, peak in zip(PARTS, peaks)]
+                for part, weight in zip(PARTS, weights):
+                    p[j * QUERIES + part] = weight
+                return [total + weight for total, weight in zip(totals, weights)]
+
+            def mix(d: Value) -> None:
+                sums = _tile(lambda r, j: values.one(j * D + d + r), p, L, [n.lift(0.0)] * ROWS * len(PARTS))
+                for cell, total in enumerate(sums):
+                    turned[d * QUERIES + cell * LANES] = total * shares[cell % len(PARTS)]
+
+            def turn_out(back: Value, d: Value) -> None:
+                """Backwards, so that the last row is written after its repeats."""
+                part = n.lift(PARTS[-1]) - back
+                square = n.transpose([turned[(d + r) * QUERIES + part] for r in range(LANES)])
+                for r in reversed(range(LANES)):
+                    yh[clipped(i + part + r) * C + d] = square[r]
+
+            _each_square(D, turn_in)
+            peaks = loop(0, L, ROWS, score, *[-np.inf] * len(PARTS))
+            shares = [n.lift(1.0) / total for total in loop(0, L, 1, weigh, *[0.0] * len(PARTS))]
+            loop(0, D, ROWS, mix)
+            _each_square(D, turn_out)
+
+        loop(0, L, 1, copy_value)
+        loop(0, L, QUERIES, some_queries)
+
+    loop(0, sequences, 1, sequence)
+
+
+def attend(
+    jobs: Jobs, q: np.ndarray, k: np.ndarray, v: np.ndarray, table: np.ndarray | None,
+    heads: int, offsets: np.ndarray, scale: float | None,
+) -> np.ndarray:  # fmt: skip
+    offsets = np.ascontiguousarray(offsets, np.int64)
+    longest = max((offsets[1:] - offsets[:-1]).tolist(), default=0)
+    C, D = q.shape[1], q.shape[1] // heads
+    if table is None:
+        table = np.zeros((heads, 2 * longest + QUERIES), np.float32)
+    else:  # column `longest` is a distance of 0, and the next is for a query that stands one further on
+        reach = table.shape[1] // 2
+        table = table.take(reach + longest - np.arange(2 * longest + QUERIES), axis=1, mode="clip")
+    y, room = empty(q.shape), empty((heads, longest * D + (D + longest + ROWS) * QUERIES))
+    scale = D**-0.5 if scale is None else scale
+    jobs.add(_attend, heads, q, k, v, y, offsets, table, room, len(offsets) - 1, longest, C, D, scale)
+    return y

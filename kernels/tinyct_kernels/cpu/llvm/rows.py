@@ -1,0 +1,84 @@
+"""GELU and layer norm, forward only. A task is a run of rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinyct_kernels.buffers import empty
+from tinyct_kernels.cpu.llvm import native as n
+from tinyct_kernels.cpu.llvm.jobs import Array, Count, Jobs, Kernel, Scalar
+from tinyct_kernels.cpu.llvm.native import LANES, Value, loop
+
+# GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7: backend.ERF, rescaled.
+FIT = (
+    1.59576988,
+    0.0726661688,
+    -6.51894556e-05,
+    -0.000110612649,
+    7.92954951e-06,
+    -2.64532838e-07,
+    3.51256332e-09,
+)
+GATES = {  # -P
+    "none": -np.array(FIT, np.float32),
+    "tanh": -np.array([1.59576912, 0.0713548163, *[0] * (len(FIT) - 2)], np.float32),
+}
+
+
+def each_row(N: Value, step: Value, task: Value, body: Callable[[Value], Any]) -> None:
+    loop(task * step, n.choose(task * step + step, "lt", N), 1, body)
+
+
+@Kernel
+def _gelu(x: Array, bias: Array, gate: Array, y: Array, N: Count, C: Count, step: Count, task: Count) -> None:
+    terms = [gate.one(k) for k in range(len(FIT))]
+
+    def some(row: Value, c: Value) -> None:
+        z = x[row + c] + bias[c]
+        y[row + c] = z / (n.exp(z * n.polynomial(z * z, terms)) + 1.0)
+
+    def one(i: Value) -> None:
+        loop(0, C, LANES, lambda c: some(i * C, c))
+
+    each_row(N, step, task, one)
+
+
+def gelu(jobs: Jobs, x: np.ndarray, bias: np.ndarray, approximate: str, y: np.ndarray) -> None:
+    """y may be x."""
+    N = x.size // len(bias)
+    tasks, step = jobs.share(N)
+    jobs.add(_gelu, tasks, x, bias, GATES[approximate], y, N, len(bias), step)
+
+
+@Kernel
+def _layer_norm(
+    x: Array, residual: Array, weight: Array, bias: Array, y: Array,
+    N: Count, C: Count, step: Count, width: Scalar, eps: Scalar, task: Count,
+) -> None:  # fmt: skip
+    def one(i: Value) -> None:
+        row = i * C
+
+        def z(c: Value) -> Value:
+            return x[row + c] + residual[row + c]
+
+        def mean_of(f: Any) -> Value:
+            return n.total(*loop(0, C, LANES, lambda c, total: [total + f(z(c))], 0.0)) / width
+
+        def store(c: Value) -> None:
+            y[row + c] = (z(c) - mean) * shrink * weight[c] + bias[c]
+
+        mean = mean_of(lambda u: u)
+        shrink = n.lift(1.0) / n.sqrt(mean_of(lambda u: (u - mean) * (u - mean)) + eps)
+        loop(0, C, LANES, store)
+
+    each_row(N, step, task, one)
+
+
+def layer_norm(
+    jobs: Jobs, x: np.ndarray, residual: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float
+) -> np.ndarray:
+    y, C = empty(x.shape), len(bias)
+    tasks, step = jobs.share(x.size // C)
+    jobs.add(_layer_norm, tasks, x, residual, weight, bias, y, x.size // C, C, step, C, eps)
+    return y
