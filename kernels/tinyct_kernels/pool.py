@@ -24,7 +24,7 @@ _size: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", de
 
 
 class Mailbox:
-    """Memory in which native code posts work for threads that watch it: see cpu/llvm/jobs.py."""
+    """Memory in which native code posts work for threads that watch it: see cpu/llvm/mailbox.py."""
 
     def __init__(self) -> None:
         self.slots = (ctypes.c_int64 * 16)()

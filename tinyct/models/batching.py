@@ -12,11 +12,14 @@ from tinyct.autograd import Tensor, no_grad
 from tinyct.errors import check_count
 from tinyct.models.encoder import Encoder
 from tinyct.models.weights import finite_output
+from tinyct.nn.fused import is_int8, suits_int8_kernel
+from tinyct.nn.transformer import Transformer
 
 WINDOW = 4096  # texts tokenised at a time
 LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
 # Enough to fill the matrix units; on a CPU, no more than its cache.
 BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+INT8_BATCH_TOKENS = 384
 
 
 def in_batches(
@@ -33,12 +36,22 @@ def in_batches(
     batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
     while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
         row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
-        batches = _batches(list(row_of), batch_size, BATCH_TOKENS[encoder.device], size)
-        is_light = encoder.device == "cpu" and sum(map(size, row_of)) <= LIGHT_TOKENS
+        is_light, tokens = _plan(encoder, sum(map(size, row_of)))
+        batches = _batches(list(row_of), batch_size, tokens, size)
         with backend.threads(encoder.threads), backend.light(is_light), backend.reusing([]), no_grad():
             results = backend.share_out(lambda batch: run(batch).data, batches, encoder.device)
         rows = np.concatenate([*map(finite_output, results)])
         yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
+
+
+def _plan(encoder: Encoder, tokens: int) -> tuple[bool, int]:
+    """Whether a job of so many tokens is light, and how many of them make a batch."""
+    body = getattr(encoder, "transformer", None)
+    if isinstance(body, Transformer) and any(map(is_int8, body.blocks)):
+        # Quantising magnifies a last bit, so the kernels must not depend on how many texts there are.
+        is_fused = suits_int8_kernel(body.config)
+        return is_fused, INT8_BATCH_TOKENS if is_fused else BATCH_TOKENS["cpu"]
+    return encoder.device == "cpu" and tokens <= LIGHT_TOKENS, BATCH_TOKENS[encoder.device]
 
 
 def _batches(
@@ -47,6 +60,8 @@ def _batches(
     """Runs of `batch_size` sequences, or else of equal shares of about `tokens` tokens."""
     if batch_size:
         return [sequences[start : start + batch_size] for start in range(0, len(sequences), batch_size)]
+    if len(sequences) == 1:
+        return [sequences]
     ends = np.cumsum([*map(size, sequences)])
     count = math.ceil(ends[-1] / tokens)
     cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], count + 1)[1:], side="right")]

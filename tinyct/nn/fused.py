@@ -9,20 +9,21 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.autograd.rounded import Int8Linear
+from tinyct.autograd.rounded import BLOCK, Int8Linear
 from tinyct.nn.attention import Attention, AttentionMask
+from tinyct.nn.config import Config
 from tinyct.nn.layers import LayerNorm, Linear
 
 GELUS = {"gelu": "none", "gelu_tanh": "tanh"}  # each activation's `approximate`
+KINDS = [Attention, LayerNorm, LayerNorm, *[Linear] * 6]
 
 
 def has_fused_kernel(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(forward)
     def call(block: Any, x: Tensor, mask: AttentionMask, dropouts: Any, *more: Any, **named: Any) -> Tensor:
         kernel = backend.kernel("block", x.data)
-        if kernel is not None and is_plain(block):
-            others = *mask._replace(offsets=None, table=None), *dropouts, *more, *named.values()
-            y = _run(kernel, block, x, mask) if all(other is None for other in others) else None
+        if kernel is not None and _only(mask, dropouts, *more, *named.values()):
+            y = _run(kernel, block, x, mask)
             if y is not None:
                 return Tensor(y)
         return forward(block, x, mask, dropouts, *more, **named)
@@ -30,29 +31,35 @@ def has_fused_kernel(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return call
 
 
-def is_plain(block: Any) -> bool:
-    """Is it BERT's, with no part that a user has replaced?"""
+def _only(mask: AttentionMask, dropouts: Any, *more: Any) -> bool:
+    """Is nothing given but the offsets, and perhaps a table?"""
+    given = [value for value in (*mask, *dropouts, *more) if value is not None]
+    return len(given) == 1 + (mask.table is not None)
+
+
+def _run(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask) -> Any:
     attention, mlp = block.attention, block.mlp
-    if block.pre_norm or not _is_own(attention, Attention) or attention.relative is not None:
-        return False
-    if type(mlp).__module__ != type(block).__module__ or "forward" in vars(mlp):
-        return False
+    if block.pre_norm or attention.relative or mlp.gate or mlp.activation not in GELUS:
+        return None
     norms = block.attention_norm, block.mlp_norm
-    return (
-        mlp.gate is None
-        and mlp.activation in GELUS
-        and all(_is_own(layer, Linear) and layer.bias is not None for layer in _layers(block))
-        and all(_is_own(norm, LayerNorm) and norm.bias is not None for norm in norms)
-    )
-
-
-def _is_own(part: Any, kind: type) -> bool:
-    return type(part) is kind and "forward" not in vars(part)
-
-
-def _layers(block: Any) -> list[Any]:
-    attention, mlp = block.attention, block.mlp
-    return [attention.query, attention.key, attention.value, attention.output, mlp.up, mlp.down]
+    layers = attention.query, attention.key, attention.value, attention.output, mlp.up, mlp.down
+    parts = attention, *norms, *layers
+    is_replaced = any("forward" in vars(part) for part in (mlp, *parts))  # as by a user's adapter
+    if is_replaced or [*map(type, parts)] != KINDS or type(mlp).__qualname__ != "MLP":
+        return None
+    vectors = [layer.bias for layer in layers] + [
+        norms[0].weight,
+        norms[0].bias,
+        norms[1].weight,
+        norms[1].bias,
+    ]
+    if None in vectors:
+        return None
+    return kernel(
+        x.data, [*map(_weight, layers)], [vector.data for vector in vectors],
+        None if mask.table is None else mask.table.data, heads=attention.heads, offsets=mask.offsets,
+        approximate=GELUS[mlp.activation], scale=attention.scale, eps=(norms[0].eps, norms[1].eps),
+    )  # fmt: skip
 
 
 def _weight(layer: Linear) -> Any:
@@ -61,13 +68,11 @@ def _weight(layer: Linear) -> Any:
     return layer.weight.data
 
 
-def _run(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask) -> Any:
-    layers = _layers(block)
-    weights = [_weight(layer) for layer in layers]
-    biases = [layer.bias.data for layer in layers]
-    norms = [(norm.weight.data, norm.bias.data, norm.eps) for norm in (block.attention_norm, block.mlp_norm)]
-    table = None if mask.table is None else mask.table.data
-    return kernel(
-        x.data, weights, biases, norms, table, heads=block.attention.heads, offsets=mask.offsets,
-        scale=block.attention.scale, approximate=GELUS[block.mlp.activation],
-    )  # fmt: skip
+def is_int8(block: Any) -> bool:
+    return isinstance(block.mlp.down.multiply, Int8Linear)
+
+
+def suits_int8_kernel(c: Config) -> bool:
+    """Will the kernel take the blocks of such a model?"""
+    is_berts = c.activation in GELUS and not (c.pre_norm or c.gated or c.causal or c.relative)
+    return is_berts and not (c.width % BLOCK or c.intermediate_size % BLOCK or c.width // c.heads % 16)

@@ -38,7 +38,7 @@ def _to_int8(layers: list[Linear]) -> None:
 
 
 def _on_disk(arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """Read-only views of a temporary file, which take memory only once read. With no room, the arrays stay."""
+    """Read-only views of a temporary file, which take memory only once read. If it fails, the arrays."""
     with contextlib.suppress(OSError, ValueError), tempfile.TemporaryFile() as file:
         file.writelines(np.ascontiguousarray(x).data for x in arrays)
         file.flush()

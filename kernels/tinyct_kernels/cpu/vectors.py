@@ -14,6 +14,7 @@ LANES = 16
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 AVX2 = "+avx2" in _FEATURES  # 16 registers of half a vector
 AVX512 = "+avx512f" in _FEATURES  # 32 of a whole one
+AVX512_BF16 = "+avx512bf16" in _FEATURES
 VECTOR, INT32 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 
 

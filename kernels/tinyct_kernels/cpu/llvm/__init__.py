@@ -4,7 +4,8 @@ Loading Numba takes far longer than encoding one sentence, yet on so few rows th
 
     processor.py   what this processor can do
     native.py      a small compiler that is ready at once
-    jobs.py        runs a list of its kernels in one call, on several threads
+    programs.py    a list of its kernels, and their arguments
+    mailbox.py     runs such a list in one call, on several threads
     thin.py        the float32 product, for a few rows
     int8.py        the int8 product, on the instructions of dots.py
     rows.py        GELU and layer norm

@@ -1,18 +1,17 @@
 """Attention's forward pass, where every token sees all of its own sequence. A task is one head.
 
 Each lane of a vector is one query. The softmax then needs no sum across lanes, and the keys no padding.
-Reads q, k and v (T, H*D). A task has room for one sequence's values (L, D); and for QUERIES queries,
-transposed (D, QUERIES), and their scores (L, QUERIES).
+Reads q, k and v (T, H*D), and the table (H, 2R + 1). A task has room for one sequence's values (L, D);
+for QUERIES queries, transposed (D, QUERIES), and their scores (L, QUERIES); and for its row of the table.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.llvm import native as n
-from tinyct_kernels.cpu.llvm.jobs import Array, Count, Jobs, Kernel, Scalar
 from tinyct_kernels.cpu.llvm.native import LANES, Value, choose, loop
+from tinyct_kernels.cpu.llvm.programs import Array, Count, Kernel, Place, Program, Scalar
 
 QUERIES = 16
 PARTS = range(0, QUERIES, LANES)  # the vectors that hold them
@@ -42,12 +41,17 @@ def _each_square(D: Value, body: Callable[[Value, Value], None]) -> None:
 @Kernel
 def _attend(
     q: Array, k: Array, v: Array, y: Array, offsets: Array, table: Array, room: Array,
-    sequences: Count, longest: Count, C: Count, D: Count, scale: Scalar, head: Count,
+    sequences: Count, longest: Count, reach: Count, C: Count, D: Count, size: Count, scale: Scalar,
+    head: Count,
 ) -> None:  # fmt: skip
-    values = room + head * (longest * D + (D + longest + ROWS) * QUERIES)
+    values = room + head * size
     turned = values + longest * D
     p = turned + D * QUERIES
-    by_distance = table + head * (longest * 2 + QUERIES) + longest
+    by_distance = p + (longest + ROWS) * QUERIES + longest  # by the query's position less the key's
+
+    def look_up(distance: Value) -> None:
+        column = choose(choose(reach - distance, "gt", 0), "lt", reach * 2)
+        by_distance[distance] = table.read(head * (reach * 2 + 1) + column, 1)
 
     def sequence(s: Value) -> None:
         first = offsets.integer(s)
@@ -104,22 +108,18 @@ def _attend(
         loop(0, L, 1, copy_value)
         loop(0, L, QUERIES, some_queries)
 
+    loop(n.lift(0) - longest, longest + QUERIES, 1, look_up)
     loop(0, sequences, 1, sequence)
 
 
 def attend(
-    jobs: Jobs, q: np.ndarray, k: np.ndarray, v: np.ndarray, table: np.ndarray | None,
-    heads: int, offsets: np.ndarray, scale: float | None,
-) -> np.ndarray:  # fmt: skip
-    offsets = np.ascontiguousarray(offsets, np.int64)
-    longest = max((offsets[1:] - offsets[:-1]).tolist(), default=0)
-    C, D = q.shape[1], q.shape[1] // heads
-    if table is None:
-        table = np.zeros((heads, 2 * longest + QUERIES), np.float32)
-    else:  # column `longest` is a distance of 0, and the next is for a query that stands one further on
-        reach = table.shape[1] // 2
-        table = table.take(reach + longest - np.arange(2 * longest + QUERIES), axis=1, mode="clip")
-    y, room = empty(q.shape), empty((heads, longest * D + (D + longest + ROWS) * QUERIES))
-    scale = D**-0.5 if scale is None else scale
-    jobs.add(_attend, heads, q, k, v, y, offsets, table, room, len(offsets) - 1, longest, C, D, scale)
-    return y
+    p: Program, q: Place, k: Place, v: Place, y: Place, offsets: Place, table: Place,
+    longest: int, scale: float | None,
+) -> None:  # fmt: skip
+    (_, C), (H, columns) = q.shape, table.shape
+    D = C // H
+    size = longest * D + (D + longest + ROWS + longest // 8 + 2) * QUERIES
+    sizes = offsets.shape[0] - 1, longest, columns // 2, C, D, size
+    p.add(
+        _attend, H, q, k, v, y, offsets, table, p.room(H, size), *sizes, D**-0.5 if scale is None else scale
+    )

@@ -7,7 +7,8 @@ registers, and rescales it and adds the bias on the way out.
 """
 
 import functools
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,26 +16,17 @@ from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.llvm import native as n
 from tinyct_kernels.cpu.llvm import processor
 from tinyct_kernels.cpu.llvm.dots import PATHS, as_bytes
-from tinyct_kernels.cpu.llvm.jobs import Array, Count, Jobs, Kernel
 from tinyct_kernels.cpu.llvm.native import BITS, LANES, LINE, VECTOR, Value, cast, choose, loop
+from tinyct_kernels.cpu.llvm.programs import Array, Count, Kernel, Place, Program, aligned, program
 from tinyct_kernels.cpu.llvm.rows import each_row
-from tinyct_kernels.cpu.llvm.thin import product
+from tinyct_kernels.cpu.llvm.thin import product, tiles
 
 PATH = PATHS[str(processor.path("int8"))]
 BLOCK = 64  # values that are rotated together
 COLUMNS = PATH.vectors * LANES  # of a tile
 TALL = 96  # rows of x in a task: they stay in the second cache while the panels pass
-HEIGHTS = PATH.rows, 2, 1  # of tiles: the lower ones finish the last rows
 ZERO = n.constant(BITS, 0)
 ROUNDING = 1.5 * 2**23  # added to a float, it leaves the nearest integer in the low bits
-
-
-class Rows(NamedTuple):
-    """All three are float32 only in name. The words and the extra terms are integers."""
-
-    words: np.ndarray  # (N, K / 4), or twice that
-    scales: np.ndarray  # (N,)
-    extras: np.ndarray  # (N,)
 
 
 def _rotate(block: list[Value]) -> list[Value]:
@@ -107,7 +99,7 @@ def _multiply(
     bottom = choose(top + TALL, "lt", N)
     parts = range(0, COLUMNS, LANES)
 
-    def tile(height: int, j: Value, i: Value, ahead: Value) -> list[Value]:
+    def tile(j: Value, height: int, i: Value, ahead: Value) -> list[Value]:
         panel = w + j * groups
         rows = [x + (i + r) * groups * PATH.words for r in range(height)]
 
@@ -130,21 +122,20 @@ def _multiply(
         return [ahead]
 
     def columns(j: Value) -> None:
-        start, ahead = top, w + (j + COLUMNS) * groups
-        for height in HEIGHTS:
-            stop = bottom - (bottom - start) % height
-            (ahead,) = loop(start, stop, height, functools.partial(tile, height, j), ahead)
-            start = stop
+        tiles(top, bottom, PATH.rows, functools.partial(tile, j), w + (j + COLUMNS) * groups)
 
     loop(left, choose(left + step, "lt", M), COLUMNS, columns)
 
 
-def _quantized(jobs: Jobs, kernel: Kernel, x: np.ndarray, words: int) -> Rows:
+def _add_quantize(p: Program, kernel: Kernel, x: Place, *results: Place) -> None:
     N, K = x.shape
-    rows = Rows(empty((N, K // 4 * words)), np.empty(N, np.float32), np.empty(N, np.float32))
-    tasks, step = jobs.share(N)
-    jobs.add(kernel, tasks, x, *rows, N, K, step)
-    return rows
+    tasks, step = p.share(N)
+    p.add(kernel, tasks, x, *results, N, K, step)
+
+
+@program
+def _pack(p: Program, weight: Place, *results: Place) -> None:
+    _add_quantize(p, _quantize_weight, weight, *results)
 
 
 def _padded(x: np.ndarray, *shape: int) -> np.ndarray:
@@ -155,39 +146,54 @@ def _padded(x: np.ndarray, *shape: int) -> np.ndarray:
 
 
 class Packed:
-    """A weight in int8. Its `shape` is padded with zeros to whole tiles and blocks."""
+    """A weight in int8, padded with zeros to whole tiles and blocks."""
 
     def __init__(self, weight: np.ndarray) -> None:
-        self.given_shape = outputs, inputs = weight.shape
-        self.shape = M, K = outputs + -outputs % COLUMNS, inputs + -inputs % BLOCK
-        jobs = Jobs()
-        words, scales, extras = _quantized(jobs, _quantize_weight, _padded(weight, M, K), 1)
-        jobs.run()
-        room = np.empty(words.size + LINE, np.int32)  # to start on a cache line
-        panels = room[-room.ctypes.data // 4 % LINE :][: words.size].reshape(-1, K // 4, COLUMNS)
-        panels[...] = words.view(np.int32).reshape(-1, COLUMNS, K // 4).swapaxes(1, 2)
-        self.rows = Rows(panels, scales, extras)
+        self.outputs, inputs = weight.shape
+        self.shape = M, K = self.outputs + -self.outputs % COLUMNS, inputs + -inputs % BLOCK
+        words, scales, extras = (
+            np.empty((M, K // 4), np.int32),
+            np.empty(M, np.float32),
+            np.empty(M, np.int32),
+        )
+        _pack(_padded(weight, M, K), words, scales, extras)
+        panels = aligned(words.size, np.int32).reshape(-1, K // 4, COLUMNS)
+        panels[...] = words.reshape(-1, COLUMNS, K // 4).swapaxes(1, 2)
+        self.arrays = panels, scales, extras
 
     def __call__(self, x: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
         """x (N, inputs) -> (N, outputs)."""
-        M, K = self.shape
-        y = product(_padded(x, len(x), K), self, None if bias is None else _padded(bias, M))
-        return np.ascontiguousarray(y[:, : self.given_shape[0]])
-
-    def serves(self, rows: int) -> bool:
-        return self.shape == self.given_shape
-
-    def prepare(self, jobs: Jobs, x: np.ndarray) -> Rows:
-        return _quantized(jobs, _quantize_rows, x, PATH.words)
-
-    def multiply(self, jobs: Jobs, x: Rows, bias: np.ndarray) -> np.ndarray:
-        N, (M, K) = len(x.scales), self.shape
+        N, (M, K) = len(x), self.shape
+        bias = np.zeros(M, np.float32) if bias is None else _padded(bias, M)
         y = empty((N, M))
-        across, step = jobs.share(M, COLUMNS)
-        pace = LINE // min(N // PATH.rows or 1, LINE)
-        tasks = across * -(-N // TALL)
-        jobs.add(_multiply, tasks, *x, *self.rows, bias, y, N, K // 4, M, across, step, pace)
-        return y
+        product(_padded(x, N, K), bias, y, *self.arrays, kind=Packed)
+        return np.ascontiguousarray(y[:, : self.outputs])
+
+    # For a program, as in thin.Thin.
+
+    @staticmethod
+    def shape_of(panels: Place) -> tuple[int, int]:
+        count, groups, _ = panels.shape
+        return count * COLUMNS, groups * 4
+
+    @staticmethod
+    def serves(N: int, M: int, K: int) -> bool:
+        return N > 0
+
+    @staticmethod
+    def prepare(p: Program, x: Place) -> tuple[Place, ...]:
+        N, K = x.shape
+        results = p.room(N, K // 4 * PATH.words), p.room(N), p.room(N)  # words, scales and extra terms
+        _add_quantize(p, _quantize_rows, x, *results)
+        return results
+
+    @staticmethod
+    def multiply(p: Program, x: Sequence[Place], weight: Sequence[Place], bias: Place, y: Place) -> None:
+        (N, M), groups = y.shape, weight[0].shape[1]
+        across, step = p.share(M, COLUMNS)
+        pace = math.ceil(LINE / math.ceil(min(N, TALL) / PATH.rows))
+        tasks = across * math.ceil(N / TALL)
+        p.add(_multiply, tasks, *x, *weight, bias, y, N, groups, M, across, step, pace)
 
 
 int8 = Packed

@@ -3,24 +3,27 @@
 With so few rows, the time goes in Python's calls. So each op here is a single call, and so is a whole block.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.llvm import rows
 from tinyct_kernels.cpu.llvm.attention import attend
-from tinyct_kernels.cpu.llvm.jobs import Jobs
-from tinyct_kernels.cpu.llvm.native import serves
+from tinyct_kernels.cpu.llvm.native import LANES, serves
+from tinyct_kernels.cpu.llvm.programs import Place, Program, program
 from tinyct_kernels.cpu.llvm.thin import Thin, thin
+
+_gelu, _layer_norm, _attend = map(program, (rows.gelu, rows.layer_norm, attend))
 
 
 def gelu(x: np.ndarray, bias: np.ndarray | None = None, *, approximate: str = "none") -> Any:
-    if bias is None or not serves(len(bias), x, bias):
+    y = x.copy() if bias is None else x + bias
+    if y.ndim != 2 or not serves(y.shape[1], x, y):
         return None
-    jobs, y = Jobs(), np.empty_like(x)
-    rows.gelu(jobs, x, bias, approximate, y)
-    jobs.run()
+    _gelu(y, rows.GATES[approximate])
     return y, None
 
 
@@ -30,11 +33,10 @@ def layer_norm(
 ) -> Any:  # fmt: skip
     bias = np.zeros_like(weight) if bias is None else bias
     residual = np.zeros_like(x) if residual is None else residual
-    if noise or not serves(len(bias), x, weight, bias, residual):
+    if noise or x.ndim != 2 or not serves(len(bias), x, weight, bias, residual):
         return None
-    jobs = Jobs()
-    y = rows.layer_norm(jobs, x, residual, weight, bias, eps)
-    jobs.run()
+    y = empty(x.shape)
+    _layer_norm(x, residual, weight, bias, y, eps=eps)
     return y, None
 
 
@@ -44,49 +46,75 @@ def attention(
 ) -> Any:  # fmt: skip
     """Only where every token sees all of its own sequence."""
     is_plain = all(x is None for x in (bias, *more.values())) and q.shape == k.shape == v.shape
-    if not (is_plain and q.size and serves(q.shape[1] // heads, q, k, v) and _is_float32(table)):
+    offsets, table, longest = _rule(offsets, table, heads)
+    if not (is_plain and q.size and serves(q.shape[1] // heads, q, k, v, table)):
         return None
-    jobs = Jobs()
-    y = attend(jobs, q, k, v, table, heads, offsets, scale)
-    jobs.run()
+    y = empty(q.shape)
+    _attend(q, k, v, y, offsets, table, longest=longest, scale=scale)
     return y, None
 
 
+def _rule(offsets: np.ndarray, table: np.ndarray | None, heads: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """The offsets and the table as `attend` takes them, and the longest sequence's length."""
+    ends = offsets.tolist()
+    table = np.zeros((heads, 1), np.float32) if table is None else np.ascontiguousarray(table)
+    return np.array(ends, np.int64), table, max(map(operator.sub, ends[1:], ends), default=0)
+
+
 def block(
-    x: np.ndarray, weights: Sequence[Any], biases: Sequence[np.ndarray], norms: Sequence[tuple[Any, ...]],
-    table: np.ndarray | None, *, heads: int, offsets: np.ndarray, scale: float | None, approximate: str,
+    x: np.ndarray, weights: Sequence[Any], vectors: Sequence[np.ndarray], table: np.ndarray | None,
+    *, heads: int, offsets: np.ndarray, approximate: str, **settings: Any,
 ) -> np.ndarray | None:  # fmt: skip
-    """BERT's block. The six weights, in the order below, are all arrays or all int8.Packed.
+    """BERT's block. Its six `weights` are all arrays, or all int8.Packed.
 
-    Each of the two norms is a weight, a bias and an epsilon.
+    `vectors` are their biases, and then each norm's weight and bias.
     """
-    layers = [Thin(weight) if isinstance(weight, np.ndarray) else weight for weight in weights]
-    query, key, value, output, up, down = layers
-    C, F = down.shape
-    vectors = [*biases, *norms[0][:2], *norms[1][:2]]
-    shapes = [layer.shape for layer in layers], [x.shape[1:], *(vector.shape for vector in vectors)]
-    if shapes != ([(C, C)] * 4 + [(F, C), (C, F)], [(C,)] * 5 + [(F,)] + [(C,)] * 5):
+    offsets, table, longest = _rule(offsets, table, heads)
+    kind = type(weights[0])
+    if len({*map(type, weights)}) > 1 or offsets[-1] != len(x):
         return None
-    if not (serves(C // heads, x, *vectors) and _is_float32(table) and all(w.serves(len(x)) for w in layers)):
+    if kind is np.ndarray:
+        kind, arrays, floats = Thin, weights, weights
+    else:
+        arrays, floats = [array for weight in weights for array in weight.arrays], []
+    if not (len(table) == heads and serves(LANES, x, table, *vectors, *floats)):
         return None
-
-    jobs = Jobs(C * F)
-    h = query.prepare(jobs, x)
-    q, k, v = (layer.multiply(jobs, h, bias) for layer, bias in zip((query, key, value), biases))
-    h = attend(jobs, q, k, v, table, heads, offsets, scale)
-    h = output.multiply(jobs, output.prepare(jobs, h), biases[3])
-    x = rows.layer_norm(jobs, h, x, *norms[0])
-
-    h = up.multiply(jobs, up.prepare(jobs, x), np.zeros(F, np.float32))
-    rows.gelu(jobs, h, biases[4], approximate, h)
-    h = down.multiply(jobs, down.prepare(jobs, h), biases[5])
-    y = rows.layer_norm(jobs, h, x, *norms[1])
-    jobs.run()
-    return y
+    y = empty(x.shape)
+    given = x, y, offsets, table, rows.GATES[approximate], *vectors, *arrays
+    return y if _block(*given, kind=kind, longest=longest, **settings) else None
 
 
-def _is_float32(table: np.ndarray | None) -> bool:
-    return table is None or table.dtype == np.float32
+@program
+def _block(
+    p: Program, x: Place, y: Place, offsets: Place, table: Place, gate: Place, *rest: Place,
+    kind: Any, longest: int, scale: float | None, eps: tuple[float, float],
+) -> None:  # fmt: skip
+    vectors, arrays = rest[:10], rest[10:]
+    each = len(arrays) // 6
+    weights = [arrays[start : start + each] for start in range(0, len(arrays), each)]
+    shapes = [kind.shape_of(weight[0]) for weight in weights]
+    (N, C), (F, _), (H, _) = x.shape, shapes[4], table.shape
+    fits = shapes == [(C, C)] * 4 + [(F, C), (C, F)] and C % (H * LANES) == 0
+    fits &= [vector.shape for vector in vectors] == [(C,)] * 4 + [(F,)] + [(C,)] * 5
+    if not (fits and all(kind.serves(N, *shape) for shape in shapes)):
+        return
+
+    def linear(prepared: Any, layer: int) -> Place:
+        result = p.room(N, shapes[layer][0])
+        kind.multiply(p, prepared, weights[layer], vectors[layer], result)
+        return result
+
+    p.expect(C * F)
+    prepared = kind.prepare(p, x)
+    q, k, v = linear(prepared, 0), linear(prepared, 1), linear(prepared, 2)
+    mixed = p.room(N, C)
+    attend(p, q, k, v, mixed, offsets, table, longest, scale)
+    h = linear(kind.prepare(p, mixed), 3)
+    rows.layer_norm(p, h, x, vectors[6], vectors[7], h, eps[0])
+
+    wide = linear(kind.prepare(p, h), 4)  # (N, F)
+    rows.gelu(p, wide, gate)
+    rows.layer_norm(p, linear(kind.prepare(p, wide), 5), h, vectors[8], vectors[9], y, eps[1])
 
 
 light = {

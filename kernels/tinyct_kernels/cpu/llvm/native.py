@@ -4,6 +4,7 @@ A function that computes with `Value`s is run once, and what it does is written 
 Every float is a vector of LANES. Indexing an array reads or writes the vector that starts there.
 """
 
+import operator
 import struct
 import threading
 from collections.abc import Callable, Iterable
@@ -20,6 +21,8 @@ VECTOR, BITS = f"<{LANES} x float>", f"<{LANES} x i32>"
 _lines: list[str] = []  # of the function that is being written
 _declared: set[str] = set()  # the intrinsics that it calls
 _writing = threading.Lock()
+_layout_of = operator.attrgetter("dtype.char", "dtype.isnative", "flags.c_contiguous")
+_SERVED = {("f", True, True)}
 
 
 class Value:
@@ -233,4 +236,4 @@ def build(source: str, *names: str) -> list[int]:
 
 def serves(width: int, *arrays: np.ndarray) -> bool:
     """Whether rows of this width are whole vectors, and each array is C-contiguous float32."""
-    return width % LANES == 0 and all(x.dtype == np.float32 and x.flags.c_contiguous for x in arrays)
+    return width % LANES == 0 and {*map(_layout_of, arrays)} <= _SERVED

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.llvm import native as n
-from tinyct_kernels.cpu.llvm.jobs import Array, Count, Jobs, Kernel, Scalar
 from tinyct_kernels.cpu.llvm.native import LANES, Value, loop
+from tinyct_kernels.cpu.llvm.programs import Array, Count, Kernel, Place, Program, Scalar
 
 # GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7: backend.ERF, rescaled.
 FIT = (
@@ -31,12 +30,12 @@ def each_row(N: Value, step: Value, task: Value, body: Callable[[Value], Any]) -
 
 
 @Kernel
-def _gelu(x: Array, bias: Array, gate: Array, y: Array, N: Count, C: Count, step: Count, task: Count) -> None:
+def _gelu(x: Array, gate: Array, N: Count, C: Count, step: Count, task: Count) -> None:
     terms = [gate.one(k) for k in range(len(FIT))]
 
     def some(row: Value, c: Value) -> None:
-        z = x[row + c] + bias[c]
-        y[row + c] = z / (n.exp(z * n.polynomial(z * z, terms)) + 1.0)
+        z = x[row + c]
+        x[row + c] = z / (n.exp(z * n.polynomial(z * z, terms)) + 1.0)
 
     def one(i: Value) -> None:
         loop(0, C, LANES, lambda c: some(i * C, c))
@@ -44,11 +43,11 @@ def _gelu(x: Array, bias: Array, gate: Array, y: Array, N: Count, C: Count, step
     each_row(N, step, task, one)
 
 
-def gelu(jobs: Jobs, x: np.ndarray, bias: np.ndarray, approximate: str, y: np.ndarray) -> None:
-    """y may be x."""
-    N = x.size // len(bias)
-    tasks, step = jobs.share(N)
-    jobs.add(_gelu, tasks, x, bias, GATES[approximate], y, N, len(bias), step)
+def gelu(p: Program, x: Place, gate: Place) -> None:
+    """In place. `gate` is one of GATES."""
+    N, C = x.shape
+    tasks, step = p.share(N)
+    p.add(_gelu, tasks, x, gate, N, C, step)
 
 
 @Kernel
@@ -76,9 +75,8 @@ def _layer_norm(
 
 
 def layer_norm(
-    jobs: Jobs, x: np.ndarray, residual: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float
-) -> np.ndarray:
-    y, C = empty(x.shape), len(bias)
-    tasks, step = jobs.share(x.size // C)
-    jobs.add(_layer_norm, tasks, x, residual, weight, bias, y, x.size // C, C, step, C, eps)
-    return y
+    p: Program, x: Place, residual: Place, weight: Place, bias: Place, y: Place, eps: float
+) -> None:
+    N, C = x.shape
+    tasks, step = p.share(N)
+    p.add(_layer_norm, tasks, x, residual, weight, bias, y, N, C, step, C, eps)

@@ -3,14 +3,16 @@
 The time goes in reading the weight, so it is read once, where it lies, as dot products.
 """
 
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.llvm import native
-from tinyct_kernels.cpu.llvm.jobs import Array, Count, Jobs, Kernel
 from tinyct_kernels.cpu.llvm.native import LANES, LINE, Value, choose, loop, pick
+from tinyct_kernels.cpu.llvm.programs import Array, Count, Kernel, Place, Program, program
 
 COLUMNS, MOST_ROWS = 4, 128
 ROWS = 4 if LANES == 16 else 3  # of x in a tile, whose sums must fit the registers
@@ -38,6 +40,14 @@ def _tile(
     return ahead
 
 
+def tiles(start: Value, end: Value, height: int, tile: Callable[..., list[Value]], ahead: Value) -> None:
+    """Cover the rows with tiles of that height, and the last few with lower ones."""
+    for rows in height, 2, 1:
+        stop = end - (end - start) % rows
+        (ahead,) = loop(start, stop, rows, functools.partial(tile, rows), ahead)
+        start = stop
+
+
 @Kernel
 def _multiply(
     x: Array, w: Array, b: Array, y: Array,
@@ -49,55 +59,55 @@ def _multiply(
     """
 
     def columns(wanted: Value) -> None:
-        j, whole = choose(wanted, "lt", M - COLUMNS), N - N % ROWS
+        j = choose(wanted, "lt", M - COLUMNS)
 
-        def tiles(start: Any, stop: Value, rows: int, ahead: Value) -> list[Value]:
-            def one(i: Value, ahead: Value) -> list[Value]:
-                return [_tile(x + i * K, w + j * K, b + j, y + i * M + j, K, M, rows, ahead, pace)]
+        def tile(rows: int, i: Value, ahead: Value) -> list[Value]:
+            return [_tile(x + i * K, w + j * K, b + j, y + i * M + j, K, M, rows, ahead, pace)]
 
-            return loop(start, stop, rows, one, ahead)
-
-        tiles(whole, N, 1, *tiles(0, whole, ROWS, w + (j + COLUMNS) * K))
+        tiles(native.lift(0), N, ROWS, tile, w + (j + COLUMNS) * K)
 
     loop(t * step, choose(t * step + step, "lt", M), COLUMNS, columns)
 
 
 class Thin:
-    """A float32 weight, with the methods of int8.Packed."""
+    """How a program multiplies by a float32 weight, which is one array. int8.Packed has the same methods."""
 
-    def __init__(self, weight: np.ndarray) -> None:
-        self.weight = weight
-        self.shape = weight.shape
+    @staticmethod
+    def shape_of(weight: Place) -> tuple[int, ...]:
+        return weight.shape
 
-    def serves(self, rows: int) -> bool:
-        M, K = self.shape
-        return 0 < rows <= MOST_ROWS and M >= COLUMNS and native.serves(K, self.weight)
+    @staticmethod
+    def serves(N: int, M: int, K: int) -> bool:
+        return 0 < N <= MOST_ROWS and M >= COLUMNS and K % LANES == 0
 
-    def prepare(self, jobs: Jobs, x: np.ndarray) -> np.ndarray:
+    @staticmethod
+    def prepare(p: Program, x: Place) -> Place:
         return x
 
-    def multiply(self, jobs: Jobs, x: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        N, (M, K) = len(x), self.shape
-        y = empty((N, M))
-        tasks, step = jobs.share(M, COLUMNS)
-        pace = -(-LINE // sum(divmod(N, ROWS)))
-        jobs.add(_multiply, tasks, x, self.weight, bias, y, N, K, M, step, pace)
-        return y
+    @staticmethod
+    def multiply(p: Program, x: Place, weight: Sequence[Place], bias: Place, y: Place) -> None:
+        (N, K), (_, M) = x.shape, y.shape
+        tasks, step = p.share(M, COLUMNS)
+        pace = math.ceil(LINE / math.ceil(N / ROWS))
+        p.add(_multiply, tasks, x, *weight, bias, y, N, K, M, step, pace)
 
 
-def product(x: np.ndarray, weight: Any, bias: np.ndarray | None) -> np.ndarray:
-    """x (..., K) times a Thin or a Packed weight, at once."""
-    M, K = weight.shape
-    jobs = Jobs(M * K)
-    rows = weight.prepare(jobs, x.reshape(-1, K))
-    y = weight.multiply(jobs, rows, np.zeros(M, np.float32) if bias is None else bias)
-    jobs.run()
-    return y.reshape(*x.shape[:-1], M)
+@program
+def product(p: Program, x: Place, bias: Place, y: Place, *weight: Place, kind: Any) -> None:
+    """`kind` is Thin or int8.Packed."""
+    M, K = kind.shape_of(weight[0])
+    if kind.serves(x.shape[0], M, K):
+        p.expect(M * K)
+        kind.multiply(p, kind.prepare(p, x), weight, bias, y)
 
 
 def thin(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> Any:
     """The op `linear`, with no backward pass: ../linear.py adds one."""
-    given = (x,) if bias is None else (x, bias)
-    if not (x.size and native.serves(LANES, *given) and Thin(weight).serves(x.size // x.shape[-1])):
+    M, K = weight.shape
+    bias = np.zeros(M, np.float32) if bias is None else bias
+    if not (x.size and native.serves(K, x, weight, bias)):
         return None
-    return product(x, Thin(weight), bias), None
+    y = np.empty((x.size // K, M), np.float32)
+    if not product(x.reshape(-1, K), bias, y, weight, kind=Thin):
+        return None
+    return y.reshape(*x.shape[:-1], M), None
