@@ -123,7 +123,9 @@ def tinyct_steps(
     examples = [Example((text,)) for batch in batches for text in batch]
     objective.setup(Context(encoder, Truncation(encoder.tokenizer, length), normal(0), examples))
     trainer = Trainer(objective, examples, TrainConfig(10**6, size, 3e-5))
-    trainer.indices = lambda: np.arange(size) + size * (trainer.done % len(batches))  # the peer's batches
+    trainer.indices = lambda ahead=0: (
+        np.arange(size) + size * (trainer.done % len(batches))
+    )  # the peer's batches
 
     def run():
         with backend.threads(threads):

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from tinyct.autograd import attention, basic, image, layers, lstm, similarity
+from tinyct.autograd import attention, basic, image, layers, lstm, rounded, similarity
 from tinyct.autograd.noise import Noise
 
 TABLE = {}  # name -> (op, strategy)
@@ -281,3 +281,11 @@ def attend(draw, rng):
         "scale": maybe(draw, 0.1),
         "noise": noise(draw, rng, len(q)),
     }
+
+
+@case(rounded.bfloat16_linear)
+def exact_in_bfloat16(draw, rng):
+    """Inputs that rounding leaves alone. It is tested in test_precision.py."""
+    shapes = (draw(rows), inputs := draw(widths)), (outputs := draw(widths), inputs), (outputs,)
+    x, weight, bias = (rng.integers(-32, 33, shape) / 16 for shape in shapes)
+    return [x, weight, maybe(draw, bias)], {}

@@ -122,11 +122,11 @@ def working_dtype(precision: str, device: str) -> Any:
     return require("ml_dtypes", "cuda13", "precision 'bfloat16'").bfloat16
 
 
-def product_precision(precision: str, device: str) -> str:
-    """That of the layers' products on a CPU: the one asked for, unless float32 is faster here."""
+def usable_precision(precision: str, device: str) -> str:
+    """The one asked for, unless float32 is faster on this CPU."""
     working_dtype(precision, device)
     if precision == "float32" or device != "cpu":
-        return "float32"
+        return precision
     path = precision_path(precision)
     if path.startswith("float32"):
         warn(f"precision {precision!r} would be slower on this machine, so the model runs in {path}")

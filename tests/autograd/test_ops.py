@@ -37,7 +37,7 @@ def test_every_op_is_in_the_table():
                 calls = [node.func for node in ast.walk(function) if isinstance(node, ast.Call)]
                 if any(getattr(call, "id", getattr(call, "attr", "")) == "record" for call in calls):
                     ops.add(function.name)
-    assert ops == set(TABLE)
+    assert ops == {*TABLE, "__call__"}  # that is Int8Linear's, which refuses to give a gradient
 
 
 @pytest.mark.parametrize("wrong", [lambda g: g * 1.001, lambda g: g.T, lambda g: g * np.nan, lambda g: None])

@@ -24,6 +24,7 @@ pytest.importorskip("numba")
 threadpoolctl = pytest.importorskip("threadpoolctl")
 panels = pytest.importorskip("tinyct_kernels.cpu.panels")
 thin = pytest.importorskip("tinyct_kernels.cpu.llvm.thin")
+NOT_OPS = {"adamw", "light", "int8", "path", "word2vec", "glove"}
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +53,7 @@ def assert_kernel_matches(name, arrays, settings, threads=2):
     assert bool(served[0]) != (dense_bias or (name == "dropout" and not settings["noise"]))
 
 
-@pytest.mark.parametrize("name", sorted(set(KERNELS) - {"adamw", "light", "word2vec", "glove"}))
+@pytest.mark.parametrize("name", sorted(set(KERNELS) - NOT_OPS))
 @given(drawn=st.data(), threads=st.integers(1, 3))
 def test_kernel_matches_its_reference(name, drawn, threads):
     assert_kernel_matches(name, *drawn.draw(TABLE[name][1]), threads)

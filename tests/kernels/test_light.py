@@ -36,9 +36,12 @@ def test_layer_norm(rows, width, has_residual, eps):
     assert_matches("layer_norm", [x + 5, *rest], eps=eps)
 
 
-@given(st.lists(st.integers(0, 48), max_size=4), st.integers(1, 3), WIDTHS, st.sampled_from([None, 1.0]))
-def test_attention(lengths, heads, size, scale):
-    arrays = draw(*[(sum(lengths), heads * size)] * 3)
+@given(
+    st.lists(st.integers(0, 70), max_size=4).filter(any), st.integers(1, 3), WIDTHS,
+    st.sampled_from([None, 1.0]), st.sampled_from([None, 1, 7, 257]),
+)  # fmt: skip
+def test_attention(lengths, heads, size, scale, columns):
+    arrays = draw(*[(sum(lengths), heads * size)] * 3, *[(heads, columns)] * bool(columns))
     assert_matches("attention", arrays, heads=heads, offsets=np.cumsum([0, *lengths]), scale=scale)
 
 
@@ -51,12 +54,12 @@ def test_a_nan_is_passed_on():
 
 
 def test_what_they_cannot_serve_is_left_to_the_reference_ops():
-    x, bias, table = draw((49, 16), 16, (1, 3))
+    x, bias, dense = draw((49, 16), 16, (1, 9 * 9 + 40 * 40))
     rule, rank = {"heads": 1, "offsets": np.array([0, 9, 49])}, np.arange(49)
     assert light["attention"](x, x, x, **rule)
-    for change in {"heads": 4}, {"offsets": np.array([0, 49])}, {"ranks": (rank, rank)}:
+    for change in {"heads": 4}, {"ranks": (rank, rank)}:
         assert light["attention"](x, x, x, **rule | change) is None
-    assert light["attention"](x, x, x, table, **rule) is None
+    assert light["attention"](x, x, x, None, dense, **rule) is None
     assert light["layer_norm"](x, bias, bias, noise=Noise.at(np.uint32(rank), 0, 0.1)) is None
     for other in np.float64(x), np.asfortranarray(x), x[:, :12].copy():
         assert light["gelu"](other, bias[: other.shape[1]]) is None

@@ -74,7 +74,7 @@ def test_mistakes_are_named(encoder):
         (lambda: encoder.similarity(TEXTS, TEXTS), "encode the texts first"),
         (lambda: encoder.save("unused", dtype="int8"), "dtype"),
         (lambda: encoder.load("unused", device="tpu"), "'cpu' or 'cuda'"),
-        (lambda: encoder.load("unused", precision="bfloat16"), "needs device 'cuda'"),
+        (lambda: encoder.load("unused", precision="int4"), "'float32', 'bfloat16' or 'int8', not 'int4'"),
         (lambda: Index(encoder).search("a", top=0), "top"),
         (lambda: Index.load("unused"), "not a saved index"),
     ]:

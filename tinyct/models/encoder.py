@@ -75,7 +75,8 @@ class Encoder(Module):
     def to(self: E, device: str) -> E:
         """Move every tensor to 'cpu' or 'cuda', in place, and get ready to compute there in `precision`."""
         super().to(device)
-        set_precision(self, backend.product_precision(self.precision, device))
+        self.precision = backend.usable_precision(self.precision, device)
+        set_precision(self, self.precision if device == "cpu" else "float32")  # on a GPU, see `dtype`
         return self
 
     @classmethod

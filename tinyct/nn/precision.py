@@ -5,6 +5,7 @@ Embeddings, norms, attention and heads stay in float32.
 """
 
 import contextlib
+import itertools
 import mmap
 import tempfile
 
@@ -43,6 +44,7 @@ def _on_disk(arrays: list[np.ndarray]) -> list[np.ndarray]:
         file.writelines(np.ascontiguousarray(x).data for x in arrays)
         file.flush()
         view = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        starts = np.cumsum([0, *(x.nbytes for x in arrays)])
-        return [np.ndarray(x.shape, x.dtype, view, start) for x, start in zip(arrays, starts)]
+        ends = itertools.accumulate(x.nbytes for x in arrays)
+        parts = (view[end - x.nbytes : end] for x, end in zip(arrays, ends))
+        return [np.frombuffer(part, x.dtype).reshape(x.shape) for x, part in zip(arrays, parts)]
     return arrays

@@ -49,18 +49,21 @@ class SkipGram(WordVectors):
         self.noise = np.cumsum(noise).searchsorted((np.arange(slots) + 0.5) / slots).astype(np.int32)
         outputs = 1 + check_count("negatives", self.negatives, 1)
         self.run = int(np.clip(HITS / outputs / noise.max(), 1, 256))
-        self.steps = np.delete(np.arange(-self.check_window(), self.window + 1), self.window)
+        self.check_window()
 
     def neighbours(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
         """The words (N,), and for each those within a random reach in its line (N, 2 * window), or -1."""
         ids, lines = known_words(window.tokens, self.encoder.tokenizer)
         stay = rng.random(len(ids)) < self.kept[ids]
-        ids = ids[stay]
-        lines = np.append(lines[stay], np.int64(-1))  # beyond either end there is no line
-        at = (np.arange(len(ids))[:, None] + self.steps).clip(-1, len(ids))  # (N, 2 * window)
-        near = np.abs(self.steps) <= rng.integers(1, self.window + 1, (len(ids), 1))
-        words = np.append(ids, np.int64(-1))[at]
-        return ids, np.where(near & (lines[at] == lines[:-1, None]), words, -1)
+        ids, lines = ids[stay], lines[stay]
+        reach = rng.integers(1, self.window + 1, len(ids))
+        around = np.full((2 * self.window, len(ids)), -1, np.int32)
+        for step in range(1, self.window + 1):
+            in_line = lines[step:] == lines[:-step]
+            before, after = around[self.window - step], around[self.window + step - 1]
+            before[step:] = np.where(in_line & (reach[step:] >= step), ids[:-step], -1)
+            after[:-step] = np.where(in_line & (reach[:-step] >= step), ids[step:], -1)
+        return ids, around.T
 
     def pairs(self, words: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each item's inputs, of which -1 is none, and the word to predict."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyct import backend
+from tinyct.autograd.rounded import NO_TRAINING
 from tinyct.data.corpus import CorpusDataset
 from tinyct.data.images import ImageDataset
 from tinyct.data.queries import QueryDataset
@@ -116,6 +117,8 @@ def adapt(encoder: Encoder, options: Options, length: int) -> None:
     """Change what the caller asked to have changed."""
     device = options.device or encoder.device
     encoder.precision = options.precision or encoder.precision
+    if encoder.precision == "int8":
+        raise TinyctError(NO_TRAINING)
     backend.working_dtype(encoder.precision, device)
     if encoder.kind == IMAGES:
         check_precision(encoder.precision)

@@ -1,7 +1,7 @@
 """The way from a batch of texts to a weight update. One trainer runs every objective."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,7 @@ class Trainer:
         self.watch_geometry = False  # whether to report on the embeddings too
         self._epoch = -1
         self._order = np.arange(0)  # of the examples, in that epoch
+        self._prepared: dict[int, list[Any]] = {}  # a batch, by its step
         self._spare: list[np.ndarray] = []  # memory for the kernels to use again
 
     def step(self) -> dict[str, float]:
@@ -68,10 +69,7 @@ class Trainer:
             coming = self.order()[: (self.config.steps - self.done) * self.config.batch_size]
             self.objective.before_epoch(self.examples[n] for n in coming)
         with np.errstate(all="ignore"), backend.reusing(self._spare):  # an overflow is reported below
-            if self.optimizer is None:
-                record = {"loss": self.objective.descend(self.prepare(), lr)}
-            else:
-                record = self.update(self.optimizer, lr)
+            record = self.descend(lr) if self.optimizer is None else self.update(self.optimizer, lr)
         self._check(record)
         self.done += 1
         self.objective.after_step(self.done)
@@ -87,11 +85,21 @@ class Trainer:
         record = {"loss": batch.loss.item(), "grad_norm": float(norm)}  # the only wait for a GPU
         return record | _geometry(batch.embeddings) if self.watch_geometry else record
 
-    def prepare(self) -> list[Any]:
-        """The next step's batch."""
-        examples = [self.examples[n] for n in self.indices()]
-        keys = fold(fold(self.config.seed, self.done), np.arange(len(examples)))
-        self.objective.at_step(self.done, self.config.steps)
+    def descend(self, lr: float) -> dict[str, float]:
+        """An objective's own update is one thread's work. Meanwhile another prepares the next batch."""
+        batch = self._prepared.pop(self.done, None) or self.prepare()
+        following = self.done + 1
+        jobs: list[Callable[[], Any]] = [lambda: self.objective.descend(batch, lr)]
+        if following % self.steps_per_epoch and following < self.config.steps:
+            jobs.append(lambda: self._prepared.update({following: self.prepare(ahead=1)}))
+        return {"loss": backend.share_out(lambda job: job(), jobs, self.objective.encoder.device)[0]}
+
+    def prepare(self, ahead: int = 0) -> list[Any]:
+        """The next step's batch, or that of a later step in the same epoch."""
+        step = self.done + ahead
+        examples = [self.examples[n] for n in self.indices(ahead)]
+        keys = fold(fold(self.config.seed, step), np.arange(len(examples)))
+        self.objective.at_step(step, self.config.steps)
         return self.objective.prepare(examples, keys)
 
     def forward(self) -> GradCache:
@@ -127,9 +135,9 @@ class Trainer:
             self._order = np.random.default_rng([self.config.seed, epoch]).permutation(len(self.examples))
         return self._order
 
-    def indices(self) -> np.ndarray:
+    def indices(self, ahead: int = 0) -> np.ndarray:
         """Of the next step's examples. An epoch's last batch is what is left."""
-        start = self.done % self.steps_per_epoch * self.config.batch_size
+        start = (self.done + ahead) % self.steps_per_epoch * self.config.batch_size
         return self.order()[start : start + self.config.batch_size]
 
     def check_next_loss(self) -> None:

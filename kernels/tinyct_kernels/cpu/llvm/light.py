@@ -16,7 +16,7 @@ from tinyct_kernels.cpu.llvm.native import LANES, serves
 from tinyct_kernels.cpu.llvm.programs import Place, Program, program
 from tinyct_kernels.cpu.llvm.thin import Thin, thin
 
-_gelu, _layer_norm, _attend = map(program, (rows.gelu, rows.layer_norm, attend))
+_gelu, _layer_norm, _attend = program(rows.gelu), program(rows.layer_norm), program(attend)
 
 
 def gelu(x: np.ndarray, bias: np.ndarray | None = None, *, approximate: str = "none") -> Any:

@@ -62,7 +62,8 @@ def _layer_norm(
             return x[row + c] + residual[row + c]
 
         def mean_of(f: Any) -> Value:
-            return n.total(*loop(0, C, LANES, lambda c, total: [total + f(z(c))], 0.0)) / width
+            (sums,) = loop(0, C, LANES, lambda c, total: [total + f(z(c))], 0.0)
+            return n.total(sums) / width
 
         def store(c: Value) -> None:
             y[row + c] = (z(c) - mean) * shrink * weight[c] + bias[c]
