@@ -1,10 +1,16 @@
 """What this processor can do, and so which instructions multiply in each precision."""
 
+import sys
+
 import llvmlite.binding as llvm
+import numpy  # noqa: F401  (loads its core)
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 NAME, FEATURES = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+_core = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
+if getattr(_core, "__cpu_features__", {}).get("ASIMDDP"):  # NumPy sees ARM's dot product; LLVM does not say
+    FEATURES += ",+dotprod"
 
 
 def has(feature: str) -> bool:
