@@ -28,31 +28,46 @@ HEADER = (
     "Of peak GEMM",
     "Outputs differ",
 )
+# Two libraries round differently. How close each precision is to float32 is precision_results.py's subject.
+TOLERANCES = {"float32": 1e-4, "bfloat16": 0.05, "int8": 0.1}
+JOBS = {"int8": ["encode", "passages", "single"], "bfloat16": ["encode", "passages", "simcse", "base"]}
 Rows = Iterator[list[object]]
 
 
-def product(threads: int):
-    """Each thread has a product of its own, which is faster than BLAS's sharing of one."""
+def product(threads: int, precision: str):
+    """Each thread has a product of its own, which is faster than sharing one.
+
+    In float32 it is BLAS's. NumPy has none in the other precisions, so there it is tinyct's own.
+    """
     import threadpoolctl
 
+    from tinyct import Tensor, backend
+    from tinyct.autograd.rounded import Int8Linear, bfloat16_linear
+
     threadpoolctl.threadpool_limits(1)
-    x, y = np.random.default_rng(0).standard_normal((2, SIDE, SIDE), np.float32)
+    x, y = map(Tensor, np.random.default_rng(0).standard_normal((2, SIDE, SIDE), np.float32))
+    multiply = {"float32": Tensor.__matmul__, "bfloat16": bfloat16_linear}.get(precision) or Int8Linear(y)
+
+    def one(_: int) -> float:
+        with backend.threads(1):
+            return multiply(x, y).data[0, 0]
+
     workers = ThreadPoolExecutor(threads)
-    return lambda: list(workers.map(lambda _: (x @ y)[0, 0], range(REPEATS * threads)))
+    return lambda: list(workers.map(one, range(REPEATS * threads)))
 
 
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.data, self.threads, self.rounds = options.data, options.threads, options.rounds
-        self.compiled = options.compile
+        self.compiled, self.precision = options.compile, options.precision
         self.texts = encoder_jobs.read_sentences(self.data / "stsb-en/test.tsv.gz")
 
     def encode(self) -> Rows:
-        return self.against_onnx(f"Encode {len(self.texts):,} sentences", self.texts, (16, 32))
+        return self.against_onnx(f"Encode {len(self.texts):,} sentences", self.texts, (8, 16, 32))
 
     def passages(self) -> Rows:
         passages = [" ".join(self.texts[n::64]) for n in range(64)]
-        return self.against_onnx("Encode 64 passages of 256 tokens", passages, (2, 8))
+        return self.against_onnx("Encode 64 passages of 256 tokens", passages, (1, 2, 8))
 
     def single(self) -> Rows:
         return self.against_onnx(
@@ -62,11 +77,10 @@ class Bench:
     def against_onnx(
         self, name: str, texts: list[str], sizes: tuple, ours=encoder_jobs.tinyct_encode
     ) -> Rows:
-        jobs = {
-            f"ONNX Runtime, batch {n}": partial(encoder_jobs.onnx_encode, ONNX, texts, self.threads, n)
-            for n in sizes
-        }
-        jobs["tinyct"] = partial(ours, MINILM, texts, self.threads)
+        peer = "OpenVINO" if self.precision == "bfloat16" else "ONNX Runtime"
+        theirs = partial(encoder_jobs.onnx_encode, ONNX, texts, self.threads, precision=self.precision)
+        jobs = {f"{peer}, batch {n}": partial(theirs, n) for n in sizes}
+        jobs["tinyct"] = partial(ours, MINILM, texts, self.threads, self.precision)
         return self.rows(name, jobs, encoder_jobs.forward_flops(MINILM, texts))
 
     def torch(self) -> Rows:
@@ -93,7 +107,7 @@ class Bench:
 
     def steps(self, name: str, model: str, texts: list[str], size: int, length: int, ragged: bool) -> Rows:
         batches = [texts[start : start + size] for start in range(0, len(texts), size)]
-        job = model, batches, length, self.threads, "cpu", "float32"
+        job = model, batches, length, self.threads, "cpu", self.precision
         ours = {"tinyct": partial(encoder_jobs.tinyct_steps, *job)}
         theirs = partial(encoder_jobs.torch_steps, *job)
         # Two views, and a backward pass of twice the forward's arithmetic.
@@ -157,9 +171,9 @@ class Bench:
 
         A peer's job is named "peer, setting".
         """
-        results = self.compare(jobs | {"limit": partial(product, self.threads)}, self.rounds)
+        results = self.compare(jobs | {"limit": partial(product, self.threads, self.precision)}, self.rounds)
         limit = REPEATS * self.threads * 2 * SIDE**3 / results.pop("limit").median
-        gap, ours = agreement(results, 1e-4), results.pop("tinyct")
+        gap, ours = agreement(results, TOLERANCES[self.precision]), results.pop("tinyct")
         share = f"{flops / ours.median / limit:.0%} of {limit / 1e9:.0f} GFLOP/s"
         peers = itertools.groupby(results, lambda job: job.split(",")[0])
         shown = [min(settings, key=lambda job: results[job].median) for _, settings in peers]
@@ -172,17 +186,33 @@ class Bench:
             yield [name, ours, f"{theirs} ({job})", speed_up, memory, share, f"{gap:.0e}"]
 
 
+def path_of(precision: str) -> str:
+    from tinyct import backend
+
+    if precision == "float32":
+        return precision
+    path = backend.precision_path(precision)
+    if path.startswith("float32"):
+        raise SystemExit(f"in {precision} tinyct would run in {path}")
+    return f"{precision} by {path}"
+
+
 def main() -> None:
     timed = ["encode", "passages", "single", "torch", "numpy", "simcse", "base", "mlm", "nt_xent"]
     others = ["scaling", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--jobs", nargs="+", default=timed + others, choices=timed + others)
+    parser.add_argument("--jobs", nargs="+", choices=timed + others)
+    parser.add_argument("--precision", default="float32", choices=TOLERANCES)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True, help="needs g++")
     options = parser.parse_args()
-    print(f"{processor()}, {options.threads} threads, float32")
+    possible = JOBS.get(options.precision, timed + others)
+    options.jobs = options.jobs or possible
+    if not {*options.jobs} <= {*possible}:
+        parser.error(f"the jobs in {options.precision} are {', '.join(possible)}")
+    print(f"{processor()}, {options.threads} threads, {path_of(options.precision)}")
     print(
         *(
             f"{name} {version(name)}"

@@ -7,6 +7,7 @@ import gzip
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +41,8 @@ def load_torch(model: str, threads: int, device: str = "cpu"):
     return SentenceTransformer(model, device=device)
 
 
-def tinyct_encode(model: str, texts: list[str], threads: int):
-    encoder = load_tinyct(model, threads)
+def tinyct_encode(model: str, texts: list[str], threads: int, precision: str = "float32"):
+    encoder = load_tinyct(model, threads, precision=precision)
     return lambda: encoder.encode(texts)
 
 
@@ -56,8 +57,8 @@ def numpy_encode(model: str, texts: list[str], threads: int):
     return tinyct_encode(model, texts, threads)
 
 
-def tinyct_singly(model: str, texts: list[str], threads: int):
-    encoder = load_tinyct(model, threads)
+def tinyct_singly(model: str, texts: list[str], threads: int, precision: str = "float32"):
+    encoder = load_tinyct(model, threads, precision=precision)
     return lambda: [encoder.encode(text) for text in texts]
 
 
@@ -70,15 +71,29 @@ def tinyct_once(model: str, texts: list[str], count: int, threads: int) -> tuple
     return time.perf_counter() - start, peak_memory()
 
 
-def onnx_encode(model: str, texts: list[str], threads: int, batch_size: int):
-    """In batches sorted by their number of tokens, with every graph optimisation; or one text at a time."""
-    import onnxruntime
-    import tokenizers
+def onnx_session(model: str, threads: int, precision: str):
+    """Inputs -> outputs, with every graph optimisation. In bfloat16, it is OpenVINO's."""
     from huggingface_hub import hf_hub_download
+
+    path = hf_hub_download(model, "onnx/model_quantized.onnx" if precision == "int8" else "onnx/model.onnx")
+    if precision == "bfloat16":
+        import openvino
+
+        settings = {"INFERENCE_PRECISION_HINT": "bf16", "INFERENCE_NUM_THREADS": threads}
+        return openvino.Core().compile_model(path, "CPU", settings)
+    import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model.onnx"), options)
+    return partial(onnxruntime.InferenceSession(path, options).run, None)
+
+
+def onnx_encode(model: str, texts: list[str], threads: int, batch_size: int, precision: str = "float32"):
+    """In batches sorted by their number of tokens; or one text at a time."""
+    import tokenizers
+    from huggingface_hub import hf_hub_download
+
+    session = onnx_session(model, threads, precision)
     tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(256)
@@ -88,7 +103,7 @@ def onnx_encode(model: str, texts: list[str], threads: int, batch_size: int):
         for row, some in zip(ids, batch):
             row[: len(some)] = some
         mask = np.int64(ids > 0)
-        states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+        states = session({"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
         sums = (np.float32(mask[:, None]) @ states)[:, 0]
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 

@@ -21,7 +21,7 @@ PROGRAM = """
 import json, sys, time
 sys.modules.update(dict.fromkeys({absent}))
 start = time.perf_counter()
-{load}({model!r}, local_files_only=True)
+{load}({model!r}, local_files_only=True, **{keywords})
 vector = encoder.encode("A man is playing a large flute in the park.")
 seconds = time.perf_counter() - start
 peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
@@ -29,11 +29,12 @@ print(json.dumps([seconds, int(peak) * 1024, vector.tolist()]))
 """
 TINYCT = "import tinyct; encoder = tinyct.Encoder.load"
 PEER = "from sentence_transformers import SentenceTransformer; encoder = SentenceTransformer"
+INT8 = "In int8, from a folder"
 FAST = ["numba", "llvmlite", "threadpoolctl"]
 
 
-def run(load: str, model: str, absent: list[str]) -> tuple[float, int, list[float]]:
-    program = PROGRAM.format(load=load, model=model, absent=absent)
+def run(load: str, model: str, absent: list[str], keywords: dict[str, str]) -> tuple[float, int, list[float]]:
+    program = PROGRAM.format(load=load, model=model, absent=absent, keywords=keywords)
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"NUMBA_CACHE_DIR": empty}
         done = subprocess.run(
@@ -53,17 +54,19 @@ def main() -> None:
     tinyct.Encoder.load(MINILM)
     folder = snapshot_download(MINILM, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     jobs = {
-        "sentence-transformers, from a folder": (PEER, folder, []),
-        "tinyct with `fast`, from a folder": (TINYCT, folder, []),
-        "NumPy alone, from a folder": (TINYCT, folder, FAST),
-        "With `fast`, by name from the hub's cache": (TINYCT, MINILM, []),
+        "sentence-transformers, from a folder": (PEER, folder, [], {}),
+        "tinyct with `fast`, from a folder": (TINYCT, folder, [], {}),
+        "NumPy alone, from a folder": (TINYCT, folder, FAST, {}),
+        "With `fast`, by name from the hub's cache": (TINYCT, MINILM, [], {}),
+        INT8: (TINYCT, folder, [], {"precision": "int8"}),
     }
     rounds = [[run(*job) for job in jobs.values()] for _ in range(options.rounds + 1)][1:]
     results = {}
     for name, runs in zip(jobs, zip(*rounds)):
         seconds, peaks, vectors = zip(*runs)
         results[name] = Result(np.array(vectors[0]), [*seconds], statistics.median(peaks))
-    agreement(results, 1e-4)
+    agreement(results, 0.01)
+    agreement({name: result for name, result in results.items() if name != INT8}, 1e-4)
     peer = next(iter(results.values()))
     print(processor(), end="\n\n")
     print_table(
