@@ -84,6 +84,16 @@ def test_a_transformers_batch_is_split_by_default_which_changes_nothing(models):
     assert set_up("simclr", images, models / "vit", max_length=None)[0].get_defaults().chunk_size < 24
 
 
+def test_freeze_leaves_the_embeddings_and_the_lowest_layers(models):
+    before = Encoder.load(models / "dinov2").network.state_dict()
+    model = train("simclr", PIXELS, model=models / "dinov2", steps=2, freeze=1).model
+    moved = {name for name, x in model.network.state_dict().items() if (x != before[name]).any()}
+    assert moved and all(
+        name.startswith(("transformer.blocks.1.", "transformer.final_norm.")) for name in moved
+    )
+    assert len(model.network.parameters()) == len(before)
+
+
 def test_dropout_that_training_leaves_out_is_named(models, tmp_path):
     folder = changed(models / "dinov2", tmp_path / "model", "config.json", {"drop_path_rate": 0.1})
     with pytest.warns(TinyctWarning, match="without the model's drop_path_rate"):

@@ -52,8 +52,7 @@ def opened(folder, lacks=()):
     """The class that the folder names, with every weight in its place; and its processor."""
     (name,) = json.loads((folder / "config.json").read_text())["architectures"]
     model, report = getattr(transformers, name).from_pretrained(folder, output_loading_info=True)
-    missing = {key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")}
-    assert all(key.startswith(lacks) for key in missing) and not report["mismatched_keys"]
+    assert all(key.startswith(lacks) for key in report["missing_keys"]) and not report["mismatched_keys"]
     assert all(key.startswith("tinyct.") for key in report["unexpected_keys"])
     kind = json.loads((folder / "preprocessor_config.json").read_text())["image_processor_type"]
     return model.eval(), getattr(transformers, f"{kind}Pil").from_pretrained(folder)
@@ -81,7 +80,9 @@ def folders(tmp_path_factory):
             config = getattr(transformers, f"{word}Config")(**settings, id2label=dict(enumerate("abc")))
             model = getattr(transformers, word + head)(config)
             for key, x in model.state_dict().items():
-                if x.is_floating_point():
+                if not x.is_floating_point():
+                    x += 100_000  # batches seen
+                else:
                     x += 0.1 * (torch.rand_like(x) if key.endswith("running_var") else torch.randn_like(x))
             model.save_pretrained(root / name / head)
             their_processor(processor, **preprocessing).save_pretrained(root / name / head)
@@ -150,10 +151,7 @@ def test_training_follows_pytorch_and_its_folder_opens_there(
     records = pytorch_losses(model, nt_xent if task == "simclr" else cross_entropy, 5, 1e-3)
     objective, settings = ("simclr", {"head": 0}) if task == "simclr" else ("simclr2", {"task": task})
     settings |= {"steps": 5, "lr": 1e-3, "weight_decay": 0, "augment": "none"}
-    cropped = Encoder.load(start).pixels(pictures_of(SQUARES))
-    history = tinyct.train(
-        objective, [*zip(cropped, "abcabc")], model=start, out=tmp_path / "run", **settings
-    )
+    history = tinyct.train(objective, LABELLED, model=start, out=tmp_path / "run", **settings)
     np.testing.assert_allclose([(r["loss"], r["grad_norm"]) for r in history], records, rtol=1e-3)
     assert records[-1][0] < 0.99 * records[0][0]
 

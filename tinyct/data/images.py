@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from tinyct.data.rows import Example, given_flags
 from tinyct.errors import TinyctError
 from tinyct.io.pictures import Pictures, pictures_of
-from tinyct.vision.geometry import squares
 
 
 class ImageDataset:
@@ -21,9 +22,9 @@ class ImageDataset:
     def inputs(self) -> Iterator[Any]:
         return iter(self.pictures)
 
-    def examples(self, image_size: int) -> list[Example]:
+    def examples(self, scale: Callable[[Pictures], np.ndarray]) -> list[Example]:
         """Each has its pixels in the place of texts."""
-        pixels = squares(self.pictures, image_size)
+        pixels = scale(self.pictures)
         labels = [picture.label for picture in self.pictures]
         digest = hashlib.sha256(pixels.data)
         digest.update(json.dumps(labels).encode())

@@ -22,9 +22,8 @@ from tinyct.nn.module import Module, check_state, walk
 from tinyct.vision.preprocessing import Preprocessing
 
 BODY = "embeddings.", "embedder.", "encoder.", "layernorm.", "pooler."  # how their names for it begin
-# Parts of the body that no vector uses. transformers would fill them with random numbers if they were gone.
-SPARE = re.compile(r"pooler\.|embeddings\.mask_token$")
-COUNTER = ".num_batches_tracked"  # of a batch norm, whose averages forget at a fixed rate without it
+# Parts of the body that no vector uses. transformers would start them anew if they were gone.
+SPARE = re.compile(r"pooler\..*|embeddings\.mask_token|.*\.num_batches_tracked")
 OWN_HEADS = "tinyct."  # transformers has no place for SimCLR v2's first layer, or for a classifier on it
 LABEL_KEYS = "id2label", "label2id", "problem_type"
 
@@ -114,8 +113,7 @@ def _counts(file: Section, key: str, most: int) -> tuple[int, ...]:
 def read_family_weights(folder: Folder, file: Section) -> Weights:
     """Beside a head, the body's weights have the model_type as a prefix. These do not."""
     prefix = file.values["model_type"] + "."
-    weights = read_weights(folder)
-    return {name.removeprefix(prefix): x for name, x in weights.items() if not name.endswith(COUNTER)}
+    return {name.removeprefix(prefix): x for name, x in read_weights(folder).items()}
 
 
 def stated_heads(file: Section, weights: Weights, family: ImageFamily) -> tuple[bool, list[str]]:
@@ -132,7 +130,7 @@ def fill(encoder: Module, origin: ImageOrigin, weights: Weights, source: str) ->
     """Give an encoder its weights. Returns the origin, with a note of those that are left over."""
     names = their_names(encoder, origin)
     shapes = {names[name]: their_layout(name, blank(*x.shape)).shape for name, x in walk(encoder)}
-    spare = {name: x for name, x in weights.items() if SPARE.match(name)}
+    spare = {name: x for name, x in weights.items() if SPARE.fullmatch(name)}
     skipped = {name for name in weights if name not in shapes and not name.startswith(BODY)}
     used = {name: x for name, x in weights.items() if name not in spare and name not in skipped}
     check_state(shapes, used, f"{source}: ")

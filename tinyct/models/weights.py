@@ -67,8 +67,8 @@ def finite_output(x: Array) -> np.ndarray:
 def write_weights(weights: dict[str, Any], directory: Path, dtype: str) -> None:
     stored = {}
     for name, values in weights.items():
-        with np.errstate(over="ignore"):
-            stored[name] = np.ascontiguousarray(to_host(values), dtype)
+        with np.errstate(over="ignore"):  # a counter stays a whole number
+            stored[name] = np.asarray(to_host(values), None if values.dtype.kind == "i" else dtype, order="C")
         if not is_finite(stored[name]):
             raise TinyctError(f"the weight {name} is not finite in {dtype}, so the model was not saved")
     write_safetensors(directory / "model.safetensors", stored, {"format": "pt"})

@@ -199,7 +199,7 @@ def convert(name: str, value: Any, hint: Any) -> Any:
 def _unused_by(kind: type[Objective]) -> set[str]:
     """Of the shared settings."""
     if IMAGES in kind.kinds:
-        return {"dropout", "vocab_size", *LATER}
+        return {"dropout", "vocab_size", "matryoshka"}
     return {"weight_decay", "max_grad_norm", "dropout", "optimizer", *LATER} if kind.has_own_update else set()
 
 

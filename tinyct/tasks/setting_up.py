@@ -142,7 +142,7 @@ def open_context(
 ) -> Iterator[Context]:
     """The dataset as this model reads it. On closing, it reports how many texts were cut."""
     if isinstance(dataset, ImageDataset):
-        yield Context(encoder, None, init, dataset.examples(length))
+        yield Context(encoder, None, init, dataset.examples(encoder.pixels))
         return
     tokenizer = encoder.tokenizer
     with Truncation(tokenizer, length) as tokenize:
@@ -173,10 +173,15 @@ def freezing(objective: Objective, count: int | None) -> Iterator[None]:
     if count is None:
         yield
         return
-    transformer = objective.encoder.transformer
-    if not isinstance(transformer, Transformer):
-        raise TinyctError(f"freeze counts a Transformer's layers, and this model is {objective.encoder.kind}")
-    with frozen(transformer, count):
+    encoder = objective.encoder
+    if isinstance(encoder, ImageEncoder):
+        body, kind = encoder.network, "convolutional"
+    else:
+        body, kind = encoder.transformer, encoder.kind
+    transformer = next((part for part in modules(body) if isinstance(part, Transformer)), None)
+    if transformer is None:
+        raise TinyctError(f"freeze counts a Transformer's layers, and this model is {kind}")
+    with frozen(transformer, count, body):
         if not objective.parameters():
             raise TinyctError(f"with freeze={count}, nothing is left to train")
         yield
