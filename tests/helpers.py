@@ -54,6 +54,10 @@ ROWS = {
     "scored pair": SCORED,
     "labelled text": [(text, "ends" if "sleeps" in text else "goes on") for text in TEXTS],
     "labelled pair": [(a, b, int(score) % 3) for a, b, score in SCORED],
+    "tagged": [
+        (f"{who} {what}".split(), ["B-WHO"] + ["I-WHO"] * who.count(" ") + ["O"] * len(what.split()))
+        for who, what in itertools.product(WHO, WHAT)
+    ],
     "corpus": CORPUS + RECORDS,
     "choice": [(a, *WHAT, n % 3) for n, a in enumerate(TEXTS)],
     "document": [(" ".join(TEXTS[n:] + TEXTS[:n]), n % 2) for n in range(12)],

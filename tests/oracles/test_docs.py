@@ -35,6 +35,8 @@ FILES = {
     "pairs.tsv held-out.tsv": [("question", "answer"), *ROWS["pair"]],
     "triplets.tsv": ROWS["triplet"],
     "reports.jsonl": [json.dumps({"text": " ".join(TEXTS * 5)})],
+    "tagged.jsonl": [json.dumps({"tokens": words, "tags": tags}) for words, tags in ROWS["tagged"]],
+    "dev.conll test.conll": [row for words, tags in ROWS["tagged"] for row in [*zip(words, tags), ""]],
     "wordsim353.tsv": [("king", "man", 6.5), ("dog", "cat", 7.5), ("apple", "horse", 1.5)],
 }
 

@@ -30,7 +30,7 @@ def descend(optimizer):
     return 1.0
 
 tinyct.optim.AdamW.step, found = descend, {}
-for name in "simcse", "sbert-classify", "clustering", "bert", "electra", "ernie-entities":
+for name in "simcse", "sbert-classify", "clustering", "bert", "electra", "ernie-entities", "tag":
     # Of twelve texts, the second batch has one: a rank gets nothing.
     run = {"steps": 3, "batch_size": 11, "chunk_size": 4, "dropout": 0.3, "max_length": 16}
     history = tinyct.train(name, data_for(name), model=tiny_encoder(dtype=np.float64), **run)

@@ -116,6 +116,10 @@ def _evaluations(group: Any) -> None:
     _command(group, heads.classify, *ON_A_FILE)
     _command(group, heads.answers, *ON_A_FILE)
 
+    add = _command(group, heads.tags, _reading, _computing, _reporting)
+    add("model", metavar="MODEL", help=MODEL)
+    add("file", metavar="FILE", help="JSON Lines of tokens and tags, or CoNLL; - for standard input")
+
     add = _command(group, language.words, _reading, _reporting)
     add("model", metavar="MODEL", help=VECTORS)
     add("file", metavar="FILE", help=f"two words and a score, or the four words of an analogy: {TABLE}")
@@ -236,7 +240,7 @@ def _training(command: Parser) -> None:
     add(
         "--eval",
         metavar="FILE",
-        help="scored pairs, queries and documents, a BEIR folder, labelled rows or images, or a corpus",
+        help="scored pairs, queries and documents, a BEIR folder, labelled or tagged data, or a corpus",
     )
     add(
         "--keep",

@@ -6,15 +6,19 @@ from tinyct.cli.common import load, reading, report
 from tinyct.io.choices import read_choices
 from tinyct.io.documents import read_documents
 from tinyct.io.reader import Source, read_inputs
+from tinyct.io.tagged import read_untagged
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
-from tinyct.tasks import blanks, classifying
+from tinyct.tasks import blanks, classifying, tagging
 from tinyct.tasks.vectors import load_inputs
 
 
 def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
-    """Print each row's label or answer, and its probability; with CogLTX, also the blocks that it read."""
+    """Print each row's label, answer or entities, with probabilities; with CogLTX, also the blocks read."""
     encoder = load(model, flags)
+    if tagging.is_tagger(encoder):
+        _print_entities(encoder, Source(file, **reading(flags)), as_json)
+        return
     rows = (load_inputs if encoder.kind == IMAGES else _rows)(encoder, file, **reading(flags))
     found = classifying.predictions(encoder, rows)
     if as_json:
@@ -22,6 +26,16 @@ def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     for each in found:
         read = (f"  {block.score:.2f}  {block.start}-{block.end}  {block.text}" for block in each.blocks)
         report(False, None, [f"{each.label}  {each.score:.4f}", *read])
+
+
+def _print_entities(encoder: Encoder, source: Source, as_json: bool) -> None:
+    found = tagging.find_entities(encoder, read_untagged(source))
+    if as_json:
+        report(True, [[entity._asdict() for entity in entities] for entities in found])
+    for row, entities in enumerate(found):
+        report(
+            False, None, [f"{row}  {x.start}-{x.end}  {x.label}  {x.score:.4f}  {x.text}" for x in entities]
+        )
 
 
 def _rows(encoder: Encoder, path: str, **reading: Any) -> Any:
@@ -41,6 +55,11 @@ def _as_dict(found: classifying.Prediction) -> dict[str, Any]:
 def classify(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     """A classifier's accuracy on labelled texts, pairs, choices or images (0 to 100)."""
     report(as_json, classifying.evaluate_classifier(load(model, flags), file, **reading(flags)))
+
+
+def tags(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
+    """A tagger's F1, precision and recall of whole entities (0 to 100)."""
+    report(as_json, tagging.evaluate_tags(load(model, flags), file, **reading(flags)))
 
 
 def answers(model: str, file: str, as_json: bool = False, **flags: Any) -> None:

@@ -14,13 +14,15 @@ DELIMITERS = "\t;,|"  # a comma loses a tie with a semicolon: sentences and deci
 LONG_LINE = 100_000  # characters: too long to be worth trying each delimiter on
 
 
-def find_format(notes: Notes, head: list[str], min_columns: int) -> str:
+def find_format(notes: Notes, head: list[str], min_columns: int, by_word: bool = False) -> str:
     """The flag decides, or else the extension. Without either, JSON is known by how it opens."""
     source = notes.source
     stated = source.format or EXTENSIONS.get(source.extension)
     opening = "".join(line[:1000] for line in head)
     if stated in ("json", "jsonl") or (stated is None and re.match(r'\s*(\[\s*)?\{\s*"', opening)):
         return "json" if _is_one_array(head, stated) else "jsonl"
+    if by_word:
+        return "csv" if stated == "csv" else "tsv"
     if source.format or stated not in (None, "txt"):
         return str(stated)
     return _text_or_table(notes, _short(head), min_columns, is_txt=stated == "txt")

@@ -145,6 +145,18 @@ def _in_quotes(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
 
 
+def split_word_lines(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    """No quotes join lines. They belong to the words, unless all are as a spreadsheet writes them."""
+    rows = list(split_plain(lines, delimiter))
+    if all(cell == _in_quotes(_out_of_quotes(cell)) for row in rows for cell in row.cells if '"' in cell):
+        return (row._replace(cells=[*map(_out_of_quotes, row.cells)]) for row in rows)
+    return iter(rows)
+
+
+def _out_of_quotes(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if '"' in cell else cell
+
+
 def is_blank(row: Row) -> bool:
     """An empty line, or bare delimiters. A lone "" is how a table of one column writes an empty cell."""
     if any(map(str.strip, row.cells)):

@@ -41,14 +41,18 @@ class Table:
         """Without the white space around it. A record may leave out a score or a label, but not a text."""
         if isinstance(row.cells, dict) and column.name not in row.cells and column.meaning not in GRADES:
             raise self.source.error(f"there is no value for column {column}", row.line)
-        text = self._text(row, column, _value(row, column))
+        text = self._text(row, column, self.cell(row, column))
         if column.title is None:
             return text
         return " ".join([*self.texts(row, column.title), text]).strip()
 
+    def cell(self, row: Row, column: Column) -> Any:
+        """As the file has it. None if a record leaves it out."""
+        return row.cells.get(column.name) if isinstance(row.cells, dict) else row.cells[column.index]
+
     def texts(self, row: Row, column: Column) -> list[str]:
         """For a cell that may hold one text, a list of them, or none."""
-        texts = [self._text(row, column, value) for value in listed(_value(row, column))]
+        texts = [self._text(row, column, value) for value in listed(self.cell(row, column))]
         return [text for text in texts if text]
 
     def _text(self, row: Row, column: Column, value: Any) -> str:
@@ -60,8 +64,9 @@ class Table:
         return text.strip()
 
 
-def _value(row: Row, column: Column) -> Any:
-    return row.cells.get(column.name) if isinstance(row.cells, dict) else row.cells[column.index]
+def bare_table(notes: Notes, rows: Iterator[Row]) -> Table:
+    """Rows of any width, blank ones included, with no columns worked out."""
+    return Table(notes.source, notes, [], rows)
 
 
 def text_table(notes: Notes, rows: Iterator[Row]) -> Table:

@@ -33,6 +33,32 @@ def in_batches(
 
     `size` counts a sequence's tokens.
     """
+    for rows, _, order in _windows(encoder, run, sequences, batch_size, size):
+        yield rows[order]
+
+
+def ragged_in_batches(
+    encoder: Encoder,
+    run: Callable[[list[Any]], Tensor],
+    sequences: Iterator[Any],
+    count: Callable[[Any], int],
+    batch_size: int | None = None,
+    size: Callable[[Any], int] = len,
+) -> Iterator[np.ndarray]:
+    """The same where `run` gives `count` rows for each sequence. This yields each sequence's rows."""
+    for rows, distinct, order in _windows(encoder, run, sequences, batch_size, size):
+        parts = np.split(rows, np.cumsum([*map(count, distinct)])[:-1])
+        yield from (parts[n].copy() for n in order)
+
+
+def _windows(
+    encoder: Encoder,
+    run: Callable[[list[Any]], Tensor],
+    sequences: Iterator[Any],
+    batch_size: int | None,
+    size: Callable[[Any], int],
+) -> Iterator[tuple[np.ndarray, list[Any], list[int]]]:
+    """For each window: the rows of its distinct sequences, those sequences, and which of them each one is."""
     batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
     while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
         row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
@@ -41,7 +67,7 @@ def in_batches(
         with backend.threads(encoder.threads), backend.light(is_light), backend.reusing([]), no_grad():
             results = backend.share_out(lambda batch: run(batch).data, batches, encoder.device)
         rows = np.concatenate([*map(finite_output, results)])
-        yield rows[[row_of[ids] for ids in window]].astype(np.float32, copy=False)
+        yield rows.astype(np.float32, copy=False), list(row_of), [row_of[ids] for ids in window]
 
 
 def _plan(encoder: Encoder, tokens: int) -> tuple[bool, int]:

@@ -113,20 +113,32 @@ class Encoder(Module):
         truncate_dim: int | None = None,
         show_progress_bar: bool = False,
         convert_to_numpy: bool = True,
+        output_value: str = "sentence_embedding",
     ) -> Any:
         """float32 vectors: (N, D) for N texts, (D,) for one string. `prompt` is put before each text.
 
         `long` is for a text that does not fit: keep its "head", its "tail" or "both"; "compress" it to its
         most typical sentences; or take the "mean" or the "max" of the vectors of its chunks.
         Without `convert_to_numpy`, the N vectors come as a list.
+        With `output_value="token_embeddings"`, each text gives its L tokens' vectors in context, (L, C).
         """
         if prompt_name is not None and prompt is not None:
             warn("both prompt and prompt_name are given, so prompt_name is ignored")
         elif prompt_name is not None:
             prompt = self.prompt_named(prompt_name)
+        total = len(texts) if isinstance(texts, list | tuple) else None
+        if output_value == "token_embeddings":
+            if normalize_embeddings or truncate_dim is not None or long != "head":
+                raise TinyctError("normalize_embeddings, truncate_dim and long are not for token_embeddings")
+            each: Any = ([states] for states in self.token_vectors(texts, batch_size, prompt))
+            found = [states for (states,) in track(each, show_progress_bar, total)]
+            return found[0] if isinstance(texts, str) else found
+        if output_value != "sentence_embedding":
+            raise TinyctError(
+                f"output_value is 'sentence_embedding' or 'token_embeddings', not {output_value!r:.40}"
+            )
         encoder = self if truncate_dim is None else self.truncated(truncate_dim)
         chunks = encoder.stream(texts, batch_size, normalize_embeddings, prompt, long)
-        total = len(texts) if isinstance(texts, list | tuple) else None
         vectors = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
         for chunk in track(chunks, show_progress_bar, total):
             vectors.resize((len(vectors) + len(chunk), vectors.shape[1]), refcheck=False)  # never held twice
@@ -162,6 +174,9 @@ class Encoder(Module):
 
     def truncated(self, truncate_dim: int) -> "Encoder":
         raise TinyctError(f"truncate_dim is for a model of text, and this one is {self.kind}")
+
+    def token_vectors(self, texts: Any, batch_size: int | None, prompt: str | None) -> Iterator[Any]:
+        raise TinyctError(f"token_embeddings is for a model of text, and this one is {self.kind}")
 
     # A subclass defines the rest, with `forward` and the class method `read`.
 

@@ -1,5 +1,6 @@
 """The sentence encoder: text -> tokenizer -> Batch -> Transformer -> pooling -> one vector."""
 
+import collections
 import copy
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,12 +12,13 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd.basic import widen
 from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
 from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.folder import Folder
-from tinyct.models.batching import WINDOW, in_batches
+from tinyct.models.batching import WINDOW, in_batches, ragged_in_batches
 from tinyct.models.bilm import BiLM
 from tinyct.models.checkpoint import new_body
 from tinyct.models.encoder import Encoder
@@ -107,6 +109,22 @@ class TextEncoder(Encoder, reads="text"):
                 of_chunks = embed_all(self, itertools.chain(*window), prompt_length, False, batch_size)
                 vectors = Pooling((long,))([Tensor(np.concatenate(list(of_chunks)))], offsets_of(window))
                 yield (normalize(vectors) if unit else vectors).data
+
+    def token_vectors(self, texts: Any, batch_size: int | None, prompt: str | None) -> Iterator[np.ndarray]:
+        """For each text, the last layer's states (L, C), those of the template and the prompt included."""
+        texts = each_text(texts)
+        prompt, _ = self.resolve_prompt(prompt)
+
+        def run(sequences: list[Any]) -> Tensor:
+            states = self.transformer.states(Batch.pack(sequences), self.dtype)
+            return widen(collections.deque(states, maxlen=1).pop())  # in ELMo, the mix of its layers
+
+        def count(ids: Any) -> int:
+            return int(self.state_offsets(Batch.pack([ids]))[-1])
+
+        with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
+            sequences = (tuple(tokenize(prompt + check_text(text))) for text in texts)
+            yield from ragged_in_batches(self, run, sequences, count, batch_size)
 
     def encode_query(self, texts: Iterable[str], **options: Any) -> Any:
         """`encode`, with the model's prompt for queries unless another is given."""

@@ -32,6 +32,7 @@ from tinyct.objectives.similarity import Similarity
 from tinyct.objectives.spanbert import SpanBERT
 from tinyct.objectives.structbert import StructBERT
 from tinyct.objectives.t5 import T5
+from tinyct.objectives.tag import Tag
 from tinyct.objectives.word2vec import CBOW, SkipGram
 from tinyct.objectives.xlnet import XLNet
 from tinyct.objectives.yadim import YADIM
@@ -49,6 +50,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "sbert-regress": SBERTRegress,
     "sbert-triplet": SBERTTriplet,
     "classify": Classify,
+    "tag": Tag,
     "bert": BERT,
     "roberta": RoBERTa,
     "albert": ALBERT,

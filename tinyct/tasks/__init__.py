@@ -10,6 +10,7 @@ from tinyct.tasks.projection import pca, tsne
 from tinyct.tasks.prompting import evaluate_prompting
 from tinyct.tasks.retrieval import evaluate_retrieval
 from tinyct.tasks.sts import evaluate_sts
+from tinyct.tasks.tagging import evaluate_tags
 from tinyct.tasks.words import evaluate_words, nearest_words
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "evaluate_prompting",
     "evaluate_retrieval",
     "evaluate_sts",
+    "evaluate_tags",
     "evaluate_words",
     "fill_mask",
     "generate",

@@ -19,6 +19,7 @@ from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.text_encoder import each_text, of_text
 from tinyct.tasks.metrics import percentages, softmax
 from tinyct.tasks.reasoning import Prediction, evaluate_reasoner, is_reasoner, reason
+from tinyct.tasks.tagging import find_entities, is_tagger
 
 TAKES = {1: "texts", 2: "pairs of texts"}
 LAYOUTS = {None: ("labelled text", "labelled pair"), 1: ("labelled text",), 2: ("labelled pair",)}
@@ -26,14 +27,21 @@ LAYOUTS = {None: ("labelled text", "labelled pair"), 1: ("labelled text",), 2: (
 
 def classifier_of(encoder: Encoder) -> Any:
     """A Classifier, a VectorClassifier, or GPT's GPTTask."""
+    if is_tagger(encoder):
+        raise TinyctError("this model tags words, and has no classifier: score it with eval tags")
     heads = getattr(encoder, "heads", {})
     if not (head := heads.get("gpt_task") or heads.get("classifier") or heads.get("vector_classifier")):
         raise TinyctError("this model has no classifier: train one with few-shot or classify")
     return head
 
 
-def predict(encoder: Encoder, texts: Iterable[Any]) -> list[Prediction]:
-    """For each text, or pair of texts, the likeliest label or answer, and its probability."""
+def predict(encoder: Encoder, texts: Iterable[Any]) -> list[Any]:
+    """For each text, or pair of texts, the likeliest label or answer, and its probability.
+
+    A tagger gives a list of entities for each text, or list of words.
+    """
+    if is_tagger(encoder):
+        return list(find_entities(encoder, texts))
     return list(predictions(encoder, texts))
 
 

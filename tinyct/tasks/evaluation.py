@@ -13,6 +13,7 @@ from tinyct.data.corpus import CorpusDataset
 from tinyct.data.images import load_pictures
 from tinyct.data.queries import HeldOut
 from tinyct.data.rows import fingerprint, load_documents, load_examples, load_scored_pairs
+from tinyct.data.tagged import load_tagged
 from tinyct.errors import TinyctError, TinyctWarning, warn
 from tinyct.io.beir import splits_of
 from tinyct.objectives import Objective
@@ -24,6 +25,7 @@ from tinyct.tasks.probing import probe_halves
 from tinyct.tasks.reasoning import score_answers
 from tinyct.tasks.retrieval import rank_documents, score_queries
 from tinyct.tasks.sts import score_pairs
+from tinyct.tasks.tagging import count_entities, entity_measures
 from tinyct.tasks.vectors import Matching
 from tinyct.training.keeper import Evaluation, Measures, Score
 
@@ -123,6 +125,21 @@ def _labelled(rows: Sequence[Any], unit: str) -> Evaluator:
     )
 
 
+def _tagger(objective: Objective, data: Any) -> Evaluator:
+    texts = load_tagged(data)
+
+    def score(encoder: Any, _: bool) -> Scored:
+        """F1 is a ratio of sums. A text's item is F1 and its own pull on that ratio (the delta method)."""
+        counts = count_entities(encoder, texts)
+        measures = entity_measures(counts)
+        f1 = measures["f1"]
+        right, predicted, gold = counts.T
+        pulls = (100 * 2 * right - f1 * (predicted + gold)) / (np.mean(predicted + gold) or 1)  # of mean 0
+        return measures, Score("F1", f1, f1 + pulls, "texts")
+
+    return Evaluator(score, texts)
+
+
 def _reasoner(objective: Objective, data: Any) -> Evaluator:
     documents = load_documents(data)
 
@@ -168,6 +185,7 @@ EVALUATORS: dict[str, tuple[Callable[[Any, Any], Evaluator], ...]] = {
     "sts": (_scored_pairs, _retrieval),
     "retrieval": (_retrieval,),
     "classifier": (_classifier, _scored_pairs),
+    "tagger": (_tagger,),
     "reasoner": (_reasoner, _scored_pairs),
     "pretraining": (_pretraining, _scored_pairs),
     "probe": (_probe,),

@@ -15,6 +15,7 @@ from tinyct.data.corpus import CorpusDataset
 from tinyct.data.images import ImageDataset
 from tinyct.data.queries import QueryDataset
 from tinyct.data.rows import RowDataset, is_file
+from tinyct.data.tagged import TaggedDataset
 from tinyct.errors import TinyctError, warn
 from tinyct.io.pictures import holds_pictures
 from tinyct.models.encoder import Encoder
@@ -41,7 +42,7 @@ from tinyct.training.optim import OPTIMIZERS
 from tinyct.training.ranks import Ranks
 from tinyct.training.trainer import TrainConfig
 
-Dataset = RowDataset | QueryDataset | CorpusDataset | ImageDataset
+Dataset = RowDataset | QueryDataset | CorpusDataset | TaggedDataset | ImageDataset
 SCRATCH_LENGTH = 128  # the least max_length by default, for a new model
 
 
@@ -57,6 +58,8 @@ def load_dataset(objective: Any, data: Any, reading: dict[str, Any], corpus: Any
     layouts = objective.accepts()
     if "corpus" in layouts:
         return CorpusDataset(data, layouts, reading, objective.extra_files())
+    if "tagged" in layouts:
+        return TaggedDataset(data, reading)
     return RowDataset(data, layouts, reading, objective.in_batch_negatives)
 
 
@@ -151,6 +154,9 @@ def open_context(
             return
         if isinstance(dataset, QueryDataset):
             yield Context(encoder, tokenize, init, dataset.examples, dataset.documents)
+            return
+        if isinstance(dataset, TaggedDataset):
+            yield Context(encoder, tokenize, init, list(objective.cut(dataset.texts, tokenizer, length)))
             return
         checkpoint = None if out is None else out / state.FILE
         with dataset.tokenized(

@@ -28,6 +28,7 @@ from tinyct.objectives.gpt import Formatted
 from tinyct.objectives.images import ImageItem
 from tinyct.objectives.pretraining import Sample, pack
 from tinyct.objectives.retrieval import Search
+from tinyct.objectives.tag import TaggedWindow
 from tinyct.objectives.word_vectors import WordVectors
 from tinyct.tasks.options import configure
 from tinyct.tasks.setting_up import check_kind, load_dataset, open_context
@@ -95,6 +96,11 @@ def data_around(objective: Any, texts: Sequence[str]) -> list[Any]:
         return [tuple(texts)]
     if "corpus" in layouts:
         return [*texts, "", ELSEWHERE] if getattr(objective, "parts", 1) > 1 else [*texts]
+    if "tagged" in layouts:
+        if n > 2:
+            raise TinyctError(f"an example of this objective is a text and its tags, not {n} texts")
+        words = texts[0].split()
+        return [(words, texts[1] if n == 2 else ["its tag"] * len(words)), (["Not", "this"], ["O", "B-ELSE"])]
     if isinstance(objective, objectives.Retrieval):
         if n > 3:
             raise TinyctError(f"an example of this objective has at most 3 of the {n} texts given")
@@ -119,6 +125,11 @@ def of_labelled(objective: Any, item: Labelled) -> Lines:
     if len(item.keys) > 1:
         yield "dropout", "a different mask for each input"
     yield "predict", "its label"
+
+
+def of_tagged(objective: Any, item: TaggedWindow) -> Lines:
+    yield "input", spell(objective, item.window.ids)
+    yield "predict", ", ".join(f"{first}: {tag}" for first, tag in zip(item.window.firsts, item.tags))
 
 
 def of_views(objective: Any, item: Item) -> Lines:
@@ -237,6 +248,7 @@ DESCRIBE: dict[type, Any] = {
     Item: of_views,
     Search: of_search,
     Labelled: of_labelled,
+    TaggedWindow: of_tagged,
     Sample: of_sample,
     Formatted: of_format,
     Lesson: of_lesson,

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,9 @@ from tinyct.text.tokenizer.added import Finder
 from tinyct.text.tokenizer.config import TokenizerConfig, write_config
 from tinyct.text.tokenizer.load import read_config
 from tinyct.text.tokenizer.model import MAX_CHARS
+from tinyct.text.tokenizer.offsets import Words, found_words, given_words
 from tinyct.text.tokenizer.train import train_bpe, train_config, train_wordpiece
+from tinyct.text.tokenizer.wordpiece import WordPiece
 
 HUGE = 100_000  # characters; the docs say how a longer text is spared being read whole
 WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
@@ -44,6 +46,7 @@ class Tokenizer:
         specials = [self.unk_id, *(token.id for token in added if token.special), *template.ids]
         self.special_ids: frozenset[int] = frozenset(index for index in specials if index is not None)
         self.num_special_tokens: int = len(template.single) - 1
+        self.num_leading_tokens: int = len(template.before)
         self.num_pair_special_tokens: int = len(template.pair) - 2
         self.model_max_length: int | None = config.model_max_length
 
@@ -177,6 +180,19 @@ class Tokenizer:
             else:
                 places += [min(end, len(text) - 1)] * len(pieces)
         return ids, places
+
+    def words(self, text: str | Sequence[str]) -> Words:
+        """The ids of a text, and where its words lie among them and in it. It may come split into words."""
+        if isinstance(text, str):
+            ids, starts = self.locate(text)
+            model = self._config.model
+            if not isinstance(model, WordPiece) or not model.prefix:
+                return found_words(text, ids, starts, None)
+            return found_words(text, ids, starts, [x.startswith(model.prefix) for x in self.tokens(ids)])
+        if isinstance(text, bytes | Mapping) or not isinstance(text, Iterable):
+            raise TinyctError(f"expected a text or a list of its words, not {type(text).__name__}")
+        words = list(map(check_text, text))
+        return given_words(words, *self.locate(" ".join(words)), self.unk_id or 0)
 
     def keep(self, ids: list[int], size: int) -> list[int]:
         return ids[max(len(ids) - size, 0) :] if self._keep_end else ids[:size]
