@@ -83,14 +83,14 @@ def words(options: argparse.Namespace) -> None:
     print_table(header, (row(*key) for key in found))
 
 
-def tinyct_generate(name: str, threads: int):
+def tinyct_generate(name: str, threads: int, prompt: str, tokens: int):
     from tinyct import tasks
 
     model = load_tinyct(name, threads)
-    return lambda: [*tasks.generate(model, PROMPTS[name], greedy=True, max_tokens=TOKENS).encode()]
+    return lambda: [*tasks.generate(model, prompt, greedy=True, max_tokens=tokens).encode()]
 
 
-def torch_generate(name: str, threads: int):
+def torch_generate(name: str, threads: int, prompt: str, tokens: int):
     import torch
     import transformers as hf
 
@@ -98,14 +98,14 @@ def torch_generate(name: str, threads: int):
     hf.logging.disable_progress_bar()
     torch.set_num_threads(threads)
     kind = hf.AutoModelForSeq2SeqLM if "t5" in name else hf.AutoModelForCausalLM
-    model, tokenizer = kind.from_pretrained(name), hf.AutoTokenizer.from_pretrained(name)
+    model, tokenizer = kind.from_pretrained(name, dtype=torch.float32), hf.AutoTokenizer.from_pretrained(name)
 
     @torch.inference_mode()
     def run():
-        inputs = tokenizer(PROMPTS[name], return_tensors="pt")
-        ids = model.generate(**inputs, max_new_tokens=TOKENS, do_sample=False)[0]
-        assert len(ids) == TOKENS + (1 if "t5" in name else inputs.input_ids.shape[1]), "the text ended early"
-        return [*tokenizer.decode(ids[-TOKENS:], skip_special_tokens=True).encode()]
+        inputs = tokenizer(prompt, return_tensors="pt")
+        ids = model.generate(**inputs, max_new_tokens=tokens, do_sample=False)[0]
+        assert len(ids) == tokens + (1 if "t5" in name else inputs.input_ids.shape[1]), "the text ended early"
+        return [*tokenizer.decode(ids[-tokens:], skip_special_tokens=True).encode()]
 
     return run
 
@@ -113,7 +113,8 @@ def torch_generate(name: str, threads: int):
 def generate(options: argparse.Namespace) -> None:
     def row(name: str) -> list[object]:
         jobs = {
-            job.__name__: partial(job, name, options.threads) for job in (tinyct_generate, torch_generate)
+            job.__name__: partial(job, name, options.threads, PROMPTS[name], TOKENS)
+            for job in (tinyct_generate, torch_generate)
         }
         with Workers(list(jobs), pause=0.3) as workers:
             results = workers.compare(jobs, 7)

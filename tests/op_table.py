@@ -127,6 +127,18 @@ def gelu(draw, rng):
     }
 
 
+@case(layers.silu)
+def silu(draw, rng):
+    return gelu(draw, rng)[0], {}
+
+
+@case(layers.rotate)
+def rotate(draw, rng):
+    angles = rng.uniform(-9, 9, (draw(rows), draw(widths)))
+    x = rng.normal(size=(len(angles), 2 * angles.shape[1] * draw(st.integers(1, 3))))
+    return [x], {"cos": np.cos(angles), "sin": np.sin(angles)}
+
+
 @case(layers.dropout)
 def dropout(draw, rng):
     x = rng.normal(size=(draw(rows), draw(widths)))
@@ -254,13 +266,15 @@ def one_set_or_two(draw, rng):
 
 @case(attention.attention)
 def attend(draw, rng):
-    count, heads = draw(st.integers(1, 3)), draw(st.integers(1, 3))
+    count = draw(st.integers(1, 3))
+    heads, kv_heads = draw(st.sampled_from([(1, None), (2, None), (3, None), (3, 1), (4, 2)]))
     size = draw(st.sampled_from([3, 16, 32, 64, 128]))
-    lengths = st.sampled_from([0, 1, 2, 5, 16, 17, 33, 70])
+    lengths = st.sampled_from([0, 1, 2, 5, 16, 17, 33, 70, 150])
     cuts = offsets(draw, count, lengths)
     key_cuts = maybe(draw, offsets(draw, count, lengths))
     key_ends = cuts if key_cuts is None else key_cuts
-    q, (k, v) = rng.normal(size=(cuts[-1], heads * size)), rng.normal(size=(2, key_ends[-1], heads * size))
+    q = rng.normal(size=(cuts[-1], heads * size))
+    k, v = rng.normal(size=(2, key_ends[-1], (kv_heads or heads) * size))
 
     def positions(ends):
         return np.arange(ends[-1]) - np.repeat(ends[:-1], np.diff(ends))
@@ -278,6 +292,8 @@ def attend(draw, rng):
         "offsets": cuts,
         "key_offsets": key_cuts,
         "ranks": ranks,
+        "window": maybe(draw, draw(st.sampled_from([0, 3, 20]))),
+        "kv_heads": kv_heads,
         "scale": maybe(draw, 0.1),
         "noise": noise(draw, rng, len(q)),
     }

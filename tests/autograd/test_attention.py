@@ -39,6 +39,34 @@ def test_masks(dtype):
     )
 
 
+def test_a_window_reaches_as_far_to_either_side(dtype):
+    position = np.arange(4)
+    assert np.flatnonzero(weights(dtype, 12, window=3)[5]).tolist() == [*range(2, 9)]
+    assert_sees(weights(dtype, 4, window=1), "1100 1110 0111 0011")
+    assert_sees(weights(dtype, 4, window=1, ranks=(position, position)), "1000 1100 0110 0011")
+    far = abs(np.arange(600) - np.arange(600)[:, None])
+    np.testing.assert_array_equal(weights(dtype, 600, window=150) > 0, far <= 150)
+
+
+def test_a_group_of_query_heads_shares_its_keys_and_values(dtype):
+    rng, rule = np.random.default_rng(0), {"heads": 4, "offsets": np.array([0, 5])}
+    q, (k, v) = rng.normal(size=(5, 8)).astype(dtype), rng.normal(size=(2, 5, 4)).astype(dtype)
+    copies = [0, 1, 0, 1, 2, 3, 2, 3]
+    expected = attention(Tensor(q), Tensor(k[:, copies]), Tensor(v[:, copies]), **rule).data
+    np.testing.assert_allclose(
+        attention(*map(Tensor, (q, k, v)), kv_heads=2, **rule).data, expected, atol=1e-6
+    )
+    with pytest.raises(TinyctError, match="4 heads do not divide into 3 groups"):
+        attention(*map(Tensor, (q, k, v)), kv_heads=3, **rule)
+
+
+def test_with_a_window_a_very_long_sequence_is_quick_and_small(dtype):
+    """Its 10^10 pairs would take minutes."""
+    x = Tensor(np.ones((100_000, 2), dtype), True)
+    y = attention(x, x, x, heads=1, offsets=np.array([0, len(x)]), window=2)
+    np.testing.assert_allclose(y.data, 1, atol=1e-6)
+
+
 def test_the_table_goes_by_key_position_less_query_position(dtype):
     table = Tensor(np.array([[-2000, 0, 0, -2000, -2000]], dtype))  # this key and the one before it
     assert_sees(weights(dtype, 4, table=table), "1000 1100 0110 0011")

@@ -44,10 +44,11 @@ def as_any_other(variant):
     return getattr(Program(f"{variant.name}.cu", **variant.defines()), variant.name)
 
 
-def case(size, lengths, key_lengths=None, heads=2, ranks=None, reach=None, rate=0):
+def case(size, lengths, key_lengths=None, heads=2, ranks=None, reach=None, rate=0, **more):
     rng = np.random.default_rng(size)
     cuts, key_cuts = np.cumsum([0, *lengths]), np.cumsum([0, *(key_lengths or lengths)])
-    q, (k, v) = rng.normal(size=(cuts[-1], heads * size)), rng.normal(size=(2, key_cuts[-1], heads * size))
+    q = rng.normal(size=(cuts[-1], heads * size))
+    k, v = rng.normal(size=(2, key_cuts[-1], more.get("kv_heads", heads) * size))
     table = None if reach is None else rng.normal(size=(heads, 2 * reach + 1))
     if ranks == "causal":
         ranks = tuple(np.arange(c[-1]) - np.repeat(c[:-1], np.diff(c)) for c in (cuts, key_cuts))
@@ -55,7 +56,7 @@ def case(size, lengths, key_lengths=None, heads=2, ranks=None, reach=None, rate=
         ranks = rng.integers(-2, 4, len(q)), rng.integers(-1, 4, len(k))  # a query of rank -2 sees nothing
     noise = Noise.at(rng.integers(0, 2**32, len(q), dtype=np.uint32), 7, rate)
     settings = {"heads": heads, "offsets": cuts, "key_offsets": key_cuts, "ranks": ranks, "noise": noise}
-    return [q, k, v, table], settings
+    return [q, k, v, table], settings | more
 
 
 def everything(size):
@@ -91,6 +92,26 @@ def test_lengths_around_the_tiles(products, short, size, ranks):
     check(products, short, *case(size, [1, 31, 64, 65, 0, 128, 257], heads=1, ranks=ranks), orders=[1])
 
 
+@shapes(("fma", True, 32), ("mma", False, 32), ("wgmma", False, 32))
+def test_grouped_heads_and_a_window(products, short, size):
+    more = {"heads": 4, "kv_heads": 2, "window": 9, "reach": 5, "rate": 0.3}
+    check(products, short, *case(size, [3, 140], [40, 135], **more), orders=[1])
+
+
+def test_a_token_sees_its_window_and_nothing_else():
+    (q, *_), settings = case(32, [12], heads=1, window=3)
+    zeros, eye = cupy.zeros(q.shape, np.float32), on_device(np.eye(12, 32, dtype=np.float32))
+    y, _ = kernels.attention(zeros, zeros, eye, **settings)
+    assert np.flatnonzero(y.get()[5]).tolist() == [*range(2, 9)]
+
+
+@pytest.mark.parametrize("of_keys", [False, True])
+def test_with_a_window_a_span_does_not_grow_with_the_length(of_keys):
+    offsets = np.array([0, 8192])
+    spans = Plan((offsets, offsets), None).cut(64, of_keys, 64)
+    assert (spans[:, 3] - spans[:, 2]).max() == 3 * 64
+
+
 @pytest.mark.gpu
 @shapes()
 @pytest.mark.parametrize("options", [{}, {"ranks": "causal", "rate": 0.1}, {"ranks": "any", "reach": 128}])
@@ -110,8 +131,8 @@ def test_kernel_matches_reference_on_the_op_table(dtype, drawn):
     arrays, settings = drawn.draw(TABLE["attention"][1])
     sizes = {32} if EMULATED else SIZES
     if arrays[0].shape[1] // settings["heads"] not in sizes:
-        rng, width = np.random.default_rng(0), 32 * settings["heads"]
-        arrays = [*(rng.normal(size=(len(x), width)) for x in arrays[:3]), *arrays[3:]]
+        rng, size = np.random.default_rng(0), arrays[0].shape[1] // settings["heads"]
+        arrays = [*(rng.normal(size=(len(x), x.shape[1] // size * 32)) for x in arrays[:3]), *arrays[3:]]
     with mock.patch.object(kernels, "SHORT", np.inf if EMULATED else kernels.SHORT):
         assert_kernel_matches_reference(attention, arrays[:4], settings, dtype, parameters=[3], orders=[2])
 
@@ -203,7 +224,8 @@ def test_a_span_leaves_out_all_that_it_can_at_its_ends(lengths, rising, of_keys)
     query_sequence, key_sequence = (np.repeat(np.arange(len(c) - 1), np.diff(c)) for c in offsets)
     sees = (ranks[1] <= ranks[0][:, None]) & (key_sequence == query_sequence[:, None])
     sees, owned = sees.T if of_keys else sees, []
-    for own, own_end, other, other_end, clear, clear_end, *_ in Plan(offsets, ranks).cut(4, of_keys):
+    spans = Plan(offsets, ranks).cut(4, of_keys, kernels.NO_WINDOW)
+    for own, own_end, other, other_end, clear, clear_end, *_ in spans:
         rows = range(own, min(own + 4, own_end))
         some, every = sees[rows].any(axis=0), sees[rows].all(axis=0)
         assert some[other:other_end].sum() == some.sum() and every[clear:clear_end].all()

@@ -119,10 +119,10 @@ def test_a_wrong_weight_is_named(saved, tmp_path, change, cause):
 @pytest.mark.parametrize(
     ("file", "key", "value"),
     [
-        ("config.json", "model_type", "llama"),
+        ("config.json", "model_type", "mamba"),
         ("config.json", "model_type", ["bert"]),
         ("config.json", "position_embedding_type", "relative_key"),
-        ("config.json", "hidden_act", "swish"),
+        ("config.json", "hidden_act", "mish"),
         ("config.json", "hidden_size", "64"),
         ("config.json", "num_hidden_layers", 10**9),
         ("config.json", "hidden_dropout_prob", 1),

@@ -166,7 +166,7 @@ def test_chat_templates_and_generation_settings_reach_transformers(template, as_
 @pytest.mark.parametrize(
     "kind, settings, lost",
     [
-        (hf.BertForTokenClassification, BERTISH, "classifier"),
+        (hf.BertForTokenClassification, BERTISH, None),
         (hf.DistilBertForMultipleChoice, BERTISH, "classifier, pre_classifier"),
         (hf.GPT2ForSequenceClassification, SHAPE, "score"),
         (hf.BertForPreTraining, BERTISH, None),

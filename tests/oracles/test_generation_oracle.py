@@ -9,8 +9,8 @@ import tinyct
 from helpers import CORPUS, ROWS
 from tinyct import Encoder, Tensor, nn, tasks
 from tinyct.autograd.lstm import lstm
-from tinyct.models import conv1d
 from tinyct.models.checkpoint import their_name
+from tinyct.models.families import GPT2
 from tinyct.nn.batch import Batch
 from tinyct.tasks.generation import start
 
@@ -75,7 +75,7 @@ def test_transformers_opens_a_trained_gpt_and_has_the_same_gradients(tmp_path):
     named = {
         their_name(name, ours.origin.family, model.config): p.grad for name, p in model.named_parameters()
     }
-    gradients = conv1d.written(named)
+    gradients = GPT2.conversion.written(named)
     for name, p in theirs.transformer.named_parameters():
         np.testing.assert_allclose(gradients[name], p.grad, atol=1e-5, err_msg=name)
 

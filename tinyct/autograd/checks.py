@@ -22,6 +22,18 @@ def gelu(x: Array, bias: Array | None = None, approximate: str = "none") -> None
         raise TinyctError(f"approximate is 'none' or 'tanh', not {approximate!r}")
 
 
+def silu(x: Array, bias: Array | None = None) -> None:
+    gelu(x, bias)
+
+
+def rotate(x: Array, cos: Array, sin: Array) -> None:
+    _matrix("x", x)
+    _shape("cos", cos, (len(x), cos.shape[-1]))
+    _shape("sin", sin, cos.shape)
+    if not cos.shape[1] or x.shape[1] % (2 * cos.shape[1]):
+        raise TinyctError(f"a width of {x.shape[1]} does not divide into heads of {cos.shape[1]} pairs")
+
+
 def dropout(x: Array, noise: Noise | None) -> None:
     if noise is not None:
         _shape("an input to dropout, with a key for each row,", x, (len(noise.keys), x.shape[-1]))
@@ -87,18 +99,26 @@ def attention(
     offsets: np.ndarray,
     key_offsets: np.ndarray | None = None,
     ranks: tuple[np.ndarray, np.ndarray] | None = None,
+    window: int | None = None,
+    kv_heads: int | None = None,
     scale: float | None = None,
     noise: Noise | None = None,
 ) -> None:
     _matrix("q", q)
-    _shape("k", k, (len(k), q.shape[1]))
     _shape("v", v, (len(k), v.shape[-1]))
-    if heads < 1 or q.shape[1] % heads or v.shape[1] % heads:
+    if kv_heads is None:
+        kv_heads = heads
+    elif kv_heads < 1 or heads % kv_heads:
+        raise TinyctError(f"{heads} heads do not divide into {kv_heads} groups")
+    if heads < 1 or q.shape[1] % heads or v.shape[1] % kv_heads:
         raise TinyctError(f"widths {q.shape[1]} and {v.shape[1]} do not divide into {heads} heads")
+    _shape("k", k, (len(k), q.shape[1] // heads * kv_heads))
+    if window is not None and window < 0:
+        raise TinyctError(f"a window is at least 0, not {window}")
     _offsets(offsets, len(q))
     if key_offsets is None:
         key_offsets = offsets
-        _shape("k, without key_offsets,", k, q.shape)
+        _shape("k, without key_offsets,", k, (len(q), k.shape[1]))
     else:
         _shape("key_offsets", key_offsets, offsets.shape)
         _offsets(key_offsets, len(k))

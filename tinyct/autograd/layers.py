@@ -50,6 +50,43 @@ def gelu(x: Tensor, bias: Tensor | None = None, /, *, approximate: str = "none")
     return record(y, (x, bias), backward)
 
 
+@has_kernel(checks.silu)
+def silu(x: Tensor, bias: Tensor | None = None, /) -> Tensor:
+    """z * sigmoid(z) for z = x + bias."""
+    xp = array_module(x.data)
+    z = x.data if bias is None else x.data + bias.data
+    small = xp.exp(-xp.abs(z))  # so that exp never overflows
+    sigmoid = xp.where(z >= 0, 1, small) / (1 + small)
+    y = z * sigmoid
+
+    def backward(dy: Array) -> tuple[Array, Array]:
+        dz = dy * (sigmoid + y * (1 - sigmoid))  # the product rule
+        dbias = dz.reshape(-1, dz.shape[-1]).sum(axis=0)
+        return dz, dbias
+
+    return record(y, (x, bias), backward)
+
+
+@has_kernel(checks.rotate)
+def rotate(x: Tensor, /, *, cos: Array, sin: Array) -> Tensor:
+    """In each head of x (T, H*D), turn the pair of features i and i + D/2 by the i-th of a row's angles.
+
+    cos and sin are (T, D/2).
+    """
+    xp = array_module(x.data)
+    T, half = cos.shape
+    heads = x.shape[1] // (2 * half)
+    cos = xp.asarray(cos, dtype=x.dtype)[:, None]  # (T, 1, D/2): all heads turn alike
+    sin = xp.asarray(sin, dtype=x.dtype)[:, None]
+
+    def turn(a: Array, sin: Array) -> Array:
+        pairs = a.reshape(T, heads, 2, half)
+        u, v = pairs[:, :, 0], pairs[:, :, 1]  # (T, H, D/2)
+        return xp.concatenate([u * cos - v * sin, v * cos + u * sin], axis=2).reshape(a.shape)
+
+    return record(turn(x.data, sin), (x,), lambda dy: (turn(dy, -sin),))  # the gradient turns back
+
+
 @has_kernel(checks.dropout)
 def dropout(x: Tensor, /, *, noise: Noise | None) -> Tensor:
     """Zero a share of x (T, C). The backward pass draws the same mask again instead of storing it."""

@@ -51,10 +51,14 @@ class Noise(NamedTuple):
         """An element is dropped when its key is below this."""
         return int(self.rate * 2**32)
 
-    def mask(self, xp: ModuleType, dtype: DTypeLike, *sizes: int, rows: slice = slice(None)) -> Array:
-        """(T, *sizes): 0 where an element is dropped, and elsewhere 1 / (1 - rate), which keeps the mean."""
+    def mask(self, xp: ModuleType, dtype: DTypeLike, *sizes: int | range, rows: slice = slice(None)) -> Array:
+        """(T, *sizes): 0 where an element is dropped, and elsewhere 1 / (1 - rate), which keeps the mean.
+
+        A range in place of a size gives only that part of the axis.
+        """
         keys = xp.asarray(fold(self.keys[rows], self.site))  # (T,)
         for size in sizes:
-            keys = fold(keys[..., None], xp.arange(size))  # each key has `size` children, along a new axis
+            children = xp.arange(size.start, size.stop) if isinstance(size, range) else xp.arange(size)
+            keys = fold(keys[..., None], children)  # along a new axis
         kept = keys >= np.uint32(self.threshold)
         return kept.astype(dtype) * (1 / (1 - self.rate))

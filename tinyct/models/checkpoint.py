@@ -1,5 +1,6 @@
 """A Transformer and its heads to and from transformers' files: config.json and model.safetensors."""
 
+import dataclasses
 import re
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,9 @@ from tinyct.io.carried import read_carried, write_carried
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.safetensors import read_weights
 from tinyct.io.section import Section, read_section
-from tinyct.models import conv1d
 from tinyct.models.bilm import BiLM
 from tinyct.models.config_file import FORMAT, read_config, written_config
-from tinyct.models.families import ELMO, FAMILIES, GPT2, Family, Origin
+from tinyct.models.families import ELMO, FAMILIES, MODERNBERT, Family, Origin
 from tinyct.models.heads import HEADS, STATED, new_head
 from tinyct.models.weights import Weights, adopt, their_layout, write_weights
 from tinyct.nn.config import Config
@@ -75,12 +75,10 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
     for name, values in read_model_weights(folder, file).items():
         name = name.removeprefix(family.prefix)
         weights[name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")] = values
-    if family is GPT2:
-        weights = conv1d.read(weights)
+    weights = family.conversion.read(weights)
     _settle_ties(weights, family, config)
-    pooler = {
-        name: w for name, w in weights.items() if family.pooler and name.startswith(family.pooler + ".")
-    }
+    shared = family.pooler or family.transform
+    pooler = {name: w for name, w in weights.items() if shared and name.startswith(shared + ".")}
     placed = set(pooler) | _tied_names(family)
 
     def filled(module: Module, head: str = "") -> Any:
@@ -105,15 +103,21 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
             raise stated.error(f"{kind}: {error}") from None
         own = [their_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
         # A head that is tied to the embeddings may have no weight of its own to show that it is there.
-        named = kind in stated.values or (
-            not own and "LMHead" in str(file.values.get("architectures", "LMHead"))
-        )
+        named = kind in stated.values or (not own and _is_language_model(file))
         if named or any(name in weights and name not in pooler for name in own):
             heads[kind] = filled(head, kind)
     body = filled(new_body(family, config, blank))
     skipped = {_root(name) for name in weights if name not in placed and not UNUSED.search(name)}
     files = read_carried(folder, ["generation_config.json"])
+    if family is MODERNBERT:
+        summary = file.choice("classifier_pooling", "cls", "mean", default="cls")
+        family = dataclasses.replace(family, summary=summary)
     return body, heads, Origin(family, file.values, pooler, files, tuple(sorted(skipped)))
+
+
+def _is_language_model(file: Section) -> bool:
+    classes = str(file.values.get("architectures", "LMHead"))
+    return "LMHead" in classes or "ForCausalLM" in classes
 
 
 def _root(name: str) -> str:
@@ -194,15 +198,14 @@ def write_transformer(
         config["tinyct_heads"] = stated
     write_json(directory / "config.json", dict(sorted(config.items())))
 
-    weights = dict(origin.pooler)
+    weights = dict(origin.pooler) if family.pooler else {}
     for kind, module in {"": transformer, **heads}.items():
         for ours, tensor in walk(module):  # a shared weight is written under each of its names
             name = their_name(ours, family, c, kind)
             weights[name] = their_layout(name, to_host(tensor.data), c.heads)
     for names in (head.names for head in known if "bias" in head.names and not c.tied):
         weights[names["table"].removesuffix("weight") + "bias"] = weights[names["bias"]]
-    if family is GPT2:
-        weights = conv1d.written(weights)
+    weights = family.conversion.written(weights)
     if known:  # beside a head, the body's weights take the family's prefix
         body = {_root(name) for name in (*family.names.values(), family.pooler)}
         weights = {family.prefix + name if _root(name) in body else name: w for name, w in weights.items()}

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from tinyct.io.section import Section
+from tinyct.models.config_positions import read_positions
 from tinyct.models.families import ELECTRA, T5, Family
 from tinyct.nn.config import Config
 
@@ -22,7 +23,6 @@ STALE = (
 
 # Settings that would change the computation, and the values that tinyct computes.
 REQUIRED: dict[str, tuple[Any, ...]] = {
-    "position_embedding_type": (None, "absolute"),
     "add_cross_attention": (None, False),
     "pruned_heads": (None, {}),
     "quantization_config": (None,),
@@ -33,9 +33,10 @@ REQUIRED: dict[str, tuple[Any, ...]] = {
 ACTIVATIONS = {
     **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
     **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate"), "gelu_tanh"),
+    **dict.fromkeys(("silu", "swish"), "silu"),
     "relu": "relu",
 }
-GATED = {"gated-gelu": "gelu_tanh", "gated-relu": "relu"}
+GATED = {"gated-gelu": "gelu_tanh", "gated-relu": "relu", "gated-silu": "silu"}
 RANGES = {  # of whole numbers, where it is not 1 to 2**24
     **dict.fromkeys(("layers", "decoder_layers", "groups"), range(1, 1001)),
     **dict.fromkeys(("pad_id", "char_dim"), range(1 << 24)),
@@ -49,7 +50,8 @@ def read_config(file: Section, family: Family) -> Config:
         file.choice(key, *supported)
     for key, value in family.required.items():
         file.choice(key, None, value)
-    c = Config(30522, **family.defaults, tied=file.get("tie_word_embeddings", bool, True))
+    c = Config(30522, **family.defaults)
+    c.tied = file.get("tie_word_embeddings", bool, c.tied)
     c.scale_logits = family is T5 and c.tied
     for name, key in family.settings.items():
         if file.values.get(key) is not None:
@@ -59,6 +61,14 @@ def read_config(file: Section, family: Family) -> Config:
     _read_is_causal(file, family, c)
     if c.width % c.heads and not c.head_size:
         raise file.error(f"a width of {c.width} does not divide into {c.heads} heads")
+    if c.kv_heads and c.heads % c.kv_heads:
+        raise file.error(f"num_key_value_heads {c.kv_heads} does not divide the {c.heads} heads")
+    if c.rope_base:
+        read_positions(file, family, c)
+        c.kv_heads = 0 if c.kv_heads == c.heads else c.kv_heads  # one Config, whether or not these are stated
+        c.head_size = 0 if c.head_size * c.heads == c.width else c.head_size
+    else:
+        file.choice("position_embedding_type", None, "absolute")
     if c.max_distance <= c.buckets // 2 or c.longest < 1 or (c.relative and c.width % 2):
         raise file.error("the settings for positions do not fit each other")
     if c.layers and not c.intermediate_size:  # GPT-2 may leave it open
@@ -73,9 +83,11 @@ def read_config(file: Section, family: Family) -> Config:
 def _read_setting(file: Section, key: str, c: Config, name: str) -> None:
     kind = float if name == "classifier_dropout" else type(getattr(c, name))
     value = file.get(key, kind)
-    if name == "activation":
+    if name == "activation" and not c.gated:  # unless the family always has a gate, this may add one
         c.gated = value in GATED
         value = (ACTIVATIONS | GATED)[file.choice(key, *ACTIVATIONS, *GATED)]
+    elif name in ("activation", "head_activation"):
+        value = ACTIVATIONS[file.choice(key, *ACTIVATIONS)]
     elif name == "share":
         file.choice(key, "", "attention", "feed-forward")
     elif kind is int and value not in RANGES.get(name, range(1, 1 << 24)):
@@ -107,9 +119,13 @@ def _read_is_causal(file: Section, family: Family, c: Config) -> None:
 
 def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[str, Any]:
     """Keys of the `original` that tinyct does not read are kept."""
-    activation = next(theirs for theirs, ours in ACTIVATIONS.items() if ours == c.activation)
+    activation = _their_activation(c.activation)
+    names_gate = c.gated and not family.defaults.get("gated")
     values = dataclasses.asdict(c) | {
-        "activation": "gated-" + activation.removesuffix("_new") if c.gated else activation,
+        "activation": "gated-" + activation.removesuffix("_new") if names_gate else activation,
+        "head_activation": _their_activation(c.head_activation or c.activation),
+        "head_size": c.head_width,
+        "kv_heads": c.kv_heads or c.heads,
         "embedding_width": c.token_width,
         "decoder_layers": c.decoder_layers or c.layers,
     }
@@ -124,3 +140,7 @@ def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[
     if family is T5:
         config |= {"dense_act_fn": activation, "is_gated_act": c.gated}
     return config
+
+
+def _their_activation(name: str) -> str:
+    return next(theirs for theirs, ours in ACTIVATIONS.items() if ours == name)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyct.io.carried import Carried
+from tinyct.models.conversion import Conversion
 from tinyct.nn.config import Config
 
 # The kinds of model, in the words of a message.
@@ -37,8 +38,10 @@ class Family:
     defaults: dict[str, Any] = field(default_factory=dict)  # where they are not those of Config
     required: dict[str, Any] = field(default_factory=dict)  # keys of config.json, and their one value here
     pooler: str = ""  # a layer of the body that only heads use
+    transform: str = ""  # or a layer outside the body that every head begins with
     summary: str = "cls"  # the pooling whose result stands for a sequence
     body: str = "Model"
+    conversion: Conversion = Conversion()
     kind: str = TRANSFORMER  # objectives say which kinds of model they can train
 
 
@@ -47,7 +50,7 @@ class Origin(NamedTuple):
 
     family: Family
     config: dict[str, Any]
-    pooler: dict[str, np.ndarray]  # transformers would fill this layer with random numbers if it were gone
+    pooler: dict[str, np.ndarray]  # or the transform; transformers would fill a pooler that is gone at random
     files: Carried = {}
     skipped: tuple[str, ...] = ()  # the layers of heads that tinyct lacks; these alone are not written back
 
@@ -347,7 +350,7 @@ GPT2 = Family(
     | {"intermediate_size": "n_inner", "positions": "n_positions", "activation": "activation_function"}
     | {"eps": "layer_norm_epsilon", "dropout": "resid_pdrop", "attention_dropout": "attn_pdrop"},
     {"tokens": "wte", "positions": "wpe", "final_norm": "ln_f"}
-    | block("h.{}.", "attn.", "q k v c_proj", "ln_1 mlp.c_fc mlp.c_proj ln_2"),  # see also conv1d.py
+    | block("h.{}.", "attn.", "q k v c_proj", "ln_1 mlp.c_fc mlp.c_proj ln_2"),
     heads={"lm": Head("LMHeadModel", {"table": "lm_head.weight"}, {"bias": False})},
     defaults={
         "positions": 1024,
@@ -359,6 +362,93 @@ GPT2 = Family(
     | {"causal": True, "pre_norm": True, "embedding_norm": False},
     required={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
     summary="lasttoken",
+    conversion=Conversion(
+        joined={"attn.c_attn": ["attn.q", "attn.k", "attn.v"]},
+        transposed=r"h\.\d+\.(attn|mlp)\.\w+\.weight",
+        buffers=r"h\.\d+\.attn\.(masked_)?bias",  # the causal mask
+    ),
+)
+
+# Today's block: pre-norm, rotary positions, a gated MLP and no biases. See also config_positions.py.
+MODERN_SETTINGS = {
+    name: SETTINGS[name]
+    for name in ("vocab_size", "width", "layers", "heads", "intermediate_size", "positions")
+} | {name: name for name in ("attention_dropout", "classifier_dropout")}
+MODERN_DEFAULTS = {"pre_norm": True, "rope_base": 10_000.0, "gated": True, "type_vocab_size": 0}
+MODERN_DEFAULTS |= {"attention_bias": False, "mlp_bias": False, "dropout": 0.0, "attention_dropout": 0.0}
+TRANSFORM = {"dense": "head.dense", "norm": "head.norm"}
+
+MODERNBERT = Family(
+    "modernbert",
+    "ModernBert",
+    "model.",
+    MODERN_SETTINGS
+    | {name: name for name in ("attention_bias", "mlp_bias", "norm_bias")}
+    | {"activation": "hidden_activation", "eps": "norm_eps", "dropout": "mlp_dropout"}
+    | {"head_activation": "classifier_activation", "head_bias": "classifier_bias"},
+    {"tokens": "embeddings.tok_embeddings", "norm": "embeddings.norm", "final_norm": "final_norm"}
+    | block("layers.{}.", "attn.", "Wqkv[q] Wqkv[k] Wqkv[v] Wo", "attn_norm mlp.Wi[up] mlp.Wo mlp_norm")
+    | {"blocks.{}.mlp.gate": "layers.{}.mlp.Wi[gate]"},
+    heads={
+        "classifier": Head(
+            "ForSequenceClassification",
+            TRANSFORM | {"output": "classifier"},
+            {"activation": "", "norm": True},
+        ),
+        "tagger": Head("ForTokenClassification", TRANSFORM | {"output": "classifier"}, {"transform": True}),
+        "mlm": masked("head.dense", "head.norm", "decoder"),
+    },
+    defaults=MODERN_DEFAULTS
+    | {"positions": 8192, "layers": 22, "intermediate_size": 1152, "eps": 1e-5, "rope_base": 160_000.0}
+    | {"first_norm": False, "norm_bias": False, "sites": ("attention_output", "mlp_hidden")}
+    | {"head_activation": "gelu", "head_bias": False, "classifier_dropout": 0.0},
+    required={"decoder_bias": True},
+    transform="head",
+    conversion=Conversion({"Wqkv": ["Wqkv[q]", "Wqkv[k]", "Wqkv[v]"], "Wi": ["Wi[gate]", "Wi[up]"]}),
+)
+
+DECODER_SETTINGS = MODERN_SETTINGS | {"head_size": "head_dim", "kv_heads": "num_key_value_heads"}
+DECODER_SETTINGS |= {"activation": "hidden_act", "eps": "rms_norm_eps"}
+
+LLAMA = Family(
+    "llama",
+    "Llama",
+    "model.",
+    DECODER_SETTINGS | {name: name for name in ("attention_bias", "mlp_bias")},
+    {"tokens": "embed_tokens", "final_norm": "norm", "blocks.{}.mlp.gate": "layers.{}.mlp.gate_proj"}
+    | block(
+        "layers.{}.",
+        "self_attn.",
+        "q_proj k_proj v_proj o_proj",
+        "input_layernorm mlp.up_proj mlp.down_proj post_attention_layernorm",
+    ),
+    heads={
+        "lm": Head("ForCausalLM", {"table": "lm_head.weight"}, {"bias": False}),
+        "tagger": Head("ForTokenClassification", {"output": "score"}),
+    },
+    defaults=MODERN_DEFAULTS
+    | {"positions": 2048, "activation": "silu", "eps": 1e-6, "classifier_dropout": 0.1}
+    | {"causal": True, "rms": True, "embedding_norm": False, "tied": False},
+    summary="lasttoken",
+    conversion=Conversion(buffers=r".*rotary_emb\.inv_freq"),
+)
+
+QWEN2 = replace(
+    LLAMA,
+    model_type="qwen2",
+    name="Qwen2",
+    settings=DECODER_SETTINGS,
+    defaults=LLAMA.defaults | {"positions": 32768, "attention_bias": True, "output_bias": False},
+)
+
+QWEN3 = replace(
+    LLAMA,
+    model_type="qwen3",
+    name="Qwen3",
+    settings=DECODER_SETTINGS | {"attention_bias": "attention_bias"},
+    names=LLAMA.names
+    | within("blocks.{}.attention.", "layers.{}.self_attn.", {"query_norm": "q_norm", "key_norm": "k_norm"}),
+    defaults=LLAMA.defaults | {"positions": 32768, "head_size": 128, "qk_norm": True},
 )
 
 # The last two are tinyct's own, and their weights keep its names. A table of word vectors is a Transformer
@@ -409,6 +499,10 @@ FAMILIES = {
         XLNET,
         T5,
         GPT2,
+        MODERNBERT,
+        LLAMA,
+        QWEN2,
+        QWEN3,
         WORDS,
         ELMO,
     )

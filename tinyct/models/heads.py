@@ -19,7 +19,7 @@ from tinyct.nn.block import Encoded
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import HEAD_SITE
 from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear, drop
-from tinyct.nn.module import Module
+from tinyct.nn.module import Module, walk
 from tinyct.nn.past import Cache
 from tinyct.nn.transformer import Transformer
 
@@ -27,12 +27,17 @@ from tinyct.nn.transformer import Transformer
 class Activated(Linear):
     """Calling it applies the activation too."""
 
-    def __init__(self, in_features: int, out_features: int, activation: str, init: Init):
-        super().__init__(in_features, out_features, init=init)
+    def __init__(self, in_features: int, out_features: int, activation: str, init: Init, bias: bool = True):
+        super().__init__(in_features, out_features, bias, init)
         self.activation = activation
 
     def __call__(self, x: Tensor) -> Tensor:
         return ACTIVATIONS[self.activation](self.forward(x, bias=False), self.bias)
+
+
+def new_dense(c: Config, init: Init, width: int, activation: str = "") -> Activated:
+    """The layer that a head begins with."""
+    return Activated(c.width, width, activation or c.head_activation or c.activation, init, c.head_bias)
 
 
 class LinearHead(Module):
@@ -54,8 +59,8 @@ class MaskedHead(LinearHead):
 
     def __init__(self, c: Config, init: Init, activation: str = ""):
         super().__init__(c, init, c.token_width)
-        self.dense = Activated(c.width, c.token_width, activation or c.activation, init)
-        self.norm = LayerNorm(c.token_width, c.eps)
+        self.dense = new_dense(c, init, c.token_width, activation)
+        self.norm = LayerNorm(c.token_width, c.eps, c.norm_bias)
 
     def forward(self, x: Tensor, tokens: Embedding) -> Tensor:
         return super().forward(self.norm(self.dense(x)), tokens)
@@ -95,10 +100,12 @@ class Classifier(Module):
         init: Init,
         labels: Sequence[str] = ("0", "1"),
         activation: str = "tanh",
+        norm: bool = False,
         **facts: Any,
     ):
         """`facts` go to config.json: how many texts an example has, and what the logits mean."""
-        self.dense = Activated(c.width, c.width, activation or c.activation, init)
+        self.dense = new_dense(c, init, c.width, activation)
+        self.norm = LayerNorm(c.width, c.eps, c.norm_bias) if norm else None  # ModernBERT's
         self.output = Linear(c.width, len(labels), init=init)
         self.config = c
         self.labels = list(labels)
@@ -106,6 +113,8 @@ class Classifier(Module):
 
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
         h = self.dense(basic.widen(x))
+        if self.norm is not None:
+            h = self.norm(h)
         return self.output(drop(h, Noise.at(keys, HEAD_SITE, self.dropout)))
 
     @property
@@ -125,7 +134,10 @@ class SequenceClassifier(Classifier):
 class Tagger(Module):
     """Logits over a few tags, W h + b, for each token."""
 
-    def __init__(self, c: Config, init: Init, labels: Sequence[str]):
+    def __init__(self, c: Config, init: Init, labels: Sequence[str], transform: bool = False):
+        """With `transform`, h first goes through a dense layer and a norm, as in ModernBERT."""
+        self.dense = new_dense(c, init, c.width) if transform else None
+        self.norm = LayerNorm(c.width, c.eps, c.norm_bias) if transform else None
         self.output = Linear(c.width, len(labels), init=init)
         self.config = c
         self.labels = list(labels)
@@ -133,7 +145,10 @@ class Tagger(Module):
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
         own = self.config.classifier_dropout
         noise = Noise.at(keys, HEAD_SITE, self.config.dropout if own is None else own)
-        return self.output(drop(basic.widen(x), noise))
+        h = basic.widen(x)
+        if self.dense is not None and self.norm is not None:
+            h = self.norm(self.dense(h))
+        return self.output(drop(h, noise))
 
 
 class VectorClassifier(Module):
@@ -188,9 +203,11 @@ def get_head(
     if kind not in heads:
         family = origin.family
         heads[kind] = new_head(kind, family, config, init, **options)
-        if kind in family.heads and family.heads[kind].names.get("dense") == family.pooler:
-            for name, values in origin.pooler.items():  # a head that reads the pooler starts from it
-                getattr(heads[kind].dense, name.split(".")[-1]).data = np.array(values, np.float32)
+        names = family.heads[kind].names if kind in family.heads else {}
+        for name, tensor in walk(heads[kind]):  # a head that reads the pooler starts from it
+            layer, _, part = name.rpartition(".")
+            if (values := origin.pooler.get(f"{names.get(layer)}.{part}")) is not None:
+                tensor.data = np.array(values, np.float32)
     return heads[kind]
 
 

@@ -46,7 +46,7 @@ class Parts(NamedTuple):
 
 
 def read_parts(folder: Folder) -> Parts:
-    """A plain transformers folder gets mean pooling. So does a cross-encoder's, beside its classifier."""
+    """A plain transformers folder gets a default pooling. So does a cross-encoder's."""
     general = read_section(folder, "config_sentence_transformers.json", {})
     model_type = general.choice("model_type", *TASKS, default="SentenceTransformer")
     (_, home), *modules = _list_modules(folder, model_type)
@@ -64,7 +64,11 @@ def read_parts(folder: Folder) -> Parts:
     mix: tuple[float, ...] = (1.0,)
     if modules and modules[0][0] == MIX:
         mix = sentence_modules.read_mix(modules.pop(0)[1], config, origin.config)
-    pooling = sentence_modules.read_pooling(modules.pop(0)[1], config.width, mix) if modules else Pooling()
+    if modules:
+        pooling = sentence_modules.read_pooling(modules.pop(0)[1], config.width, mix)
+    else:  # as sentence-transformers chooses
+        is_causal_lm = config.causal and "ForCausalLM" in str(origin.config.get("architectures"))
+        pooling = Pooling(("lasttoken" if is_causal_lm else "mean",))
     prompts = general.section("prompts", {})
     truncate_dim = general.get("truncate_dim", int, None)
     if truncate_dim is not None and truncate_dim < 1:

@@ -1,6 +1,7 @@
 """The attention layer: four linear layers around the attention op.
 
-Shapes: T queries and S keys, of all a batch's sequences end to end, each C wide; H heads of size D.
+Shapes: T queries and S keys, of all a batch's sequences end to end, each C wide; H heads of size D, and
+G heads of keys and values.
 """
 
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from tinyct.autograd.basic import concatenate
 from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError
 from tinyct.nn.config import Config
-from tinyct.nn.layers import Init, Linear
+from tinyct.nn.layers import Init, Linear, RMSNorm
 from tinyct.nn.module import Module
 from tinyct.nn.relative import Pairs, Sinusoids
+from tinyct.nn.rotary import Rotation
 
 
 class AttentionMask(NamedTuple):
@@ -27,6 +29,8 @@ class AttentionMask(NamedTuple):
     table: Tensor | None = None  # T5's position bias, for each distance
     bias: Tensor | None = None  # or for each pair of a query and a key
     pairs: Pairs | None = None  # from which each layer of XLNet computes a bias of its own
+    window: int | None = None  # a query sees no key that is further away
+    rotation: Rotation | None = None  # of the queries, and of the keys of the same tokens
 
 
 class KVCache:
@@ -53,13 +57,17 @@ class Attention(Module):
     def __init__(self, c: Config, init: Init, relative: bool = False):
         if c.heads < 1 or (c.width % c.heads and not c.head_size):
             raise TinyctError(f"a width of {c.width} does not divide into {c.heads} heads")
-        inner = c.heads * c.head_size if c.head_size else c.width  # H*D
+        inner = c.heads * c.head_width  # H*D
+        shared = (c.kv_heads or c.heads) * c.head_width  # G*D
         self.query = Linear(c.width, inner, c.attention_bias, init)
-        self.key = Linear(c.width, inner, c.attention_bias, init)
-        self.value = Linear(c.width, inner, c.attention_bias, init)
-        self.output = Linear(inner, c.width, c.attention_bias, init)
+        self.key = Linear(c.width, shared, c.attention_bias, init)
+        self.value = Linear(c.width, shared, c.attention_bias, init)
+        self.output = Linear(inner, c.width, c.attention_bias and c.output_bias, init)
+        self.query_norm = RMSNorm(c.head_width, c.eps) if c.qk_norm else None
+        self.key_norm = RMSNorm(c.head_width, c.eps) if c.qk_norm else None
         self.relative = Sinusoids(c.width, inner, init) if relative else None
         self.heads = c.heads
+        self.kv_heads = c.kv_heads or None
         self.scale = None if c.scale_scores else 1.0  # None is the op's own, 1 / sqrt(D)
 
     def forward(
@@ -71,15 +79,21 @@ class Attention(Module):
         cache: KVCache | None = None,
     ) -> Tensor:
         """Queries come from x (T, C). Keys and values come from `source` (S, C), which may be x."""
-        q = self.query(x)  # (T, H*D)
+        q = self.queries(x, mask)  # (T, H*D)
         if cache is not None and cache.complete:
             k, v = cache.k, cache.v
         else:
-            k = self.key(source)  # (S, H*D)
+            k = self.keys(source, mask)  # (S, G*D)
             v = self.value(source)
             if cache is not None:
                 k, v = cache.append(k, v)
         return self.output(self.weighted_values(q, k, v, mask, noise))  # (T, C)
+
+    def queries(self, x: Tensor, mask: AttentionMask) -> Tensor:
+        return placed(self.query(x), self.query_norm, mask.rotation)
+
+    def keys(self, x: Tensor, mask: AttentionMask) -> Tensor:
+        return placed(self.key(x), self.key_norm, mask.rotation)
 
     def weighted_values(
         self, q: Tensor, k: Tensor, v: Tensor, mask: AttentionMask, noise: Noise | None = None
@@ -89,6 +103,14 @@ class Attention(Module):
         if self.relative is not None:  # XLNet
             q, bias = self.relative(q, mask.pairs, self.heads)
         return attention(
-            q, k, v, mask.table, bias, heads=self.heads, scale=self.scale, noise=noise,
-            offsets=mask.offsets, key_offsets=mask.key_offsets, ranks=mask.ranks,
+            q, k, v, mask.table, bias, heads=self.heads, kv_heads=self.kv_heads, scale=self.scale,
+            offsets=mask.offsets, key_offsets=mask.key_offsets, ranks=mask.ranks, window=mask.window,
+            noise=noise,
         )  # fmt: skip
+
+
+def placed(x: Tensor, norm: RMSNorm | None, rotation: Rotation | None) -> Tensor:
+    """Queries or keys, with each head normalised and then turned to its position, if the model does so."""
+    if norm is not None:
+        x = norm(x.reshape(-1, len(norm.weight))).reshape(x.shape)
+    return x if rotation is None else rotation(x)

@@ -34,7 +34,7 @@ class Block(Module):
     def __init__(self, c: Config, init: Init):
         self.pre_norm = c.pre_norm
         self.attention = Attention(c, init, c.relative)
-        self.attention_norm = new_norm(c, c.width)
+        self.attention_norm: Norm | None = new_norm(c, c.width)
         if c.cross:
             self.cross = Attention(c, init)
             self.cross_norm = new_norm(c, c.width)
@@ -69,11 +69,11 @@ class Block(Module):
         h = self.mlp(h, dropouts.mlp_hidden)
         return self.add(self.mlp_norm, x, scaled(h, self.mlp_scale), dropouts.mlp_output)
 
-    def pre(self, norm: Norm, x: Tensor) -> Tensor:
-        return norm(x) if self.pre_norm else x
+    def pre(self, norm: Norm | None, x: Tensor) -> Tensor:
+        return norm(x) if self.pre_norm and norm is not None else x
 
-    def add(self, norm: Norm, x: Tensor, h: Tensor, noise: Noise | None) -> Tensor:
-        if self.pre_norm:
+    def add(self, norm: Norm | None, x: Tensor, h: Tensor, noise: Noise | None) -> Tensor:
+        if self.pre_norm or norm is None:
             return x + drop(h, noise)
         return norm(h, residual=x, noise=noise)  # dropout, sum and norm in one op
 
@@ -98,7 +98,7 @@ class MLP(Module):
 
 
 def new_norm(config: Config, width: int) -> Norm:
-    return RMSNorm(width, config.eps) if config.rms else LayerNorm(width, config.eps)
+    return RMSNorm(width, config.eps) if config.rms else LayerNorm(width, config.eps, config.norm_bias)
 
 
 def new_scale(config: Config) -> Tensor | None:

@@ -11,16 +11,25 @@ class Config:
     heads: int = 12
     intermediate_size: int = 3072  # the width inside the MLP
     head_size: int = 0  # if it is not width / heads
+    kv_heads: int = 0  # if fewer heads of keys and values each serve a group of query heads
     embedding_width: int = 0  # if tokens are embedded at one width and projected to the other (ALBERT)
     type_vocab_size: int = 2  # kinds of segment embedding; 0 for none
     char_dim: int = 0  # the width of a character's vector, where words are read by their spelling (ELMo)
 
-    # Positions: a learned vector for each, or something added to the attention scores, or both.
-    positions: int = 512  # rows of learned vectors; 0 for none
+    # Positions: a learned vector for each, something added to the attention scores, or a rotation.
+    positions: int = 512  # how many there are, each with a learned vector unless they are rotary; 0 for none
     pad_id: int = -1  # RoBERTa keeps that row for its padding token, and counts from the next
     buckets: int = 0  # a learned score for each range of distances (T5, MPNet)
     max_distance: int = 128  # all beyond it share a bucket
     relative: bool = False  # scores from the query and a sinusoid of the distance (XLNet)
+    rope_base: float = 0.0  # queries and keys turn with their position, at speeds from 1 down to 1 / this
+    rope_slowdown: float = 1.0  # divides the speeds, to reach further than the model was first trained to
+    rope_ramp: tuple[float, ...] = ()  # or only the low speeds (Llama 3): see rotary.py
+
+    # Layers with a sliding window.
+    local_layers: tuple[int, ...] = ()  # counted from 0
+    window: int = 0  # how many places a token sees there, to either side
+    local_rope_base: float = 0.0  # if it is not `rope_base`
 
     # A block.
     activation: str = "gelu"
@@ -29,7 +38,10 @@ class Config:
     layer_scale: bool = False  # each sublayer's output is multiplied by a learned vector (DINOv2)
     rms: bool = False  # norms only rescale
     eps: float = 1e-12
+    norm_bias: bool = True
+    qk_norm: bool = False  # each head's query and key are normalised (Qwen3)
     attention_bias: bool = True
+    output_bias: bool = True  # if not, attention's last product has none even so (Qwen2)
     mlp_bias: bool = True
     scale_scores: bool = True  # by 1 / sqrt(head size)
     causal: bool = False
@@ -37,11 +49,14 @@ class Config:
 
     # The stack.
     embedding_norm: bool = True
+    first_norm: bool = True  # if not, the embeddings' norm serves as the first block's (ModernBERT)
     groups: int = 0  # if fewer blocks than layers take turns, each for a run of layers (ALBERT)
     share: str = ""  # or the blocks differ, but have one "attention" or one "feed-forward" sublayer
     decoder_layers: int = 0  # if not as many as the encoder's
     tied: bool = True  # a head that predicts tokens scores them with their embeddings
     scale_logits: bool = False  # by 1 / sqrt(width)
+    head_activation: str = ""  # of a head's dense layer, where a checkpoint states it (ModernBERT)
+    head_bias: bool = True  # of that layer
 
     dropout: float = 0.1  # on the embeddings, and at `sites`
     sites: tuple[str, ...] = ("attention_output", "mlp_output")  # see dropouts.py
@@ -51,6 +66,10 @@ class Config:
     @property
     def token_width(self) -> int:
         return self.embedding_width or self.width
+
+    @property
+    def head_width(self) -> int:
+        return self.head_size or self.width // self.heads
 
     @property
     def longest(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
-from tinyct.backend import to_host
+from tinyct.backend import array_module, to_host
 from tinyct.nn.module import Module
 
 Init = Callable[..., np.ndarray]  # a shape -> float32 starting values
@@ -57,13 +57,16 @@ class Embedding(Module):
 
 
 class LayerNorm(Module):
-    def __init__(self, width: int, eps: float = 1e-5):
+    def __init__(self, width: int, eps: float = 1e-5, bias: bool = True):
         self.weight = Tensor(np.ones(width, np.float32), requires_grad=True)
-        self.bias = Tensor(np.zeros(width, np.float32), requires_grad=True)
+        self.bias = Tensor(np.zeros(width, np.float32), requires_grad=True) if bias else None
         self.eps = eps
 
     def forward(self, x: Tensor, residual: Tensor | None = None, noise: Noise | None = None) -> Tensor:
-        return layers.layer_norm(x, self.weight, self.bias, residual, eps=self.eps, noise=noise)
+        bias = self.bias
+        if bias is None:
+            bias = Tensor(array_module(x.data).zeros_like(self.weight.data))
+        return layers.layer_norm(x, self.weight, bias, residual, eps=self.eps, noise=noise)
 
 
 class RMSNorm(Module):
@@ -90,6 +93,7 @@ def _biased(function: Callable[[Tensor], Tensor]) -> Activation:
 ACTIVATIONS: dict[str, Activation] = {
     "gelu": layers.gelu,
     "gelu_tanh": functools.partial(layers.gelu, approximate="tanh"),
+    "silu": layers.silu,
     "relu": _biased(basic.relu),
     "tanh": _biased(basic.tanh),
 }

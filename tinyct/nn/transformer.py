@@ -12,7 +12,7 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast
 from tinyct.autograd.noise import Noise
-from tinyct.backend import Array, array_module
+from tinyct.backend import Array, array_module, device_of
 from tinyct.nn.attention import AttentionMask
 from tinyct.nn.batch import Batch, sequence_ids
 from tinyct.nn.block import Block, Encoded, new_norm
@@ -22,6 +22,7 @@ from tinyct.nn.layers import Embedding, Init, Linear, drop, normal
 from tinyct.nn.module import Module
 from tinyct.nn.past import Cache, Mems
 from tinyct.nn.relative import Buckets, Pairs
+from tinyct.nn.rotary import Rotation
 
 
 class Transformer(Module):
@@ -31,13 +32,16 @@ class Transformer(Module):
         if not c.cross:  # a decoder is given its encoder's token vectors
             self.tokens = Embedding(c.vocab_size, c.token_width, init)
         self.query = Tensor(init(c.token_width), True) if c.relative else None  # starts XLNet's query stream
-        self.positions = Embedding(c.positions, c.token_width, init) if c.positions else None
+        is_learned = c.positions and not c.rope_base
+        self.positions = Embedding(c.positions, c.token_width, init) if is_learned else None
         self.segments = Embedding(c.type_vocab_size, c.token_width, init) if c.type_vocab_size else None
         self.norm = new_norm(c, c.token_width) if c.embedding_norm else None
         self.project = Linear(c.embedding_width, c.width, init=init) if c.embedding_width else None
         self.buckets = Buckets(c, init) if c.buckets else None
         self.blocks = [Block(c, init) for _ in range(c.groups or c.layers)]
         share_sublayer(self.blocks, c.share)
+        if not c.first_norm:
+            self.blocks[0].attention_norm = None
         self.final_norm = new_norm(c, c.width) if c.pre_norm else None
 
     def forward(self, batch: Batch, dtype: Any = None, **more: Any) -> Tensor:
@@ -65,8 +69,7 @@ class Transformer(Module):
             visible = mems.tokens_before(batch)
 
         x = self.embed(batch, dtype, inputs)
-        mask = self.mask(batch, visible)
-        for n, block in enumerate(self.layers()):
+        for n, (block, mask) in enumerate(zip(self.layers(), self.masks(batch, visible))):
             yield x
             dropouts = Dropouts.at(n + 1, self.config, batch.keys)
             with_mems = None if mems is None else mems.states_before(x, n, batch)
@@ -96,12 +99,23 @@ class Transformer(Module):
             x = self.project(x)
         return x if dtype is None else cast(x, dtype=dtype)
 
-    def mask(self, batch: Batch, visible: Batch) -> AttentionMask:
-        """Every layer's: the tokens of `batch` attend to those of `visible`, which is mostly the same."""
+    def masks(self, batch: Batch, visible: Batch) -> list[AttentionMask]:
+        """Each layer's: the tokens of `batch` attend to those of `visible`, which is mostly the same."""
+        c = self.config
         key_offsets = None if visible is batch else visible.offsets
         table, bias = (None, None) if self.buckets is None else self.buckets(batch, visible)
-        pairs = Pairs.of(batch, visible) if self.config.relative else None
-        return AttentionMask(batch.offsets, key_offsets, visible.ranks, table, bias, pairs)
+        pairs = Pairs.of(batch, visible) if c.relative else None
+        mask = AttentionMask(batch.offsets, key_offsets, visible.ranks, table, bias, pairs)
+        mask = local = mask._replace(rotation=self.rotation(batch, c.rope_base))
+        if c.local_layers:
+            rotation = self.rotation(batch, c.local_rope_base or c.rope_base)
+            local = mask._replace(window=c.window, rotation=rotation)
+        return [local if n in c.local_layers else mask for n in range(c.layers)]
+
+    def rotation(self, batch: Batch, base: float) -> Rotation | None:
+        if not base:
+            return None
+        return Rotation.at(batch.positions, base, self.config, device_of(self.tokens.weight.data))
 
     def layers(self) -> list[Block]:
         """The block of each layer. In ALBERT, one block serves a run of layers."""
@@ -122,15 +136,15 @@ class Transformer(Module):
     def attention_weights(self, batch: Batch) -> Iterator[Array]:
         """For a batch of one sequence of L tokens, each layer's weights (H, L, L)."""
         batch = self.ranked(batch)
-        mask = self.mask(batch, batch)
         H = self.config.heads
+        G = self.config.kv_heads or H
         L = len(batch.ids)
-        for block, x in zip(self.layers(), self.states(batch)):
+        for block, mask, x in zip(self.layers(), self.masks(batch, batch), self.states(batch)):
             # If each key's value is a one-hot row, then the weighted values are the weights themselves.
-            one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), H)))  # (L, H*L)
+            one_hot = Tensor(array_module(x.data).asarray(np.tile(np.eye(L, dtype=x.dtype), G)))  # (L, G*L)
             h = block.pre(block.attention_norm, x)
             layer = block.attention
-            weights = layer.weighted_values(layer.query(h), layer.key(h), one_hot, mask)
+            weights = layer.weighted_values(layer.queries(h, mask), layer.keys(h, mask), one_hot, mask)
             yield weights.data.reshape(L, H, L).swapaxes(0, 1)
 
 

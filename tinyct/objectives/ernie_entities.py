@@ -156,9 +156,8 @@ class ERNIEEntities(BERT):
         model = self.encoder.transformer
         tokens = model.ranked(tokens)
         w = model.embed(tokens, self.encoder.dtype)  # (T, C)
-        mask = model.mask(tokens, tokens)
         lower = self.config.layers // 2
-        for n, block in enumerate(model.layers()):
+        for n, (block, mask) in enumerate(zip(model.layers(), model.masks(tokens, tokens))):
             dropouts = Dropouts.at(n + 1, self.config, tokens.keys)
             if n < lower or len(e) == 0:
                 w = block(w, mask, dropouts)

@@ -19,10 +19,11 @@ from tinyct.models.families import GPT2
 from tinyct.models.gpt_task import LAYOUTS, GPTTask
 from tinyct.models.heads import keep_head
 from tinyct.models.text_encoder import TextEncoder, new_encoder
+from tinyct.models.text_ends import end_ids, start_ids
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults
 from tinyct.objectives.labels import classes
-from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack, targets_of
+from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, pack, select
 from tinyct.text.corpus import Corpus
 from tinyct.text.masking import Random
 from tinyct.text.tokenizer import Tokenizer
@@ -54,7 +55,8 @@ class GPT(Pretraining):
         if self.lm_weight < 0 or (self.concatenate and self.task != "similarity"):
             raise TinyctError("lm_weight should be at least 0, and concatenate is for the task similarity")
         self.heads["next"] = self.encoder.head("lm", context.init)
-        self.end_id = self.encoder.end_id
+        self.start_ids = np.array(start_ids(self.encoder), np.int64)
+        self.end_id = end_ids(self.encoder)[0]
         if self.task is None:
             return
         if self.task == "choice":
@@ -71,15 +73,16 @@ class GPT(Pretraining):
         tokens = self.corpus.tokens[start : stop + 1]
         ends = np.flatnonzero(np.append(tokens["opens"][1:] >= DOCUMENT, stop == len(self.corpus.tokens)))
         ids = np.insert(tokens["id"], ends + 1, self.end_id)
-        inputs = ids[:-1]
+        inputs = np.append(self.start_ids, ids[:-1])  # Llama has never read a text without its start token
         following = ids[1:]
-        return Sample(inputs, np.zeros(len(inputs)), {"next": (range(len(inputs)), following)})
+        rows = range(len(self.start_ids), len(inputs))
+        return Sample(inputs, np.zeros(len(inputs)), {"next": (rows, following)})
 
     def predict(self, batch: list[Any]) -> Predictions:
         if self.task is not None:
             return self.predict_labels(batch)
         h = self.states(pack(batch))  # (T, C); the model is causal, so no state has seen its answer
-        _, following = targets_of("next", batch)
+        h, following = select("next", h, batch)
         return {"next": (self.heads["next"](h, self.token_embeddings), following)}
 
     # Fine-tuning.

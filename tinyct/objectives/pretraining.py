@@ -128,7 +128,7 @@ class Pretraining(Objective):
 
     def at_cls(self, tokens: np.ndarray, label: int) -> Targets:
         """A label for the whole sequence. In a family with no [CLS], the last token stands for it."""
-        row = 0 if self.encoder.origin.family.summary == "cls" else len(tokens) - 1
+        row = len(tokens) - 1 if self.encoder.origin.family.summary == "lasttoken" else 0
         return [row], [label]
 
     def new_classifier(self, context: Context, classes: int) -> Classifier:

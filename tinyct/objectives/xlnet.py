@@ -65,7 +65,10 @@ class XLNet(Pretraining):
         usual = 0 if self.config.positions else 3 * self.tokenize.max_length // 4
         self.reach = check_count("memory", usual if self.memory is None else self.memory, 0)
         if self.reach and self.config.positions:
-            raise TinyctError("a memory needs relative positions, and this model has learned ones")
+            own = "rotary" if self.config.rope_base else "learned"
+            raise TinyctError(f"a memory needs relative positions, and this model has {own} ones")
+        if self.config.local_layers:  # the query stream stands after the text, out of a window's reach
+            raise TinyctError("xlnet cannot train a model with a sliding window")
 
     def sample(self, window: Window, rng: Random) -> Sample:
         tokens, _ = self.add_special_tokens(window.tokens)

@@ -14,6 +14,7 @@ from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.models.text_encoder import TextEncoder
+from tinyct.models.text_ends import end_ids, start_ids
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.past import Cache
@@ -62,7 +63,7 @@ def has_decoder(encoder: TextEncoder) -> bool:
     heads = getattr(encoder, "heads", ())
     if "decoder" not in heads and not ("lm" in heads and encoder.transformer.config.causal):
         raise TinyctError(
-            "this model cannot write: take a GPT-2 or a T5, or train one with gpt, t5 or seq2seq"
+            "this model cannot write: take a GPT-2, Llama, Qwen or T5, or train one with gpt, t5 or seq2seq"
         )
     return "decoder" in heads
 
@@ -126,19 +127,19 @@ def start(encoder: TextEncoder, prompt: str) -> tuple[Writer, list[int]]:
         with Truncation(tokenizer, encoder.max_seq_length) as tokenize:
             source = tokenize(prompt)
         return Writer(encoder, source), [tokenizer.pad_id or 0]
-    ids = tokenizer.bare(prompt, longest + 1)
+    ids = start_ids(encoder) + tokenizer.bare(prompt, longest + 1)
     if len(ids) > longest:
         raise TinyctError(f"the prompt is longer than the model's {longest:,} tokens")
-    return Writer(encoder), ids or [encoder.end_id]
+    return Writer(encoder), ids or end_ids(encoder)[:1]
 
 
 def tokens_after(writer: Writer, ids: list[int], choose: Callable[[np.ndarray], int]) -> Iterator[int]:
     encoder = writer.encoder
     longest = encoder.transformer.config.longest
-    end = encoder.end_id
+    ends = end_ids(encoder)
     while len(writer.cache.ids) + len(ids) <= longest:
         ids = [choose(writer.read(ids)[0, : encoder.tokenizer.vocab_size])]  # a model may have spare rows
-        if ids == [end]:
+        if ids[0] in ends:
             return
         yield from ids
     warn(f"stopped at the model's limit of {longest:,} tokens")

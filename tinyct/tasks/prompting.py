@@ -19,6 +19,7 @@ from tinyct.io.choices import choices_of, has_choices
 from tinyct.io.opening import open_table
 from tinyct.io.reader import Source, examples_of
 from tinyct.models.text_encoder import TextEncoder
+from tinyct.models.text_ends import end_ids, start_ids
 from tinyct.tasks.generation import Writer, has_decoder
 
 LAYOUTS = "labelled text", "labelled pair"
@@ -50,6 +51,8 @@ class Prompt:
         self.longest = encoder.max_seq_length if self.decodes else encoder.transformer.config.longest
         self.instruction = [instruction] if instruction else []
         self.solved = solved
+        self.start = [] if self.decodes else start_ids(encoder)
+        self.end = end_ids(encoder)[:1]
         self.opening = functools.cache(self._opening)
         self.primed = functools.lru_cache(2)(self._primed)
 
@@ -61,20 +64,19 @@ class Prompt:
 
     def _primed(self, dropped: int) -> Writer:
         writer = Writer(self.encoder)
-        if self.opening(dropped):
-            writer.read(self.opening(dropped))
+        if ids := self.start + self.opening(dropped):
+            writer.read(ids)
         return writer
 
     def scores(self, query: str, texts: list[str]) -> list[np.ndarray]:
         """Each answer's log-probabilities. To make room, examples are dropped, and the query is never cut."""
         tokenizer = self.encoder.tokenizer
-        end = [self.encoder.end_id]
-        answers = [self.ids(" " + text) or end for text in texts]
+        answers = [self.ids(" " + text) or self.end for text in texts]
         room = self.longest - (tokenizer.num_special_tokens if self.decodes else max(map(len, answers)) - 1)
         for dropped in range(len(self.solved) + 1):
             # The gap goes with the query: at the end of a text, BPE would give it another token.
-            ids = self.ids(GAP + query if self.opening(dropped) else query) or end
-            if len(self.opening(dropped)) + len(ids) <= room:
+            ids = self.ids(GAP + query if self.opening(dropped) else query) or self.end
+            if len(self.start) + len(self.opening(dropped)) + len(ids) <= room:
                 break
         else:
             raise TinyctError(f"the row {query!r:.40} is longer than the model's {self.longest:,} tokens")

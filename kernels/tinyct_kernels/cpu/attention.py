@@ -1,8 +1,11 @@
 """Attention over packed sequences, one head of one sequence at a time, BLOCK queries at a time.
 
-Reads q (queries, H*D), k and v (keys, H*D), and the table (H, 2R + 1). Saves nothing: the backward
+Reads q (queries, H*D), k and v (keys, G*D), and the table (H, 2R + 1). Saves nothing: the backward
 pass computes each block of weights again. A head is first copied into buffers padded with zeros to
 whole tiles, so that every product is product.py's. Absent ranks, and an absent table, have no rows.
+
+A block meets only the run of keys that its window and its ranks let it see. Each query head writes a dk and
+a dv of its own, and those of a group are added up afterwards.
 """
 
 from typing import Any
@@ -17,6 +20,7 @@ from tinyct_kernels.cpu.product import ROWS, add_product, round_up
 from tinyct_kernels.cpu.vectors import LANES, affine, row_largest, row_total, turn, zeros
 
 BLOCK = 32
+NO_WINDOW = 1 << 40
 
 
 @borrowing
@@ -49,8 +53,37 @@ def _clear(buffer: Any) -> None:
         flat[n] = 0
 
 
+@jit.helper
+def _row_length(count: Any) -> Any:
+    """Whole vectors, and if many, an odd number: rows a power of two apart share their place in the cache."""
+    length = round_up(count, LANES)
+    return length if length < 256 else length | LANES
+
+
+@jit.helper
+def _skipping(key: Any, count: Any) -> Any:
+    """The key whose n-th child is this one's child count + n: see `fold`."""
+    return np.uint32(np.uint32(key) + np.uint32(count) * np.uint32(0x9E3779B9))
+
+
 @borrowing
-def _softmax(p: Any, count: Any, K: Any, query_rank: Any, key_rank: Any, table: Any, level: Any) -> None:
+def _in_sight(count: Any, K: Any, query_rank: Any, key_rank: Any, level: Any, window: Any) -> Any:
+    """The first key that `count` queries need, on a whole vector, and how many from there on."""
+    start = min(max(level - window, 0), K) // LANES * LANES
+    stop = min(max(level + count + window, start), K)
+    if len(key_rank):
+        highest = query_rank[0]
+        for i in range(count):
+            highest = max(highest, query_rank[i])
+        while stop > start and key_rank[stop - 1] > highest:
+            stop -= 1
+    return start, stop - start
+
+
+@borrowing
+def _softmax(
+    p: Any, count: Any, K: Any, query_rank: Any, key_rank: Any, table: Any, level: Any, window: Any
+) -> None:
     """Scores to weights, for `count` queries and K keys. The first query is level with key `level`."""
     jit.wide()
     reach = len(table) // 2
@@ -62,7 +95,9 @@ def _softmax(p: Any, count: Any, K: Any, query_rank: Any, key_rank: Any, table: 
         if len(key_rank):
             for j in range(K):
                 row[j] = row[j] if key_rank[j] <= query_rank[i] else F(-np.inf)
-        for j in range(K, len(row)):
+        for j in range(min(level + i - window, K)):
+            row[j] = -np.inf
+        for j in range(min(max(level + i + window + 1, 0), K), len(row)):
             row[j] = -np.inf
     for i in range(count):
         affine(p[i], 1, -row_largest(p, i), p[i], p.shape[1])
@@ -77,57 +112,67 @@ def _softmax(p: Any, count: Any, K: Any, query_rank: Any, key_rank: Any, table: 
 @jit.kernel
 def _attend(
     first_task: Int, last_task: Int, q: Matrix, k: Matrix, v: Matrix, table: Matrix, heads: Int, scale: Float,
-    offsets: Integers, key_offsets: Integers, query_rank: Integers, key_rank: Integers,
+    offsets: Integers, key_offsets: Integers, query_rank: Integers, key_rank: Integers, window: Int,
     keys: Keys, site: Int, threshold: Int, keep_scale: Float,
     dy: Matrix, out: OutMatrix, dk: OutMatrix, dv: OutMatrix, dtable: OutMatrix,
 ) -> None:  # fmt: skip
     """Task n * heads + h is head h of sequence n. With no rows in dy, `out` gets y; otherwise it gets dq."""
     size, back, reach = q.shape[1] // heads, len(dy) > 0, table.shape[1] // 2
+    group = q.shape[1] // k.shape[1]
     for n in range(first_task // heads, round_up(last_task, heads) // heads):
         q0, k0 = offsets[n], key_offsets[n]
         Q, K = offsets[n + 1] - q0, key_offsets[n + 1] - k0
-        D, padded, block = round_up(size, LANES), round_up(K, LANES), min(round_up(Q, ROWS), BLOCK)
+        D, block = round_up(size, LANES), min(round_up(Q, ROWS), BLOCK)
+        padded = _row_length(K)
         by_key, by_feature = zeros((4, padded, D)), zeros((2, D, padded))
-        by_query, by_pair = zeros((3, block, D)), zeros((3, block, padded))
+        by_query, by_pair = zeros((3, block, D)), zeros((3, 1, block * padded))
         kh, vh, dkh, dvh, kt, vt = by_key[0], by_key[1], by_key[2], by_key[3], by_feature[0], by_feature[1]
 
-        for head in range(max(first_task - n * heads, 0), min(last_task - n * heads, heads)):
-            _load_turned(k, k0, K, head, size, kt)
+        first_head = max(first_task - n * heads, 0)
+        for head in range(first_head, min(last_task - n * heads, heads)):
+            if head == first_head or head % group == 0:
+                _load_turned(k, k0, K, head // group, size, kt)
+                if back:
+                    _load(k, k0, K, head // group, size, F(1), kh)
+                    _load_turned(v, k0, K, head // group, size, vt)
+                else:
+                    _load(v, k0, K, head // group, size, F(1), vh)
             if back:
-                _load(k, k0, K, head, size, F(1), kh)
-                _load_turned(v, k0, K, head, size, vt)
                 _clear(dkh), _clear(dvh)
-            else:
-                _load(v, k0, K, head, size, F(1), vh)
 
             for start in range(0, Q, BLOCK):
                 first, count, level = q0 + start, min(Q - start, BLOCK), start + K - Q
-                rows = round_up(count, ROWS)
+                ranks = query_rank[first:]
+                low, seen = _in_sight(count, K, ranks, key_rank[k0 : k0 + K], level, window)
+                rows, width = round_up(count, ROWS), min(_row_length(seen), padded - low)
                 qh, result, dout = by_query[0, :rows], by_query[1, :rows], by_query[2, :rows]
-                p, kept, ds = by_pair[0, :rows], by_pair[min(threshold, 1), :rows], by_pair[2, :rows]
+                p = by_pair[0, 0, : rows * width].reshape(rows, width)
+                kept = by_pair[min(threshold, 1), 0, : rows * width].reshape(rows, width)
                 _clear(qh[count:]), _clear(result), _clear(p), _clear(kept[count:])
                 _load(q, first, count, head, size, scale, qh)
-                add_product(qh, kt, p)
-                _softmax(p, count, K, query_rank[first:], key_rank[k0 : k0 + K], table[head], level)
+                add_product(qh, kt, p, low)
+                _softmax(p, count, seen, ranks, key_rank[k0 + low : k0 + K], table[head], level - low, window)
                 for i in range(count if threshold else 0):
-                    jit.drop(p[i], fold(fold(keys[first + i], site), head), threshold, keep_scale, kept[i])
+                    key = fold(fold(keys[first + i], site), head)
+                    jit.drop(p[i], _skipping(key, low), threshold, keep_scale, kept[i])
                 if not back:
-                    add_product(kept, vh, result)
+                    add_product(kept, vh[low:], result, 0)
                     _store(result, first, count, head, size, F(1), out)
                     continue
 
+                ds = by_pair[2, 0, : rows * width].reshape(rows, width)
                 _clear(dout[count:]), _clear(ds)
                 _load(dy, first, count, head, size, F(1), dout)
-                add_product(kept.T, dout, dvh)
-                add_product(dout, vt, ds)
+                add_product(kept.T, dout, dvh[low : low + width], 0)
+                add_product(dout, vt, ds, low)
                 for i in range(count):  # the softmax's gradient; p times the mask is `kept`
                     mean = jit.dot(ds[i], kept[i])
-                    for j in range(padded):
+                    for j in range(width):
                         ds[i, j] = ds[i, j] * kept[i, j] - mean * p[i, j]
-                    for j in range(K if table.size else 0):
-                        dtable[head, min(max(j - level - i, -reach), reach) + reach] += ds[i, j]
-                add_product(ds.T, qh, dkh)
-                add_product(ds, kh, result)
+                    for j in range(seen if table.size else 0):
+                        dtable[head, min(max(low + j - level - i, -reach), reach) + reach] += ds[i, j]
+                add_product(ds.T, qh, dkh[low : low + width], 0)
+                add_product(ds, kh[low:], result, 0)
                 _store(result, first, count, head, size, scale, out)
             if back:
                 _store(dkh, k0, K, head, size, F(1), dk)
@@ -145,6 +190,8 @@ def attention(
     offsets: np.ndarray,
     key_offsets: np.ndarray | None = None,
     ranks: tuple[np.ndarray, np.ndarray] | None = None,
+    window: int | None = None,
+    kv_heads: int | None = None,
     scale: float | None = None,
     noise: Any = None,
 ) -> Any:
@@ -153,11 +200,13 @@ def attention(
     q, k, v, size = jit.rows_of(q), jit.rows_of(k), jit.rows_of(v), q.shape[1] // heads
     relative = np.empty((heads, 0), F) if table is None else jit.rows_of(table)
     ends = jit.integers(offsets), jit.integers(offsets if key_offsets is None else key_offsets)
-    rule = (*ends, *map(jit.integers, ranks or (offsets[:0], offsets[:0])))
+    sight = NO_WINDOW if window is None else min(window, NO_WINDOW)
+    rule = (*ends, *map(jit.integers, ranks or (offsets[:0], offsets[:0])), sight)
     inputs = q, k, v, relative, heads, size**-0.5 if scale is None else scale, *rule, *jit.unpack(noise)
 
     # Give each thread an equal share of the work, not of the tasks.
-    work = np.cumsum(np.repeat((np.diff(ends[0]) + LANES) * (np.diff(ends[1]) + LANES), heads))
+    seen = np.minimum(np.diff(ends[1]), 2 * sight + BLOCK)
+    work = np.cumsum(np.repeat((np.diff(ends[0]) + LANES) * (seen + LANES), heads))
     shares = pool.parts(int(work[-1]), work[-1] * size / 16)
     cuts = [0, *np.searchsorted(work, [share.stop for share in shares], side="right").tolist()]
 
@@ -169,7 +218,10 @@ def attention(
         return out, dk, dv, dtables.sum(axis=0)
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray, ...]:
-        return run(jit.rows_of(dy), empty(k.shape), empty(v.shape))
+        dq, dk, dv, dtable = run(jit.rows_of(dy), empty((len(k), q.shape[1])), empty((len(v), q.shape[1])))
+        if kv_heads is not None:
+            dk, dv = (dx.reshape(len(k), kv_heads, -1, size).sum(axis=2).reshape(k.shape) for dx in (dk, dv))
+        return dq, dk, dv, dtable
 
     nothing = np.empty((0, 0), F)
     return run(nothing, nothing, nothing)[0], backward

@@ -1,4 +1,4 @@
-"""Bias + GELU. Reads x (T, C) and bias (C,), and saves nothing but them."""
+"""Bias + GELU or SiLU. Reads x (T, C) and bias (C,), and saves nothing but them."""
 
 from typing import Any
 
@@ -9,11 +9,17 @@ from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu import jit
 from tinyct_kernels.cpu.jit import F, Int, Matrix, OutMatrix, OutVector, Vector, exp, rows_of, serves
 
+EXACT, TANH, SILU = range(3)
+
 
 @jit.inlined
-def _gate(z: Any, tanh: Any) -> Any:
-    """P(normal < z), or what stands for it, and its slope. Both forms need a single exp."""
-    if tanh:  # (1 + tanh(u)) / 2 is the sigmoid of 2u
+def _gate(z: Any, form: Any) -> Any:
+    """P(normal < z), or what stands for it, and its slope. Each form needs a single exp."""
+    if form == SILU:
+        e = exp(-abs(z))
+        tail = e / (F(1) + e)
+        slope = tail * (F(1) - tail)
+    elif form == TANH:  # (1 + tanh(u)) / 2 is the sigmoid of 2u
         e = exp(-abs(F(1.5957691216) * z * (F(1) + F(0.044715) * z * z)))
         tail = e / (F(1) + e)
         slope = tail * (F(1) - tail) * F(1.5957691216) * (F(1) + F(3 * 0.044715) * z * z)
@@ -27,38 +33,46 @@ def _gate(z: Any, tanh: Any) -> Any:
 
 
 @jit.kernel
-def _forward(x: Matrix, bias: Vector, tanh: Int, y: OutMatrix) -> None:
+def _forward(x: Matrix, bias: Vector, form: Int, y: OutMatrix) -> None:
     jit.wide()
     for t in range(len(x)):
         for c in range(len(bias)):
             z = x[t, c] + bias[c]
-            y[t, c] = z * _gate(z, tanh)[0]
+            y[t, c] = z * _gate(z, form)[0]
 
 
 @jit.kernel
-def _backward(x: Matrix, bias: Vector, tanh: Int, dy: Matrix, dx: OutMatrix, dbias: OutVector) -> None:
+def _backward(x: Matrix, bias: Vector, form: Int, dy: Matrix, dx: OutMatrix, dbias: OutVector) -> None:
     jit.wide()
     for t in range(len(x)):
         for c in range(len(bias)):
             z = x[t, c] + bias[c]
-            gate, slope = _gate(z, tanh)
+            gate, slope = _gate(z, form)
             dx[t, c] = dy[t, c] * (gate + z * slope)
         for c in range(len(bias)):
             dbias[c] += dx[t, c]
 
 
 def gelu(x: np.ndarray, bias: np.ndarray | None = None, *, approximate: str = "none") -> Any:
+    return _activate(x, bias, TANH if approximate == "tanh" else EXACT)
+
+
+def silu(x: np.ndarray, bias: np.ndarray | None = None) -> Any:
+    return _activate(x, bias, SILU)
+
+
+def _activate(x: np.ndarray, bias: np.ndarray | None, form: int) -> Any:
     if not serves(x, bias) or not x.ndim:
         return None
-    rows, tanh = rows_of(x), int(approximate == "tanh")
+    rows = rows_of(x)
     shift = np.zeros(x.shape[-1], F) if bias is None else np.ascontiguousarray(bias)
     y, parts = empty(rows.shape), pool.parts(len(rows), x.size)
-    pool.run(lambda part: _forward(rows[part], shift, tanh, y[part]), parts)
+    pool.run(lambda part: _forward(rows[part], shift, form, y[part]), parts)
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dy, dx, dbias = rows_of(dy), empty(rows.shape), np.zeros((len(parts), len(shift)), F)
         pool.run(
-            lambda n: _backward(rows[parts[n]], shift, tanh, dy[parts[n]], dx[parts[n]], dbias[n]),
+            lambda n: _backward(rows[parts[n]], shift, form, dy[parts[n]], dx[parts[n]], dbias[n]),
             range(len(parts)),
         )
         return dx.reshape(x.shape), dbias.sum(axis=0)

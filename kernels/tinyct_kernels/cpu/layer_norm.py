@@ -1,7 +1,7 @@
 """Residual + dropout + layer norm, a row at a time while it is in the cache.
 
 Reads x and residual (T, C), weight and bias (C,). Saves z (T, C), the normalised rows, and
-inverse (T,), one over their spread. An absent residual has no rows.
+inverse (T,), one over their spread. An absent residual has no rows. RMS norm is the same, not `centred`.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from tinyct_kernels.cpu.jit import F, Float, Int, Keys, Matrix, OutMatrix, OutVe
 
 @jit.kernel
 def _forward(
-    x: Matrix, residual: Matrix, weight: Vector, bias: Vector, eps: Float,
+    x: Matrix, residual: Matrix, weight: Vector, bias: Vector, eps: Float, centred: Int,
     keys: Keys, site: Int, threshold: Int, scale: Float,
     y: OutMatrix, z: OutMatrix, inverse: OutVector,
 ) -> None:  # fmt: skip
@@ -32,7 +32,7 @@ def _forward(
         if len(residual):
             for c in range(width):
                 row[c] += residual[t, c]
-        mean = jit.total(row) / F(width)
+        mean = jit.total(row) / F(width) if centred else F(0)
         for c in range(width):
             row[c] -= mean
         inverse[t] = shrink = F(1) / np.sqrt(jit.dot(row, row) / F(width) + eps)
@@ -43,7 +43,7 @@ def _forward(
 
 @jit.kernel
 def _backward(
-    dy: Matrix, z: Matrix, inverse: Vector, weight: Vector,
+    dy: Matrix, z: Matrix, inverse: Vector, weight: Vector, centred: Int,
     keys: Keys, site: Int, threshold: Int, scale: Float,
     dsum: OutMatrix, dx: OutMatrix, dweight: OutVector, dbias: OutVector,
 ) -> None:  # fmt: skip
@@ -55,7 +55,8 @@ def _backward(
             row[c] = dy[t, c] * weight[c]
             dweight[c] += dy[t, c] * z[t, c]
             dbias[c] += dy[t, c]
-        shift, stretch, shrink = jit.total(row) / F(width), jit.dot(row, z[t]) / F(width), inverse[t]
+        shift = jit.total(row) / F(width) if centred else F(0)
+        stretch, shrink = jit.dot(row, z[t]) / F(width), inverse[t]
         for c in range(width):
             row[c] = (row[c] - shift - z[t, c] * stretch) * shrink
         if threshold:
@@ -71,6 +72,16 @@ def layer_norm(
     eps: float = 1e-12,
     noise: Any = None,
 ) -> Any:
+    return _normalise(x, weight, bias, residual, eps, noise, centred=True)
+
+
+def rms_norm(x: np.ndarray, weight: np.ndarray, *, eps: float = 1e-6) -> Any:
+    return _normalise(x, weight, np.zeros_like(weight), None, eps, None, centred=False)
+
+
+def _normalise(
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, residual: Any, eps: float, noise: Any, centred: bool
+) -> Any:
     if not jit.serves(x, weight, bias, residual):
         return None
     rows, weight, bias = jit.rows_of(x), np.ascontiguousarray(weight), np.ascontiguousarray(bias)
@@ -79,7 +90,7 @@ def layer_norm(
     parts = pool.parts(len(rows), x.size)
     pool.run(
         lambda p: _forward(
-            rows[p], added[p], weight, bias, eps, *jit.unpack(noise, p), y[p], z[p], inverse[p]
+            rows[p], added[p], weight, bias, eps, centred, *jit.unpack(noise, p), y[p], z[p], inverse[p]
         ),
         parts,
     )
@@ -90,7 +101,7 @@ def layer_norm(
 
         def part(p: slice) -> np.ndarray:
             sums = np.zeros((2, len(weight)), F)
-            _backward(dy[p], z[p], inverse[p], weight, *jit.unpack(noise, p), dsum[p], dx[p], *sums)
+            _backward(dy[p], z[p], inverse[p], weight, centred, *jit.unpack(noise, p), dsum[p], dx[p], *sums)
             return sums
 
         dweight, dbias = np.sum(pool.run(part, parts), axis=0)

@@ -12,12 +12,13 @@ ROWS = 4  # by LANES, a tile of the result that stays in registers: eight of AVX
 
 
 def _tile(vectors: int) -> Any:
-    """c[i : i + ROWS, j : j + width] += a[i : i + ROWS] @ b[:, j : j + width], for a width of `vectors`."""
+    """c[i : i + ROWS, j : j + width] += a[i : i + ROWS] @ b[:, first + j :][:, :width], `vectors` wide."""
 
     @intrinsic
-    def tile(context: Any, a: Any, b: Any, c: Any, i: Any, j: Any) -> Any:
+    def tile(context: Any, a: Any, b: Any, c: Any, i: Any, j: Any, first: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            at, (A, B, C), (i, j) = Arrays(context, builder, signature, arguments), range(3), arguments[3:]
+            at, (A, B, C) = Arrays(context, builder, signature, arguments), range(3)
+            i, j, first = arguments[3:]
             rows = [builder.add(i, i.type(n)) for n in range(ROWS)]
             columns = [builder.add(j, j.type(n * LANES)) for n in range(vectors)]
             sums = {
@@ -25,14 +26,14 @@ def _tile(vectors: int) -> Any:
             }
             with cgutils.for_range(builder, at.length(A, 1)) as loop:
                 lefts = {row: at.spread(A, row, loop.index) for row in rows}
-                rights = {n: at.load(B, loop.index, n) for n in columns}
+                rights = {n: at.load(B, loop.index, builder.add(first, n)) for n in columns}
                 for (row, n), total in sums.items():
                     at.add_product(total, lefts[row], rights[n])
             for place, total in sums.items():
                 at.store(builder.load(total), C, *place)
             return context.get_dummy_value()
 
-        return types.void(a, b, c, types.intp, types.intp), generate
+        return types.void(a, b, c, *[types.intp] * 3), generate
 
     return tile
 
@@ -41,17 +42,17 @@ _one, _two = _tile(1), _tile(2)
 
 
 @borrowing
-def add_product(a: Any, b: Any, c: Any) -> None:
-    """c += a @ b, where c is whole tiles, and b and c are C-contiguous."""
+def add_product(a: Any, b: Any, c: Any, first: Any) -> None:
+    """c += a @ b, from b's `first` column on. c is whole tiles, and b and c are C-contiguous."""
     paired = (
         c.shape[1] // (2 * LANES) * 2 * LANES if AVX512 else 0
     )  # it takes eight sums to hide their latency
     for j in range(0, paired, 2 * LANES):
         for i in range(0, c.shape[0], ROWS):
-            _two(a, b, c, i, j)
+            _two(a, b, c, i, j, first)
     for j in range(paired, c.shape[1], LANES):
         for i in range(0, c.shape[0], ROWS):
-            _one(a, b, c, i, j)
+            _one(a, b, c, i, j, first)
 
 
 @helper

@@ -11,7 +11,7 @@ struct alignas(16) Span {
     int other, other_end;  // the others: outside these, every pair is hidden
     int clear, clear_end;  // inside these, no pair is hidden
     int first_key;         // of the sequence
-    int shift;             // key - query + shift is the distance that the table goes by
+    int shift;             // key - query + shift is the distance, for the table and the window
 };
 
 // The note on one head of a query, for a block that owns keys. The note on a key is just its rank.
@@ -24,18 +24,21 @@ struct alignas(16) Query {
 DEVICE bool hidden(int query_rank, int key_rank) { return key_rank > query_rank; }
 DEVICE bool hidden(int key_rank, const Query& query) { return hidden(query.rank, key_rank); }
 
-// The arguments that each kernel starts with. q, k and v are (tokens, heads * D), and the table is
-// (heads, 2 * reach + 1). `scale` includes log2(e), and `unscale` is one over the scale without it.
+// The arguments that each kernel starts with. q is (queries, heads * D), k and v are (keys, kv_heads * D), and
+// the table is (heads, 2 * reach + 1). A query sees `window` places to either side, which is below 2^30.
+// `scale` includes log2(e), and `unscale` is one over the scale without it.
 #define ATTENTION                                                                           \
     const Span *spans, const real *q, const real *k, const real *v, const int *query_ranks, \
-    const int *key_ranks, const float *table, i64 heads, i64 reach, float scale, float unscale, DROPOUT
+    const int *key_ranks, const float *table, i64 heads, i64 kv_heads, i64 window, i64 reach, \
+    float scale, float unscale, DROPOUT
 
 template <bool OWNS_KEYS>
 struct Block : Span {
-    int head, width, rank[2];
+    int head, width, kv_head, kv_width, rank[2];
 
-    DEVICE Block(const Span* spans, u32 heads, const int* own_ranks)
-        : Span(spans[blockIdx.x / heads]), head(blockIdx.x % heads), width(heads * D) {
+    DEVICE Block(const Span* spans, u32 heads, u32 kv_heads, const int* own_ranks)
+        : Span(spans[blockIdx.x / heads]), head(blockIdx.x % heads), width(heads * D),
+          kv_head(head * kv_heads / heads), kv_width(kv_heads * D) {
         UNROLL for (int half = 0; half < 2; half++) rank[half] = own_ranks[row(half)];
     }
 
@@ -44,15 +47,24 @@ struct Block : Span {
     DEVICE int row(int half) const { return min(own + row_of(half), own_end - 1); }
     DEVICE int steps() const { return steps_over(other_end - other); }
     DEVICE int first(int step) const { return other + step * STEP; }
+    DEVICE int distance(int step, int half, int column) const {
+        int ahead = first(step) + column - (own + row_of(half));
+        return (OWNS_KEYS ? -ahead : ahead) + shift;
+    }
 
+    // This head of some rows: of k or v, which a group of heads shares, or else of q or dy.
+    template <bool OF_KEYS, int R>
+    DEVICE void fetch_head(Tile<R>& tile, const real* all, int first, int end) const {
+        fetch(tile, all + (OF_KEYS ? kv_head : head) * D, OF_KEYS ? kv_width : width, first, end);
+    }
     DEVICE void fetch_own(Tile<ROWS>& tile, const real* all) const {
-        fetch(tile, all + head * D, width, own, own_end);
+        fetch_head<OWNS_KEYS>(tile, all, own, own_end);
     }
     template <class Note>
     DEVICE void fetch_others(int step, Tile<STEP>& a, const real* all_a, Tile<STEP>& b, const real* all_b,
                              Note (&notes)[STEP], const Note* all_notes) const {
-        fetch(a, all_a + head * D, width, first(step), other_end);
-        fetch(b, all_b + head * D, width, first(step), other_end);
+        fetch_head<!OWNS_KEYS>(a, all_a, first(step), other_end);
+        fetch_head<!OWNS_KEYS>(b, all_b, first(step), other_end);
         fetch(notes, all_notes, first(step), other_end);
     }
     DEVICE void store_own(real* all, Sums<D>& sums, Tile<ROWS>& spare) const {
@@ -63,18 +75,18 @@ struct Block : Span {
     DEVICE void add_table(Sums<STEP>& s, int step, const float* table, int reach, float unscale) const {
         const float* middle = table + head * (2 * reach + 1) + reach;
         each_score([&](int e, int half, int column) {
-            int ahead = first(step) + column - (own + row_of(half));
-            int distance = (OWNS_KEYS ? -ahead : ahead) + shift;
+            int distance = this->distance(step, half, column);
             s[e] = fmaf(middle[max(-reach, min(distance, reach))], unscale, s[e]);
         });
     }
 
-    // Give -inf to pairs that their ranks hide, and to others past the end. Most steps have neither.
+    // Give -inf to pairs that their ranks or the window hide, and to others past the end. Most steps have none.
     template <class Note>
-    DEVICE void hide(Sums<STEP>& s, int step, const Note* notes) const {
+    DEVICE void hide(Sums<STEP>& s, int step, const Note* notes, int window) const {
         if (clear <= first(step) && first(step + 1) <= clear_end) return;
         each_score([&](int e, int half, int column) {
-            if (hidden(rank[half], notes[column]) | (column >= other_end - first(step))) s[e] = -INF;
+            bool far = u32(distance(step, half, column) + window) > u32(2 * window);
+            if (far | hidden(rank[half], notes[column]) | (column >= other_end - first(step))) s[e] = -INF;
         });
     }
 

@@ -13,6 +13,7 @@ from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, dense, dropout_a
 from tinyct_kernels.cuda.tile import LOG2_E, Tiled
 
 SHORT = 48  # tokens
+NO_WINDOW = (1 << 30) - 1
 
 
 @functools.cache
@@ -31,6 +32,8 @@ def attention(
     offsets: np.ndarray,
     key_offsets: np.ndarray | None = None,
     ranks: Pair | None = None,
+    window: int | None = None,
+    kv_heads: int | None = None,
     scale: float | None = None,
     noise: Any = None,
 ) -> Result:
@@ -49,27 +52,36 @@ def attention(
     entries = None if table is None else dense(table.astype(FLOAT32, copy=False))
     reach = 0 if table is None else table.shape[1] // 2
     scales = np.float32(scale * LOG2_E), np.float32(1 / scale)
-    common = q, k, v, *plan.ranks, entries, heads, reach, *scales, *dropout_arguments(noise)
+    kv_heads = heads if kv_heads is None else int(kv_heads)
+    sight = NO_WINDOW if window is None else min(int(window), NO_WINDOW)
+    common = q, k, v, *plan.ranks, entries, heads, kv_heads, sight, reach, *scales, *dropout_arguments(noise)
     settings = products, plan.typical_length <= SHORT, size, table is not None, noise is not None
 
     def launch(name: str, *arguments: Any) -> None:
         kernel = compiled(name, *settings)
-        spans = plan.spans(kernel.rows, name == "keys")
+        spans = plan.spans(kernel.rows, name == "keys", sight)
         kernel(len(spans) * heads, spans, *common, *arguments, queries)
 
     y, levels = cupy.empty(q.shape, dtype), cupy.empty((heads, queries), FLOAT32)
     launch("forward", y, levels)
 
+    def summed(dx: Array) -> Array:
+        """Each query head has written its own gradient for the keys, or values, that its group shares."""
+        copies = dx.astype(FLOAT32, copy=False).reshape(len(k), kv_heads, -1, size)
+        return copies.sum(axis=2).reshape(k.shape).astype(dtype)
+
     def backward(dy: Array) -> tuple[Array, ...]:
         dy = dense(dy.astype(dtype, copy=False))
-        dq, dk, dv = cupy.empty(q.shape, dtype), cupy.empty(k.shape, dtype), cupy.empty(k.shape, dtype)
+        dq, dk, dv = (cupy.empty((len(x), q.shape[1]), dtype) for x in (q, k, v))
         notes = cupy.empty((heads, queries, 4), FLOAT32)
         dtables: Array = None
         if table is not None:
-            spans = plan.spans(compiled("queries", *settings).rows)
+            spans = plan.spans(compiled("queries", *settings).rows, False, sight)
             dtables = cupy.zeros((len(spans), *table.shape), FLOAT32)
         launch("queries", y, levels, dy, dq, dtables, notes)
         launch("keys", dy, notes, dk, dv)
+        if kv_heads < heads:
+            dk, dv = summed(dk), summed(dv)
         if table is None:
             return dq, dk, dv, None, None
         # A lone entry shifts all scores alike. Its gradient is 0, and the sum would be only rounding.

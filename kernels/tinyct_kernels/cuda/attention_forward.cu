@@ -13,7 +13,7 @@ struct Buffers {
 
 KERNEL(THREADS, BLOCKS) attention_forward(ATTENTION, real* y, float* levels, i64 queries) {
     Buffers& shared = shared_as<Buffers>();
-    const Block<false> block(spans, heads, query_ranks);
+    const Block<false> block(spans, heads, kv_heads, query_ranks);
     block.fetch_own(shared.q, q);
     Stream stream(block.steps(), [&](int stage, int step) {
         block.fetch_others(step, shared.k[stage], k, shared.v[stage], v, shared.ranks[stage], key_ranks);
@@ -30,7 +30,7 @@ KERNEL(THREADS, BLOCKS) attention_forward(ATTENTION, real* y, float* levels, i64
         finish(s);
 
         if (HAS_TABLE) block.add_table(s, step, table, reach, unscale);
-        block.hide(s, step, shared.ranks[stage]);
+        block.hide(s, step, shared.ranks[stage], window);
         softmax.weigh(s, scale);
         each_score([&](int e, int half, int column) {
             if (block.drops(key[half], step, half, column, threshold)) s[e] = 0;

@@ -2,7 +2,7 @@
 // and the queries stream past, so the scores are transposed here: a row is a key, and a column a query.
 //
 // Reads   what attention.cuh lists; dy (queries, heads * D); notes (heads, queries), of attention_queries.cu
-// Writes  dk and dv (keys, heads * D)
+// Writes  dk and dv (keys, heads * D); where heads share their keys, the caller adds up each group
 #include "attention.cuh"
 
 struct Buffers {
@@ -14,7 +14,7 @@ struct Buffers {
 KERNEL(THREADS, BLOCKS) attention_keys(ATTENTION, const real* dy, const Query* notes, real* dk, real* dv,
                                        i64 queries) {
     Buffers& shared = shared_as<Buffers>();
-    const Block<true> block(spans, heads, key_ranks);
+    const Block<true> block(spans, heads, kv_heads, key_ranks);
     notes += block.head * queries;
     block.fetch_own(shared.k, k);
     block.fetch_own(shared.v, v);
@@ -33,7 +33,7 @@ KERNEL(THREADS, BLOCKS) attention_keys(ATTENTION, const real* dy, const Query* n
         finish<1>(s);
 
         if (HAS_TABLE) block.add_table(s, step, table, reach, unscale);
-        block.hide(s, step, query);
+        block.hide(s, step, query, window);
         each_score([&](int e, int, int column) { s[e] = weight(s[e], scale, query[column].level); });
         finish(ds);
         each_score([&](int e, int half, int column) {

@@ -8,7 +8,7 @@ import numpy as np
 from tinyct_kernels.cuda.runtime import Array
 from tinyct_kernels.cuda.tile import fit_int32
 
-Pair = tuple[np.ndarray, np.ndarray]  # of the queries and of the keys
+Pair = tuple[np.ndarray, np.ndarray]  # of the queries and of the keys; or where runs start and end
 
 
 class Plan:
@@ -21,14 +21,14 @@ class Plan:
         # Each sequence is lifted above those before it, so that one search serves the whole batch.
         floors = np.arange(len(lengths[0]), dtype=np.int64) << 32
         self.heights = [np.repeat(floors, n) + each.astype(np.int64) for n, each in zip(lengths, own_ranks)]
-        self.uploaded: dict[tuple[int, bool], Array] = {}
+        self.uploaded: dict[tuple[int, bool, int], Array] = {}
 
-    def spans(self, rows: int, of_keys: bool = False) -> Array:
-        if (rows, of_keys) not in self.uploaded:
-            self.uploaded[rows, of_keys] = cupy.asarray(self.cut(rows, of_keys))
-        return self.uploaded[rows, of_keys]
+    def spans(self, rows: int, of_keys: bool, window: int) -> Array:
+        if (rows, of_keys, window) not in self.uploaded:
+            self.uploaded[rows, of_keys, window] = cupy.asarray(self.cut(rows, of_keys, window))
+        return self.uploaded[rows, of_keys, window]
 
-    def cut(self, rows: int, of_keys: bool) -> np.ndarray:
+    def cut(self, rows: int, of_keys: bool, window: int) -> np.ndarray:
         """(spans, 8): the Span of attention.cuh for every `rows` queries, or keys, of each sequence."""
         own_cuts, other_cuts = self.offsets[::-1] if of_keys else self.offsets
         own_heights, heights = self.heights[::-1] if of_keys else self.heights
@@ -50,9 +50,22 @@ class Plan:
 
         queries, keys = self.offsets
         shift = queries[sequence + 1] - keys[sequence + 1]  # the last query is level with the last key
+
+        # The others that are level with the first and the last of its own rows, and the window around those.
+        level = shift if of_keys else -shift
+        first, last = own + level, np.minimum(own + rows, own_cuts[sequence + 1]) - 1 + level
+        other = _within(other, first - window, last + window + 1)
+        clear = _within(clear, last - window, first + window + 1)
+
         spans = np.stack([own, own_cuts[sequence + 1], *other, *clear, keys[sequence], shift], axis=1)
         # Long jobs go first, so that the last ones end together. A sequence stays together, for the cache.
         return spans[np.lexsort((other[0] - other[1], sequence, start - end))].astype(np.int32)
+
+
+def _within(run: Pair, start: np.ndarray, end: np.ndarray) -> Pair:
+    """The part of each run of rows that lies from `start` to `end`."""
+    start = start.clip(*run)
+    return start, end.clip(start, run[1])
 
 
 _recent: collections.deque[tuple[object, Plan]] = collections.deque(maxlen=8)

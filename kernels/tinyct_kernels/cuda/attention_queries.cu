@@ -29,7 +29,7 @@ DEVICE float row_dot(const real* a, const real* b) {
 KERNEL(THREADS, BLOCKS) attention_queries(ATTENTION, const real* y, const float* levels, const real* dy,
                                           real* dq, float* dtables, Query* notes, i64 queries) {
     Buffers& shared = shared_as<Buffers>();
-    const Block<false> block(spans, heads, query_ranks);
+    const Block<false> block(spans, heads, kv_heads, query_ranks);
     block.fetch_own(shared.q, q);
     block.fetch_own(shared.dy, dy);
     Stream stream(block.steps(), [&](int stage, int step) {
@@ -59,7 +59,7 @@ KERNEL(THREADS, BLOCKS) attention_queries(ATTENTION, const real* y, const float*
         finish<1>(s);
 
         if (HAS_TABLE) block.add_table(s, step, table, reach, unscale);
-        block.hide(s, step, shared.ranks[stage]);
+        block.hide(s, step, shared.ranks[stage], window);
         each_score([&](int e, int half, int) { s[e] = weight(s[e], scale, mine[half].level); });
         finish(ds);
         each_score([&](int e, int half, int column) {

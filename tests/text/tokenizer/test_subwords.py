@@ -254,8 +254,19 @@ META = {"type": "Metaspace", "replacement": "▁"}
     "steps, message",
     [
         ({"pre_tokenizer": None}, "pre_tokenizer"),
-        ({"pre_tokenizer": META | {"prepend_scheme": "first"}}, "first"),
-        ({"pre_tokenizer": META | {"split": False}}, "split"),
+        (
+            {
+                "pre_tokenizer": {
+                    "type": "Sequence",
+                    "pretokenizers": [META | {"prepend_scheme": "first"}] * 2,
+                }
+            },
+            "first",
+        ),
+        (
+            {"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "(a+)+b"}}},
+            "Regex",
+        ),
         ({"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False}}, "ByteLevel"),
         ({"normalizer": {"type": "Replace", "pattern": {"Regex": "(a+)+b"}, "content": ""}}, "Regex"),
         ({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "////AA=="}}, "damaged"),

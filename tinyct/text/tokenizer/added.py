@@ -32,13 +32,16 @@ class Finder:
         # Whether one token might start inside another, so that a search has to begin at the text's start.
         self.overlapping = bool({s[0] for s in self.tokens} & {char for s in self.tokens for char in s[1:]})
 
-    def encode(self, text: str, encode_rest: Callable[[str], list[int]]) -> list[int]:
-        """The ids of the tokens found, and of the stretches between them by `encode_rest`."""
+    def encode(self, text: str, encode_rest: Callable[[str, bool], list[int]], is_first: bool) -> list[int]:
+        """The ids of the tokens found, and of the stretches between them by `encode_rest`.
+
+        That is also told whether a stretch `is_first`, with nothing before it in the whole text.
+        """
         if not self.tokens or not self.pattern.search(text):
-            return encode_rest(text)
+            return encode_rest(text, is_first)
         ids: list[int] = []
-        for _, part in self.split(text):
-            ids += encode_rest(part) if isinstance(part, str) else [part]
+        for start, part in self.split(text):
+            ids += encode_rest(part, is_first and start == 0) if isinstance(part, str) else [part]
         return ids
 
     def split(self, text: str) -> Iterator[tuple[int, str | int]]:

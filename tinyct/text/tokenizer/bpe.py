@@ -21,8 +21,11 @@ def symbols(word: str) -> list[str]:
 
 
 class BPE(Model):
+    settings: tuple[str, ...] = ("ignore_merges",)  # the switches that tokenizer.json may turn on
+
     def __init__(self, spec: Section) -> None:
-        spec.only(["type", "vocab", "merges", "unk_token"])
+        spec.only(["type", "vocab", "merges", "unk_token", *self.settings])
+        self.switches = {key: True for key in self.settings if spec.get(key, bool, False)}
         super().__init__(read_vocab(spec), spec.get("unk_token", str, None))
         self.decoder = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
         self.merges = [
@@ -41,6 +44,8 @@ class BPE(Model):
         self.byte_ids = [self.vocab.get(symbol, unknown) for symbol in SYMBOLS]  # None: the byte is dropped
 
     def spell(self, word: str) -> Spelling:
+        if "ignore_merges" in self.switches and (whole := "".join(symbols(word))) in self.vocab:
+            return [self.vocab[whole]], [0]
         ids = []
         starts = []
         for start, char in enumerate(word):
@@ -49,6 +54,9 @@ class BPE(Model):
                 if index is not None:
                     ids.append(index)
                     starts.append(start)
+        return self.merged(ids, starts)
+
+    def merged(self, ids: list[int], starts: list[int]) -> Spelling:
         self.merge(ids)
         return [i for i in ids if i != GONE], [start for i, start in zip(ids, starts) if i != GONE]
 
@@ -89,7 +97,8 @@ class BPE(Model):
         return b"".join(parts).decode(errors="replace")
 
     def spec(self) -> dict[str, Any]:
-        return {"type": "BPE", "unk_token": self.unk_token, "vocab": self.vocab, "merges": self.lines()}
+        pieces = {"vocab": self.vocab, "merges": self.lines()}
+        return {"type": "BPE", "unk_token": self.unk_token, **self.switches, **pieces}
 
     def lines(self) -> list[str]:
         return [" ".join(merge) for merge in self.merges]

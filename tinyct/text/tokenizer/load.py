@@ -9,12 +9,21 @@ from tinyct.io.folder import Folder
 from tinyct.io.section import Section
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.bpe import BPE
+from tinyct.text.tokenizer.character_bpe import DECODERS, CharacterBPE
 from tinyct.text.tokenizer.characters import WHITESPACE
 from tinyct.text.tokenizer.config import FORMAT, TokenizerConfig
 from tinyct.text.tokenizer.model import Model
 from tinyct.text.tokenizer.normalize import NORMALIZERS, Normalizer, flatten
 from tinyct.text.tokenizer.pre_tokenizer import SPLITTERS, PreTokenizer
-from tinyct.text.tokenizer.presets import BY_MODEL_TYPE, GENERIC_CLASSES, Preset, Spec, preset_of
+from tinyct.text.tokenizer.presets import (
+    BY_MODEL_TYPE,
+    GENERIC_CLASSES,
+    OVERRULING_TYPES,
+    LlamaPreset,
+    Preset,
+    Spec,
+    preset_of,
+)
 from tinyct.text.tokenizer.specials import number, read_added, read_file
 from tinyct.text.tokenizer.template import Template
 from tinyct.text.tokenizer.unigram import Unigram
@@ -32,6 +41,8 @@ def read_config(folder: Folder) -> TokenizerConfig:
     has_steps = folder.find("tokenizer.json") is not None
     spec = steps.section("model") if has_steps else read_older_files(folder, config)
     name = class_name(folder, config, spec, has_steps)
+    if has_steps and "merges" in spec.values:
+        name = corrected(name, folder, config, steps)
     preset = preset_of(name)
     settings = read_settings(config, preset)
     roles, added = read_added(folder, config, steps, default_specials(preset, settings) if preset else {})
@@ -46,9 +57,11 @@ def read_config(folder: Folder) -> TokenizerConfig:
             raise config.error(f"{role} is missing") from None
     pre_tokenizer = PreTokenizer(parts["pre_tokenizer"])
     template = Template(parts["post_processor"])
-    if pre_tokenizer.byte_level != isinstance(model, BPE):
-        raise steps.error("BPE and the ByteLevel pre_tokenizer are supported only together")
-    steps.section("decoder", {}).choice("type", model.decoder["type"], None)
+    check_fit(model, pre_tokenizer, steps)
+    if isinstance(model, CharacterBPE):
+        model.use_decoder(strips=settings["add_prefix_space"] if preset else read_strips(steps))
+    else:
+        steps.section("decoder", {}).choice("type", model.decoder["type"], None)
     if stray := template.ids - {*model.vocab.values(), *(token.id for token in added)}:
         raise steps.error(f"post_processor adds the id {min(stray)}, which is not in the vocabulary")
     refuse_unsupported(config, added)
@@ -59,6 +72,27 @@ def read_config(folder: Folder) -> TokenizerConfig:
         normalizer, pre_tokenizer, model, template, added, roles, name, settings,
         truncation_side=side, model_max_length=read_limit(config), chat_templates=read_chat_templates(folder),
     )  # fmt: skip
+
+
+def check_fit(model: Model, pre_tokenizer: PreTokenizer, steps: Section) -> None:
+    if pre_tokenizer.byte_level != (type(model) is BPE):
+        raise steps.error(
+            "BPE without byte_fallback and the ByteLevel pre_tokenizer are supported only together"
+        )
+    if not pre_tokenizer.steps and not isinstance(model, CharacterBPE):
+        raise steps.error(
+            "pre_tokenizer: a tokenizer that doesn't split its text into words is not supported"
+        )
+
+
+def read_strips(steps: Section) -> bool:
+    """Whether the decoder of a BPE with byte_fallback drops a text's first space."""
+    decoders = [step.values for step in flatten(steps.section("decoder", {}), "decoders")]
+    if decoders not in ([], DECODERS, DECODERS[:-1]):
+        raise steps.error(
+            "with byte_fallback, the decoder should be Replace, ByteFallback, Fuse and maybe Strip"
+        )
+    return decoders != DECODERS[:-1]
 
 
 def read_chat_templates(folder: Folder) -> Carried:
@@ -125,6 +159,19 @@ def class_name(folder: Folder, config: Section, spec: Section, has_steps: bool) 
     return name
 
 
+def corrected(name: str, folder: Folder, config: Section, steps: Section) -> str:
+    """Many folders with a BPE state the wrong class, and transformers knows which."""
+    family = read_file(folder, "config.json").values.get("model_type")
+    if family in OVERRULING_TYPES and "tinyct_format" not in config.values:
+        return BY_MODEL_TYPE[family]
+    splitters = [
+        step.values.get("type") for step in flatten(steps.section("pre_tokenizer", {}), "pretokenizers")
+    ]
+    if isinstance(preset_of(name), LlamaPreset) and "ByteLevel" in splitters:
+        return GENERIC_CLASSES[0]
+    return name
+
+
 def read_settings(config: Section, preset: Preset | None) -> Spec:
     settings = {key: config.values[key] for key in PASSED_ON if key in config.values}
     if preset is not None:
@@ -160,8 +207,11 @@ def read_model(spec: Section, name: str, roles: dict[str, str], settings: Spec) 
             values["unk_id"] = settings.get("unk_id", preset.unk_id)
             if values["unk_id"] is None:
                 values["unk_id"] = place_of(roles.get("unk_token"), spec.get("vocab", list))
+        elif isinstance(preset, LlamaPreset):
+            values |= {"byte_fallback": True, "fuse_unk": True}
         spec = Section(values, spec.where)
-    model = MODELS[kind](spec)
+    has_characters = kind == "BPE" and spec.get("byte_fallback", bool, False)
+    model = CharacterBPE(spec) if has_characters else MODELS[kind](spec)
     if model.unk_token is not None and model.unk_token not in model.vocab:
         raise spec.error(f"the unknown token {model.unk_token!r} is not in the vocabulary")
     return model

@@ -9,7 +9,16 @@ from tinyct.text.tokenizer.characters import WHITESPACE
 from tinyct.text.tokenizer.charsmap import CharsMap
 
 FORMS = ("NFD", "NFKD", "NFC", "NFKC")
-NORMALIZERS = ("BertNormalizer", "Lowercase", "StripAccents", "Replace", "Strip", "Precompiled", *FORMS)
+NORMALIZERS = (
+    "BertNormalizer",
+    "Lowercase",
+    "StripAccents",
+    "Replace",
+    "Prepend",
+    "Strip",
+    "Precompiled",
+    *FORMS,
+)
 SPACE = f"[{WHITESPACE}]"
 
 
@@ -64,6 +73,8 @@ def read_steps(step: Section) -> list[rewrite.Step]:
         return [rewrite.Decompose(kind), rewrite.SortMarks(), rewrite.Compose()]
     if kind == "Replace":
         return [rewrite.Replace(read_pattern(step.section("pattern")), step.get("content", str))]
+    if kind == "Prepend":
+        return [rewrite.Prepend(step.get("prepend", str))]
     if kind == "Strip":
         ends = {"strip_left": rf"\A{SPACE}+", "strip_right": rf"(?<!{SPACE}){SPACE}+\Z"}
         return [rewrite.Replace(pattern, "") for key, pattern in ends.items() if step.get(key, bool)]

@@ -6,50 +6,76 @@ from functools import cache, partial
 from itertools import chain
 
 from tinyct.io.section import Section
-from tinyct.text.tokenizer.categories import LETTER, NUMBER, WORD
+from tinyct.text.tokenizer.categories import DIGIT, LETTER, NUMBER, WORD
 from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
-from tinyct.text.tokenizer.normalize import SPACE, flatten
+from tinyct.text.tokenizer.normalize import flatten
 from tinyct.text.tokenizer.rewrite import Table
 
-SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Metaspace", "ByteLevel")
+SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Metaspace", "ByteLevel", "Split", "Digits")
 META = "▁"  # how SentencePiece writes a space
 META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
 ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
+# The words of byte-level BPE, as tokenizer.json states them. Each is an English ending, or letters, digits or
+# other signs with the space before them. White space is a word too, less the last of it if another follows.
+GPT2_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+QWEN_WORD = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+LLAMA3_WORD = QWEN_WORD.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+
 
 class PreTokenizer:
     def __init__(self, spec: Section) -> None:
-        self.spec = spec.values
+        self.spec = spec.values or None
         steps = list(flatten(spec, "pretokenizers"))
-        if not steps:
-            raise spec.error("a tokenizer that doesn't split its text into words is not supported")
-        self.first, *self.others = map(read_step, steps)
+        self.steps = [read_step(step) for step in steps]
         kinds = [step.values["type"] for step in steps]
         if "ByteLevel" in kinds[:-1]:
             raise spec.error("ByteLevel is supported only as the last step")
-        self.byte_level = kinds[-1] == "ByteLevel"  # the model itself turns the words into bytes
+        self.byte_level = "ByteLevel" in kinds  # the model itself turns the words into bytes
         self.blanks = WHITESPACE  # what a word may carry in front
         if "Metaspace" in kinds:
             self.blanks += META
+        self.later_steps = self.steps  # for the text after an added token
+        if any(step.values.get("prepend_scheme") == "first" for step in steps):
+            if len(steps) > 1:
+                raise spec.error("prepend_scheme 'first' is not supported in a Sequence")
+            self.later_steps = [read_step(Section(steps[0].values | {"prepend_scheme": "never"}, spec.where))]
 
-    def __call__(self, text: str) -> Iterable[str]:
-        words = self.first(text)
-        for step in self.others:
+    def __call__(self, text: str, is_first: bool = True) -> Iterable[str]:
+        """`is_first`: whether nothing stands before this stretch of the text."""
+        steps = self.steps if is_first else self.later_steps
+        words = steps[0](text) if steps else filter(None, [text])
+        for step in steps[1:]:
             words = chain.from_iterable(map(step, words))
         return words
+
+    def respelled(self, text: str) -> str:
+        """The text, with its spaces as they are written within a word."""
+        return text.replace(" ", META) if META in self.blanks else text
 
 
 def read_step(step: Section) -> Callable[[str], Iterable[str]]:
     kind = step.choice("type", *SPLITTERS)
     if kind == "ByteLevel":
-        step.choice("use_regex", True, None)
-        return partial(split_byte_level, step.get("add_prefix_space", bool))
+        word = GPT2_WORD if step.get("use_regex", bool, True) else None
+        return partial(split_byte_level, word, step.get("add_prefix_space", bool))
+    if kind == "Split":  # other expressions may mean something else to Python, or never end
+        step.choice("behavior", "Isolated")
+        step.choice("invert", False, None)
+        step.section("pattern").choice("String", None)
+        word = step.section("pattern").choice("Regex", GPT2_WORD, QWEN_WORD, LLAMA3_WORD)
+        return partial(split_byte_level, word, False)
+    if kind == "Digits":
+        repeat = "" if step.get("individual_digits", bool) else "+"
+        return re.compile(f"[{DIGIT}]{repeat}|[^{DIGIT}]+").findall
     if kind == "Metaspace":
         step.choice("replacement", META)
-        step.choice("split", True, None)
         default = "always" if step.get("add_prefix_space", bool, True) else "never"
-        scheme = step.choice("prepend_scheme", "always", "never", default=default)
-        return partial(split_metaspace, scheme == "always")
+        scheme = step.choice("prepend_scheme", "always", "first", "never", default=default)
+        return partial(split_metaspace, scheme != "never", step.get("split", bool, True))
     if kind == "Whitespace":  # a run of a word's characters, or a run of other signs
         return re.compile(f"[{WORD}]+|[^{WORD}{WHITESPACE}]+").findall
     if kind == "WhitespaceSplit":
@@ -71,32 +97,34 @@ def split_words(text: str) -> Iterator[str]:
     return filter(None, text.translate(SPACED).split(" "))
 
 
-def split_metaspace(prepend: bool, text: str) -> list[str]:
-    """Each space starts a word, and stays in it."""
+def split_metaspace(prepend: bool, split: bool, text: str) -> list[str]:
+    """Each space starts a word, and stays in it. Unless it may `split`, the text is one word."""
     text = text.replace(" ", META)
     if prepend and text and text[0] != META:
         if META not in text:  # one word, which needs no search
             return [META + text]
         text = META + text
-    return META_WORD.findall(text)
+    return META_WORD.findall(text) if split or not text else [text]
 
 
-def split_byte_level(prepend: bool, text: str) -> list[str]:
-    word = byte_level_word(astral=not text.isascii() and ASTRAL.search(text) is not None)
+def split_byte_level(word: str | None, prepend: bool, text: str) -> list[str]:
+    """With no expression for a `word`, the text is one."""
     if prepend and text and text[0] != " ":
         text = " " + text
-    return word.findall(text)
+    if word is None:
+        return [text]
+    return translated(word, astral=not text.isascii() and ASTRAL.search(text) is not None).findall(text)
 
 
 @cache
-def byte_level_word(astral: bool) -> re.Pattern[str]:
-    """GPT-2's words: an English ending, or letters, digits or other signs with the space before them.
+def translated(word: str, astral: bool) -> re.Pattern[str]:
+    """One of the expressions above, with its classes of characters spelled out for Python.
 
-    White space is a word too, less the last of it if another follows. Python tries the ranges beyond
-    U+FFFF one by one, so they are left out for a text that has no need of them.
+    Python tries the ranges beyond U+FFFF one by one, so they are left out for a text with no need of them.
     """
     letter, number = (each if astral else each[: each.index(r"\U0001")] for each in (LETTER, NUMBER))
-    return re.compile(
-        f"'(?:s|t|re|ve|m|ll|d)| ?[{letter}]+| ?[{number}]+| ?[^{WHITESPACE}{letter}{number}]+"
-        f"|{SPACE}+(?![^{WHITESPACE}])|{SPACE}+"
-    )
+    classes = {r"\p{L}": letter, r"\p{N}": number, r"\s": WHITESPACE, r"\S": f"^{WHITESPACE}"}
+    parts = re.split(r"(\[.*?\])", word)  # the odd ones are in brackets already
+    for name, inside in classes.items():
+        parts = [part.replace(name, inside if n % 2 else f"[{inside}]") for n, part in enumerate(parts)]
+    return re.compile("".join(parts))

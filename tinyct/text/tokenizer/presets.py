@@ -6,7 +6,7 @@ Such a class takes the vocabulary from tokenizer.json, and builds the other step
 from dataclasses import dataclass, field
 from typing import Any
 
-from tinyct.text.tokenizer.pre_tokenizer import META
+from tinyct.text.tokenizer.pre_tokenizer import META, QWEN_WORD
 
 Spec = dict[str, Any]  # a step, as tokenizer.json states it
 
@@ -65,6 +65,24 @@ class Preset:
         return spec
 
 
+class Qwen2Preset(Preset):
+    def normalizer(self, settings: Spec, charsmaps: list[Spec]) -> Spec:
+        return {"type": "NFC"}
+
+    def pre_tokenizer(self, settings: Spec) -> Spec:
+        split = {"type": "Split", "pattern": {"Regex": QWEN_WORD}, "behavior": "Isolated", "invert": False}
+        to_bytes = super().pre_tokenizer(settings) | {"use_regex": False}
+        return {"type": "Sequence", "pretokenizers": [split, to_bytes]}
+
+
+class LlamaPreset(Preset):
+    def pre_tokenizer(self, settings: Spec) -> Spec:
+        scheme = "always" if settings["legacy"] else "first"
+        if not settings["add_prefix_space"]:
+            scheme = "never"
+        return {"type": "Metaspace", "replacement": META, "prepend_scheme": scheme, "split": False}
+
+
 def roles(**tokens: str) -> dict[str, str]:
     return {f"{role}_token": token for role, token in tokens.items()}
 
@@ -84,6 +102,20 @@ PRESETS = {
         dict.fromkeys(["bos_token", "eos_token", "unk_token"], "<|endoftext|>"),
         ("A", "A B:1"),
         {"add_prefix_space": False},
+        keeps_template=True,
+    ),
+    "Qwen2": Qwen2Preset(
+        "BPE",
+        dict.fromkeys(["eos_token", "unk_token", "pad_token"], "<|endoftext|>"),
+        ("A", "A B:1"),
+        {"add_prefix_space": False},
+        keeps_template=True,
+    ),
+    "Llama": LlamaPreset(
+        "BPE",
+        roles(bos="<s>", eos="</s>", unk="<unk>"),
+        ("A", "A B:1"),
+        {"add_prefix_space": True, "legacy": False},
         keeps_template=True,
     ),
     "XLMRoberta": Preset(
@@ -121,8 +153,11 @@ PRESETS = {
 }
 PRESETS |= dict.fromkeys(["DistilBert", "Electra", "MobileBert", "SqueezeBert", "ConvBert"], PRESETS["Bert"])
 
-GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # they follow tokenizer.json to the letter
+# These follow tokenizer.json to the letter.
+GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend", "PreTrainedTokenizer")
 BY_MODEL_TYPE = {name.lower(): f"{name}Tokenizer" for name in PRESETS} | {"ernie": "BertTokenizer"}
+BY_MODEL_TYPE |= {"qwen3": "Qwen2Tokenizer", **dict.fromkeys(["llama", "modernbert"], GENERIC_CLASSES[0])}
+OVERRULING_TYPES = "qwen2", "modernbert"  # beside such a model, transformers passes over a stated class
 
 
 def preset_of(tokenizer_class: str) -> Preset | None:

@@ -95,6 +95,18 @@ class Replace(Step):
         return self.stretches.sub(self.content.replace("\\", r"\\"), text)
 
 
+class Prepend(Step):
+    def __init__(self, content: str) -> None:
+        self.content = content
+        super().__init__()
+
+    def __call__(self, text: str) -> str:
+        return text and self.content + text
+
+    def trace(self, text: str, origins: list[int]) -> list[int]:
+        return origins[:1] * len(self.content) + origins
+
+
 class Decompose(Step):
     """With `SortMarks` after it, NFD or NFKD; with `Compose` after that, NFC or NFKC."""
 

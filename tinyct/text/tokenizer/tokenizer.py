@@ -23,7 +23,7 @@ WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
 
 
 class Tokenizer:
-    """WordPiece, byte-level BPE or Unigram, with the ids that Hugging Face's give. Threads may share one."""
+    """WordPiece, BPE or Unigram, with the ids that Hugging Face's give. Threads may share one."""
 
     def __init__(self, config: TokenizerConfig) -> None:
         self._config = config
@@ -158,22 +158,23 @@ class Tokenizer:
                     ids.append(part)
                     starts.append(origins[base])
                     continue
-                found, places = self._locate_words(part)
+                found, places = self._locate_words(part, is_first=offset == base == 0)
                 ids += found
                 starts += [origins[base + place] for place in places]
         return ids, starts
 
-    def _locate_words(self, text: str) -> tuple[list[int], list[int]]:
+    def _locate_words(self, text: str, is_first: bool) -> tuple[list[int], list[int]]:
         ids: list[int] = []
         places: list[int] = []
         model = self._config.model
         split = self._config.pre_tokenizer
         end = 0
-        for word in split(text):
+        respelled = split.respelled(text)
+        for word in split(text, is_first):
             pieces, starts = model.cache.get(word) or model.remember(word)
             ids += pieces
             if body := word.lstrip(split.blanks):  # splitting changes nothing but the blanks in front
-                at = text.index(body, end)
+                at = respelled.index(body, end)
                 blanks = len(word) - len(body)
                 places += [at] if len(starts) == 1 else [at + max(start - blanks, 0) for start in starts]
                 end = at + len(body)
@@ -239,13 +240,13 @@ class Tokenizer:
         return model.shorten(text, "".join(fillers))
 
     def _ids(self, text: str) -> list[int]:
-        return self._raw.encode(text, self._ids_of_plain)
+        return self._raw.encode(text, self._ids_of_plain, is_first=True)
 
-    def _ids_of_plain(self, text: str) -> list[int]:
-        return self._normalized.encode(self._config.normalizer(text), self._ids_of_words)
+    def _ids_of_plain(self, text: str, is_first: bool) -> list[int]:
+        return self._normalized.encode(self._config.normalizer(text), self._ids_of_words, is_first)
 
-    def _ids_of_words(self, text: str) -> list[int]:
-        return self._config.model.encode(self._config.pre_tokenizer(text))
+    def _ids_of_words(self, text: str, is_first: bool) -> list[int]:
+        return self._config.model.encode(self._config.pre_tokenizer(text, is_first))
 
     def id_of(self, token: str) -> int | None:
         return self._vocab.get(token)
