@@ -111,7 +111,7 @@ def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):
         "intermediate_size": 48,
         "positions": family.defaults.get("positions", 40),
     }
-    config = Config(tokenizer.vocab_size, **family.defaults | shape | settings)
+    config = Config(**{"vocab_size": tokenizer.vocab_size} | family.defaults | shape | settings)
     encoder = TextEncoder(tokenizer, Transformer(config, normal(seed)), Origin(family, {}, {}), 32)
     for p in encoder.parameters():
         p.data = (p.data + rng.normal(0, 0.1, p.shape)).astype(dtype)

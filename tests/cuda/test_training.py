@@ -58,6 +58,18 @@ def gradients_and_history(objective, **options):
     return seen[0], history
 
 
+@pytest.mark.parametrize("precision, tolerance", [("float32", 2e-5), ("bfloat16", 2**-5)])
+def test_todays_block_follows_the_cpu(precision, tolerance):
+    def gradients(**where):
+        shape = {"head_size": 32, "kv_heads": 1, "local_layers": (1,), "window": 2}
+        return gradients_and_history(
+            "simcse", model=tiny_encoder(family=families.QWEN3, **shape), steps=1, **where
+        )[0]
+
+    want = gradients(device="cpu")
+    np.testing.assert_allclose(gradients(precision=precision), want, atol=tolerance * abs(want).max())
+
+
 @pytest.mark.parametrize(
     "objective, pooling, precision, path",
     [

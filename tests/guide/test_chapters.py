@@ -15,6 +15,7 @@ from helpers import TEXTS, set_up, tiny_encoder
 from tinyct import Tensor, losses, nn
 from tinyct.autograd.attention import attention
 from tinyct.autograd.noise import fold
+from tinyct.models.families import LLAMA
 from tinyct.models.pooling import Pooling
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
@@ -365,8 +366,40 @@ def test_11_the_loss_of_shared_labels_is_its_formula(book):
     assert tinyct.gradcheck(lambda x: book.soft_nearest_neighbour(x, labels, 0.2), x)
 
 
-@pytest.mark.parametrize("chapter", CHAPTERS[9:], ids=lambda path: path.stem)
-def test_the_example_that_draws_the_last_chapters_has_their_code(chapter):
+@pytest.mark.parametrize("chapter", CHAPTERS[9:11], ids=lambda path: path.stem)
+def test_the_example_that_draws_chapters_10_and_11_has_their_code(chapter):
     parts = blocks(chapter, quotes=False)[0].split("\n\n\n")
     definitions = [part for part in parts if part.startswith(("def ", "@"))]
     assert definitions and all(part in read(ROOT / "examples/17_your_own.py") for part in definitions)
+
+
+def todays_weights(block):
+    layers = vars(block.attention) | vars(block.mlp)
+    return {name: layer.weight.data.T for name, layer in layers.items() if isinstance(layer, nn.Linear)}
+
+
+@pytest.fixture
+def todays_model():
+    shape = {"width": 16, "layers": 1, "heads": 4, "kv_heads": 2, "intermediate_size": 24, "eps": 0.0}
+    settings = LLAMA.defaults | shape | {"causal": False, "local_layers": (0,), "window": 3}
+    model = Transformer(Config(20, **settings), nn.normal(0, 0.3))
+    for p in model.parameters():
+        p.data = p.data.astype(np.float64)
+    return model
+
+
+def test_12_todays_block(book, todays_model):
+    x, expected = todays_model.states(Batch.pack([np.arange(12)]))
+    y = book.todays_block(x.data, todays_weights(todays_model.blocks[0]), 4, 2, np.arange(12), 3)
+    np.testing.assert_allclose(book.rms_norm(y), expected.data, atol=1e-5)  # the real angles are float32
+
+
+def test_12_try_shifting_the_positions_and_changing_a_token(book, todays_model):
+    def block(x, first=0):
+        return book.todays_block(x, todays_weights(todays_model.blocks[0]), 4, 2, first + np.arange(12), 3)
+
+    x = random(12, 16)
+    other = x + np.eye(12, 16) * (np.arange(12) == 5)[:, None]
+    assert_equal(block(x, 100), block(x))
+    assert changed_rows(block(x), block(other)) == [*range(2, 9)]
+    assert changed_rows(block(block(x)), block(block(other))) == [*range(12)]

@@ -218,8 +218,12 @@ def concatenate(*xs: Tensor, axis: int = 0) -> Tensor:
         raise TinyctError("concatenate takes Tensors one by one: for a list, write concatenate(*tensors)")
     xp = array_module(xs[0].data)
     y = xp.concatenate([x.data for x in xs], axis=axis)
-    cuts = np.cumsum([x.shape[axis] for x in xs[:-1]], dtype=int).tolist()
-    return record(y, xs, lambda dy: xp.split(dy, cuts, axis))
+
+    def backward(dy: Array) -> list[Array]:
+        cuts = np.cumsum([x.shape[axis] for x in xs[:-1]], dtype=int).tolist()
+        return xp.split(dy, cuts, axis)
+
+    return record(y, xs, backward)
 
 
 def cast(x: Tensor, *, dtype: DTypeLike) -> Tensor:

@@ -177,5 +177,6 @@ def _within(what: str, ids: np.ndarray, size: int) -> None:
 
 
 def _offsets(offsets: np.ndarray, rows: int) -> None:
-    if offsets[0] != 0 or offsets[-1] != rows or (offsets[1:] < offsets[:-1]).any():
+    ends = offsets.tolist()
+    if ends[0] != 0 or ends[-1] != rows or ends != sorted(ends):
         raise TinyctError(f"offsets should rise from 0 to the number of rows, {rows}")

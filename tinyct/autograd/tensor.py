@@ -32,7 +32,7 @@ class Tensor:
     def __init__(self, data: Operand, requires_grad: bool = False) -> None:
         if isinstance(data, Tensor):
             data = data.data
-        self.data: Array = array_module(data).asarray(data)
+        self.data: Array = data if type(data) is np.ndarray else array_module(data).asarray(data)
         if requires_grad and "float" not in self.data.dtype.name:
             raise TinyctError(f"only floating-point tensors have gradients, and this one is {self.dtype}")
         self.requires_grad = requires_grad
@@ -226,9 +226,13 @@ def has_kernel(check: Callable[..., None]) -> Callable[[Op], Op]:
     def decorate(reference: Op) -> Op:
         @functools.wraps(reference)
         def op(*inputs: Tensor | None, **settings: Any) -> Tensor:
-            if not all(x is None or isinstance(x, Tensor) for x in inputs):
-                raise TinyctError(f"{reference.__name__} takes Tensors by position, and all else by keyword")
-            arrays: list[Array] = [None if x is None else x.data for x in inputs]
+            arrays: list[Array] = []
+            for x in inputs:
+                if x is not None and not isinstance(x, Tensor):
+                    raise TinyctError(
+                        f"{reference.__name__} takes Tensors by position, and all else by keyword"
+                    )
+                arrays.append(None if x is None else x.data)
             check(*arrays, **settings)
 
             kernel = backend.kernel(reference.__name__, arrays[0])

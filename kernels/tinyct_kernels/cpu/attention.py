@@ -124,9 +124,10 @@ def _attend(
         Q, K = offsets[n + 1] - q0, key_offsets[n + 1] - k0
         D, block = round_up(size, LANES), min(round_up(Q, ROWS), BLOCK)
         padded = _row_length(K)
-        by_key, by_feature = zeros((4, padded, D)), zeros((2, D, padded))
         by_query, by_pair = zeros((3, block, D)), zeros((3, 1, block * padded))
-        kh, vh, dkh, dvh, kt, vt = by_key[0], by_key[1], by_key[2], by_key[3], by_feature[0], by_feature[1]
+        kt, vh = zeros((1, D, padded))[0], zeros((1, padded, D))[0]
+        vt, by_key = zeros((1, D, padded * back))[0], zeros((3, padded * back, D))  # for the backward pass
+        kh, dkh, dvh = by_key[0], by_key[1], by_key[2]
 
         first_head = max(first_task - n * heads, 0)
         for head in range(first_head, min(last_task - n * heads, heads)):
@@ -179,6 +180,16 @@ def _attend(
                 _store(dvh, k0, K, head, size, F(1), dv)
 
 
+def _cuts(offsets: np.ndarray, key_offsets: np.ndarray, heads: int, size: int, window: int) -> list[int]:
+    """Where each thread's tasks start and end. It gets an equal share of the work, not of the tasks."""
+    if len(offsets) == 2 and offsets[1] == 1:  # a new token
+        return [0, *(share.stop for share in pool.parts(heads, int(key_offsets[1]) * heads * size))]
+    seen = np.minimum(np.diff(key_offsets), 2 * window + BLOCK)
+    work = np.cumsum(np.repeat((np.diff(offsets) + LANES) * (seen + LANES), heads))
+    shares = pool.parts(int(work[-1]), work[-1] * size / 16)
+    return [0, *np.searchsorted(work, [share.stop for share in shares], side="right").tolist()]
+
+
 def attention(
     q: np.ndarray,
     k: np.ndarray,
@@ -204,24 +215,19 @@ def attention(
     rule = (*ends, *map(jit.integers, ranks or (offsets[:0], offsets[:0])), sight)
     inputs = q, k, v, relative, heads, size**-0.5 if scale is None else scale, *rule, *jit.unpack(noise)
 
-    # Give each thread an equal share of the work, not of the tasks.
-    seen = np.minimum(np.diff(ends[1]), 2 * sight + BLOCK)
-    work = np.cumsum(np.repeat((np.diff(ends[0]) + LANES) * (seen + LANES), heads))
-    shares = pool.parts(int(work[-1]), work[-1] * size / 16)
-    cuts = [0, *np.searchsorted(work, [share.stop for share in shares], side="right").tolist()]
+    cuts = _cuts(*ends, heads, size, sight)
 
     def run(dy: np.ndarray, dk: np.ndarray, dv: np.ndarray) -> tuple[np.ndarray, ...]:
+        shares = range(len(cuts) - 1)
         out, dtables = empty(q.shape), np.zeros((len(shares), *relative.shape), F)
-        pool.run(
-            lambda n: _attend(cuts[n], cuts[n + 1], *inputs, dy, out, dk, dv, dtables[n]), range(len(shares))
-        )
-        return out, dk, dv, dtables.sum(axis=0)
+        jit.each(lambda n: _attend(cuts[n], cuts[n + 1], *inputs, dy, out, dk, dv, dtables[n]), shares)
+        return out, dk, dv, dtables
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray, ...]:
-        dq, dk, dv, dtable = run(jit.rows_of(dy), empty((len(k), q.shape[1])), empty((len(v), q.shape[1])))
+        dq, dk, dv, dtables = run(jit.rows_of(dy), empty((len(k), q.shape[1])), empty((len(v), q.shape[1])))
         if kv_heads is not None:
             dk, dv = (dx.reshape(len(k), kv_heads, -1, size).sum(axis=2).reshape(k.shape) for dx in (dk, dv))
-        return dq, dk, dv, dtable
+        return dq, dk, dv, dtables.sum(axis=0)
 
     nothing = np.empty((0, 0), F)
     return run(nothing, nothing, nothing)[0], backward

@@ -67,11 +67,11 @@ def _activate(x: np.ndarray, bias: np.ndarray | None, form: int) -> Any:
     rows = rows_of(x)
     shift = np.zeros(x.shape[-1], F) if bias is None else np.ascontiguousarray(bias)
     y, parts = empty(rows.shape), pool.parts(len(rows), x.size)
-    pool.run(lambda part: _forward(rows[part], shift, form, y[part]), parts)
+    jit.each(lambda part: _forward(rows[part], shift, form, y[part]), parts)
 
     def backward(dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dy, dx, dbias = rows_of(dy), empty(rows.shape), np.zeros((len(parts), len(shift)), F)
-        pool.run(
+        jit.each(
             lambda n: _backward(rows[parts[n]], shift, form, dy[parts[n]], dx[parts[n]], dbias[n]),
             range(len(parts)),
         )

@@ -2,16 +2,18 @@
 
 import contextlib
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numba.extending
 import numpy as np
 from numba import types
 
+from tinyct_kernels import pool
 from tinyct_kernels.cpu.cache import KernelCache
 
 F = np.float32  # a bare constant is float64 to Numba, and would halve the width of every vector
+FLOAT32 = np.dtype(F)
 
 # A kernel's annotations are its compiled signature. It writes only to those called Out.
 Vector = Annotated[np.ndarray, types.Array(types.float32, 1, "C", readonly=True)]
@@ -61,11 +63,20 @@ def wide(context: Any) -> Any:
 
 
 def serves(*arrays: np.ndarray | None) -> bool:
-    return all(x is None or (isinstance(x, np.ndarray) and x.dtype == F and x.size > 0) for x in arrays)
+    for x in arrays:  # noqa: SIM110  (every op asks, and a generator takes twice as long)
+        if x is not None and not (isinstance(x, np.ndarray) and x.dtype == FLOAT32 and x.size):
+            return False
+    return True
+
+
+def each(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
+    """pool.run, for a kernel that calls no BLAS. On one new token, the pool would be most of the time."""
+    return [function(parts[0])] if len(parts) == 1 else pool.run(function, parts)
 
 
 def rows_of(x: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(x, F).reshape(-1, x.shape[-1])
+    x = np.ascontiguousarray(x, FLOAT32)
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
 
 
 def integers(x: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ def layer_norm(
 
 
 def rms_norm(x: np.ndarray, weight: np.ndarray, *, eps: float = 1e-6) -> Any:
-    return _normalise(x, weight, np.zeros_like(weight), None, eps, None, centred=False)
+    return _normalise(x, weight, np.zeros(len(weight), F), None, eps, None, centred=False)
 
 
 def _normalise(
@@ -88,7 +88,7 @@ def _normalise(
     added = rows[:0] if residual is None else jit.rows_of(residual)
     y, z, inverse = empty(rows.shape), empty(rows.shape), np.empty(len(rows), F)
     parts = pool.parts(len(rows), x.size)
-    pool.run(
+    jit.each(
         lambda p: _forward(
             rows[p], added[p], weight, bias, eps, centred, *jit.unpack(noise, p), y[p], z[p], inverse[p]
         ),
@@ -104,7 +104,7 @@ def _normalise(
             _backward(dy[p], z[p], inverse[p], weight, centred, *jit.unpack(noise, p), dsum[p], dx[p], *sums)
             return sums
 
-        dweight, dbias = np.sum(pool.run(part, parts), axis=0)
+        dweight, dbias = np.sum(jit.each(part, parts), axis=0)
         return dx.reshape(x.shape), dweight, dbias, dsum.reshape(x.shape)
 
     return y.reshape(x.shape), backward

@@ -33,7 +33,7 @@ def rotate(x: np.ndarray, *, cos: np.ndarray, sin: np.ndarray) -> Any:
 
     def turn(a: np.ndarray, way: float) -> np.ndarray:
         a, y = rows_of(a), empty(a.shape)
-        pool.run(lambda p: _turn(a[p], cos[p], sin[p], way, y[p]), pool.parts(len(a), a.size))
+        jit.each(lambda p: _turn(a[p], cos[p], sin[p], way, y[p]), pool.parts(len(a), a.size))
         return y
 
     return turn(x, 1.0), lambda dy: (turn(dy, -1.0),)
