@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from helpers import TEXTS, assert_gradient_through_all, assert_same_weights, data_for, set_up, tiny_encoder
+from helpers import CORPUS, TEXTS, assert_gradient_through_all, assert_same_weights, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, tasks, train
 from tinyct.models.families import LLAMA, MODERNBERT, QWEN2, QWEN3
 from tinyct.models.text_ends import end_ids
@@ -126,4 +126,4 @@ def test_what_is_not_supported_is_refused_by_name(name, changes, message, tmp_pa
 @pytest.mark.parametrize("name, message", [("modernbert", "sliding window"), ("llama", "rotary")])
 def test_xlnet_refuses_a_window_and_a_memory_of_rotary_positions(name, message):
     with pytest.raises(TinyctError, match=message):
-        train("xlnet", data_for("xlnet"), model=model(name), steps=1, memory=4 * (name == "llama"))
+        train("xlnet", CORPUS, model=model(name), steps=1, memory=4 * (name == "llama"))

@@ -151,8 +151,9 @@ def _head_options(kind: str, file: Section, family: Family, weights: Weights) ->
     classes = str(file.values.get("architectures"))
     if kind == "tagger":
         biases = weights.get(their_name("output.bias", family, Config(0), kind))
-        is_tagger = biases is not None and (kind not in family.heads or "TokenClass" in classes)
-        return {"labels": _labels(file, np.size(biases))} if is_tagger else None
+        if biases is None or (kind in family.heads and "TokenClass" not in classes):
+            return None
+        return {"labels": _labels(file, biases.size)}
     if kind != "classifier":
         return {}
     if "tinyct_texts" not in file.values and not (

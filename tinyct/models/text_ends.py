@@ -1,5 +1,7 @@
 """The tokens with which a language model's texts begin and end."""
 
+from typing import Any
+
 from tinyct.io.jsontext import parse_json
 from tinyct.io.section import Section
 from tinyct.models.text_encoder import TextEncoder
@@ -21,7 +23,7 @@ def end_ids(encoder: TextEncoder) -> list[int]:
     files = [encoder.origin.config]
     if isinstance(contents := encoder.origin.files.get(GENERATION), bytes):
         files.append(Section(parse_json(contents, GENERATION), GENERATION).values)
-    found = []
+    found: list[Any] = []
     for file in files:
         stated = file.get("eos_token_id")
         found += stated if isinstance(stated, list) else [stated]
