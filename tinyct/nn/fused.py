@@ -41,6 +41,8 @@ def _run(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask)
     attention, mlp = block.attention, block.mlp
     if block.pre_norm or attention.relative or mlp.gate or mlp.activation not in GELUS:
         return None
+    if attention.kv_heads or attention.query_norm or block.attention_scale is not None:
+        return None
     norms = block.attention_norm, block.mlp_norm
     layers = attention.query, attention.key, attention.value, attention.output, mlp.up, mlp.down
     parts = attention, *norms, *layers
@@ -74,5 +76,6 @@ def is_int8(block: Any) -> bool:
 
 def suits_int8_kernel(c: Config) -> bool:
     """Will the kernel take the blocks of such a model?"""
-    is_berts = c.activation in GELUS and not (c.pre_norm or c.gated or c.causal or c.relative)
+    is_newer = c.rope_base or c.local_layers or c.kv_heads or c.qk_norm or c.layer_scale
+    is_berts = c.activation in GELUS and not (c.pre_norm or c.gated or c.causal or c.relative or is_newer)
     return is_berts and not (c.width % BLOCK or c.intermediate_size % BLOCK or c.width // c.heads % 16)

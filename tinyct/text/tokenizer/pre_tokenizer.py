@@ -8,8 +8,8 @@ from itertools import chain
 from tinyct.io.section import Section
 from tinyct.text.tokenizer.categories import DIGIT, LETTER, NUMBER, WORD
 from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
-from tinyct.text.tokenizer.normalize import flatten
-from tinyct.text.tokenizer.rewrite import Table
+from tinyct.text.tokenizer.normalize import Normalizer, flatten
+from tinyct.text.tokenizer.rewrite import BertNormalizer, Table
 
 SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Metaspace", "ByteLevel", "Split", "Digits")
 META = "▁"  # how SentencePiece writes a space
@@ -51,6 +51,10 @@ class PreTokenizer:
         for step in steps[1:]:
             words = chain.from_iterable(map(step, words))
         return words
+
+    def stops_at_spaces(self, normalize: Normalizer) -> bool:
+        """As in BERT: can a text be cut at its spaces, and each part be normalised and split alone?"""
+        return self.steps == [split_words] and all(isinstance(x, BertNormalizer) for x in normalize.steps)
 
     def respelled(self, text: str) -> str:
         """The text, with its spaces as they are written within a word."""

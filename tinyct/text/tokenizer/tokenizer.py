@@ -13,7 +13,7 @@ from tinyct.io.folder import Folder, write_folder
 from tinyct.text.tokenizer.added import Finder
 from tinyct.text.tokenizer.config import TokenizerConfig, write_config
 from tinyct.text.tokenizer.load import read_config
-from tinyct.text.tokenizer.model import MAX_CHARS
+from tinyct.text.tokenizer.model import CACHED_WORDS, MAX_CHARS
 from tinyct.text.tokenizer.offsets import Words, found_words, given_words
 from tinyct.text.tokenizer.train import train_bpe, train_config, train_wordpiece
 from tinyct.text.tokenizer.wordpiece import WordPiece
@@ -36,6 +36,9 @@ class Tokenizer:
         self._after = template.after
         self._keep_end = config.truncation_side == "left"
         self._vocab = config.model.vocab | {token.content: token.id for token in added}
+        is_spaced = any(" " in spelling for spelling in self._normalized.tokens)
+        self._stops_at_spaces = config.pre_tokenizer.stops_at_spaces(normalize) and not is_spaced
+        self._chunks: dict[str, list[int]] = {}  # the ids of what has been seen between two spaces
         by_role = {role: self._vocab[token] for role, token in config.roles.items()}
         unknown = config.model.unk_token
 
@@ -243,6 +246,23 @@ class Tokenizer:
         return self._raw.encode(text, self._ids_of_plain, is_first=True)
 
     def _ids_of_plain(self, text: str, is_first: bool) -> list[int]:
+        if not self._stops_at_spaces:
+            return self._ids_of_stretch(text, is_first)
+        ids: list[int] = []
+        cached = self._chunks.get
+        for chunk in text.split(" "):
+            ids += cached(chunk) or self._remember(chunk)
+        return ids
+
+    def _remember(self, chunk: str) -> list[int]:
+        ids = self._ids_of_stretch(chunk, is_first=False) if chunk else []
+        if len(self._chunks) >= CACHED_WORDS:
+            self._chunks.clear()
+        if len(chunk) <= MAX_CHARS:
+            self._chunks[chunk] = ids
+        return ids
+
+    def _ids_of_stretch(self, text: str, is_first: bool) -> list[int]:
         return self._normalized.encode(self._config.normalizer(text), self._ids_of_words, is_first)
 
     def _ids_of_words(self, text: str, is_first: bool) -> list[int]:

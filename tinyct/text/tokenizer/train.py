@@ -19,6 +19,8 @@ from tinyct.text.tokenizer.presets import PRESETS
 from tinyct.text.tokenizer.template import Template
 from tinyct.text.tokenizer.wordpiece import WordPiece
 
+COUNTED_AT_ONCE = 1 << 24  # characters
+
 Pair = tuple[str, str]
 Learn = Callable[[Counter[str], list[str], int], Model]  # from the words, the special tokens and a size
 
@@ -41,8 +43,13 @@ def train_config(
     counted = normalize.lowercased() if bpe and lowercase else normalize
 
     words: Counter[str] = Counter()
-    for text in texts:
-        words.update(split(counted(text)))
+    if split.stops_at_spaces(counted):  # so what recurs between spaces is normalised only once
+        for chunk, count in chunk_counts(texts):
+            for word in split(counted(chunk)):
+                words[word] += count
+    else:
+        for text in texts:
+            words.update(split(counted(text)))
     for word in [word for word in words if len(word) > MAX_CHARS]:
         count = words.pop(word)
         if bpe:  # which still has to spell it
@@ -58,6 +65,20 @@ def train_config(
         normalize, split, model, template, added, preset.roles, f"{name}Tokenizer", settings
     )
     return config.lowercased() if lowercase and bpe else config
+
+
+def chunk_counts(texts: Iterable[str]) -> Iterator[tuple[str, int]]:
+    """What stands between spaces, and how often. To bound the memory, a chunk may come more than once."""
+    chunks: Counter[str] = Counter()
+    characters = 0
+    for text in texts:
+        chunks.update(text.split(" "))
+        characters += len(text)
+        if characters > COUNTED_AT_ONCE:
+            yield from chunks.items()
+            chunks.clear()
+            characters = 0
+    yield from chunks.items()
 
 
 def train_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
