@@ -17,6 +17,7 @@ from encoder_jobs import load_tinyct
 from harness import Workers, agreement, print_table, processor
 
 DIMENSIONS, TOKENS = 100, 48
+METHODS = ["skipgram", "cbow", "glove"]
 PROMPTS = {
     "distilbert/distilgpt2": "The history of the printing press begins in the city of Mainz, where",
     "google-t5/t5-small": "translate English to German: The history of the printing press begins in the "
@@ -57,8 +58,12 @@ def words(options: argparse.Namespace) -> None:
     from tinyct import tasks
 
     libraries = {"tinyct": tinyct_words, "gensim": gensim_words}
-    runs = [("skipgram", library, seed) for seed in range(3) for library in libraries]
-    runs += [("cbow", "tinyct", 0), ("cbow", "gensim", 0), ("glove", "tinyct", 0)]
+    runs = [
+        (name, library, seed)
+        for name in options.methods
+        for seed in range(1 if name == "glove" else options.seeds)
+        for library in (["tinyct"] if name == "glove" else libraries)
+    ]
     found: dict[tuple[str, str], list[list[float]]] = {}
     for name, library, seed in runs:
         with tempfile.TemporaryDirectory() as out, multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -133,6 +138,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--jobs", nargs="+", default=[*jobs], choices=jobs)
+    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS, help="of word vectors")
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args()
     peers = ", ".join(f"{name} {version(name)}" for name in ("gensim", "torch", "transformers"))

@@ -1,7 +1,7 @@
 """From `import` to the first vector, in a new process, against sentence-transformers: python bench/start.py
 
 The model's files are on disk, in the page cache. Each of tinyct's runs has an empty cache of kernels, as on
-its very first. The memory is the process's peak, which only Linux reports here.
+its very first, but for the second run in int8. The memory is the process's peak, which only Linux reports here.
 """
 
 import argparse
@@ -29,17 +29,19 @@ print(json.dumps([seconds, int(peak) * 1024, vector.tolist()]))
 """
 TINYCT = "import tinyct; encoder = tinyct.Encoder.load"
 PEER = "from sentence_transformers import SentenceTransformer; encoder = SentenceTransformer"
-INT8 = "In int8, from a folder"
+INT8, AGAIN = "In int8, from a folder", "In int8, the second run"
 FAST = ["numba", "llvmlite", "threadpoolctl"]
 
 
-def run(load: str, model: str, absent: list[str], keywords: dict[str, str]) -> tuple[float, int, list[float]]:
+def run(load: str, model: str, absent: list[str], keywords: dict[str, str], times: int = 1) -> list:
+    """The seconds, the peak bytes and the vector of the last run."""
     program = PROGRAM.format(load=load, model=model, absent=absent, keywords=keywords)
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"NUMBA_CACHE_DIR": empty}
-        done = subprocess.run(
-            [sys.executable, "-c", program], capture_output=True, check=True, env=environment
-        )
+        for _ in range(times):
+            done = subprocess.run(
+                [sys.executable, "-c", program], capture_output=True, check=True, env=environment
+            )
     return json.loads(done.stdout)
 
 
@@ -59,6 +61,7 @@ def main() -> None:
         "NumPy alone, from a folder": (TINYCT, folder, FAST, {}),
         "With `fast`, by name from the hub's cache": (TINYCT, MINILM, [], {}),
         INT8: (TINYCT, folder, [], {"precision": "int8"}),
+        AGAIN: (TINYCT, folder, [], {"precision": "int8"}, 2),
     }
     rounds = [[run(*job) for job in jobs.values()] for _ in range(options.rounds + 1)][1:]
     results = {}
@@ -66,7 +69,7 @@ def main() -> None:
         seconds, peaks, vectors = zip(*runs)
         results[name] = Result(np.array(vectors[0]), [*seconds], statistics.median(peaks))
     agreement(results, 0.01)
-    agreement({name: result for name, result in results.items() if name != INT8}, 1e-4)
+    agreement({name: result for name, result in results.items() if name not in (INT8, AGAIN)}, 1e-4)
     peer = next(iter(results.values()))
     print(processor(), end="\n\n")
     print_table(
