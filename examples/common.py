@@ -22,19 +22,24 @@ TEXTS = "a file with a text in each row (default: Python's own docstrings)"
 
 def start(description: str | None, data: str | None = TEXTS, model: bool = False) -> argparse.Namespace:
     """With `data` None, the example brings its own, and is too small to need a device."""
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser = new_parser(description)
     if data is not None:
         parser.add_argument("data", nargs="?", help=data)
         parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda")
     if model:
         parser.add_argument("--model", help="a checkpoint's folder or name (default: train a tiny one)")
+    return parser.parse_args()
+
+
+def new_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a few steps, only to see that it runs")
     parser.add_argument(
         "--out", type=Path, default="example-output", help="the folder for pictures and models"
     )
     warnings.filterwarnings("ignore", "truncated", tinyct.TinyctWarning)
     sys.excepthook = _one_line_for_a_mistake
-    return parser.parse_args()
+    return parser
 
 
 def _one_line_for_a_mistake(kind: Any, error: Any, traceback: Any) -> None:

@@ -14,7 +14,7 @@ from tinyct.models.pooling import MODES
 from tinyct.tasks.explore import METHODS, TSNE_ROWS
 from tinyct.tasks.options import KEEP
 from tinyct.tasks.reranking import DEPTH
-from tinyct.text.long import KEEPING, POOLING
+from tinyct.text.long import ENCODING
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
 OBJECTIVE = "one of those that `tinyct objectives` lists"
@@ -70,8 +70,8 @@ def parser() -> Parser:
     add("--prompt", metavar="TEXT", help="put this before each text")
     add(
         "--long",
-        choices=KEEPING + POOLING,
-        help="the part of a long text to keep, or how to pool its chunks (default: head)",
+        choices=ENCODING,
+        help="the part of a long text to keep, or how to read it in chunks (default: head)",
     )
 
     _evaluations(

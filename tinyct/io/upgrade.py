@@ -1,4 +1,4 @@
-"""Format 1 to format 2, as a file is read. Little but names changed, and the old ones stand nowhere else.
+"""Format 1 to format 2, as a file is read. Mostly names changed, and the old ones stand nowhere else.
 
 A user's own objective may have a setting or a tensor under one of the old names. So where the caller knows
 the `current` names, those are left as they are.
@@ -18,6 +18,8 @@ CONFIG = {
     "side": "image_size",
 }
 SETTINGS = {"side": "image_size", "rate": "mask_rate"}
+# What the objectives did not yet do. A run that began in format 1 goes on without, to its end.
+LATER = "spoils_patches", "limits_queue", "gives_hints", "judges_lone_blocks", "derives_vectors"
 CLASSIFIER_DROPOUT = {  # by model_type: the classifier's key, and the body's
     "distilbert": ("seq_classif_dropout", "dropout"),
     "albert": ("classifier_dropout_prob", "hidden_dropout_prob"),
@@ -28,9 +30,12 @@ BLOCK = r"\b(blocks\.\d+)\."
 TENSORS = [  # a pattern and its replacement; the first that matches is applied
     (BLOCK + r"expand\.", r"\1.mlp.up."),
     (BLOCK + r"contract\.", r"\1.mlp.down."),
-    (r"\b((blocks|fusions)\.\d+)\.output_norm\.", r"\1.mlp_norm."),
-    (r"^(fusions\.\d+)\.expand\.", r"\1.up."),
-    (r"^(fusions\.\d+)\.contract\.", r"\1.down."),
+    (BLOCK + r"output_norm\.", r"\1.mlp_norm."),
+    (r"^(fusions\.\d+)\.output_norm\.", r"encoder.heads.entities.\1.mlp_norm."),
+    (r"^(fusions\.\d+)\.expand\.", r"encoder.heads.entities.\1.up."),
+    (r"^(fusions\.\d+)\.contract\.", r"encoder.heads.entities.\1.down."),
+    (r"^fusions\.", "encoder.heads.entities.fusions."),
+    (r"^added\.", "encoder.heads.task_vectors."),
     (r"^extract\.head\.", "projection."),  # but in CPC, that is its name still
     (r"\bnetwork\.cut\.", "network.patch_embed."),
     (BLOCK + r"look\.", r"\1.conv."),

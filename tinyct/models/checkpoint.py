@@ -106,6 +106,8 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], Or
         named = kind in stated.values or (not own and _is_language_model(file))
         if named or any(name in weights and name not in pooler for name in own):
             heads[kind] = filled(head, kind)
+    if "entities" in heads:
+        heads["entities"].read_table(folder)
     body = filled(new_body(family, config, blank))
     skipped = {_root(name) for name in weights if name not in placed and not UNUSED.search(name)}
     files = read_carried(folder, ["generation_config.json"])
@@ -211,6 +213,8 @@ def write_transformer(
         body = {_root(name) for name in (*family.names.values(), family.pooler)}
         weights = {family.prefix + name if _root(name) in body else name: w for name, w in weights.items()}
     write_weights(weights, directory, dtype)
+    if "entities" in heads:
+        heads["entities"].write_table(directory)
     write_carried(origin.files, directory)
     if origin.skipped:
         lost = ", ".join(origin.skipped)

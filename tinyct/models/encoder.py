@@ -118,7 +118,8 @@ class Encoder(Module):
         """float32 vectors: (N, D) for N texts, (D,) for one string. `prompt` is put before each text.
 
         `long` is for a text that does not fit: keep its "head", its "tail" or "both"; "compress" it to its
-        most typical sentences; or take the "mean" or the "max" of the vectors of its chunks.
+        most typical sentences; take the "mean" or the "max" of the vectors of its chunks; or in XLNet, read
+        each chunk with a "memory" of the last.
         Without `convert_to_numpy`, the N vectors come as a list.
         With `output_value="token_embeddings"`, each text gives its L tokens' vectors in context, (L, C).
         """
@@ -128,9 +129,11 @@ class Encoder(Module):
             prompt = self.prompt_named(prompt_name)
         total = len(texts) if isinstance(texts, list | tuple) else None
         if output_value == "token_embeddings":
-            if normalize_embeddings or truncate_dim is not None or long != "head":
-                raise TinyctError("normalize_embeddings, truncate_dim and long are not for token_embeddings")
-            each: Any = ([states] for states in self.token_vectors(texts, batch_size, prompt))
+            if normalize_embeddings or truncate_dim is not None or long not in ("head", "memory"):
+                raise TinyctError(
+                    "normalize_embeddings, truncate_dim and any long but memory are not for token_embeddings"
+                )
+            each: Any = ([states] for states in self.token_vectors(texts, batch_size, prompt, long))
             found = [states for (states,) in track(each, show_progress_bar, total)]
             return found[0] if isinstance(texts, str) else found
         if output_value != "sentence_embedding":
@@ -175,7 +178,9 @@ class Encoder(Module):
     def truncated(self, truncate_dim: int) -> "Encoder":
         raise TinyctError(f"truncate_dim is for a model of text, and this one is {self.kind}")
 
-    def token_vectors(self, texts: Any, batch_size: int | None, prompt: str | None) -> Iterator[Any]:
+    def token_vectors(
+        self, texts: Any, batch_size: int | None, prompt: str | None, long: str = "head"
+    ) -> Iterator[Any]:
         raise TinyctError(f"token_embeddings is for a model of text, and this one is {self.kind}")
 
     # A subclass defines the rest, with `forward` and the class method `read`.

@@ -10,6 +10,7 @@ from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
 from tinyct.backend import to_host
 from tinyct.errors import TinyctError, check_count
+from tinyct.models.entities import Entities
 from tinyct.models.families import Family, Origin
 from tinyct.models.gpt_task import GPTTask
 from tinyct.models.judge import Judge
@@ -171,6 +172,17 @@ class VectorClassifier(Module):
         return vectors @ weight.T + bias
 
 
+class TaskVectors(Embedding):
+    """A vector for each of ERNIE's tasks or roles, to be added to every token's. The first never is."""
+
+    def __init__(self, c: Config, init: Init, names: list[str]):
+        """A vector that is not trained has the name ""."""
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise TypeError("names should be a list of texts")
+        super().__init__(len(names), c.token_width, init)
+        self.options = {"names": names}
+
+
 HEADS: dict[str, Any] = {
     "classifier": SequenceClassifier,
     "tagger": Tagger,
@@ -187,8 +199,11 @@ HEADS: dict[str, Any] = {
     "judge": Judge,
     "long": LongText,
     "vector_classifier": VectorClassifier,
+    "entities": Entities,
+    "task_vectors": TaskVectors,
 }
-STATED = "gpt_task", "judge", "long", "vector_classifier"  # config.json holds their `options`
+# config.json holds the `options` of these.
+STATED = "gpt_task", "judge", "long", "vector_classifier", "entities", "task_vectors"
 
 
 def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Any:

@@ -64,10 +64,13 @@ class ImageEncoder(Encoder, reads="images"):
     def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
         """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
         x = self.normalized(images)
-        if not self.config.patch:
-            maps = self.network(Tensor(x), batch_stats)
-            return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
-        x = patches(x, self.config.patch)  # (N, rows, columns, P, P, 3)
+        if self.config.patch:
+            return self.patch_features(patches(x, self.config.patch), batch_stats)
+        maps = self.network(Tensor(x), batch_stats)
+        return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
+
+    def patch_features(self, x: Array, batch_stats: BatchStats) -> Features:
+        """Of normalised patches (N, rows, columns, P, P, 3), each read alone."""
         maps = self.network(Tensor(x.reshape(-1, *x.shape[3:])), batch_stats)
         grid = maps[-1].mean((1, 2)).reshape(*x.shape[:3], -1)  # (N, rows, columns, C)
         return Features(grid, grid, grid.mean((1, 2)))

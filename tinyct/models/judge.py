@@ -33,19 +33,28 @@ class Memory(NamedTuple):
 
 
 class Document:
-    def __init__(self, query: str, text: str, tokenize: Truncation) -> None:
-        """The query may take up to half of the memory."""
+    def __init__(self, query: str, text: str, tokenize: Truncation, hints: Sequence[str] = ()) -> None:
+        """The query may take up to half of the memory. A text without one takes no `hints`."""
         self.tokenizer = tokenize.tokenizer
         capacity = check_count("max_length", tokenize.max_length, 16)
         self.query = [tokenize.bare(query, capacity // 2)] if query else []
-        self.room = capacity - len(self.tokenizer.join(*self.query, [])[0])
+        self.opening = self.query
+        self.word_rows: dict[str, int] = {}  # of answers that the text lacks, in every memory
+        if query and "yes-no" in hints:  # the reasoner can only point, so give it these words to point at
+            yes, no = (self.tokenizer.bare(f" {word}") for word in ("yes", "no"))
+            first, _ = self.tokenizer.margins
+            self.word_rows = {"yes": first, "no": first + len(yes)}
+            self.opening = [(yes + no + self.query[0])[: capacity // 2]]
+        self.room = capacity - len(self.tokenizer.join(*self.opening, [])[0])
         self.blocks = Blocks(text, self.tokenizer, min(BLOCK, self.room // 4))
+        if query and "titles" in hints:
+            self.blocks.repeat_titles()
 
     def memory(self, numbers: list[int]) -> Memory:
         parts = [self.blocks[n] for n in numbers]
         # In place of its id, a block's token holds -2 - its block's place.
         blanks = [-2 - place for place, ids in enumerate(parts) for _ in ids]
-        ids, segments = self.tokenizer.join(*self.query, blanks)
+        ids, segments = self.tokenizer.join(*self.opening, blanks)
         tokens = np.array(ids or [self.tokenizer.unk_id or 0])
         owner = np.maximum(-2 - tokens, -1)
         tokens[owner >= 0] = join(parts)
@@ -64,10 +73,11 @@ def pack(memories: Sequence[Memory], keys: Any = None) -> Batch:
 class Judge(Module):
     """A second Transformer, which says of each token whether the task needs it."""
 
-    def __init__(self, c: Config, init: Init, rounds: int = 2):
+    def __init__(self, c: Config, init: Init, rounds: int = 2, hints: Sequence[str] = ()):
+        """`hints` are those that its documents are made with."""
         self.stack = Transformer(c, init)
         self.output = Linear(c.width, 1, init=init)
-        self.options = {"rounds": check_count("rounds", rounds, 1)}
+        self.options: dict[str, Any] = {"rounds": check_count("rounds", rounds, 1), "hints": list(hints)}
 
     def forward(self, memories: Sequence[Memory], dtype: Any, keys: Any = None) -> Tensor:
         """(T, 1) logits."""
@@ -108,8 +118,9 @@ def extents(document: Document, memory: Memory) -> np.ndarray:
     for place, n in enumerate(memory.blocks):
         text = blocks.text_of(n)
         starts = [*document.tokenizer.locate(text)[1], len(text)]
-        edges = blocks.cuts[n] + np.array(starts[: blocks.sizes[n] + 1])
-        found[memory.owner == place] = np.stack([edges[:-1], edges[1:]], axis=1)
+        rows = np.flatnonzero(memory.owner == place)[len(blocks.titles.get(n, ())) :]
+        edges = blocks.cuts[n] + np.array(starts[: len(rows) + 1])
+        found[rows] = np.stack([edges[:-1], edges[1:]], axis=1)
     return found
 
 
@@ -133,7 +144,9 @@ def best_span(document: Document, memory: Memory, logits: np.ndarray) -> tuple[s
         & (rows[:, None] <= rows)
         & (rows < rows[:, None] + LONGEST_ANSWER)
     )
-    if not fits.any():
-        return "", 0.0
-    first, last = np.divmod(np.where(fits, p[:, :1] * p[:, 1], -1).argmax(), len(p))
-    return document.blocks.text[starts[first] : ends[last]].strip(), float(p[first, 0] * p[last, 1])
+    answers = {word: float(p[row, 0] * p[row, 1]) for word, row in document.word_rows.items()}
+    if fits.any():
+        first, last = np.divmod(np.where(fits, p[:, :1] * p[:, 1], -1).argmax(), len(p))
+        span = document.blocks.text[starts[first] : ends[last]].strip()
+        answers[span] = max(float(p[first, 0] * p[last, 1]), answers.get(span, 0))
+    return max(answers.items(), key=lambda answer: answer[1], default=("", 0.0))

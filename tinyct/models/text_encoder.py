@@ -24,8 +24,10 @@ from tinyct.models.checkpoint import new_body
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import BERT, TRANSFORMER, Family, Origin, sized
 from tinyct.models.heads import get_head
+from tinyct.models.memory import Chunk, read_chunks
 from tinyct.models.pooling import Layer, Normalize, Pooling, apply_layers, output_width
 from tinyct.models.sentence_folder import Parts, read_parts, write_parts
+from tinyct.models.weights import finite_output
 from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Init, normal
 from tinyct.nn.transformer import Transformer
@@ -67,7 +69,11 @@ class TextEncoder(Encoder, reads="text"):
         states = self.transformer.states(batch, self.dtype)  # (T, C) for each layer
         vectors = pooling(states, self.state_offsets(batch), prompt_length)  # (N, C)
         keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]  # each text's first token's
-        vectors = apply_layers(self.layers, vectors, keys)  # (N, D)
+        return self.finish(vectors, keys)  # (N, D)
+
+    def finish(self, vectors: Tensor, keys: np.ndarray | None = None) -> Tensor:
+        """What follows the pooling."""
+        vectors = apply_layers(self.layers, vectors, keys)
         return vectors if self.truncate_dim is None else vectors[:, : self.truncate_dim]
 
     def forward(
@@ -98,6 +104,10 @@ class TextEncoder(Encoder, reads="text"):
                 "its vectors were not trained to be compared"
             )
         prompt, prompt_length = self.resolve_prompt(prompt)
+        if long == "memory":
+            for text in texts:
+                yield vector_with_memory(self, prompt + check_text(text), prompt_length, unit)
+            return
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
             shorten = Shortening(tokenize, check_method(long, learned=False))
             chunked = ([ids for ids, _ in shorten([text], prompt)] for text in texts)
@@ -110,10 +120,15 @@ class TextEncoder(Encoder, reads="text"):
                 vectors = Pooling((long,))([Tensor(np.concatenate(list(of_chunks)))], offsets_of(window))
                 yield (normalize(vectors) if unit else vectors).data
 
-    def token_vectors(self, texts: Any, batch_size: int | None, prompt: str | None) -> Iterator[np.ndarray]:
+    def token_vectors(
+        self, texts: Any, batch_size: int | None, prompt: str | None, long: str = "head"
+    ) -> Iterator[np.ndarray]:
         """For each text, the last layer's states (L, C), those of the template and the prompt included."""
         texts = each_text(texts)
         prompt, _ = self.resolve_prompt(prompt)
+        if long == "memory":
+            yield from (tokens_with_memory(self, prompt + check_text(text)) for text in texts)
+            return
 
         def run(sequences: list[Any]) -> Tensor:
             states = self.transformer.states(Batch.pack(sequences), self.dtype)
@@ -143,6 +158,20 @@ class TextEncoder(Encoder, reads="text"):
         """An encoder that shares these weights, and keeps only the first values of each vector."""
         twin = copy.copy(self)
         twin.truncate_dim = check_count("truncate_dim", truncate_dim, 1)
+        return twin
+
+    def with_task(self, name: str) -> "TextEncoder":
+        """A copy in which ERNIE's vector for that task or role is part of every token's."""
+        names = self.heads["task_vectors"].options["names"] if "task_vectors" in self.heads else []
+        if not any(names):
+            raise TinyctError("this model has no task vectors: ernie2 trains them, and ernie on dialogues")
+        if not name or name not in names:
+            raise TinyctError(f"the task is one of {', '.join(filter(None, names))}, not {name!r:.40}")
+        twin = copy.deepcopy(self)
+        vectors = twin.heads.pop("task_vectors").weight.data
+        tokens = twin.transformer.tokens.weight
+        if names.index(name) > 0:
+            tokens.data = tokens.data + vectors[names.index(name)]
         return twin
 
     def attention_weights(self, text: str) -> np.ndarray:
@@ -257,6 +286,33 @@ def embed_all(
         return normalize(vectors) if unit else vectors
 
     return in_batches(encoder, run, map(tuple, sequences), batch_size)
+
+
+def chunks_with_memory(encoder: TextEncoder, text: str) -> Iterator[Chunk]:
+    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
+        chunks = [ids for ids, _ in Shortening(tokenize, "memory")([text])]
+    return read_chunks(encoder.transformer, encoder.tokenizer, chunks, encoder.dtype)
+
+
+def vector_with_memory(encoder: TextEncoder, text: str, prompt_length: int, unit: bool) -> np.ndarray:
+    """(1, D): the mean of its chunks' vectors."""
+    vectors: list[Tensor] = []
+    with backend.threads(encoder.threads), no_grad():
+        for states, _ in chunks_with_memory(encoder, text):
+            offsets = np.array([0, len(states[0])])
+            vectors.append(encoder.finish(encoder.pooling(states, offsets, 0 if vectors else prompt_length)))
+        mean = sum(vectors[1:], vectors[0]) / len(vectors)
+        return finite_output((normalize(mean) if unit or encoder.gives_unit_vectors() else mean).data)
+
+
+def tokens_with_memory(encoder: TextEncoder, text: str) -> np.ndarray:
+    """(L, C), for the whole text with the template around it once."""
+    parts: list[np.ndarray] = []
+    with backend.threads(encoder.threads), no_grad():
+        for states, rows in chunks_with_memory(encoder, text):
+            x = finite_output(widen(states[-1]).data)
+            parts.append(x[rows.start if parts else 0 : rows.stop])
+    return np.concatenate([*parts, x[rows.stop :]])
 
 
 def new_encoder(

@@ -1,6 +1,7 @@
 """The Transformer (Vaswani et al. 2017). Every model in tinyct is this one with another Config.
 
 Shapes: a batch is T tokens, of N sequences end to end with no padding, each token C wide.
+The paper's positions are fixed sinusoids. Here absolute ones are learned, and may start so: see locality.py.
 """
 
 import collections

@@ -28,7 +28,7 @@ from tinyct.objectives.byol import BYOL
 from tinyct.objectives.candidates import candidate_arguments
 from tinyct.objectives.clustering import Clustering
 from tinyct.objectives.consert import ConSERT
-from tinyct.objectives.cpc import CPC, PATCHES_ACROSS, Downward, patch_groups
+from tinyct.objectives.cpc import CPC, PATCHES_ACROSS, Downward, patch_features, patch_groups
 from tinyct.objectives.images import ImageItem, ImageObjective, duplicate_images, projection_head
 from tinyct.objectives.instance import Instance
 from tinyct.objectives.labels import duplicates
@@ -167,6 +167,8 @@ class Framework(ImageObjective, AnyLoss):
     head: int = 2
     dimensions: int = 128
 
+    spoils_patches = True  # for "context"
+
     def accepts(self) -> tuple[str, ...]:
         self.contrast()
         return ("labelled image",) if self.loss_name() == "supervised" else self.layouts
@@ -190,19 +192,23 @@ class Framework(ImageObjective, AnyLoss):
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         """Anchors (N, 1 or L, D) and their targets (N, L, D), in turns."""
-        x = self.views(batch, 1 if self.extraction == "context" else 2)
-        features = self.encoder.features(x, self.batch_stats)
+        if self.extraction == "context":
+            return self.extract(patch_features(self, batch, self.spoils_patches), self.batch_stats)
+        features = self.encoder.features(self.views(batch, 1 + (self.positives or 1)), self.batch_stats)
         if self.extraction == "scales":
             return self.extract(features, self.batch_stats, batch)
-        if self.extraction == "context":
-            return self.extract(features, self.batch_stats)
         z = self.projection(features.h, self.batch_stats)
+        if self.positives is not None:  # the debiased loss takes all the views at once
+            return by_view(z, len(batch))
         z1, z2 = by_view(z.reshape(len(z), 1, -1), len(batch))
         return z1, z2, z2, z1
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
         contrast = self.contrast()
         groups = self.groups(batch, duplicate_images(batch))
+        if self.positives is not None:
+            first, second, *more = embeddings
+            return contrast(first, second.reshape(len(second), 1, -1), groups, more_views=more)
         terms = []
         for anchors, targets in zip(embeddings[::2], embeddings[1::2]):
             N, L, D = targets.shape
@@ -214,12 +220,16 @@ class Framework(ImageObjective, AnyLoss):
         tasks = 3 if self.extraction == "scales" else 1
         return sum(terms[1:], terms[0]) * (tasks / len(terms))
 
-    def contrast(self) -> Callable[[Tensor, Tensor, np.ndarray], Tensor]:
+    def contrast(self) -> Callable[..., Tensor]:
         """The similarity and the loss, as a function of anchors (N, D), targets (N, L, D) and groups (N,)."""
         similarity = self.similarity or self.papers_similarity()
-        if similarity not in ("cosine", "dot", "bounded") or self.positives is not None:
-            raise TinyctError("for images, similarity is cosine, dot or bounded, and there is one positive")
+        if similarity not in ("cosine", "dot", "bounded"):
+            raise TinyctError("for images, similarity is cosine, dot or bounded")
         given = self.loss_settings(besides="similarity")
+        if "positives" in given:
+            check_count("positives", given.pop("positives"), 1)
+            if self.extraction != "last":
+                raise TinyctError("several positives need the extraction 'last'")
         if similarity == "bounded" and self.loss_name() == "info_nce" and not given:
             return bounded_nce
         loss = LOSSES[self.loss_name()]
@@ -230,10 +240,11 @@ class Framework(ImageObjective, AnyLoss):
             usual = {"similarity": "dot", "temperature": self.dimensions**0.5}
         settings = {name: value for name, value in usual.items() if name in loss.settings} | given
 
-        def contrast(anchors: Tensor, targets: Tensor, groups: np.ndarray) -> Tensor:
+        def contrast(anchors: Tensor, targets: Tensor, groups: np.ndarray, **more: Any) -> Tensor:
             rows = np.repeat(np.arange(len(anchors)), targets.shape[1])  # an anchor for each target
             anchors = embedding(anchors, ids=rows)
-            return loss.function(anchors, targets.reshape(len(rows), -1), groups=groups[rows], **settings)
+            targets = targets.reshape(len(rows), -1)
+            return loss.function(anchors, targets, groups=groups[rows], **settings, **more)
 
         return contrast
 

@@ -13,10 +13,18 @@ from typing import Literal, get_args
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.models import families
-from tinyct.models.text_encoder import TextEncoder, new_encoder
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import mlm_head
-from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, pack, select
+from tinyct.objectives.pretraining import (
+    Predictions,
+    Pretraining,
+    Sample,
+    at,
+    new_local_encoder,
+    pack,
+    select,
+)
 from tinyct.text.masking import Random
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.windows import Window
@@ -48,7 +56,9 @@ class ALBERT(Pretraining):
             "share": "" if share in ("all", "none") else share,  # the sublayer that those have in common
             "embedding_width": check_count("embedding_width", narrow, 1),
         }
-        return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed, families.ALBERT, **shape)
+        return new_local_encoder(
+            Tokenizer.train(texts, vocab_size), size, length, seed, families.ALBERT, **shape
+        )
 
     def setup(self, context: Context) -> None:
         super().setup(context)

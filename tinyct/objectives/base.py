@@ -9,6 +9,7 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
 from tinyct.data.rows import Example
+from tinyct.errors import warn
 from tinyct.models.families import TEXT_KINDS, TRANSFORMER
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
@@ -164,6 +165,13 @@ class Objective(Module, metaclass=Configurable):
     def new_model(self, texts: Iterable[Any], size: str, vocab_size: int, length: int, seed: int) -> Any:
         """What it trains from scratch."""
         return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed)
+
+
+def warn_without_dropout(encoder: TextEncoder, twins: str) -> None:
+    """For a method whose `twins` differ by dropout alone."""
+    c = encoder.transformer.config
+    if not (c.dropout or c.attention_dropout):
+        warn(f"this model's dropout is 0, so {twins} are identical: give --set dropout=0.1")
 
 
 def all_views(batch: Sequence[Any]) -> list[Any]:

@@ -23,7 +23,7 @@ from tinyct.models.classifying import class_logits
 from tinyct.models.heads import keep_head
 from tinyct.models.long import LongText
 from tinyct.nn.batch import Batch
-from tinyct.objectives.base import Context, Defaults, Objective, by_view
+from tinyct.objectives.base import Context, Defaults, Objective, by_view, warn_without_dropout
 from tinyct.objectives.labels import classifier
 from tinyct.text.long import KEEPING, Shortening
 
@@ -53,6 +53,8 @@ class Classify(Objective):
         if self.long != "head":
             self.reading = keep_head(self.encoder.heads, "long", self.reading)
             self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
+        if self.r_drop and not self.head.dropout:
+            warn_without_dropout(self.encoder, "R-Drop's two passes")
         self.shorten = Shortening(self.tokenize, self.long, self.reading.chunks)
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Labelled]:

@@ -33,7 +33,7 @@ RUNS = 3  # of blocks, from which the judge picks the reasoner's distractors
 
 class Lesson(NamedTuple):
     example: LongExample
-    judged: list[Memory]  # blocks in a row; and the relevant ones among others at random
+    judged: list[Memory]  # blocks in a row; the relevant ones among others at random; and one alone
     relevant: np.ndarray  # for each block of the document
     memory: Memory  # the reasoner's: the relevant blocks, and those that the judge likes best
     key: int
@@ -51,18 +51,21 @@ class CogLTX(Objective):
     defaults = Defaults(batch_size=8, max_length=512, lr=5e-5, epochs=3)
     kinds = (TRANSFORMER,)
     in_batch_negatives = False
+    gives_hints = True  # see Document
+    judges_lone_blocks = True  # as MemRecall's first round does
 
     def setup(self, context: Context) -> None:
         super().setup(context)
         encoder = self.encoder
         examples = context.examples
         is_new = "judge" not in encoder.heads
-        self.documents = [Document(example.query, example.text, self.tokenize) for example in examples]
+        hints = hints_for(examples) if self.gives_hints else []
+        self.documents = [Document(each.query, each.text, self.tokenize, hints) for each in examples]
         self.answers = [find_answer(example) for example in examples]
         if examples[0].label is not None:
             self.head, self.classes = classifier(context, len(examples[0].texts))
         else:
-            lost = self.answers.count([])
+            lost = sum(not self.can_answer(example) for example in examples)
             if lost == len(examples):
                 raise TinyctError("no answer stands in its text, and the reasoner can only point at one")
             if lost:
@@ -70,13 +73,20 @@ class CogLTX(Objective):
             self.head = encoder.head("span", context.init)
             self.classes = {}
         self.judge = encoder.head("judge", context.init)
-        self.judge.options["rounds"] = check_count("rounds", self.rounds, 1)
+        self.judge.options = {"rounds": check_count("rounds", self.rounds, 1), "hints": hints}
         if is_new:
             self.judge.stack.load_state_dict(encoder.transformer.state_dict())
         encoder.max_seq_length = self.tokenize.max_length
         # A level for each block of each document, from -1 to 2. From 1 on it is relevant.
         self.levels = Tensor(join([*first_levels(examples, self.documents)]).astype(np.float32))
         self.offsets = offsets_of([document.blocks for document in self.documents])
+
+    def word_row(self, example: LongExample) -> int | None:
+        """Where an answer of yes or no stands in each of its memories."""
+        return self.documents[example.n].word_rows.get((example.answer or "").lower())
+
+    def can_answer(self, example: LongExample) -> bool:
+        return bool(self.answers[example.n]) or self.word_row(example) is not None
 
     def prepare(self, examples: Sequence[LongExample], keys: np.ndarray) -> list[Lesson]:
         self.last = [self.lesson(example, key) for example, key in zip(examples, keys.tolist())]
@@ -99,20 +109,25 @@ class CogLTX(Objective):
         # The answer comes first, then the relevant blocks.
         priority = scores + 2 * relevant + 4 * blocks.touching(self.answers[n])
         chosen = blocks.best(priority, room)
-        return Lesson(example, [runs[0], mixture], relevant, document.memory(chosen), key)
+        memories = [runs[0], mixture]
+        if self.judges_lone_blocks:  # half the time, a relevant one
+            draws = rng.random(len(blocks)) + relevant * rng.integers(2)
+            memories.append(document.memory(np.argsort(-draws)[:1].tolist()))
+        return Lesson(example, memories, relevant, document.memory(chosen), key)
 
     def embed(self, batch: list[Lesson]) -> tuple[Tensor, ...]:
         """Each example's loss for the judge, and for the reasoner."""
-        keys = fold(np.array([lesson.key for lesson in batch])[:, None], np.arange(3))
+        count = len(batch[0].judged)
+        keys = fold(np.array([lesson.key for lesson in batch])[:, None], np.arange(count + 1))
         judged = [(memory, lesson.relevant) for lesson in batch for memory in lesson.judged]
-        logits = self.judge([memory for memory, _ in judged], self.encoder.dtype, keys[:, :2].ravel())
+        logits = self.judge([memory for memory, _ in judged], self.encoder.dtype, keys[:, :-1].ravel())
         is_relevant = join([np.append(relevant[m.blocks], False)[m.owner] for m, relevant in judged])  # (T,)
         bce = softplus(logits * np.where(is_relevant, -1, 1)[:, None])
-        # The mean over the tokens of a memory's blocks, and over an example's two memories.
-        shares = np.concatenate([(m.owner >= 0) / max((m.owner >= 0).sum(), 1) / 2 for m, _ in judged])
-        offsets = offsets_of([memory.ids for memory, _ in judged])[::2]
+        # The mean over the tokens of a memory's blocks, and over an example's memories.
+        shares = np.concatenate([(m.owner >= 0) / max((m.owner >= 0).sum(), 1) / count for m, _ in judged])
+        offsets = offsets_of([memory.ids for memory, _ in judged])[::count]
         judging = pool(bce, offsets=offsets, weights=shares)
-        return judging, self.reason([(lesson.example, lesson.memory) for lesson in batch], keys[:, 2])
+        return judging, self.reason([(lesson.example, lesson.memory) for lesson in batch], keys[:, -1])
 
     def reason(self, cases: list[tuple[LongExample, Memory]], keys: Any = None) -> Tensor:
         """(N, 1): the reasoner's loss on each example, given that memory of it."""
@@ -128,11 +143,15 @@ class CogLTX(Objective):
                 targets = np.array([self.classes[example.label or ""]])
             else:
                 own = logits[batch.offsets[n] : batch.offsets[n + 1]].T  # (2, L): of starting, and of ending
-                targets = join(
-                    [rows_of(self.documents[example.n], memory, x) for x in self.answers[example.n]]
-                )
+                targets = self.answer_rows(example, memory)
             losses.append(cross_entropy(own, targets=targets) if len(targets) else own.sum() * 0)
         return concatenate(*(loss.reshape(1, 1) for loss in losses))
+
+    def answer_rows(self, example: LongExample, memory: Memory) -> np.ndarray:
+        """The answer's first and last token, or nothing if the memory lacks it."""
+        if (row := self.word_row(example)) is not None:
+            return np.array([row, row])
+        return join([rows_of(self.documents[example.n], memory, span) for span in self.answers[example.n]])
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         return (embeddings[0] + embeddings[1]).mean()
@@ -140,7 +159,7 @@ class CogLTX(Objective):
     def after_step(self, step: int) -> None:
         """Intervention: take each block out of the memory in turn, without dropout, and see what it costs."""
         for example, _, _, memory, _ in self.last:
-            if example.relevant or not (self.classes or self.answers[example.n]):
+            if example.relevant or not (self.classes or self.can_answer(example)):
                 continue
             document = self.documents[example.n]
             needed = document.blocks.touching(self.answers[example.n])
@@ -158,6 +177,11 @@ class CogLTX(Objective):
 
     def evaluator_name(self) -> str:
         return "reasoner"
+
+
+def hints_for(examples: Sequence[LongExample]) -> list[str]:
+    has_yes_no = any(each.label is None and (each.answer or "").lower() in ("yes", "no") for each in examples)
+    return ["titles", "yes-no"] if has_yes_no else ["titles"]
 
 
 # What is known, before any training, of which blocks matter.

@@ -20,6 +20,7 @@ from tinyct.models import families
 from tinyct.models.heads import MaskedHead
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
+from tinyct.nn.locality import start_local
 from tinyct.nn.transformer import Transformer
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining import BESIDE, Predictions, Pretraining, Sample, at, pack, targets_of
@@ -41,6 +42,7 @@ class ELECTRA(Pretraining):
             raise TinyctError(f"generator_size is above 0 and at most 1, not {self.generator_size}")
         model = self.encoder.transformer
         self.generator = Transformer(narrower(self.config, self.generator_size), context.init)
+        start_local(self.generator)
         self.generator.tokens = model.tokens  # the two share their embeddings
         self.generator.positions = model.positions
         self.generator.segments = model.segments

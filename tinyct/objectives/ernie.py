@@ -14,8 +14,8 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.errors import warn
 from tinyct.io.corpus import SENTENCE
+from tinyct.models.heads import TaskVectors, keep_head
 from tinyct.nn.batch import join
-from tinyct.nn.layers import Embedding
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import mlm_head
 from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, pack, select
@@ -42,10 +42,11 @@ class ERNIE(Pretraining):
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
-        self.added = Embedding(3, self.config.token_width, context.init)  # a vector for each role
+        has_dialogues = len(context.examples[0].of.dialogues) > 0
+        self.added = task_vectors(context, ["", "query", "response"] if has_dialogues else [""] * 3)
         warn_of_derived_spans(self.corpus)
         self.modes = STAGES.copy()
-        if len(context.examples[0].of.dialogues):
+        if has_dialogues:
             self.modes.append("dialogue")
             self.heads["fake"] = self.new_classifier(context, 2)
         else:
@@ -106,8 +107,14 @@ def knowledge_masked(objective: Pretraining, window: Window, stage: str, rng: Ra
     return Sample(ids, segments, {"mlm": at(chosen, tokens["id"])}, extra=0)
 
 
-def states_with(objective: Pretraining, added: Embedding, batch: list[Sample]) -> Tensor:
-    """A sample's `extra` names a vector to add to each token. 0 adds nothing, as in the saved model."""
+def task_vectors(context: Context, names: list[str]) -> TaskVectors:
+    """The model's own, or new ones. They are saved with it, for `with_task`."""
+    new = TaskVectors(context.encoder.transformer.config, context.init, names)
+    return keep_head(context.encoder.heads, "task_vectors", new)
+
+
+def states_with(objective: Pretraining, added: TaskVectors, batch: list[Sample]) -> Tensor:
+    """A sample's `extra` names a vector to add to each token. 0 adds nothing, as `encode` does."""
     tokens = pack(batch)
     kinds = join([np.broadcast_to(sample.extra, len(sample.ids)) for sample in batch])  # (T,)
     inputs = objective.token_embeddings(tokens.ids) + added(kinds) * (kinds > 0)[:, None]

@@ -4,6 +4,8 @@ Seven tasks, each with its own head and its own vector added to the input. They 
 each stage keeps practising the earlier ones, so that the model learns a new task without forgetting the old.
 
     loss = CE(the step's task)
+
+Adam counts steps for all weights at once, so the first updates of a head that arrives late are too large.
 """
 
 import functools
@@ -15,10 +17,9 @@ import numpy as np
 
 from tinyct.errors import TinyctError, warn
 from tinyct.nn.batch import join
-from tinyct.nn.layers import Embedding
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import mlm_head
-from tinyct.objectives.ernie import STAGES, knowledge_masked, states_with, warn_of_derived_spans
+from tinyct.objectives.ernie import STAGES, knowledge_masked, states_with, task_vectors, warn_of_derived_spans
 from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, select
 from tinyct.text.connectives import RELATIONS, Connectives
 from tinyct.text.corpus import Corpus
@@ -68,7 +69,6 @@ class ERNIE2(Pretraining):
         if self.schedule not in SCHEDULES:
             raise TinyctError(f"schedule is one of {', '.join(SCHEDULES)}, not {self.schedule!r}")
         self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
-        self.added = Embedding(len(TASKS), self.config.token_width, context.init)  # a vector for each task
         warn_of_derived_spans(self.corpus)
         tokenizer = self.encoder.tokenizer
         self.cased = tokenizer.encode("A") != tokenizer.encode("a")
@@ -84,6 +84,7 @@ class ERNIE2(Pretraining):
                 need = "the text has no capitals" if task == "capital" else f"give --set {task}=FILE"
                 warn(f"the {task} task is left out: {need}")
         self.modes = list(self.heads)
+        self.added = task_vectors(context, [task if task in self.modes else "" for task in TASKS])
 
     def class_counts(self) -> dict[str, int]:
         """For each task but the first; under two if the data cannot teach it."""

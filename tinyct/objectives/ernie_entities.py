@@ -1,37 +1,25 @@
 """ERNIE with entities (Zhang et al. 2019, arXiv:1905.07129).
 
-Each mention of an entity brings that entity's vector from a knowledge graph. In the upper half of the
-layers the entities attend to each other, and meet their tokens w in the feed-forward layer:
-
-    h = GELU(W_t w + W_e e + b);   w' = LN(w + U_t h);   e' = LN(e + U_e h)
-
-With e = 0 that is BERT's own feed-forward layer, so the saved model is a plain one. Some entities are hidden
-or swapped, and the mention must pick the right one out of the batch's.
+Each mention of an entity brings that entity's vector from a knowledge graph, and the upper layers fuse it
+into the tokens: see models/entities.py. Some entities are hidden or swapped, and the mention must pick the
+right one out of the batch's.
 
     loss = BERT's  +  CE(W h_mention . entity vectors, entity)
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from tinyct.autograd import Tensor
-from tinyct.autograd.basic import cast, widen
-from tinyct.autograd.layers import embedding, sum_by
-from tinyct.backend import to_device
+from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, warn
 from tinyct.io.source import Source
 from tinyct.io.word_vectors import read_vectors
-from tinyct.nn.attention import Attention, AttentionMask
-from tinyct.nn.batch import join, offsets_of
-from tinyct.nn.block import Block
-from tinyct.nn.config import Config
-from tinyct.nn.dropouts import Dropouts
-from tinyct.nn.layers import ACTIVATIONS, Init, LayerNorm, Linear, drop
-from tinyct.nn.module import Module
+from tinyct.models.entities import Entities, GivenEntities
+from tinyct.models.heads import keep_head
+from tinyct.nn.batch import join
+from tinyct.nn.layers import Linear
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import BERT
 from tinyct.objectives.pretraining import Predictions, Sample, pack, select
@@ -40,58 +28,9 @@ from tinyct.text.marks import BEGINS, name_hash
 from tinyct.text.masking import Random
 from tinyct.text.windows import Window
 
-HEADS = 4
 WIDTH = 100  # of the vectors of entities that are derived
 MOST = 100_000  # of those
-
-
-class GivenEntities(NamedTuple):
-    """Of a sample, on the host."""
-
-    rows: np.ndarray  # of the tokens that are given an entity
-    entities: np.ndarray
-    candidates: np.ndarray | None = None  # the whole batch's, however it is split
-
-
-class Mentions(NamedTuple):
-    """Of a packed batch: M tokens are given an entity."""
-
-    rows: np.ndarray  # (M,) those tokens
-    mask: AttentionMask  # an entity attends to those of its own sequence
-
-
-class Fusion(Module):
-    """The entities' half of a layer. The tokens' half is a plain Block, whose parts it calls."""
-
-    def __init__(self, width: int, intermediate_size: int, init: Init):
-        shape = Config(0, width, heads=HEADS, head_size=math.ceil(width / HEADS))
-        self.attention = Attention(shape, init)
-        self.attention_norm = LayerNorm(width)
-        self.up = Linear(width, intermediate_size, bias=False, init=init)  # W_e
-        self.down = Linear(intermediate_size, width, init=init)  # U_e
-        self.mlp_norm = LayerNorm(width)
-
-    def forward(
-        self, block: Block, w: Tensor, mask: AttentionMask, dropouts: Dropouts, e: Tensor, mentions: Mentions
-    ) -> tuple[Tensor, Tensor]:
-        """Tokens w (T, C) and entities e (M, E) -> w' and e'."""
-        x = block.pre(block.attention_norm, w)
-        x = block.attention(x, x, mask, dropouts.attention_probs)
-        w = block.add(block.attention_norm, w, x, dropouts.attention_output)
-        e = self.attention_norm(self.attention(e, e, mentions.mask), residual=e)
-
-        mlp = block.mlp
-        activated = mlp.up if mlp.gate is None else mlp.gate  # W_t
-        from_entities = cast(sum_by(self.up(e), ids=mentions.rows, count=len(w)), dtype=w.dtype)  # (T, F)
-        x = block.pre(block.mlp_norm, w)
-        h = ACTIVATIONS[mlp.activation](activated(x, bias=False) + from_entities, activated.bias)
-        if mlp.gate is not None:
-            h = h * mlp.up(x)
-        h = drop(h, dropouts.mlp_hidden)
-
-        w = block.add(block.mlp_norm, w, mlp.down(h), dropouts.mlp_output)
-        e = self.mlp_norm(self.down(widen(embedding(h, ids=mentions.rows))), residual=e)
-        return w, e
+REACH = 8  # tokens to each side of a mention
 
 
 @dataclass(eq=False)
@@ -100,30 +39,37 @@ class ERNIEEntities(BERT):
 
     vectors: str | None = None  # a file in word2vec's text format
 
+    derives_vectors = True  # from the text, where none are given; or else they are random
+
     def setup(self, context: Context) -> None:
         super().setup(context)
         if not self.corpus.has_entities:
             warn("no entity spans were given, so runs of capitalised words stand in")
+        names, vectors = self.table()
+        E = vectors.shape[1]
+        new = Entities(self.config, context.init, E)
+        self.entities: Entities = keep_head(self.encoder.heads, "entities", new)
+        self.entities.names = names
+        self.entities.vectors = vectors
+        self.heads["entity"] = Linear(self.config.width, E, init=context.init)
+
+    def table(self) -> tuple[np.ndarray, np.ndarray]:
+        """The user's, or else the model's own, or else one from the text."""
         if self.vectors:
-            self.names, self.table = given_entities(self.vectors, self.corpus)
-        else:
-            self.names, self.table = derived_entities(self.corpus)
-        c = self.config
-        E = self.table.shape[1]
-        self.fusions = [Fusion(E, c.intermediate_size, context.init) for _ in range(c.layers // 2, c.layers)]
-        self.heads["entity"] = Linear(c.width, E, init=context.init)
+            return given_entities(self.vectors, self.corpus)
+        if own := self.encoder.heads.get("entities"):
+            return own.names, own.vectors
+        names = commonest_names(self.corpus)
+        if self.derives_vectors:
+            return names, from_contexts(names, self.corpus)
+        return names, np.random.default_rng(0).standard_normal((len(names), WIDTH), np.float32)
 
     def sample(self, window: Window, rng: Random) -> Sample:
         sample = super().sample(window, rng)
-        tokens = sample.extra
-        rows = np.flatnonzero(tokens["entity"] == BEGINS)
-        entities = self.names.searchsorted(tokens["name"][rows]).clip(max=len(self.names) - 1)
-        known = self.names[entities] == tokens["name"][rows]
-        rows = rows[known]
-        entities = entities[known]
+        rows, entities, _ = self.entities.find(sample.extra)
         sample.targets["entity"] = rows, entities
         draws = rng.random(len(rows))
-        others = rng.integers(len(self.names), size=len(rows))
+        others = rng.integers(len(self.entities.names), size=len(rows))
         given = np.where(draws < 0.05, others, entities)  # 5% are swapped
         shown = draws < 0.85  # and 15% hidden
         return sample._replace(extra=GivenEntities(rows[shown], given[shown]))
@@ -134,36 +80,13 @@ class ERNIEEntities(BERT):
         return [sample._replace(extra=sample.extra._replace(candidates=candidates)) for sample in batch]
 
     def predict(self, batch: list[Sample]) -> Predictions:
-        h = self.fused_states(batch)  # (T, C)
+        given = [sample.extra for sample in batch]
+        *_, h = self.entities.states(self.encoder.transformer, pack(batch), given, self.encoder.dtype)
         h_mentions, entities = select("entity", h, batch)
-        candidates = batch[0].extra.candidates
+        candidates = given[0].candidates
         predicted = widen(self.heads["entity"](h_mentions))  # (mentions, E)
-        logits = predicted @ self.look_up(candidates).T  # (mentions, candidates)
+        logits = predicted @ self.entities.look_up(candidates).T  # (mentions, candidates)
         return self.from_states(h, batch) | {"entity": (logits, candidates.searchsorted(entities))}
-
-    def look_up(self, entities: np.ndarray) -> Tensor:
-        """The vectors are frozen, and stay on the host until they are needed."""
-        vectors = self.table[entities].astype(self.heads["entity"].weight.dtype)
-        return Tensor(to_device(vectors, self.encoder.device))
-
-    def fused_states(self, batch: list[Sample]) -> Tensor:
-        """The Transformer's own loop, with a Fusion in each layer of the upper half. (T, C)."""
-        tokens = pack(batch)
-        rows = [offset + sample.extra.rows for sample, offset in zip(batch, tokens.offsets)]
-        mentions = Mentions(join(rows), AttentionMask(offsets_of(rows)))
-        e = self.look_up(join([sample.extra.entities for sample in batch]))  # (M, E)
-
-        model = self.encoder.transformer
-        tokens = model.ranked(tokens)
-        w = model.embed(tokens, self.encoder.dtype)  # (T, C)
-        lower = self.config.layers // 2
-        for n, (block, mask) in enumerate(zip(model.layers(), model.masks(tokens, tokens))):
-            dropouts = Dropouts.at(n + 1, self.config, tokens.keys)
-            if n < lower or len(e) == 0:
-                w = block(w, mask, dropouts)
-            else:
-                w, e = self.fusions[n - lower](block, w, mask, dropouts, e, mentions)
-        return model.finish(w, tokens)
 
 
 def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
@@ -178,15 +101,31 @@ def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
     return hashes, vectors[first]
 
 
-def derived_entities(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
-    """The commonest names, with random vectors."""
+def commonest_names(corpus: Corpus) -> np.ndarray:
+    """Their hashes, sorted. One that is no name's is among them, so that the table is never empty."""
     hashes, counts = np.unique(next(_mentions(corpus)), return_counts=True)
-    hashes = np.union1d(hashes[np.argsort(-counts, kind="stable")[:MOST]], np.zeros(1, np.uint64))
     instead = (
-        "random ones stand in, which only tell names apart" if len(counts) else "there are no names either"
+        "each is made from the words around its mentions" if len(counts) else "there are no names either"
     )
     warn(f"no entity vectors were given (--set vectors=FILE): {instead}")
-    return hashes, np.random.default_rng(0).standard_normal((len(hashes), WIDTH), np.float32)
+    return np.union1d(hashes[np.argsort(-counts, kind="stable")[:MOST]], np.zeros(1, np.uint64))
+
+
+def from_contexts(names: np.ndarray, corpus: Corpus) -> np.ndarray:
+    """Random indexing (Kanerva et al. 2000): a name's vector sums a random one for each token near it.
+
+    So names that keep the same company get similar vectors. A rare token counts for more.
+    """
+    rarity = np.log(corpus.counts.sum() / corpus.counts.clip(1))  # (V,)
+    of_tokens = np.random.default_rng(0).standard_normal((len(rarity), WIDTH)) * rarity[:, None]
+    sums = np.zeros((len(names), WIDTH))
+    for _, tokens in corpus.parts():
+        rows = np.flatnonzero((tokens["entity"] == BEGINS) & np.isin(tokens["name"], names))
+        entities = names.searchsorted(tokens["name"][rows])
+        for distance in range(-REACH, REACH + 1):
+            near = tokens["id"].take(rows + distance, mode="clip")
+            np.add.at(sums, entities, of_tokens[near])
+    return (sums / sums.std(axis=1, keepdims=True).clip(1e-6)).astype(np.float32)
 
 
 def _mentions(corpus: Corpus) -> Iterator[np.ndarray]:

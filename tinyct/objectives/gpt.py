@@ -47,6 +47,7 @@ class GPT(Pretraining):
     task: str | None = None  # the input transformation to fine-tune with
     lm_weight: float = 0.5
     concatenate: bool = False
+    r_drop: float = 0.0  # as in classify.py
 
     def setup(self, context: Context) -> None:
         super().setup(context)

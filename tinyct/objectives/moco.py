@@ -6,6 +6,7 @@ average of the network, which keeps the old ones comparable with the new.
     loss = CE([q . k+, q . queue] / t, 0);   key weights <- m key weights + (1 - m) query weights
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +34,10 @@ class MoCo(ImageObjective):
     temperature: float = 0.2
     head: int = 2  # layers between h and q
     dimensions: int = 128  # of q
-    queue_: int | None = None  # 65,536, or if that is less, half the images
+    queue_: int | None = None  # 65,536, or half the images, or as many as are fresh: whichever is least
     momentum: float | None = None
+
+    limits_queue = True
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -60,7 +63,14 @@ class MoCo(ImageObjective):
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
         queries, keys = embeddings
         self.keys = keys.data  # they join the queue after the step
-        return queue_loss(queries, keys.detach(), self.queue, self.temperature)
+        return queue_loss(queries, keys.detach(), self.negatives(len(batch)), self.temperature)
+
+    def negatives(self, batch_size: int) -> Tensor:
+        """The key network renews itself in 1 / (1 - m) steps. A key is stale after a quarter of that."""
+        keys = self.queue.contents()
+        if self.queue_ is None and self.limits_queue and self.m < 1:
+            return keys[: math.ceil(batch_size / (4 * (1 - self.m)))]
+        return keys
 
     def at_step(self, step: int, steps: int) -> None:
         self.m = momentum_for(self.momentum, 0.999, steps)
@@ -88,10 +98,9 @@ class Queue(Module):
         return Tensor(self.rows.data[: self.filled.item()])
 
 
-def queue_loss(queries: Tensor, keys: Tensor, queue: Queue, temperature: float) -> Tensor:
-    """InfoNCE, in the form of losses/contrastive.py, with the whole queue as each query's negatives."""
+def queue_loss(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: float) -> Tensor:
+    """InfoNCE, in the form of losses/contrastive.py, with the same negatives for every query."""
     q = normalize(queries)
-    negatives = queue.contents()
     scale = 1 / above_zero("temperature", temperature)
     groups = np.zeros(len(q), int), np.ones(len(negatives), int)  # no pair is left out
     others = similarity_logsumexp(q, negatives, scale=scale, groups=groups)  # (N,)

@@ -18,12 +18,14 @@ from tinyct.autograd.layers import cross_entropy, embedding
 from tinyct.autograd.noise import fold
 from tinyct.backend import array_module
 from tinyct.errors import TinyctError
+from tinyct.losses import r_drop
 from tinyct.models.families import BERT, TRANSFORMER, Family
 from tinyct.models.heads import Classifier, LinearHead
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch, join, offsets_of
 from tinyct.nn.layers import Embedding
-from tinyct.objectives.base import Context, Defaults, Objective
+from tinyct.nn.locality import start_local
+from tinyct.objectives.base import Context, Defaults, Objective, warn_without_dropout
 from tinyct.text.corpus import Corpus
 from tinyct.text.marks import TOKEN
 from tinyct.text.masking import Masker, Random
@@ -31,6 +33,7 @@ from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.windows import Windows
 
 BESIDE = 1 << 20  # the child of a key that a second pass takes; no token has such a position
+AGAIN = BESIDE + 1  # and R-Drop's
 Targets = tuple[Any, Any]  # rows of a sequence, and the right answers there
 Predictions = dict[str, tuple[Tensor, np.ndarray]]  # for each task, logits and the right answers
 
@@ -52,6 +55,7 @@ class Pretraining(Objective):
     kinds: ClassVar[tuple[str, ...]] = (TRANSFORMER,)
     in_batch_negatives = False
     marked = True  # whether it needs more of the corpus than ids and lines: see text/marks.py
+    r_drop = 0.0  # R-Drop's alpha, in the papers that make it a setting
     family: ClassVar[Family] = BERT  # of a model trained from scratch
     parts: ClassVar[int] = 1  # how many segments a sequence may have
 
@@ -64,6 +68,8 @@ class Pretraining(Objective):
         self.weights: dict[str, float] = {}  # of the tasks, where it is not 1
         self.modes = [""]  # the kinds of sample that it takes turns with
         self.mode = ""
+        if self.r_drop:
+            warn_without_dropout(self.encoder, "R-Drop's two passes")
 
     def sample(self, window: Any, rng: Random) -> Sample:
         raise NotImplementedError
@@ -81,23 +87,31 @@ class Pretraining(Objective):
 
     def embed(self, batch: list[Sample]) -> tuple[Tensor, ...]:
         """Logits over a vocabulary are too large to keep for a whole batch, so each chunk sums its own."""
-        return self.summed_cross_entropies(self.predict(batch))
+        again = None
+        if self.r_drop:  # the same samples, under other dropout
+            keys = fold(np.array([sample.key for sample in batch]), AGAIN).tolist()
+            again = self.predict([sample._replace(key=key) for sample, key in zip(batch, keys)])
+        return self.summed_losses(self.predict(batch), again)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
         totals, counts = embeddings  # (chunks, tasks) each
         means = totals.sum(axis=0) / counts.data.sum(axis=0).clip(1, None)
         return (means * [self.weights.get(task, 1) for task in self.heads]).sum()
 
-    def summed_cross_entropies(self, predictions: Predictions) -> tuple[Tensor, Tensor]:
-        """(1, tasks) twice: the sum of each task's cross-entropies, and how many there are."""
+    def summed_losses(self, predictions: Predictions, again: Predictions | None) -> tuple[Tensor, Tensor]:
+        """(1, tasks) twice: the sum of each task's losses, and how many there are."""
         counts = [len(predictions[task][1]) if task in predictions else 0 for task in self.heads]
         totals = []
         for task, count in zip(self.heads, counts):
-            if count:
-                logits, answers = predictions[task]
-                totals.append(widen(cross_entropy(logits, targets=answers)).reshape(1) * count)
-            else:
+            if not count:
                 totals.append(self.zero())
+                continue
+            logits, answers = predictions[task]
+            if again is None:
+                mean = cross_entropy(logits, targets=answers)
+            else:
+                mean = r_drop(logits, again[task][0], answers, self.r_drop)
+            totals.append(widen(mean).reshape(1) * count)
         return concatenate(*totals).reshape(1, -1), Tensor(array_module(totals[0].data).asarray([counts]))
 
     def zero(self) -> Tensor:
@@ -158,7 +172,7 @@ class Pretraining(Objective):
     def new_model(
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
     ) -> TextEncoder:
-        return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed, self.family)
+        return new_local_encoder(Tokenizer.train(texts, vocab_size), size, length, seed, self.family)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
         """The examples. Where a sequence has several segments, it is made of two windows."""
@@ -174,6 +188,15 @@ class Pretraining(Objective):
 
     def evaluator_name(self) -> str:
         return "pretraining"
+
+
+def new_local_encoder(
+    tokenizer: Tokenizer, size: str, length: int, seed: int, family: Family, **settings: Any
+) -> TextEncoder:
+    """An untrained model whose tokens start by attending to their neighbours."""
+    encoder = new_encoder(tokenizer, size, length, seed, family, **settings)
+    start_local(encoder.transformer)
+    return encoder
 
 
 def at(chosen: np.ndarray, answers: np.ndarray) -> Targets:

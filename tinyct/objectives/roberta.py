@@ -13,10 +13,18 @@ import numpy as np
 
 from tinyct.io.corpus import DOCUMENT
 from tinyct.models.families import ROBERTA
-from tinyct.models.text_encoder import TextEncoder, new_encoder
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
 from tinyct.objectives.bert import mlm_head
-from tinyct.objectives.pretraining import Predictions, Pretraining, Sample, at, pack, select
+from tinyct.objectives.pretraining import (
+    Predictions,
+    Pretraining,
+    Sample,
+    at,
+    new_local_encoder,
+    pack,
+    select,
+)
 from tinyct.text.corpus import Corpus
 from tinyct.text.marks import TOKEN
 from tinyct.text.masking import Random
@@ -38,7 +46,7 @@ class RoBERTa(Pretraining):
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
     ) -> TextEncoder:
         tokenizer = Tokenizer.train(texts, vocab_size, kind="bpe")
-        return new_encoder(tokenizer, size, length, seed, ROBERTA, type_vocab_size=1)
+        return new_local_encoder(tokenizer, size, length, seed, ROBERTA, type_vocab_size=1)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Windows:
         return Windows(corpus, self.room(tokenizer, max_length), across=True)  # on into the next document

@@ -31,6 +31,7 @@ class Seq2Seq(Pretraining):
 
     mask_rate: float = 0.3
     views: tuple[str, ...] = ()  # corrupt tokens as `instance` does, instead
+    r_drop: float = 0.0  # as in classify.py
 
     layouts = ("corpus", "pair")
 

@@ -5,6 +5,9 @@ from the head's first layer. Then distil: on images without labels, teach a stud
 
     pretrain = NT-Xent + MoCo's loss against the queue
     distil = -T² sum softmax(teacher / T) log softmax(student / T)
+
+The paper adds the queue to NT-Xent's negatives. Here it has a loss of its own: see `pretraining_loss`.
+The paper's ResNet has selective kernels. Here they are `--set selective=true`, since they are slow.
 """
 
 from dataclasses import dataclass
@@ -104,7 +107,7 @@ class SimCLR2(ImageObjective):
         temperature = 0.2 if self.temperature is None else self.temperature
         # The queue's positive is the average network's too. Otherwise it pays just to drift away from it.
         self.keys = embeddings[-1].data
-        remembered = queue_loss(z2, Tensor(self.keys), self.queue, temperature)
+        remembered = queue_loss(z2, Tensor(self.keys), self.queue.contents(), temperature)
         return nt_xent(z1, z2, temperature, groups=duplicate_images(batch)) + remembered
 
     def at_step(self, step: int, steps: int) -> None:

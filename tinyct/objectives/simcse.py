@@ -4,6 +4,8 @@ Encode each sentence twice, with dropout as the only difference. Each must pick 
 of the batch. With supervision, h+ is an entailment, and contradictions join the sum as hard negatives.
 
     loss = mean_i -log(exp(cos(h_i, h+_i) / t) / sum_j exp(cos(h_i, h+_j) / t))
+
+The paper takes [CLS] and its best checkpoint. Here those are `--pooling cls` and `--keep best`, not defaults.
 """
 
 from dataclasses import dataclass
@@ -12,7 +14,16 @@ from tinyct.autograd import Tensor
 from tinyct.losses import info_nce
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
-from tinyct.objectives.base import Context, Defaults, Item, Objective, by_view, embed_views, pack_views
+from tinyct.objectives.base import (
+    Context,
+    Defaults,
+    Item,
+    Objective,
+    by_view,
+    embed_views,
+    pack_views,
+    warn_without_dropout,
+)
 from tinyct.objectives.candidates import by_role, candidate_arguments
 from tinyct.objectives.labels import duplicates
 
@@ -29,6 +40,7 @@ class SimCSE(Objective):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
+        warn_without_dropout(self.encoder, "SimCSE's two views")
         self.projection = new_head(context, self.head, self.encoder.get_sentence_embedding_dimension())
 
     def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:

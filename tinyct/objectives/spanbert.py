@@ -4,6 +4,8 @@ Mask whole runs of words. Each token of a span a..b is predicted from its own st
 two states that border the span and its place within it, so that those two learn to stand for the span.
 
     loss = CE(head(h_i), token_i)  +  CE(f([h_(a-1); h_(b+1); p_(i-a)]), token_i),   f two GELU layers
+
+The paper's gains are on answer spans. Here only `cogltx` trains those, and `tag` trains spans of entities.
 """
 
 from dataclasses import dataclass

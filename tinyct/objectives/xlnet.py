@@ -5,6 +5,9 @@ the targets before it. Nothing is masked. Instead each target has a second row, 
 knows its position but not its token, and attends to all that the target's own row does except that row.
 
     loss = -mean_t log p(token at z_t | non-targets, tokens at z_1 .. z_(t-1)),   z the order
+
+The paper carries the memory from step to step, and so reaches further. Here only `long="memory"` does.
+The paper joins two segments. Here there is one, so the vector for "other segment" is not pretrained.
 """
 
 from dataclasses import dataclass

@@ -4,6 +4,8 @@ Take AMDIM's two views and its encoder, and cut each view into patches as CPC do
 strong, the simplest extraction will do: the mean of one view's patches against the other's.
 
     z = g(mean_p f(patch_p));   loss = (InfoNCE(z, z') + InfoNCE(z', z)) / 2,   on bounded dot products
+
+The mean over the patches is our choice, and makes this close to SimCLR on a bag of patches.
 """
 
 from dataclasses import dataclass

@@ -3,6 +3,7 @@
 from tinyct.tasks.blanks import fill_mask
 from tinyct.tasks.classifying import evaluate_classifier, predict
 from tinyct.tasks.clustering import kmeans
+from tinyct.tasks.entities import encode_with_entities
 from tinyct.tasks.generation import generate
 from tinyct.tasks.outliers import outlier_scores
 from tinyct.tasks.probing import probe
@@ -14,6 +15,7 @@ from tinyct.tasks.tagging import evaluate_tags
 from tinyct.tasks.words import evaluate_words, nearest_words
 
 __all__ = [
+    "encode_with_entities",
     "evaluate_classifier",
     "evaluate_prompting",
     "evaluate_retrieval",

@@ -1,7 +1,8 @@
 """Fill the blanks of a text with a masked language model."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.text_encoder import of_text
 from tinyct.models.weights import finite_output
 from tinyct.nn.batch import Batch
+from tinyct.tasks.entities import entities_of, given_in, line_of, warn_of_unknown
 from tinyct.tasks.metrics import softmax
 from tinyct.text.tokenizer import check_text
 
@@ -24,8 +26,11 @@ class Filled(NamedTuple):
     candidates: list[list[tuple[str, float]]]  # for each blank, with all still open: tokens and probabilities
 
 
-def fill_mask(encoder: Encoder, text: str, top: int = 5) -> Filled:
-    """A blank is [MASK] or <mask>. The surest is filled first, and the rest are then guessed again."""
+def fill_mask(encoder: Encoder, text: str, top: int = 5, *, entities: Sequence[Any] = ()) -> Filled:
+    """A blank is [MASK] or <mask>. The surest is filled first, and the rest are then guessed again.
+
+    `entities` are spans of the text, [start, end] or [start, end, name], for a model that knows them.
+    """
     encoder = of_text(encoder)
     tokenizer = encoder.tokenizer
     top = check_count("top", top, 1)
@@ -42,11 +47,20 @@ def fill_mask(encoder: Encoder, text: str, top: int = 5) -> Filled:
         raise TinyctError(
             f"the text is longer than the model's {len(ids)} tokens" if was_cut else f"the text has no {mask}"
         )
+    given = []
+    if entities:
+        line, _ = line_of({"text": text, "entities": list(entities)}, "fill_mask")
+        given = [given_in(encoder, line, len(ids))]
+        warn_of_unknown([line], given)
     blanks = np.flatnonzero(ids == tokenizer.mask_id)
     candidates: list[list[tuple[str, float]]] = []
     while len(rows := np.flatnonzero(ids == tokenizer.mask_id)):
         with no_grad(), backend.threads(encoder.threads):
-            states = encoder.transformer(Batch.pack([ids]), encoder.dtype)
+            batch = Batch.pack([ids])
+            if given:
+                *_, states = entities_of(encoder).states(encoder.transformer, batch, given, encoder.dtype)
+            else:
+                states = encoder.transformer(batch, encoder.dtype)
             x = finite_output(widen(head(states[rows], encoder.transformer.tokens)).data)
         p = softmax(x)[:, : tokenizer.vocab_size]
         p[:, list(tokenizer.special_ids)] = -1

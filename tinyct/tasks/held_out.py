@@ -1,9 +1,9 @@
-"""How well pretraining's tasks are done on unseen text, beside a model that ignores its input."""
+"""How well pretraining's tasks are done on unseen text, beside a rule that ignores the context."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,64 +12,105 @@ from tinyct.autograd.basic import widen
 from tinyct.autograd.noise import fold
 from tinyct.backend import to_host
 from tinyct.models.heads import Classifier, LinearHead
-from tinyct.objectives.pretraining import Pretraining
+from tinyct.objectives.pretraining import Pretraining, Sample, pack, targets_of
 
 MOST, BATCH = 1024, 16  # windows, spread evenly over the text
+UNCOPIED = {
+    "mlm": "masked",
+    "word_order": "moved",
+}  # tasks that copying helps, and the targets where it can't
+
+
+class Targets(NamedTuple):
+    """Of one task, each (targets,)."""
+
+    answer: np.ndarray
+    shown: np.ndarray  # the token that stands in the answer's place in the input; -1 for none, or [MASK]
+    loss: np.ndarray
+    is_right: np.ndarray
+    share: np.ndarray  # of its batch's targets, those with the same answer
+    is_commonest: np.ndarray  # whether that is its batch's commonest answer
+
+    def where(self, chosen: np.ndarray) -> "Targets":
+        return Targets(*(column[chosen] for column in self))
 
 
 def evaluate_pretraining(
     objective: Pretraining, examples: Sequence[Any]
 ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-    """For each task: its loss and accuracy (0 to 100), and those of the baseline; and each target's loss.
-
-    For tokens the baseline is their frequency in the training text, and special tokens are not scored.
-    For labels it is their frequency among these very targets.
-    """
-    rows = np.unique(np.linspace(0, len(examples) - 1, MOST).astype(int))
-    unigram = objective.unigram()
-    commonest = max(objective.masker.ordinary, key=unigram.__getitem__)
-    scores: dict[str, list[np.ndarray]] = defaultdict(list)
-    labels: dict[str, Counter[int]] = defaultdict(Counter)
-    for mode in objective.modes:
-        objective.mode = mode
-        for some in np.array_split(rows, math.ceil(len(rows) / BATCH)):
-            batch = objective.prepare([examples[n] for n in some], fold(0, some))
-            with no_grad():
-                predictions = objective.predict([sample._replace(key=None) for sample in batch])
-            for task, (logits, answers) in predictions.items():
-                if len(answers) == 0:
-                    continue
-                name = task if mode in ("", task) else f"{mode}_{task}"
-                x = to_host(widen(logits).data)
-                head = objective.heads[task]
-                if isinstance(head, LinearHead):  # its answers are tokens
-                    ordinary = objective.masker.is_ordinary[answers]
-                    scores[name].append(_scores(x[ordinary], answers[ordinary], unigram, commonest))
-                    continue
-                prior = np.bincount(answers) / len(answers)
-                scores[name].append(_scores(x, answers, prior, prior.argmax()))
-                if isinstance(head, Classifier):
-                    labels[name].update(answers.tolist())
-
+    """For each task: its loss and accuracy (0 to 100), and those of the baseline; and each target's loss."""
     result: dict[str, float] = {}
     losses = {}
-    for name, parts in scores.items():
-        table = np.concatenate(parts)
-        if len(table) == 0:
+    for name, task, targets in _scored_tasks(objective, examples):
+        if len(targets.answer) == 0:
             continue
-        losses[f"{name}_loss"] = table[:, 0]
-        means = table.mean(axis=0).tolist()
-        if name in labels:  # they mean the same in every batch, unlike a choice among the batch's entities
-            shares = np.array([*labels[name].values()]) / len(table)
-            means[2:] = float(-shares @ np.log(shares)), float(100 * shares.max())
-        keys = "loss", "accuracy", "baseline_loss", "baseline_accuracy"
-        result |= {f"{name}_{key}": mean for key, mean in zip(keys, means)}
+        losses[f"{name}_loss"] = targets.loss
+        probability, is_right = _baseline(objective, task, targets)
+        result[f"{name}_loss"] = float(targets.loss.mean(dtype=np.float64))
+        result[f"{name}_accuracy"] = float(100 * targets.is_right.mean())
+        result[f"{name}_baseline_loss"] = float(-np.log(probability).mean())
+        result[f"{name}_baseline_accuracy"] = float(100 * is_right.mean())
     return result, losses
 
 
-def _scores(logits: np.ndarray, answers: np.ndarray, prior: np.ndarray, usual: Any) -> np.ndarray:
-    """(targets, 4): the loss and the accuracy; and those of the `prior`, and of always saying `usual`."""
-    x = logits - logits.max(axis=1, keepdims=True)
-    loss = np.log(np.exp(x).sum(axis=1)) - x[np.arange(len(x)), answers]
-    accuracy = 100 * (x.argmax(axis=1) == answers)
-    return np.stack([loss, accuracy, -np.log(prior[answers]), 100 * (usual == answers)], axis=1)
+def _scored_tasks(objective: Pretraining, examples: Sequence[Any]) -> Iterator[tuple[str, str, Targets]]:
+    """A name, the task, and its targets. Before a task that copying helps comes the part where it cannot."""
+    rows = np.unique(np.linspace(0, len(examples) - 1, MOST).astype(int))
+    for mode in objective.modes:
+        objective.mode = mode
+        parts = defaultdict(list)
+        for some in np.array_split(rows, math.ceil(len(rows) / BATCH)):
+            batch = objective.prepare([examples[n] for n in some], fold(0, some))
+            for task, targets in _score(objective, batch):
+                parts[task].append(targets)
+        for task in parts:
+            name = task if mode in ("", task) else f"{mode}_{task}"
+            targets = Targets(*map(np.concatenate, zip(*parts[task])))
+            if task in UNCOPIED:
+                chosen = targets.shown < 0 if task == "mlm" else targets.shown != targets.answer
+                yield f"{name}_{UNCOPIED[task]}", task, targets.where(chosen)
+            yield name, task, targets
+
+
+def _score(objective: Pretraining, batch: list[Sample]) -> Iterator[tuple[str, Targets]]:
+    with no_grad():
+        predictions = objective.predict([sample._replace(key=None) for sample in batch])
+    for task, (logits, answers) in predictions.items():
+        if len(answers) == 0:
+            continue
+        x = to_host(widen(logits).data)
+        x = x - x.max(axis=1, keepdims=True)
+        loss = np.log(np.exp(x).sum(axis=1)) - x[np.arange(len(x)), answers]
+        shown = np.full(len(answers), -1)
+        if task in UNCOPIED:
+            ids = pack(batch).ids[targets_of(task, batch)[0]]
+            shown = np.where(ids == objective.masker.mask_id, -1, ids)
+        shares = np.bincount(answers) / len(answers)
+        is_right = x.argmax(axis=1) == answers
+        targets = Targets(answers, shown, loss, is_right, shares[answers], answers == shares.argmax())
+        if isinstance(objective.heads[task], LinearHead):  # its answers are tokens
+            targets = targets.where(objective.masker.is_ordinary[answers])
+        yield task, targets
+
+
+def _baseline(objective: Pretraining, task: str, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+    """The probability that a rule without context gives each answer, and whether its guess is right."""
+    head = objective.heads[task]
+    if isinstance(head, LinearHead):
+        return _without_context(objective, targets)
+    if isinstance(head, Classifier):  # the labels' frequencies among these very targets
+        shares = np.bincount(targets.answer) / len(targets.answer)
+        return shares[targets.answer], targets.answer == shares.argmax()
+    return targets.share, targets.is_commonest  # a choice among the batch's entities
+
+
+def _without_context(objective: Pretraining, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+    """Tokens by their frequency in the training text. One that is shown is trusted as far as that pays."""
+    unigram = objective.unigram()
+    commonest = max(objective.masker.ordinary, key=unigram.__getitem__)
+    is_shown = targets.shown >= 0
+    is_copy = targets.shown == targets.answer
+    trust = is_shown * is_copy.sum() / max(is_shown.sum(), 1)  # (targets,)
+    probability = trust * is_copy + (1 - trust) * unigram[targets.answer]
+    guess = np.where(trust > unigram[commonest], targets.shown, commonest)
+    return probability, guess == targets.answer

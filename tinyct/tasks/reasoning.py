@@ -52,7 +52,7 @@ def by_judge(encoder: TextEncoder, document: Document) -> dict[int, float]:
             yield from np.split(scores, np.cumsum([*map(len, some)])[:-1])
 
     judge = encoder.heads["judge"]
-    return recall(document.blocks, document.room, score, **judge.options)
+    return recall(document.blocks, document.room, score, judge.options["rounds"])
 
 
 def by_words(encoder: TextEncoder, document: Document) -> dict[int, float]:
@@ -65,9 +65,10 @@ def reason(
 ) -> Iterator[Prediction]:
     """A model that answers questions but has no judge reads the blocks most like the question."""
     choose = choose or (by_judge if "judge" in encoder.heads else by_words)
+    hints = encoder.heads["judge"].options["hints"] if "judge" in encoder.heads else ()
     with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         for example in examples:
-            document = Document(example.query, example.text, tokenize)
+            document = Document(example.query, example.text, tokenize, hints)
             with no_grad(), backend.threads(encoder.threads):
                 chosen = choose(encoder, document)
                 found = _read(encoder, document, [*chosen])

@@ -17,6 +17,7 @@ from tinyct.data.queries import QueryDataset
 from tinyct.data.rows import RowDataset, is_file
 from tinyct.data.tagged import TaggedDataset
 from tinyct.errors import TinyctError, warn
+from tinyct.io import upgrade
 from tinyct.io.pictures import holds_pictures
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
@@ -137,6 +138,14 @@ def adapt(encoder: Encoder, options: Options, length: int) -> None:
     if isinstance(encoder, TextEncoder):  # it must be able to read texts as long as it was taught on
         encoder.max_seq_length = max(encoder.max_seq_length, length)
     encoder.to(device)
+
+
+def keep_its_ways(objective: Objective, saved: Path | None) -> dict[str, int]:
+    """A resumed run goes on as it began. Gives what its identity must hold for that."""
+    first = state.first_format(saved)
+    if first == 1:
+        vars(objective).update({name: False for name in upgrade.LATER if hasattr(objective, name)})
+    return {state.BEGAN: first}
 
 
 @contextlib.contextmanager

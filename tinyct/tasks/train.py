@@ -132,6 +132,7 @@ def train(
                 until_the_end.enter_context(opened),
                 scratch=options.scratch, widths=shared.matryoshka, progress=shows_progress,
             )  # fmt: skip
+            began = setting_up.keep_its_ways(objective, saved)
             objective.setup(context)
             setting_up.drop_unused_heads(objective)
             until_the_end.enter_context(setting_up.freezing(objective, shared.freeze))
@@ -141,7 +142,7 @@ def train(
                 objective.to(encoder.device), context.examples, config, options.chunk_size, ranks
             )
             trainer.watch_geometry = plot is not None and objective.in_batch_negatives
-            identity = setting_up.run_identity(objective, dataset, options, length, config, best)
+            identity = setting_up.run_identity(objective, dataset, options, length, config, best) | began
             keeper = Keeper(objective, evaluation, best, given)
             run = Run(trainer, identity, folder, options.save_every, keeper, callback, started_from)
             run.start(saved)

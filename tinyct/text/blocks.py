@@ -1,6 +1,7 @@
 """A long text cut into blocks at its best breaks, and how much each block resembles a query."""
 
 import array
+import bisect
 import math
 import re
 from collections import Counter
@@ -20,6 +21,7 @@ BREAKS = {  # a block may begin after any of these
     SENTENCE: SENTENCE_END,
     LINE: re.compile(r"(?<=[^\w\s,])[ \t\r]*\n|\n[ \t\r]*\n"),  # not where a paragraph is merely wrapped
 }
+TITLED = re.compile(r"(?:\A|(?<=\n\n))([^\n:]{1,100}:) .*")  # a paragraph that opens with "Its title: "
 
 
 class Blocks(Sequence[list[int]]):
@@ -35,6 +37,7 @@ class Blocks(Sequence[list[int]]):
         self.size = size
         self.cuts = array.array("q")  # where each block starts, in characters
         self.sizes = array.array("i")  # in tokens
+        self.titles: dict[int, list[int]] = {}  # the ids that stand before a block's own
         at = 0
         while at < len(text):
             piece = text[at : at + PIECE]
@@ -48,11 +51,21 @@ class Blocks(Sequence[list[int]]):
                 self.sizes.pop()
         self.cuts.append(len(text))
 
+    def repeat_titles(self) -> None:
+        """Put a paragraph's title before each of its later blocks, which may only say "he" or "it"."""
+        for found in TITLED.finditer(self.text):
+            title = self.tokenizer.bare(found[1])[: self.size // 4]
+            first, stop = (bisect.bisect_left(self.cuts, at) for at in (found.end(1), found.end()))
+            for n in range(first, stop):
+                self.titles[n] = title
+                self.sizes[n] += len(title)
+
     def __len__(self) -> int:
         return len(self.sizes)
 
     def __getitem__(self, n: Any) -> Any:
-        return self.tokenizer.bare(self.text_of(n))[: self.sizes[n]]
+        ids = self.titles.get(n, []) + self.tokenizer.bare(self.text_of(n))
+        return ids[: self.sizes[n]]
 
     def text_of(self, n: int) -> str:
         """With the space before it, which in some vocabularies belongs to its first token."""

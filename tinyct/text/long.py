@@ -11,12 +11,13 @@ from tinyct.text.truncation import Truncation
 
 KEEPING = "head", "tail", "both", "compress"
 POOLING = "mean", "max"
+ENCODING = *KEEPING, *POOLING, "memory"  # for the last, see models/memory.py
 LEARNED = "attention", "concat"  # these pool with weights, which only a classifier has
 Segmented = tuple[list[int], list[int]]  # ids and their segments
 
 
 def check_method(method: str, learned: bool = True) -> str:
-    known = (*KEEPING, *POOLING, *LEARNED) if learned else (*KEEPING, *POOLING)
+    known = (*KEEPING, *POOLING, *LEARNED) if learned else ENCODING
     if method not in known:
         raise TinyctError(f"long is one of {', '.join(known)}, not {method!r}")
     return method

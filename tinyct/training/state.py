@@ -19,6 +19,7 @@ from tinyct.training.trainer import Trainer
 
 FILE = "training_state.safetensors"
 FORMAT = 2
+BEGAN = "the format that the run began in"  # a key of its identity
 SCORES = "before", "after"  # the keeper's
 
 
@@ -111,6 +112,14 @@ def read_start(path: Path) -> dict[str, str]:
     """The name and the digest of the model that the saved run started from; nothing if it does not say."""
     start = _open(path, mapped=True)[1].section("start", {})
     return {key: start.get(key, str) for key in ("name", "digest")} if start.values else {}
+
+
+def first_format(path: Path | None) -> int:
+    """The one that a run began in. A new run has no `path`."""
+    if path is None:
+        return FORMAT
+    facts = _open(path, mapped=True)[1]
+    return 1 if upgrade.is_old(facts.values) else facts.section("identity").get(BEGAN, int, FORMAT)
 
 
 def _open(path: Path, mapped: bool = False) -> tuple[dict[str, np.ndarray], Section]:

@@ -146,6 +146,12 @@ class Tokenizer:
         """One or more lists of ids with the template's tokens around them, and the segment of each id."""
         return self._config.template.join(parts)
 
+    @property
+    def margins(self) -> tuple[int, int]:
+        """How many special tokens stand before a lone text, and how many after it."""
+        ids, _ = self.join([-1])
+        return ids.index(-1), ids[::-1].index(-1)
+
     def locate(self, text: str) -> tuple[list[int], list[int]]:
         """The ids of a text without the template's, and the index in the text at which each begins."""
         ids: list[int] = []

@@ -1,0 +1,39 @@
+"""Prototypical contrastive learning: a pull to the centres makes better clusters.
+
+A new model trains on texts of eight topics, with no labels. k-means then groups unseen texts, and NMI
+compares the groups with the topics. The claim is refuted if instance discrimination alone comes within three
+points.
+"""
+
+import numpy as np
+
+import claim
+import tinyct
+import toy
+from claim import Gap
+
+TOPICS = 8
+ARMS = {"With centres": {"steps": 160}, "weight=0": {"steps": 160, "weight": 0}, "Untrained": {"steps": 0}}
+GAPS = [Gap("NMI", "With centres", "weight=0", 3)]
+
+
+def entropy(*labels):
+    _, counts = np.unique(labels, axis=1, return_counts=True)
+    p = counts / counts.sum()
+    return -p @ np.log(p)
+
+
+def run(options, settings, seed):
+    rng = np.random.default_rng(seed)
+    known, unseen = (toy.on_topics(rng, claim.sized(options, 1024), TOPICS) for _ in range(2))
+    model = claim.train(
+        options, "clustering", [text for text, _ in known], seed, clusters=TOPICS, **settings
+    ).model
+    texts, topics = zip(*unseen)
+    clusters = tinyct.tasks.kmeans(model.encode(texts, normalize_embeddings=True), TOPICS)
+    apart = entropy(clusters) + entropy(topics)
+    return {"NMI": 100 * 2 * (apart - entropy(clusters, topics)) / apart}
+
+
+if __name__ == "__main__":
+    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
