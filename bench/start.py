@@ -1,7 +1,7 @@
 """From `import` to the first vector, in a new process, against sentence-transformers: python bench/start.py
 
 The model's files are on disk, in the page cache. Each of tinyct's runs has an empty cache of kernels, as on
-its very first, but for the second run in int8. The memory is the process's peak, which only Linux reports here.
+its very first, but for the second run in int8. The memory is the process's peak, as Linux reports it.
 """
 
 import argparse

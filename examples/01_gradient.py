@@ -29,11 +29,13 @@ loss(w, b).backward()
 print("by autograd", w.grad.item())
 assert tinyct.gradcheck(loss, [w, b])  # the same nudging, along random directions
 
+untrained = loss(w, b).item()
 optimizer = tinyct.optim.SGD([w, b], lr=0.3)
 for _ in range(300):
     optimizer.zero_grad()
     loss(w, b).backward()
     optimizer.step()
+print(f"Loss: {untrained:.2f} untrained, {loss(w, b).item():.2f} trained")
 print(
     f"A word takes {w.item():.2f} characters; least squares says {np.polyfit(words, characters, 1)[0]:.2f}."
 )

@@ -23,11 +23,14 @@ for name, rank in ("BERT", np.zeros(L, int)), ("GPT", np.arange(L)):
     print(f"{name}'s weights, a row for each query:\n{weights.round(2)}")
 
 texts = read_texts(options)
+text = " ".join(min(texts[:50], key=lambda text: abs(len(text) - 60)).split()[:14])
 if options.model:
     encoder = tinyct.Encoder.load(options.model, device=options.device)
 else:
-    encoder = train(options, "gpt", texts, 400, max_length=32, vocab_size=2000).model
-text = " ".join(min(texts[:50], key=lambda text: abs(len(text) - 60)).split()[:14])
+    for when, steps in ("Untrained", 0), ("Trained", 400):
+        encoder = train(options, "gpt", texts, steps, max_length=32, vocab_size=2000).model
+        largest = encoder.attention_weights(text).max(axis=-1).mean()
+        print(f"{when}: a query's largest weight is {largest:.2f} on average")
 tokens, maps = encoder.tokenizer.tokens(encoder.tokenizer.encode(text)), encoder.attention_weights(text)
 
 with picture(options, "attention", (11, 3.1), 1, 4) as panels:

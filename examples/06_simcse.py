@@ -2,7 +2,8 @@
 
 `tinyct.train("simcse", texts)` does the same, with checkpoints. The test is whether the first half of a
 held-out text finds its second half. SimCSE repairs a pretrained model's vectors. It makes an untrained one
-worse here, so without --model a tiny BERT is pretrained first. Expect low scores from so small a start.
+worse here, so without --model a tiny BERT is pretrained first. An untrained model is a strong baseline, since
+halves share words, and so small a run may well end below it.
 """
 
 import numpy as np
@@ -15,9 +16,17 @@ from tinyct.backend import to_host
 options = start(__doc__, model=True)
 texts, held_out = split(read_texts(options))
 halves = [(" ".join(x[: len(x) // 2]), " ".join(x[len(x) // 2 :])) for x in map(str.split, held_out) if x[1:]]
+
+
+def score(when: str, encoder: tinyct.Encoder) -> None:
+    mrr = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
+    print(f"{when}: the other half's mean reciprocal rank is {mrr:.1f}")
+
+
 if options.model:
     encoder = tinyct.Encoder.load(options.model, device=options.device)
 else:
+    score("Untrained", train(options, "simcse", texts, 0, max_length=32, vocab_size=2000).model)
     encoder = train(options, "bert", as_corpus(texts), 400, max_length=32, vocab_size=2000).model
 encoder.max_seq_length = 32
 
@@ -29,7 +38,7 @@ def cosines() -> np.ndarray:
         return to_host((a @ b.T).data)
 
 
-before = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
+score("Before SimCSE", encoder)
 matrices = {"Before SimCSE": cosines()}
 
 optimizer = tinyct.optim.AdamW(encoder.parameters(), lr=3e-5 if options.model else 1e-3, max_grad_norm=1)
@@ -43,8 +52,7 @@ for step in trange(3 if options.quick else 200):
     optimizer.zero_grad()
     history.append({"step": step, "loss": loss.item(), "uniformity": tinyct.losses.uniformity(a).item()})
 
-after = tinyct.tasks.evaluate_retrieval(encoder, halves)["mrr@10"]
-print(f"Mean reciprocal rank of the other half: {before:.1f} before, {after:.1f} after")
+score("After SimCSE", encoder)
 draw_curves(options, "simcse", history, "loss", "uniformity")
 
 matrices["After SimCSE"] = cosines()

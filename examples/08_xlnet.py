@@ -6,7 +6,7 @@ the prediction. Both masks come from the one rule: a row sees the keys whose ran
 
 import numpy as np
 
-from common import as_corpus, picture, read_texts, split, start, train
+from common import as_corpus, picture, print_losses, read_texts, split, start, train
 from tinyct.objectives.xlnet import two_streams
 
 options = start(__doc__)
@@ -24,7 +24,4 @@ with picture(options, "two-streams", (6, 3.4), 1, 2) as panels:
 
 texts, held_out = split(read_texts(options))
 settings = {"max_length": 32, "vocab_size": 2000, "dropout": 0}
-last = train(options, "xlnet", as_corpus(texts), 600, eval=as_corpus(held_out), **settings)[-1]
-print(
-    f"Held-out loss {last['permuted_loss']:.2f}, against a baseline of {last['permuted_baseline_loss']:.2f}"
-)
+print_losses(train(options, "xlnet", as_corpus(texts), 600, eval=as_corpus(held_out), **settings), "permuted")

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tinyct
-from common import as_corpus, draw_curves, read_texts, split, start, train
+from common import as_corpus, draw_curves, print_losses, read_texts, split, start, train
 from tinyct.backend import to_host
 from tinyct.nn.batch import Batch
 
@@ -11,6 +11,7 @@ options = start(__doc__)
 texts, held_out = split(read_texts(options))
 settings = {"max_length": 32, "vocab_size": 2000, "dropout": 0, "save_every": 250}
 history = train(options, "electra", as_corpus(texts), 1500, eval=as_corpus(held_out), **settings)
+print_losses(history, "replaced")
 draw_curves(options, "electra", history, "replaced_loss", "replaced_baseline_loss")
 
 # Play the generator: put a token of another held-out text into each, and ask the model which one it is.

@@ -23,9 +23,10 @@ def document(label: str) -> tuple[str, str]:
 
 
 known, held_out = split([document(label) for label in [*CLUES] * (10 if options.quick else 300)])
-for objective in "classify", "cogltx":  # the first reads only the start
-    model = train(options, objective, known, 300, batch_size=8, max_length=64, vocab_size=2000).model
-    print(f"{objective}: {tasks.evaluate_classifier(model, held_out)['accuracy']:.0f}% right")
+RUNS = {"Untrained": ("cogltx", 0), "The start alone": ("classify", 300), "CogLTX": ("cogltx", 300)}
+for name, (objective, steps) in RUNS.items():
+    model = train(options, objective, known, steps, batch_size=8, max_length=64, vocab_size=2000).model
+    print(f"{name}: {tasks.evaluate_classifier(model, held_out)['accuracy']:.0f}% right")
 
 text, label = held_out[0]
 (found,) = tasks.predict(model, [text])

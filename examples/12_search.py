@@ -15,14 +15,20 @@ options = start(__doc__, model=True)
 texts, held_out = split(read_texts(options))
 
 
+def halves(texts: list[str]) -> list[tuple[str, str]]:
+    return [(" ".join(x[: len(x) // 2]), " ".join(x[len(x) // 2 :])) for x in map(str.split, texts) if x[1:]]
+
+
 def build() -> None:
     if options.model:
         encoder = tinyct.Encoder.load(options.model, device=options.device)
     else:
-        pairs = [
-            (" ".join(x[: len(x) // 2]), " ".join(x[len(x) // 2 :])) for x in map(str.split, texts) if x[1:]
-        ]
-        encoder = train(options, "instance", pairs, 200, max_length=32, vocab_size=4000, lr=3e-3).model
+        settings = {"max_length": 32, "vocab_size": 4000, "lr": 3e-3, "eval": halves(held_out)}
+        history = train(options, "instance", halves(texts), 200, **settings)
+        print(
+            f"Held-out nDCG@10: {history[0]['ndcg@10']:.1f} untrained, {history[-1]['ndcg@10']:.1f} trained"
+        )
+        encoder = history.model
     index = tinyct.Index(encoder)
     index.add(texts)
     index.save(options.out / "index")  # the texts, their vectors and the model

@@ -80,6 +80,15 @@ def train(options: argparse.Namespace, objective: Any, data: Any, steps: int, **
     return tinyct.train(objective, data, steps=steps, device=options.device, progress=True, **settings)
 
 
+def print_losses(history: list[dict], task: str) -> None:
+    """From a run with `eval`, whose first record is of the untrained model."""
+    first, last = history[0], history[-1]
+    print(
+        f"Held-out loss: {first[f'{task}_loss']:.2f} untrained, {last[f'{task}_loss']:.2f} trained, "
+        f"and {last[f'{task}_baseline_loss']:.2f} by a rule that ignores the context"
+    )
+
+
 @contextlib.contextmanager
 def picture(options: argparse.Namespace, name: str, size: tuple[float, float], *grid: int) -> Iterator[Any]:
     """Axes to draw on, saved when the block ends. Without matplotlib they ignore what is drawn."""

@@ -46,6 +46,7 @@ def teacher(tmp_path_factory):
         ("simclr", {"depth": 50, "image_size": 72, "width": 2, "head": 1}),
         ("simclr", {"encoder": "multiscale", "image_size": 40, "depth": 2, "similarity": "dot"}),
         ("simclr", {"extraction": "scales", "augment": "rotate,cutout,noise,sobel,blur"}),
+        ("simclr", {"loss": "debiased", "positives": 3}),
         ("amdim", {"similarity": "cosine", "loss": "nt_xent"}),
         ("cpc", {"similarity": "bounded"}),
         ("simclr2", {"task": "finetune"}),
@@ -175,6 +176,31 @@ def test_mocos_keys_trail_the_queries_and_join_the_queue_afterwards_first_in_fir
     objective.after_step(1)
     np.testing.assert_allclose(pair[0].data - pair[1].data, 0.8 * gap, atol=1e-6)
     np.testing.assert_allclose(objective.queue.rows.data, [*k, *before[:2]], atol=1e-6)
+
+
+@pytest.mark.parametrize("queue, used", [(None, 2), (6, 6)])
+def test_mocos_default_queue_holds_no_stale_key(queue, used):
+    objective, _ = prepared("moco", momentum=0.5, queue=queue)
+    np.testing.assert_array_equal(objective.negatives(4).data, objective.queue.rows.data[:used])
+
+
+def test_cpcs_patches_are_grey_and_do_not_share_their_brightness():
+    objective, batch = prepared("cpc", augment="none")
+    flat = [item._replace(pixels=item.pixels * 0 + np.uint8([200, 90, 40])) for item in batch]
+    with mock.patch.object(
+        objective.encoder, "patch_features", wraps=objective.encoder.patch_features
+    ) as read:
+        objective.embed(flat)
+    patches = read.call_args.args[0]  # (N, rows, columns, P, P, 3)
+    assert np.ptp(patches, axis=-1).max() == 0 and patches.mean(axis=(3, 4, 5)).std(axis=(1, 2)).min() > 0.2
+
+
+def test_the_debiased_loss_takes_further_views_of_an_image():
+    objective, batch = prepared("simclr", loss="debiased", positives=3, temperature=0.5)
+    first, second, *more = embeddings = objective.embed(batch)
+    assert len(more) == 2 and not np.allclose(more[0].data, more[1].data)
+    expected = losses.debiased(first, second, 0.5, more_views=more).item()
+    assert objective.loss(embeddings, batch).item() == pytest.approx(expected)
 
 
 def test_a_key_of_mocos_shares_its_statistics_with_other_images_than_its_query_does():

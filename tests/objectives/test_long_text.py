@@ -126,7 +126,7 @@ def test_the_command_takes_a_method_and_a_wrong_one_is_named(tmp_path):
     )
     np.testing.assert_allclose(np.load(tmp_path / "v"), MODEL.encode([LONG], long="mean"), atol=1e-6)
     with pytest.raises(
-        TinyctError, match="long is one of head, tail, both, compress, mean, max, not 'concat'"
+        TinyctError, match="long is one of head, tail, both, compress, mean, max, memory, not 'concat'"
     ):
         MODEL.encode("a", long="concat")
 
@@ -283,3 +283,35 @@ def test_a_reasoner_learns_answers_from_marked_facts_and_the_commands_show_its_b
 def test_a_mistake_in_a_record_is_named(change, cause):
     with pytest.raises(TinyctError, match=cause):
         train("cogltx", [record | change for record in ROWS["question"]], steps=0)
+
+
+@pytest.mark.parametrize("tokenizer", [TOKENIZER, BYTES], ids=["wordpiece", "bpe"])
+def test_every_block_has_its_paragraphs_title_and_an_answer_is_found_behind_it(tokenizer):
+    text = f"dog: {LONG}\n\n{SENTENCES[0]}\n\ncat: {LONG}"
+    plain, titled = (Document("who", text, Truncation(tokenizer, 80), hints) for hints in ([], ["titles"]))
+    untitled = text.index(f"\n\n{SENTENCES[0]}") + 2
+    for n, ids in enumerate(titled.blocks):
+        start, _ = titled.blocks.span(n)
+        title = "" if start == untitled else "dog" if start < untitled else "cat"
+        assert tokenizer.decode(ids).strip().startswith(title) and len(ids) == titled.blocks.sizes[n]
+        assert ids[-len(plain.blocks[n]) :] == plain.blocks[n] and (title or ids == plain.blocks[n])
+    start = text.rindex("neighbour eats")
+    memory = titled.memory(np.flatnonzero(titled.blocks.touching([(start, start + 9)])).tolist())
+    logits = np.zeros((len(memory.ids), 2))
+    logits[rows_of(titled, memory, (start, start + 9)), [0, 1]] = 9
+    assert best_span(titled, memory, logits)[0] == "neighbour"
+
+
+def test_a_saved_reasoner_answers_yes_and_no(tmp_path):
+    answers = {"Is it the dog?": "yes", "Is it a cat?": "no", "Who runs?": "horse"}
+    context = "Yes. No. The old grey horse runs home."
+    records = [{"question": question, "answer": x, "context": context} for question, x in answers.items()]
+    train("cogltx", records, max_length=64, steps=120, dropout=0).model.save(tmp_path)
+    assert [found.label for found in tasks.predict(Encoder.load(tmp_path), records)] == [*answers.values()]
+
+
+def test_the_judge_also_learns_from_lone_blocks_and_half_of_those_are_relevant():
+    objective, examples = set_up("cogltx", planted(2, 0), tiny_encoder(), max_length=40)
+    lessons = objective.prepare(examples[:1] * 100, fold(0, np.arange(100)))
+    assert all(len(lesson.judged[-1].blocks) == 1 for lesson in lessons)
+    assert 0.4 < np.mean([lesson.relevant[lesson.judged[-1].blocks] for lesson in lessons]) < 0.75

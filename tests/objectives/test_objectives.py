@@ -1,5 +1,6 @@
 """Every objective through the whole model, and the invariants of those for sentences."""
 
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -7,8 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import ROWS, TEXT_OBJECTIVES, TEXTS, assert_gradient_through_all, set_up, tiny_encoder
-from tinyct import Tensor, TinyctError, losses, no_grad
+from helpers import (
+    CORPUS,
+    ROWS,
+    TEXT_OBJECTIVES,
+    TEXTS,
+    assert_gradient_through_all,
+    data_for,
+    set_up,
+    tiny_encoder,
+)
+from tinyct import Tensor, TinyctError, TinyctWarning, losses, no_grad, train
 from tinyct.autograd.noise import fold
 from tinyct.models import families, gpt_task
 from tinyct.models.pooling import MODES
@@ -37,6 +47,8 @@ CASES = [
     ("sbert-regress", {"absolute_error": True}),
     ("bert", {"head": "relu", "whole_words": True}),
     ("seq2seq", {"data": ROWS["pair"], "family": families.BERT}),
+    ("seq2seq", {"r_drop": 2}),
+    ("gpt", {"r_drop": 2, "task": "classification", "data": ROWS["labelled text"]}),
     ("xlnet", {"family": families.MPNET}),
     *(("gpt", {"task": task, "data": ROWS[rows]}) for task, rows in gpt_task.LAYOUTS.items()),
     ("gpt", {"concatenate": True, "task": "similarity", "data": ROWS["labelled pair"]}),
@@ -229,3 +241,16 @@ def test_each_view_does_what_it_says_at_its_rate():
     assert mask.count(TOKENIZER.mask_id) == picked and (np.array(replace) != ids).sum() == picked
     assert len(ids) - len(delete) == picked and len(insert) - len(ids) == picked
     assert swap != ids and sorted(swap) == sorted(ids)
+
+
+@pytest.mark.parametrize(
+    "name, settings", [("simcse", {}), ("classify", {"r_drop": 1}), ("gpt", {"r_drop": 1})]
+)
+def test_a_method_that_needs_dropout_says_when_the_model_has_none(name, settings):
+    data = CORPUS if name == "gpt" else data_for(name)
+    model = tiny_encoder(family=families.GPT2, dropout=0, attention_dropout=0)
+    with pytest.warns(TinyctWarning, match="dropout is 0, so .* are identical"):
+        train(name, data, model=model, steps=0, **settings)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*dropout is 0")
+        train(name, data, model=model, steps=0, dropout=0.1, **settings)

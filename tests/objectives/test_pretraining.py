@@ -18,8 +18,9 @@ from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.decoding import translation
 from tinyct.objectives.electra import draw
 from tinyct.objectives.ernie2 import ORDERS, SCHEDULES, timetable
-from tinyct.objectives.pretraining import Pretraining, pack
+from tinyct.objectives.pretraining import Pretraining, pack, targets_of
 from tinyct.objectives.xlnet import two_streams
+from tinyct.tasks.held_out import evaluate_pretraining
 from tinyct.text.marks import BEGINS
 from tinyct.text.masking import runs
 
@@ -369,11 +370,13 @@ def test_a_hidden_entity_is_asked_for_and_reaches_no_token(tmp_path):
     assert sum(len(s.extra.rows) for s in shown) / asked == pytest.approx(0.85, abs=0.06)
 
     some, cut = [hidden[0], shown[0]], len(hidden[0].ids)
-    before = objective.fused_states(some).data
-    objective.table = -objective.table
-    changed = (before != objective.fused_states(some).data).any(axis=1)
+    entities, model = objective.entities, objective.encoder.transformer
+    *_, before = entities.states(model, pack(some), [sample.extra for sample in some], None)
+    entities.vectors = -entities.vectors
+    *_, after = entities.states(model, pack(some), [sample.extra for sample in some], None)
+    changed = (before.data != after.data).any(axis=1)
     assert not changed[:cut].any() and changed[cut:].any()
-    np.testing.assert_allclose(before[:cut], objective.encoder.transformer(pack(some[:1])).data, atol=1e-12)
+    np.testing.assert_allclose(before.data[:cut], model(pack(some[:1])).data, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -381,7 +384,7 @@ def test_a_hidden_entity_is_asked_for_and_reaches_no_token(tmp_path):
     [
         ("ernie", ["collocations stand in", "capitalised words stand in", "dialogue task is left out"]),
         ("ernie2", ["collocations", "capitalised words", "relevance task is left out"]),
-        ("ernie-entities", ["capitalised words stand in", "random ones stand in"]),
+        ("ernie-entities", ["capitalised words stand in", "from the words around its mentions"]),
     ],
 )
 def test_on_plain_text_ernie_says_what_it_derived_and_left_out(name, notes):
@@ -400,8 +403,52 @@ def test_chinese_and_the_shortest_texts_train_and_are_evaluated(name):
         assert data == ["a"] or any(key.endswith("_baseline_loss") for key in last)
 
 
-def test_pretraining_beats_the_unigram_baseline_on_held_out_text():
+def test_pretraining_beats_the_unigram_baseline_on_masked_positions():
     first, *_, last = train(
         "roberta", CORPUS * 8, steps=150, max_length=32, vocab_size=400, lr=3e-3, eval=CORPUS
     )
-    assert last["mlm_loss"] < last["mlm_baseline_loss"] == first["mlm_baseline_loss"] < first["mlm_loss"]
+    baseline = first["mlm_masked_baseline_loss"]
+    assert last["mlm_masked_loss"] < last["mlm_masked_baseline_loss"] == baseline < first["mlm_masked_loss"]
+
+
+def test_a_model_that_only_copies_does_not_beat_the_baseline():
+    objective, windows, _ = counting("structbert", shuffle_rate=0.2)
+
+    def copying(batch):
+        predictions = {}
+        for task in "mlm", "word_order":
+            rows, answers = targets_of(task, batch)
+            shown = np.eye(objective.config.vocab_size)[pack(batch).ids[rows]] * objective.masker.is_ordinary
+            predictions[task] = Tensor(np.log(objective.unigram() + shown)), answers
+        return predictions
+
+    objective.predict = copying
+    scores, losses = evaluate_pretraining(objective, [*windows] * 8)
+    for task in "mlm", "word_order":
+        assert scores[f"{task}_accuracy"] == pytest.approx(scores[f"{task}_baseline_accuracy"], abs=1)
+        assert scores[f"{task}_accuracy"] > 5 and scores[f"{task}_loss"] >= scores[f"{task}_baseline_loss"]
+    assert scores["mlm_masked_loss"] == pytest.approx(scores["mlm_masked_baseline_loss"])
+    assert scores["word_order_moved_accuracy"] == 0
+    assert next(iter(losses)) == "mlm_masked_loss"  # it decides which model is the best
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "albert", "electra"])
+def test_a_new_masked_model_attends_to_its_neighbours_and_another_does_not(name):
+    def nearness(objective):
+        model = train(objective, COUNTING if objective == name else COUNTING[0], steps=0).model
+        weights = model.attention_weights(" ".join(COUNTING[0][:8]))[0].mean(axis=0)
+        return weights.diagonal(1).mean() / weights.diagonal(20).mean()
+
+    assert nearness(name) > 1.3 and nearness("simcse") == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("name, family", [("gpt", families.GPT2), ("seq2seq", families.T5)])
+def test_r_drop_adds_the_disagreement_of_two_passes_and_nothing_without_dropout(name, family):
+    def loss(**settings):
+        objective, windows = small(name, family=family, **settings)
+        batch = samples(objective, windows, 4)
+        return objective.loss(objective.embed(batch), batch).item()
+
+    assert loss(r_drop=3, dropout=0) == pytest.approx(2 * loss(dropout=0))
+    one, two, three = (loss(r_drop=alpha) for alpha in (1, 2, 3))
+    assert two - one == pytest.approx(three - two) and two > one + 1e-3

@@ -11,6 +11,7 @@ from helpers import ROWS, TEXTS, data_for, tiny_encoder
 from tinyct import Encoder, nn, tasks
 from tinyct.models.checkpoint import their_layout, their_name
 from tinyct.models.classifying import class_logits
+from tinyct.models.memory import read_chunks
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.module import walk
@@ -162,6 +163,17 @@ def test_classifiers_have_the_same_gradients(family, tmp_path):
     assert_same_loss_and_gradients(
         ours, theirs, loss, theirs(torch.tensor([IDS]), labels=torch.tensor([2]), **given).loss
     )
+
+
+def test_xlnet_carries_its_memory_from_chunk_to_chunk(tmp_path):
+    ours, theirs = small(hf.XLNetLMHeadModel, XLNET, tmp_path)
+    chunks = [IDS[start : start + 8] for start in range(0, 32, 8)]
+    before, after = ours.tokenizer.margins
+    mems = None
+    for ids, chunk in zip(chunks, read_chunks(ours.transformer, ours.tokenizer, chunks, None)):
+        want = theirs.transformer.float()(torch.tensor([ids]), mems=mems, use_mems=True)
+        mems = [x[-8:][before : 8 - after] for x in want.mems]
+        np.testing.assert_allclose(chunk.states[-1].data, want.last_hidden_state[0].detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize("remembered", [0, 9])

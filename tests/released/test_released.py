@@ -120,6 +120,18 @@ def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within
 
 
 @pytest.mark.parametrize("archive", ARCHIVES)
+@pytest.mark.parametrize("folder", ["runs/cpc", "runs/cogltx"])
+def test_a_run_keeps_its_ways_once_it_has_been_saved_in_a_later_format(archive, folder, within, tmp_path):
+    def stop(record):
+        raise InterruptedError
+
+    copy = shutil.copytree(folder, tmp_path / "run")
+    with pytest.raises(InterruptedError):
+        observe.train(copy, out=copy, resume=True, callback=stop)
+    assert_close(observe.of_run(copy), recorded(archive, "expected")["runs"][folder])
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
 @pytest.mark.parametrize(
     "folder, change",
     [

@@ -18,6 +18,8 @@ def start_local(model: Transformer) -> None:
         return
     table = model.positions.weight
     table.data = sinusoids(*table.shape) * np.float32(POSITION_STD * 2**0.5)
+    if model.project is not None:  # or it would shrink the vectors, and with them every score
+        model.project.weight.data /= np.linalg.norm(model.project.weight.data, axis=1).mean()
     for attention in dict.fromkeys(block.attention for block in model.blocks):  # layers may share one
         attention.query.weight.data *= SHARPNESS
         attention.key.weight.data = attention.query.weight.data.copy()
