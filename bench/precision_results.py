@@ -14,6 +14,7 @@ MODELS = {
     "MiniLM": "sentence-transformers/all-MiniLM-L6-v2",
     "e5-small": "intfloat/e5-small-v2",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "ModernBERT": "ibm-granite/granite-embedding-small-english-r2",
 }
 PROMPTS = {"e5-small": {"query_prompt": "query: ", "document_prompt": "passage: "}}
 SAMPLE = 300  # sentences, for the cosine and the memory
@@ -31,6 +32,8 @@ def measure(name: str, precision: str, options: argparse.Namespace) -> tuple[np.
     sts = options.data / "stsb-en/test.tsv.gz"
     vectors = encoder.encode(read_sentences(sts)[:SAMPLE], normalize_embeddings=True)
     private = int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) / 1024
+    if options.no_tasks:
+        return vectors, [private]
     spearman = tasks.evaluate_sts(encoder, sts)["spearman"]
     retrieval = tasks.evaluate_retrieval(encoder, options.data / "cranfield", **PROMPTS.get(name, {}))
     return vectors, [private, spearman, retrieval["ndcg@10"]]
@@ -50,10 +53,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--precision", default="int8", choices=["int8", "bfloat16"])
     parser.add_argument("--models", nargs="+", default=[*MODELS], choices=MODELS)
+    parser.add_argument("--no-tasks", action="store_true", help="only the cosines and the memory")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args()
     print(f"{processor()}; {options.precision} / float32", end="\n\n")
-    header = ["Model", "Mean cosine", "Least cosine", "Private MiB", "STS-B", "Cranfield"]
+    header = ["Model", "Mean cosine", "Least cosine", "Private MiB"] + ["STS-B", "Cranfield"] * (
+        not options.no_tasks
+    )
     print_table(header, (row(name, options) for name in options.models))
 
 

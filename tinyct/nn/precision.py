@@ -5,6 +5,7 @@ Embeddings, norms, attention and heads stay in float32.
 """
 
 import contextlib
+import ctypes
 import itertools
 import mmap
 import tempfile
@@ -36,6 +37,8 @@ def _to_int8(layers: list[Linear]) -> None:
     for layer, product, original in zip(layers, products, originals):
         layer.weight.data = product.source = original
         layer.multiply = product
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)  # glibc may keep the freed weights' memory, unless it is told not to
 
 
 def _on_disk(arrays: list[np.ndarray]) -> list[np.ndarray]:
