@@ -37,7 +37,7 @@ _light: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar("
 
 
 class Launch(NamedTuple):
-    """This process's place among those that mpiexec started: on all machines, and on this one."""
+    """This process's place among those that mpiexec or srun started: on all machines, and on this one."""
 
     rank: int = 0
     size: int = 1
@@ -46,8 +46,11 @@ class Launch(NamedTuple):
 
 
 def _processes_started() -> int:
-    """As Open MPI or MPICH says. Importing mpi4py starts MPI, so a process that is alone must not."""
-    return int(os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE") or 1)
+    """As the launcher says; 0 if only MPI knows. Importing mpi4py starts MPI, which a lone one must not."""
+    stated = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE")  # mpiexec, srun --mpi=pmi2
+    if not stated and "PMIX_RANK" in os.environ:  # srun --mpi=pmix
+        return int(os.environ.get("SLURM_STEP_NUM_TASKS") or 0)
+    return int(stated or 1)
 
 
 def mpi_world() -> Any:
@@ -55,12 +58,13 @@ def mpi_world() -> Any:
     started = _processes_started()
     if started == 1:
         return None
-    world = require("mpi4py.MPI", "mpi", "training under mpiexec").COMM_WORLD
-    if world.size != started:
+    world = require("mpi4py.MPI", "mpi", "training in several processes").COMM_WORLD
+    if started not in (0, world.size):
         raise TinyctError(
-            f"mpiexec started {started} processes and mpi4py sees {world.size}: use its own MPI's mpiexec"
+            f"{started} processes were started and mpi4py sees {world.size}: use its own MPI's mpiexec, "
+            "or under Slurm, the other of --mpi=pmi2 and --mpi=pmix"
         )
-    return world
+    return world if world.size > 1 else None
 
 
 def launch() -> Launch:
@@ -94,7 +98,7 @@ def device_module(device: str) -> ModuleType:
     cupy = require("cupy", "cuda13", "device 'cuda' (with CUDA 12, take the extra cuda12)")
     try:
         count = cupy.cuda.runtime.getDeviceCount()
-        if count > 1 and _processes_started() > 1 and _is_installed("mpi4py"):
+        if count > 1 and _processes_started() != 1 and _is_installed("mpi4py"):
             cupy.cuda.runtime.setDevice(launch().local_rank % count)
     except RuntimeError as error:
         raise TinyctError(f"device 'cuda' needs an NVIDIA GPU and its driver: {first_line(error)}") from error
