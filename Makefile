@@ -7,11 +7,14 @@ BIN := $(VENV)/bin
 PARALLEL ?= -n logical --maxprocesses 4
 with = $(addprefix $(VENV)/with-,$(1))
 
-.PHONY: demo test test-oracles test-cuda test-install lint
+.PHONY: demo web test test-oracles test-cuda test-install test-web test-arm lint
 .NOTPARALLEL:
 
 demo: $(call with,fast)
 	$(BIN)/tinyct demo
+
+web: | $(BIN)/pip
+	$(BIN)/python examples/web/build.py
 
 test: $(call with,fast test)
 	$(BIN)/python -m pytest -q $(PARALLEL)
@@ -24,6 +27,12 @@ test-cuda: $(call with,test $(CUDA))
 
 test-install: $(call with,test)
 	$(BIN)/python -m pytest -q $(PARALLEL) tests/install
+
+test-web: web $(call with,test browser)
+	$(BIN)/python -m pytest -q -rP tests/web
+
+test-arm: | $(BIN)/pip
+	PYTHON=$(BIN)/python bash tests/arm/run.sh
 
 lint: $(call with,fast lint)
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 import json
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -89,14 +90,9 @@ class Corpus:
                     file.write(read(block, tokenizer).tobytes())
                 if not file.tell():
                     raise TinyctError("the data holds no text")
-                file.flush()
-                mapped = np.memmap(file.name, TOKEN, "r+")
                 if marked:
-                    join_characters(mapped)
-                if marked and not lines.has_phrases:
-                    join_words(mapped)
-                mapped.flush()
-                del mapped
+                    file.flush()
+                    _join_units(file.name, find_phrases=not lines.has_phrases)
         self.tokens = np.asarray(np.memmap(path, TOKEN, "r"))
         self.counts = np.zeros(tokenizer.vocab_size, np.int64)
         for _, part in self.parts():
@@ -112,6 +108,18 @@ class Corpus:
     def parts(self) -> Iterator[tuple[int, np.ndarray]]:
         """For a pass over all the tokens in bounded memory: where each part starts, and the part."""
         return ((start, self.tokens[start : start + PART]) for start in range(0, len(self.tokens), PART))
+
+
+def _join_units(path: str, find_phrases: bool) -> None:
+    """In the file, a part at a time: Chinese characters into words, and words into phrases."""
+    with open(path, "r+b") as file:
+        while content := bytearray(file.read(PART * TOKEN.itemsize)):
+            part = np.frombuffer(content, TOKEN)
+            join_characters(part)
+            if find_phrases:
+                join_words(part)
+            file.seek(-len(content), os.SEEK_CUR)
+            file.write(content)
 
 
 def _blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
