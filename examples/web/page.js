@@ -41,7 +41,7 @@ const replies = {
     show([`${isStopped ? "Stopped" : "Done"} after step ${losses.length}.`, ...notes].join(" "), false);
   },
   hits({ hits }) {
-    const item = ([score, text]) => Object.assign(document.createElement("li"), { textContent: `${score.toFixed(2)} ${text}` });
+    const item = ([score, text]) => Object.assign(document.createElement("li"), { textContent: `${text} (${score.toFixed(2)})` });
     $("hits").replaceChildren(...hits.map(item));
   },
   model({ zip }) {

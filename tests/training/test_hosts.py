@@ -64,8 +64,7 @@ tinyct.train("simcse", TEXTS, out=sys.argv[1], resume=True, callback=after, **se
 """
 
 
-def run(folder, *arguments, hosts):
-    launcher = [*NAMESPACES, "bash", "-c", TWO_HOSTS, "two-hosts", MPIEXEC] if hosts == 2 else []
+def run(folder, *arguments, launcher=()):
     paths = os.pathsep.join(map(os.path.abspath, sys.path))
     return subprocess.run(
         [*launcher, sys.executable, "-c", RUN, *arguments],
@@ -76,6 +75,13 @@ def run(folder, *arguments, hosts):
         text=True,
         timeout=200,
     )
+
+
+def assert_same_updates(folder, out):
+    assert run(folder, "alone", "never").returncode == 0
+    alone, together = (Encoder.load(folder / name).state_dict() for name in ("alone", out))
+    for name in alone:
+        np.testing.assert_allclose(together[name], alone[name], atol=2e-5, err_msg=name)
 
 
 def has_namespaces():
@@ -89,20 +95,17 @@ def has_namespaces():
 def test_two_hosts_give_the_updates_of_one_process_and_go_on_after_one_is_killed(tmp_path):
     if not (MPIEXEC and has_namespaces()):
         pytest.skip("needs mpiexec, ip, and leave to make network namespaces")
-    killed = run(tmp_path, "two", "kill", hosts=2)
+    launcher = [*NAMESPACES, "bash", "-c", TWO_HOSTS, "two-hosts", MPIEXEC]
+    killed = run(tmp_path, "two", "kill", launcher=launcher)
     assert killed.returncode != 0 and "BAD TERMINATION" in killed.stdout, killed
     assert "192.0.2.2" in killed.stdout  # it names the host
     assert json.loads(state.read_safetensors(tmp_path / "two" / state.FILE)[1]["tinyct"])["step"] == 2
 
-    resumed = run(tmp_path, "two", "never", hosts=2)
+    resumed = run(tmp_path, "two", "never", launcher=launcher)
     assert resumed.returncode == 0, resumed
     places = [Path(tmp_path, f"rank-{n}").read_text() for n in (0, 1)]
     assert places == ["192.0.2.1 (0, 2, 0, 1)", "192.0.2.2 (1, 2, 0, 1)"]  # each is alone on its host
-
-    assert run(tmp_path, "one", "never", hosts=1).returncode == 0
-    one, two = (Encoder.load(tmp_path / name).state_dict() for name in ("one", "two"))
-    for name in one:
-        np.testing.assert_allclose(two[name], one[name], atol=2e-5, err_msg=name)
+    assert_same_updates(tmp_path, "two")
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_train_stop_search_and_download(page, tmp_path):
         page.click("#download")
     shutil.unpack_archive(download.value.path(), tmp_path, "zip")
     model = tinyct.Encoder.load(tmp_path / "tinyct-encoder")
-    scores, texts = zip(*(hit.split(" ", 1) for hit in page.locator("#hits li").all_text_contents()))
+    texts, scores = zip(*(hit[:-1].rsplit(" (", 1) for hit in page.locator("#hits li").all_text_contents()))
     natively = model.similarity(model.encode(query), model.encode(texts))[0]
     np.testing.assert_allclose(natively, np.array(scores, float), atol=0.0051)
 
