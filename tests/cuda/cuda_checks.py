@@ -11,6 +11,7 @@ import emulator
 from op_checks import reference_ops
 from tinyct import backend
 from tinyct.autograd import Tensor
+from tinyct_kernels.cuda.tile import GPU
 
 # CuPy loads NVRTC, and then its builtins, on first use. A second thread could compile between the two.
 nvrtc.getVersion()
@@ -19,6 +20,10 @@ BFLOAT16 = ml_dtypes.bfloat16
 # Against each result's largest element. One rounding to bfloat16 costs up to 2**-8, and a kernel may
 # round an operand or what it saves as well as its result.
 TOLERANCE = {np.float32: 2e-5, BFLOAT16: 2**-6}
+
+
+# The most shared memory that a block may have, by NVIDIA's table of compute capabilities.
+GPUS = {n: GPU(n, kib << 10) for n, kib in {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 120: 99}.items()}
 
 
 def on_device(x):
@@ -70,7 +75,10 @@ def assert_kernel_matches_reference(op, arrays, settings, dtype, parameters=(), 
 
 
 def assert_compiles(code, options, architecture):
-    """NVRTC takes the source, as CuPy would give it, and keeps every variable in registers."""
+    """NVRTC takes the source, as CuPy would give it, and keeps every variable in registers.
+
+    Gives the bytes of shared memory that its greediest kernel declares.
+    """
     program = nvrtc.createProgram(code, "kernel.cu", [], [])
     try:
         nvrtc.compileProgram(program, [*options, f"-arch={architecture}", "-ftz=true", "--ptxas-options=-v"])
@@ -79,3 +87,4 @@ def assert_compiles(code, options, architecture):
     log = nvrtc.getProgramLog(program)
     nvrtc.destroyProgram(program)
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, f"{options}\n{log}"
+    return max(map(int, re.findall(r"(\d+) bytes smem", log)), default=0)

@@ -74,6 +74,7 @@ inline u32 shared_address(const void* p) { return (const char*)p - emulator::at_
 inline float power_of_two(float x) { return exp2f(x); }
 inline u32 round_pair(float low, float high) { return bf16(low).bits | u32(bf16(high).bits) << 16; }
 
+#if !PLAIN_COPIES
 template <int BYTES> APART void copy_async(u32 to, const void* from, bool exists) {
     if (to % BYTES || (u64)from % BYTES) abort();
     emulator::Copy copy = {emulator::at_shared(to), {}, BYTES};
@@ -83,6 +84,7 @@ template <int BYTES> APART void copy_async(u32 to, const void* from, bool exists
 }
 inline void commit_copies() { emulator::copies[threadIdx.x].batches++; }
 template <int PENDING> void await_copies() { emulator::copies[threadIdx.x].finish(PENDING); }
+#endif
 
 template <bool TRANSPOSE> APART void load_matrices(u32 (&m)[4], u32 row) {
     struct Line { unsigned short x[8]; };

@@ -31,6 +31,7 @@ TYPES = {
 order = 0
 mutation = None  # (old, new): what to change in every source that holds `old`
 launches = 0
+most_shared = 163 << 10  # bytes for a block, as on sm_80
 
 
 @functools.cache
@@ -82,9 +83,7 @@ class RawKernel:
         library, grid, (threads,) = build(code, self.module.options), (*grid, 1, 1)[:3], block
         assert min(grid) > 0 and grid[0] < 2**31 and max(grid[1:]) < 2**16, f"a grid of {grid}"
         assert 0 < threads <= 1024 and threads % 32 == 0, f"a block of {threads}"
-        assert shared_mem <= self.max_dynamic_shared_size_bytes <= 163 << 10, (
-            "too much shared memory for sm_80"
-        )
+        assert shared_mem <= self.max_dynamic_shared_size_bytes <= most_shared, "too much shared memory"
         values = [self.argument(*pair) for pair in zip(parameters(library, self.name), args, strict=True)]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         sizes = (ctypes.c_uint * 5)(*grid, threads, shared_mem)

@@ -6,35 +6,54 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cuda_checks import assert_compiles
+from cuda_checks import GPUS, assert_compiles
 from test_attention_kernels import KINDS
 from tinyct_kernels.cuda import attention_shapes, similarity
 from tinyct_kernels.cuda.runtime import source
 
-EXTRAS = [(False, False), (True, True)]  # a position table, and dropout
-if os.environ.get("HYPOTHESIS_PROFILE") == "long":
-    EXTRAS += [(False, True), (True, False)]
-VARIANTS = [
-    *(
-        attention_shapes.variant(name, *kind, *extras)
-        for name, kind, extras in itertools.product(attention_shapes.PASSES, KINDS, EXTRAS)
-    ),
-    *(similarity.variant(result, *row) for result in ("y", "da", "db", "both") for row in similarity.SHAPES),
-]
-TARGETS = [("fma", "sm_80"), ("fma", "sm_90"), ("mma", "sm_80"), ("mma", "sm_90"), ("wgmma", "sm_90a")]
+IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
+TARGETS = [("fma", n) for n in GPUS] + [("mma", n) for n in GPUS if n >= 80] + [("wgmma", 90)]
+WHOLE = [("fma", 75), ("fma", 90), ("mma", 80), ("wgmma", 90)]  # every shape is in one of these
+
+
+def variants(products, gpu, extras):
+    """`extras` are pairs: whether there is a position table, and dropout."""
+    kinds = [kind for kind in KINDS if kind[0] == products]
+    for name, kind, pair in itertools.product(attention_shapes.PASSES, kinds, extras):
+        yield attention_shapes.variant(name, *kind, *pair, gpu)
+    for result, wide in itertools.product(("y", "da", "db", "both"), (False, True)):
+        yield similarity.variant(result, products, wide, gpu)
+
+
+def every_variant(products, gpu):
+    return list(variants(products, gpu, list(itertools.product((False, True), repeat=2))))
 
 
 @pytest.mark.emulated
-@pytest.mark.parametrize("products, architecture", TARGETS)
-def test_no_variant_spills(products, architecture):
+@pytest.mark.parametrize("products, capability", TARGETS)
+def test_no_variant_spills(products, capability):
+    """For the other targets, only each kernel's largest variant is compiled."""
+    gpu = GPUS[capability]
+    if IS_LONG:
+        chosen = every_variant(products, gpu)
+    elif (products, capability) in WHOLE:
+        chosen = list(variants(products, gpu, [(False, False), (True, True)]))
+    else:
+        by_size = sorted(every_variant(products, gpu), key=lambda variant: (variant.shared, variant.flags))
+        chosen = list({variant.name: variant for variant in by_size}.values())
+
     def check(variant):
         options = ["--std=c++17", *(f"-D{name}={value}" for name, value in variant.defines().items())]
-        assert_compiles(source(f"{variant.name}.cu", set()), options, architecture)
+        architecture = "sm_90a" if products == "wgmma" else f"sm_{capability}"
+        declared = assert_compiles(source(f"{variant.name}.cu", set()), options, architecture)
+        assert declared + variant.shared <= gpu.shared, variant
 
     with ThreadPoolExecutor() as pool:
-        assert len(list(pool.map(check, [variant for variant in VARIANTS if variant.products == products])))
+        assert len(list(pool.map(check, chosen))) >= 5
 
 
-def test_every_variant_fits_in_shared_memory():
-    for variant in VARIANTS:  # 99 KB is the least that a block may have on any GPU since Ampere
-        assert variant.shared <= (227 if variant.products == "wgmma" else 99) << 10, variant
+@pytest.mark.parametrize("products, capability", TARGETS)
+def test_every_variant_fits_in_shared_memory_and_only_a_t4_needs_smaller_tiles(products, capability):
+    ours, roomiest = (every_variant(products, GPUS[n]) for n in (capability, 90))
+    assert max(variant.shared for variant in ours) <= GPUS[capability].shared
+    assert ([x.shape for x in ours] == [x.shape for x in roomiest]) == (capability != 75)

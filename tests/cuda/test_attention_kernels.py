@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import emulator
 import standin
-from cuda_checks import BFLOAT16, TOLERANCE, assert_kernel_matches_reference, on_device, run_kernel
+from cuda_checks import BFLOAT16, GPUS, TOLERANCE, assert_kernel_matches_reference, on_device, run_kernel
 from op_checks import assert_matches_reference
 from op_table import TABLE
 from tinyct.autograd.attention import attention
@@ -38,6 +39,14 @@ def using(products, short=None):
             patches.enter_context(mock.patch.object(kernels, "SHORT", np.inf if short else 0))
         patches.enter_context(mock.patch.object(tile, "products_for", lambda dtype: products))
         yield np.float32 if products == "fma" else BFLOAT16
+
+
+@contextlib.contextmanager
+def as_on_a_t4():
+    """Its plain copies and its smaller tiles, on any GPU."""
+    t4 = GPUS[75]
+    with mock.patch.object(tile, "gpu", lambda: t4), mock.patch.object(emulator, "most_shared", t4.shared):
+        yield
 
 
 def as_any_other(variant):
@@ -84,6 +93,12 @@ def shapes(*emulated):
 )
 def test_ranks_table_dropout_and_empty_sequences_at_once(products, short, size):
     check(products, short, *everything(size))
+
+
+@pytest.mark.parametrize("short, size", [(True, 32), (False, 64), (False, 128)])
+def test_the_path_for_sm_75(short, size):
+    with as_on_a_t4():
+        check("fma", short, *everything(size))
 
 
 @shapes(("fma", True, 32), ("mma", True, 64), ("wgmma", False, 64))
@@ -237,7 +252,7 @@ def test_a_span_leaves_out_all_that_it_can_at_its_ends(lengths, rising, of_keys)
 
 def test_a_plan_is_kept_until_its_arrays_change():
     offsets, ranks = np.array([0, 3, 7]), np.arange(7)
-    plan = plan_for((offsets, offsets), (ranks, ranks))
-    assert plan_for((offsets.copy(), offsets), (ranks, ranks.copy())) is plan
+    plan = plan_for(offsets, None, (ranks, ranks))
+    assert plan_for(offsets.copy(), None, (ranks, ranks.repeat(2)[::2])) is plan
     ranks[2] = 0
-    assert plan_for((offsets, offsets), (ranks, ranks)) is not plan
+    assert plan_for(offsets, None, (ranks, ranks)) is not plan

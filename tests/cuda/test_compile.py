@@ -6,20 +6,22 @@ from unittest import mock
 import pytest
 
 import emulator
-from cuda_checks import assert_compiles
+from cuda_checks import GPUS, assert_compiles
 from tinyct_kernels import cuda
 
 
 @pytest.mark.emulated
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("name", sorted(set(cuda.KERNELS.values())))
-def test_what_a_module_compiles_on_import_does_not_spill(name, architecture):
+@pytest.mark.parametrize("capability", GPUS)
+@pytest.mark.parametrize("name", sorted(set(cuda.KERNELS.values()) - {"attention", "similarity"}))
+def test_what_a_module_compiles_on_import_does_not_spill_and_fits(name, capability):
+    """The two that are tiled have a file of their own."""
     with mock.patch.object(emulator.RawModule, "compile", autospec=True) as compiled:
         runpy.run_module(f"{cuda.__name__}.{name}")
     assert compiled.call_count
     for call in compiled.call_args_list:
-        assert_compiles(call.args[0].code, call.args[0].options, architecture)
+        declared = assert_compiles(call.args[0].code, call.args[0].options, f"sm_{capability}")
+        assert declared <= GPUS[capability].shared
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import standin
 from cuda_checks import TOLERANCE, assert_kernel_matches_reference, on_device, run_kernel
 from op_checks import assert_matches_reference
 from op_table import TABLE
-from test_attention_kernels import PRODUCTS, using
+from test_attention_kernels import PRODUCTS, as_on_a_t4, using
 from tinyct.autograd.similarity import similarity_logsumexp
 from tinyct_kernels.cuda import similarity as kernels
 
@@ -39,6 +39,14 @@ def test_ragged_sizes(products, rows, others, width):
 def test_ragged_sizes_where_a_meets_itself(products, rows, width):
     (a, _), settings = case(rows, 1, width)
     check(products, [a, None], {**settings, "groups": settings["groups"][:1] * 2})
+
+
+@pytest.mark.parametrize("width", [128, 300])
+def test_the_path_for_sm_75(width):
+    (a, b), settings = case(70, 67, width)
+    with as_on_a_t4():
+        check("fma", [a, b], settings)
+        check("fma", [a, None], {**settings, "groups": settings["groups"][:1] * 2})
 
 
 @pytest.mark.parametrize("products", PRODUCTS)

@@ -7,18 +7,38 @@ import cupy
 import numpy as np
 
 from tinyct_kernels.cuda import tile
-from tinyct_kernels.cuda.attention_plan import Pair, plan_for
+from tinyct_kernels.cuda.attention_plan import Pair, Plan, plan_for
 from tinyct_kernels.cuda.attention_shapes import SIZES, variant
 from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, dense, dropout_arguments
-from tinyct_kernels.cuda.tile import LOG2_E, Tiled
+from tinyct_kernels.cuda.tile import GPU, LOG2_E, Tiled
 
 SHORT = 48  # tokens
 NO_WINDOW = (1 << 30) - 1
 
 
 @functools.cache
-def compiled(name: str, products: str, short: bool, size: int, table: bool, dropout: bool) -> Tiled:
-    return Tiled(variant(name, products, short, size, table, dropout))
+def compiled(name: str, products: str, short: bool, size: int, table: bool, dropout: bool, gpu: GPU) -> Tiled:
+    return Tiled(variant(name, products, short, size, table, dropout, gpu))
+
+
+class Launches:
+    """All of a call that is the same in every layer."""
+
+    def __init__(self, heads: int, kv_heads: int, window: int | None, reach: int, scale: float, *kind: Any):
+        self.passes: dict[str, Any] = {}
+        self.heads = heads
+        self.kind = kind  # of the kernels
+        self.sight = NO_WINDOW if window is None else min(int(window), NO_WINDOW)
+        scales = np.float32(scale * LOG2_E), np.float32(1 / scale)
+        self.numbers = heads, kv_heads, self.sight, reach, *scales
+
+    def of(self, name: str, plan: Plan) -> Any:
+        """A pass's launch, its spans and its bytes of shared memory."""
+        if name not in self.passes:
+            kernel = compiled(name, *self.kind)
+            spans = plan.spans(kernel.rows, name == "keys", self.sight)
+            self.passes[name] = kernel.over(len(spans) * self.heads), spans, kernel.shared
+        return self.passes[name]
 
 
 def attention(
@@ -37,51 +57,44 @@ def attention(
     scale: float | None = None,
     noise: Any = None,
 ) -> Result:
-    heads, dtype, queries = int(heads), q.dtype, len(q)
-    products, size = tile.products_for(dtype), q.shape[1] // heads
+    heads, dtype, (queries, width) = int(heads), q.dtype, q.shape
+    products, size = tile.products_for(dtype), width // heads
     if not products or size not in SIZES or bias is not None:
         return None
     if k.shape != v.shape or not dtype == k.dtype == v.dtype or not (q.size and k.size):
         return None
     scale = size**-0.5 if scale is None else float(scale)
-    plan = plan_for((offsets, offsets if key_offsets is None else key_offsets), ranks)
+    plan = plan_for(offsets, key_offsets, ranks)
     if plan is None or not tile.can_scale(scale):
         return None
 
-    q, k, v = dense(q), dense(k), dense(v)
-    entries = None if table is None else dense(table.astype(FLOAT32, copy=False))
-    reach = 0 if table is None else table.shape[1] // 2
-    scales = np.float32(scale * LOG2_E), np.float32(1 / scale)
     kv_heads = heads if kv_heads is None else int(kv_heads)
-    sight = NO_WINDOW if window is None else min(int(window), NO_WINDOW)
-    common = q, k, v, *plan.ranks, entries, heads, kv_heads, sight, reach, *scales, *dropout_arguments(noise)
-    settings = products, plan.typical_length <= SHORT, size, table is not None, noise is not None
-
-    def launch(name: str, *arguments: Any) -> None:
-        kernel = compiled(name, *settings)
-        spans = plan.spans(kernel.rows, name == "keys", sight)
-        kernel(len(spans) * heads, spans, *common, *arguments, queries)
+    reach = 0 if table is None else table.shape[1] // 2
+    kind = products, plan.typical_length <= SHORT, size, table is not None, noise is not None, tile.gpu()
+    settings = heads, kv_heads, window, reach, scale, *kind
+    launches = plan.launches.get(settings)
+    if launches is None:
+        launches = plan.launches[settings] = Launches(*settings)
+    entries = None if table is None else dense(table, FLOAT32)
+    common = dense(q), dense(k), dense(v), *plan.ranks, entries, *launches.numbers, *dropout_arguments(noise)
 
     y, levels = cupy.empty(q.shape, dtype), cupy.empty((heads, queries), FLOAT32)
-    launch("forward", y, levels)
-
-    def summed(dx: Array) -> Array:
-        """Each query head has written its own gradient for the keys, or values, that its group shares."""
-        copies = dx.astype(FLOAT32, copy=False).reshape(len(k), kv_heads, -1, size)
-        return copies.sum(axis=2).reshape(k.shape).astype(dtype)
+    launch, spans, shared = launches.of("forward", plan)
+    launch((spans, *common, y, levels, queries), shared)
 
     def backward(dy: Array) -> tuple[Array, ...]:
-        dy = dense(dy.astype(dtype, copy=False))
-        dq, dk, dv = (cupy.empty((len(x), q.shape[1]), dtype) for x in (q, k, v))
-        notes = cupy.empty((heads, queries, 4), FLOAT32)
-        dtables: Array = None
-        if table is not None:
-            spans = plan.spans(compiled("queries", *settings).rows, False, sight)
-            dtables = cupy.zeros((len(spans), *table.shape), FLOAT32)
-        launch("queries", y, levels, dy, dq, dtables, notes)
-        launch("keys", dy, notes, dk, dv)
+        dy = dense(dy, dtype)
+        dq, notes = cupy.empty(q.shape, dtype), cupy.empty((heads, queries, 4), FLOAT32)
+        launch, spans, shared = launches.of("queries", plan)
+        dtables: Array = None if table is None else cupy.zeros((len(spans), *table.shape), FLOAT32)
+        launch((spans, *common, y, levels, dy, dq, dtables, notes, queries), shared)
+
+        of_keys = k.shape[0], width
+        dk, dv = cupy.empty(of_keys, dtype), cupy.empty(of_keys, dtype)
+        launch, spans, shared = launches.of("keys", plan)
+        launch((spans, *common, dy, notes, dk, dv, queries), shared)
         if kv_heads < heads:
-            dk, dv = summed(dk), summed(dv)
+            dk, dv = summed(dk, kv_heads, size), summed(dv, kv_heads, size)
         if table is None:
             return dq, dk, dv, None, None
         # A lone entry shifts all scores alike. Its gradient is 0, and the sum would be only rounding.
@@ -91,5 +104,11 @@ def attention(
     return y, backward
 
 
+def summed(dx: Array, kv_heads: int, size: int) -> Array:
+    """Each query head has written its own gradient for the keys, or values, that its group shares."""
+    copies = dx.astype(FLOAT32, copy=False).reshape(len(dx), kv_heads, -1, size)
+    return copies.sum(axis=2).reshape(len(dx), kv_heads * size).astype(dx.dtype)
+
+
 # Now, so that a compiler that doesn't work fails the import.
-compiled("forward", "fma", True, 64, False, False)
+compiled("forward", "fma", True, 64, False, False, tile.gpu())

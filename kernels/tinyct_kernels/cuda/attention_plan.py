@@ -1,11 +1,11 @@
 """Cut a batch into the spans that attention's blocks work on. Every layer asks again, so they are kept."""
 
-import collections
+from typing import Any
 
 import cupy
 import numpy as np
 
-from tinyct_kernels.cuda.runtime import Array
+from tinyct_kernels.cuda.runtime import Array, Recent
 from tinyct_kernels.cuda.tile import fit_int32
 
 Pair = tuple[np.ndarray, np.ndarray]  # of the queries and of the keys; or where runs start and end
@@ -22,6 +22,7 @@ class Plan:
         floors = np.arange(len(lengths[0]), dtype=np.int64) << 32
         self.heights = [np.repeat(floors, n) + each.astype(np.int64) for n, each in zip(lengths, own_ranks)]
         self.uploaded: dict[tuple[int, bool, int], Array] = {}
+        self.launches: dict[Any, Any] = {}  # see attention.py
 
     def spans(self, rows: int, of_keys: bool, window: int) -> Array:
         if (rows, of_keys, window) not in self.uploaded:
@@ -68,17 +69,15 @@ def _within(run: Pair, start: np.ndarray, end: np.ndarray) -> Pair:
     return start, end.clip(start, run[1])
 
 
-_recent: collections.deque[tuple[object, Plan]] = collections.deque(maxlen=8)
+_recent = Recent(8)
 
 
-def plan_for(offsets: Pair, ranks: Pair | None) -> Plan | None:
+def plan_for(offsets: np.ndarray, key_offsets: np.ndarray | None, ranks: Pair | None) -> Plan | None:
     """None if the kernels can't hold the ranks."""
-    content = [(x.dtype, x.tobytes()) for x in (*offsets, *(ranks or ()))]
-    for known, plan in tuple(_recent):  # comparing bytes is many times faster than hashing them
-        if known == content:
-            return plan
-    if not fit_int32(*offsets, *(ranks or ())):
-        return None
-    plan = Plan(offsets, ranks)
-    _recent.appendleft((content, plan))
+    arrays = [offsets] if key_offsets is None else [offsets, key_offsets]
+    arrays += ranks or ()
+    plan = _recent.find(None, *arrays)  # how many there are tells which they are
+    if plan is None and fit_int32(*arrays):
+        plan = Plan((offsets, offsets if key_offsets is None else key_offsets), ranks)
+        _recent.keep(plan, None, *arrays)
     return plan

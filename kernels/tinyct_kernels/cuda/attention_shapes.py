@@ -1,6 +1,9 @@
-"""How the attention kernels are tiled. The shapes were timed on an H100, those for mma.sync too."""
+"""How the attention kernels are tiled. The shapes were timed on an H100, those for mma.sync too.
 
-from tinyct_kernels.cuda.tile import Shape, Variant, row_bytes
+A GPU with less shared memory, such as a T4, gets them halved until they fit.
+"""
+
+from tinyct_kernels.cuda.tile import GPU, Shape, Variant, row_bytes
 
 PASSES = "forward", "queries", "keys"
 SIZES = 32, 64, 128
@@ -29,16 +32,23 @@ SHAPES = {
 }
 
 
-def variant(name: str, products: str, short: bool, size: int, table: bool, dropout: bool) -> Variant:
+def variant(
+    name: str, products: str, short: bool, size: int, table: bool, dropout: bool, gpu: GPU
+) -> Variant:
     if products == "wgmma" and short:  # it takes no fewer than 64 rows
         products = "mma"
     work = "short" if short else "busy" if products == "wgmma" and (table or dropout) else "long"
-    shape = SHAPES[products, work, size][PASSES.index(name)]
-    row, passing = row_bytes(products, size), shape.stages * shape.step
-    shared = {  # each kernel's Buffers
-        "forward": shape.rows * row + passing * (2 * row + 4),
-        "queries": 2 * shape.rows * row + passing * (2 * row + 4) + table * shape.rows * shape.step * 4,
-        "keys": 2 * shape.rows * row + passing * (2 * row + 16),
-    }[name]
+    row = row_bytes(products, size)
+
+    def shared(shape: Shape) -> int:
+        """Each kernel's Buffers."""
+        passing = shape.stages * shape.step
+        return {
+            "forward": shape.rows * row + passing * (2 * row + 4),
+            "queries": 2 * shape.rows * row + passing * (2 * row + 4) + table * shape.rows * shape.step * 4,
+            "keys": 2 * shape.rows * row + passing * (2 * row + 16),
+        }[name]
+
+    shape = SHAPES[products, work, size][PASSES.index(name)].fitted(shared, gpu)
     flags = ("has_table", table), ("has_dropout", dropout)
-    return Variant(f"attention_{name}", products, size, shape, shared, flags)
+    return Variant(f"attention_{name}", products, size, shape, shared(shape), flags, gpu)

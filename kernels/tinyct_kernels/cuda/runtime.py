@@ -4,7 +4,7 @@ A step of a small model is bound by the time Python takes to launch, so argument
 as a pointer to its first element, None as a null pointer, an int as `i64` and a float as `double`.
 """
 
-import functools
+import collections
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -29,10 +29,13 @@ class Kernel:
 
     def __call__(self, blocks: int | tuple[int, ...], threads: int, *arguments: Any, shared: int = 0) -> None:
         grid = blocks if isinstance(blocks, tuple) else (blocks,)
-        if shared > self.allowed:
-            self.raw.max_dynamic_shared_size_bytes = self.allowed = shared
+        self.allow(shared)
         if 0 not in grid:
             self.launch(grid, (threads,), arguments, shared)
+
+    def allow(self, shared: int) -> None:
+        if shared > self.allowed:
+            self.raw.max_dynamic_shared_size_bytes = self.allowed = shared
 
 
 class Program:
@@ -57,16 +60,38 @@ def source(file: str, seen: set[str]) -> str:
     return re.sub(r'^#include "(\w+\.cuh)".*', lambda line: source(line[1], seen), text, flags=re.MULTILINE)
 
 
+class Recent:
+    """Values that were made from host arrays, which are known again by their contents."""
+
+    def __init__(self, size: int) -> None:
+        self.entries: collections.deque[tuple[Any, list[bytes], Any]] = collections.deque(maxlen=size)
+
+    def find(self, kind: Any, *arrays: np.ndarray) -> Any:
+        label = kind, [(x.dtype, x.shape) for x in arrays]
+        for known, contents, value in tuple(self.entries):
+            # startswith compares in place, which is many times faster than a copy or a hash.
+            if known == label and all(map(bytes.startswith, contents, map(np.ascontiguousarray, arrays))):  # type: ignore[arg-type]
+                return value
+        return None
+
+    def keep(self, value: Any, kind: Any, *arrays: np.ndarray) -> Any:
+        label = kind, [(x.dtype, x.shape) for x in arrays]
+        self.entries.appendleft((label, [x.tobytes() for x in arrays], value))
+        return value
+
+
+_uploads = Recent(32)
+
+
 def upload(host: np.ndarray, dtype: Any = None) -> Array:
     """A copy on the GPU, to be read only. The same offsets and keys come to every layer, and travel once."""
     if host.nbytes > 1 << 20:
         return cupy.asarray(host, dtype, order="C")
-    return _upload(host.tobytes(), host.dtype, host.shape, dtype)
-
-
-@functools.lru_cache(maxsize=32)
-def _upload(content: bytes, given: np.dtype, shape: tuple[int, ...], dtype: Any) -> Array:
-    return cupy.asarray(np.frombuffer(content, given).reshape(shape), dtype)
+    wanted = host.dtype if dtype is None else np.dtype(dtype)
+    found = _uploads.find(wanted, host)
+    if found is None:
+        found = _uploads.keep(cupy.asarray(host, wanted, order="C"), wanted, host)
+    return found
 
 
 def dense(x: Array, dtype: np.dtype | None = None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinyct_kernels.cuda import tile
 from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, blocks, dense, upload
-from tinyct_kernels.cuda.tile import LOG2_E, Shape, Tiled, Variant
+from tinyct_kernels.cuda.tile import GPU, LOG2_E, Shape, Tiled, Variant
 
 CHUNK = 128  # columns at a time
 SHAPES = {  # by products and whether rows are wider than a chunk: forward, and backward
@@ -20,19 +20,24 @@ SHAPES = {  # by products and whether rows are wider than a chunk: forward, and 
 }
 
 
-def variant(result: str, products: str, wide: bool) -> Variant:
+def variant(result: str, products: str, wide: bool, gpu: GPU) -> Variant:
     """The kernel whose result is "y", "da", "db" or, where a meets itself, "both" in one."""
-    shape, row = SHAPES[products, wide][result != "y"], tile.row_bytes(products, CHUNK)
-    own = shape.rows * row * (shape.stages if wide else 1)
-    shared = own + shape.stages * shape.step * (row + (16 if result in ("db", "both") else 4))  # its Buffers
+    row = tile.row_bytes(products, CHUNK)
+
+    def shared(shape: Shape) -> int:
+        """Its Buffers."""
+        own = shape.rows * row * (shape.stages if wide else 1)
+        return own + shape.stages * shape.step * (row + (16 if result in ("db", "both") else 4))
+
+    shape = SHAPES[products, wide][result != "y"].fitted(shared, gpu)
     name = "similarity_forward" if result == "y" else "similarity_backward"
     settings = ("wide", wide), ("owns_a", result != "db"), ("symmetric", result == "both")
-    return Variant(name, products, CHUNK, shape, shared, settings)
+    return Variant(name, products, CHUNK, shape, shared(shape), settings, gpu)
 
 
 @functools.cache
-def compiled(result: str, products: str, wide: bool) -> Tiled:
-    return Tiled(variant(result, products, wide))
+def compiled(result: str, products: str, wide: bool, gpu: GPU) -> Tiled:
+    return Tiled(variant(result, products, wide, gpu))
 
 
 def similarity_logsumexp(
@@ -51,11 +56,11 @@ def similarity_logsumexp(
     a, b = (padded(a, width),) * 2 if a is b else (padded(a, width), padded(b, width))
     a_groups, b_groups = (upload(each, np.int32) for each in groups)
     y, rows = cupy.empty(len(a), FLOAT32), cupy.empty((len(a), 4), FLOAT32)
-    forward = compiled("y", products, chunks > 1)
+    forward = compiled("y", products, chunks > 1, tile.gpu())
     forward(blocks(len(a), forward.rows), a, b, a_groups, b_groups, y, rows, len(a), len(b), width, factor)
 
     def gradient(result: str, own: Array, other: Array, *notes: Array) -> Array:
-        kernel, out = compiled(result, products, chunks > 1), cupy.empty(own.shape, own.dtype)
+        kernel, out = compiled(result, products, chunks > 1, tile.gpu()), cupy.empty(own.shape, own.dtype)
         kernel(
             (blocks(len(own), kernel.rows), chunks),
             own,
@@ -87,4 +92,5 @@ def padded(x: Array, width: int) -> Array:
     return wider
 
 
-compiled("y", "fma", False)  # now, so that a compiler that doesn't work fails the import
+# Now, so that a compiler that doesn't work fails the import.
+compiled("y", "fma", False, tile.gpu())

@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,17 @@ from tinyct_kernels.cuda.runtime import BFLOAT16, FLOAT32, Array, Kernel, Progra
 LOG2_E = 1.4426950408889634
 
 
+class GPU(NamedTuple):
+    capability: int  # 75 for sm_75
+    shared: int  # the most bytes of shared memory that a block may have
+
+
+@functools.cache
+def gpu() -> GPU:
+    device = cupy.cuda.Device()
+    return GPU(int(device.compute_capability), device.attributes["MaxSharedMemoryPerBlockOptin"])
+
+
 class Shape(NamedTuple):
     """How a kernel is tiled."""
 
@@ -20,6 +32,16 @@ class Shape(NamedTuple):
     step: int  # how many other rows pass at a time
     blocks: int  # that must fit a multiprocessor, which limits the registers
     stages: int = 2
+
+    def fitted(self, bytes_for: Callable[["Shape"], int], gpu: GPU) -> "Shape":
+        """Halve the step and the rows in turns, until a block fits the GPU's shared memory."""
+        shape = self
+        while bytes_for(shape) > gpu.shared:
+            if shape.rows > 2 * shape.step:
+                shape = shape._replace(rows=shape.rows // 2)
+            else:
+                shape = shape._replace(step=shape.step // 2)
+        return shape
 
 
 class Variant(NamedTuple):
@@ -31,12 +53,14 @@ class Variant(NamedTuple):
     shape: Shape
     shared: int  # bytes
     flags: tuple[tuple[str, int], ...]
+    gpu: GPU
 
     def defines(self) -> dict[str, object]:
         return {
             "real": "float" if self.products == "fma" else "bf16",
             "MMA": int(self.products == "mma"),
             "WGMMA": int(self.products == "wgmma"),
+            "PLAIN_COPIES": int(self.gpu.capability < 80),
             "D": self.size,
             "SHARED_BYTES": self.shared,
             **{name.upper(): int(value) for name, value in (*self.shape._asdict().items(), *self.flags)},
@@ -55,6 +79,11 @@ class Tiled:
 
     def __call__(self, blocks: int | tuple[int, ...], *arguments: Any) -> None:
         self.kernel(blocks, 2 * self.rows, *arguments, shared=self.shared)
+
+    def over(self, blocks: int) -> Callable[[tuple[Any, ...], int], None]:
+        """CuPy's own launch of so many blocks, which still takes the arguments and the shared bytes."""
+        self.kernel.allow(self.shared)
+        return functools.partial(self.kernel.launch, (blocks,), (2 * self.rows,))
 
 
 def for_hopper(variant: Variant) -> Kernel:
@@ -78,8 +107,10 @@ def for_hopper(variant: Variant) -> Kernel:
 @functools.cache
 def products_for(dtype: np.dtype) -> str | None:
     """Which make of the products in tile.cuh serves a precision here."""
-    hopper = cupy.cuda.Device().compute_capability == "90"
-    return {FLOAT32: "fma", BFLOAT16: "wgmma" if hopper else "mma"}.get(dtype)
+    capability = gpu().capability
+    if dtype == BFLOAT16 and capability >= 80:
+        return "wgmma" if capability == 90 else "mma"
+    return "fma" if dtype == FLOAT32 else None
 
 
 def row_bytes(products: str, size: int) -> int:

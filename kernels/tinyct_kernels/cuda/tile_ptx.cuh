@@ -28,6 +28,7 @@ DEVICE u32 round_pair(float low, float high) {
     return pair;
 }
 
+#if !PLAIN_COPIES
 // Start a copy of 4 or 16 bytes from global to shared memory. Unless `exists`, read nothing and write zeros.
 template <int BYTES>
 DEVICE void copy_async(u32 to, const void* from, bool exists) {
@@ -49,6 +50,7 @@ DEVICE void await_copies() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");  // wgmma reads by another route
 #endif
 }
+#endif
 
 // A warp loads four 8 x 8 matrices. Lane l names row l % 8 of matrix l / 8, and receives of each
 // matrix, or of its transpose, the pair at row l / 4, column l % 4 * 2.
@@ -119,4 +121,17 @@ DEVICE void await_products() {
 DEVICE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 #endif
 
+#endif
+
+#if PLAIN_COPIES
+// Before Ampere no copy runs in the background. It is done at once, so there is nothing to wait for.
+template <int BYTES>
+DEVICE void copy_async(u32 to, const void* from, bool exists) {
+    char* place = (char*)shared_memory() + (to - shared_address(shared_memory()));
+    if (BYTES == 4) *(u32*)place = exists ? *(const u32*)from : 0;
+    else *(float4*)place = exists ? *(const float4*)from : float4{0, 0, 0, 0};
+}
+DEVICE void commit_copies() {}
+template <int PENDING>
+DEVICE void await_copies() {}
 #endif
