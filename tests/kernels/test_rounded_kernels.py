@@ -20,7 +20,8 @@ pytest.importorskip("numba")
 import emulated_dots
 
 from tinyct_kernels.cpu import panels
-from tinyct_kernels.cpu.llvm import light, processor
+from tinyct_kernels.cpu.llvm import light, processor, thin
+from tinyct_kernels.cpu.llvm.paired import Paired
 
 needs_int8 = pytest.mark.skipif(processor.path("int8") is None, reason="this processor has no path for int8")
 
@@ -117,6 +118,34 @@ def test_the_fused_block_in_int8_gives_the_bits_of_its_ops():
         expected, unfused = states(model, [200, 0, 3], True)
     assert (fused, unfused) == (2, 0)
     np.testing.assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 64, 64), (131, 832, 320)])
+def test_a_fused_bfloat16_product_rounds_as_the_reference_op(rows, inputs, outputs, threads):
+    rng = np.random.default_rng(0)
+    shapes = (rows, inputs), (outputs, inputs), outputs
+    x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in shapes)
+    x[0, :2], weight[1, 5] = (1 + 2.0**-8, 1 + 3 * 2.0**-8), np.int32(-1).view(np.float32)  # ties, and a NaN
+    y = np.empty((rows, outputs), np.float32)
+    with backend.threads(threads):
+        assert thin.product(x, bias, y, weight, kind=Paired)
+    with reference_ops():
+        expected = bfloat16_linear(Tensor(x), Tensor(weight), Tensor(bias)).data
+    np.testing.assert_allclose(y, expected, rtol=0, atol=2e-4)
+
+
+def test_the_fused_block_in_bfloat16_is_nearer_its_ops_than_float32_is():
+    model = body(layers=1)
+    exact, _ = states(model, [200, 0, 3], True)
+    set_precision(model, "bfloat16")
+    got, fused = states(model, [200, 0, 3], True)
+    with reference_ops():
+        expected, _ = states(model, [200, 0, 3], False)
+    assert fused == 1
+    assert (
+        np.abs(got - expected).mean() < np.abs(exact - expected).mean() / 10
+    )  # a last bit may tip a rounding
 
 
 @pytest.mark.parametrize(

@@ -12,14 +12,14 @@ from tinyct.autograd import Tensor, no_grad
 from tinyct.errors import check_count
 from tinyct.models.encoder import Encoder
 from tinyct.models.weights import finite_output
-from tinyct.nn.fused import is_int8, suits_int8_kernel
+from tinyct.nn.fused import is_bfloat16, is_int8, suits_rounded_kernel
 from tinyct.nn.transformer import Transformer
 
 WINDOW = 4096  # texts tokenised at a time
 LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
 # Enough to fill the matrix units; on a CPU, no more than its cache.
 BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
-INT8_BATCH_TOKENS = 384
+ROUNDED_BATCH_TOKENS = {"int8": 384, "bfloat16": 1024}
 
 
 def in_batches(
@@ -73,10 +73,13 @@ def _windows(
 def _plan(encoder: Encoder, tokens: int) -> tuple[bool, int]:
     """Whether a job of so many tokens is light, and how many of them make a batch."""
     body = getattr(encoder, "transformer", None)
-    if isinstance(body, Transformer) and any(map(is_int8, body.blocks)):
+    blocks = body.blocks if isinstance(body, Transformer) else []
+    is_fused = isinstance(body, Transformer) and suits_rounded_kernel(body.config)
+    if any(map(is_int8, blocks)):
         # Quantising magnifies a last bit, so the kernels must not depend on how many texts there are.
-        is_fused = suits_int8_kernel(body.config)
-        return is_fused, INT8_BATCH_TOKENS if is_fused else BATCH_TOKENS["cpu"]
+        return is_fused, ROUNDED_BATCH_TOKENS["int8"] if is_fused else BATCH_TOKENS["cpu"]
+    if is_fused and any(map(is_bfloat16, blocks)):
+        return True, ROUNDED_BATCH_TOKENS["bfloat16"]
     return encoder.device == "cpu" and tokens <= LIGHT_TOKENS, BATCH_TOKENS[encoder.device]
 
 

@@ -1,4 +1,4 @@
-"""A whole block as one kernel, for a job so light that its time would go in Python's calls.
+"""A whole block as one kernel: for a job so light, or so rounded, that Python's calls would take its time.
 
 Only BERT's own block, with no dropout, has such a kernel. `Block.forward` is its reference.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.autograd.rounded import BLOCK, Int8Linear
+from tinyct.autograd.rounded import BLOCK, Int8Linear, bfloat16_linear
 from tinyct.nn.attention import Attention, AttentionMask
 from tinyct.nn.config import Config
 from tinyct.nn.layers import LayerNorm, Linear
@@ -61,6 +61,7 @@ def _run(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask)
         x.data, [*map(_weight, layers)], [vector.data for vector in vectors],
         None if mask.table is None else mask.table.data, heads=attention.heads, offsets=mask.offsets,
         approximate=GELUS[mlp.activation], scale=attention.scale, eps=(norms[0].eps, norms[1].eps),
+        bfloat16=all(layer.multiply is bfloat16_linear for layer in layers),
     )  # fmt: skip
 
 
@@ -74,8 +75,12 @@ def is_int8(block: Any) -> bool:
     return isinstance(block.mlp.down.multiply, Int8Linear)
 
 
-def suits_int8_kernel(c: Config) -> bool:
-    """Will the kernel take the blocks of such a model?"""
+def is_bfloat16(block: Any) -> bool:
+    return block.mlp.down.multiply is bfloat16_linear
+
+
+def suits_rounded_kernel(c: Config) -> bool:
+    """Will the kernel take the blocks of such a model, in int8 or bfloat16?"""
     is_newer = c.rope_base or c.local_layers or c.kv_heads or c.qk_norm or c.layer_scale
     is_berts = c.activation in GELUS and not (c.pre_norm or c.gated or c.causal or c.relative or is_newer)
     return is_berts and not (c.width % BLOCK or c.intermediate_size % BLOCK or c.width // c.heads % 16)

@@ -63,7 +63,7 @@ def _rule(offsets: np.ndarray, table: np.ndarray | None, heads: int) -> tuple[np
 
 def block(
     x: np.ndarray, weights: Sequence[Any], vectors: Sequence[np.ndarray], table: np.ndarray | None,
-    *, heads: int, offsets: np.ndarray, approximate: str, **settings: Any,
+    *, heads: int, offsets: np.ndarray, approximate: str, bfloat16: bool = False, **settings: Any,
 ) -> np.ndarray | None:  # fmt: skip
     """BERT's block. Its six `weights` are all arrays, or all int8.Packed.
 
@@ -74,7 +74,7 @@ def block(
     if len({*map(type, weights)}) > 1 or offsets[-1] != len(x):
         return None
     if kind is np.ndarray:
-        kind, arrays, floats = Thin, weights, weights
+        kind, arrays, floats = _kind_for(len(x), bfloat16), weights, weights
     else:
         arrays, floats = [array for weight in weights for array in weight.arrays], []
     if not (len(table) == heads and serves(LANES, x, table, *vectors, *floats)):
@@ -82,6 +82,15 @@ def block(
     y = empty(x.shape)
     given = x, y, offsets, table, rows.GATES[approximate], *vectors, *arrays
     return y if _block(*given, kind=kind, longest=longest, **settings) else None
+
+
+def _kind_for(tokens: int, bfloat16: bool) -> type[Thin]:
+    """On few rows, rounding the weight would take longer than the product."""
+    if not bfloat16 or tokens < 64:
+        return Thin
+    from tinyct_kernels.cpu.llvm.paired import Paired  # importing it builds its kernels
+
+    return Paired
 
 
 @program

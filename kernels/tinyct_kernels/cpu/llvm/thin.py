@@ -40,11 +40,11 @@ def _tile(
     return ahead
 
 
-def tiles(start: Value, end: Value, height: int, tile: Callable[..., list[Value]], ahead: Value) -> None:
+def tiles(start: Value, end: Value, height: int, tile: Callable[..., Any], *state: Value) -> None:
     """Cover the rows with tiles of that height, and the last few with lower ones."""
     for rows in height, 2, 1:
         stop = end - (end - start) % rows
-        (ahead,) = loop(start, stop, rows, functools.partial(tile, rows), ahead)
+        state = (*loop(start, stop, rows, functools.partial(tile, rows), *state),)
         start = stop
 
 
@@ -94,7 +94,7 @@ class Thin:
 
 @program
 def product(p: Program, x: Place, bias: Place, y: Place, *weight: Place, kind: Any) -> None:
-    """`kind` is Thin or int8.Packed."""
+    """`kind` is Thin, paired.Paired or int8.Packed."""
     M, K = kind.shape_of(weight[0])
     if kind.serves(x.shape[0], M, K):
         p.expect(M * K)
