@@ -74,8 +74,8 @@ def assert_kernel_matches_reference(op, arrays, settings, dtype, parameters=(), 
         assert all(np.array_equal(got, other) for other in again), f"result {n} changes from run to run"
 
 
-def assert_compiles(code, options, architecture):
-    """NVRTC takes the source, as CuPy would give it, and keeps every variable in registers.
+def assert_compiles(code, options, architecture, may_spill=0):
+    """NVRTC takes the source, as CuPy would give it, and keeps all but `may_spill` bytes in registers.
 
     Gives the bytes of shared memory that its greediest kernel declares.
     """
@@ -86,5 +86,6 @@ def assert_compiles(code, options, architecture):
         raise AssertionError(nvrtc.getProgramLog(program)) from error
     log = nvrtc.getProgramLog(program)
     nvrtc.destroyProgram(program)
-    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, f"{options}\n{log}"
+    spilt = re.findall(r"(\d+) bytes (?:stack frame|spill)", log)
+    assert max(map(int, spilt)) <= may_spill, f"{options}\n{log}"
     return max(map(int, re.findall(r"(\d+) bytes smem", log)), default=0)

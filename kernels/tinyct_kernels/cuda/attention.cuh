@@ -38,7 +38,7 @@ struct Block : Span {
 
     DEVICE Block(const Span* spans, u32 heads, u32 kv_heads, const int* own_ranks)
         : Span(spans[blockIdx.x / heads]), head(blockIdx.x % heads), width(heads * D),
-          kv_head(head * kv_heads / heads), kv_width(kv_heads * D) {
+          kv_head(HAS_GROUPS ? head * kv_heads / heads : head), kv_width(HAS_GROUPS ? kv_heads * D : width) {
         UNROLL for (int half = 0; half < 2; half++) rank[half] = own_ranks[row(half)];
     }
 
@@ -85,7 +85,7 @@ struct Block : Span {
     DEVICE void hide(Sums<STEP>& s, int step, const Note* notes, int window) const {
         if (clear <= first(step) && first(step + 1) <= clear_end) return;
         each_score([&](int e, int half, int column) {
-            bool far = u32(distance(step, half, column) + window) > u32(2 * window);
+            bool far = HAS_WINDOW && u32(distance(step, half, column) + window) > u32(2 * window);
             if (far | hidden(rank[half], notes[column]) | (column >= other_end - first(step))) s[e] = -INF;
         });
     }

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyct_kernels.cuda import tile
 from tinyct_kernels.cuda.attention_plan import Pair, Plan, plan_for
-from tinyct_kernels.cuda.attention_shapes import SIZES, variant
+from tinyct_kernels.cuda.attention_shapes import SIZES, Extras, variant
 from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, dense, dropout_arguments
 from tinyct_kernels.cuda.tile import GPU, LOG2_E, Tiled
 
@@ -17,8 +17,8 @@ NO_WINDOW = (1 << 30) - 1
 
 
 @functools.cache
-def compiled(name: str, products: str, short: bool, size: int, table: bool, dropout: bool, gpu: GPU) -> Tiled:
-    return Tiled(variant(name, products, short, size, table, dropout, gpu))
+def compiled(name: str, products: str, short: bool, size: int, extras: tuple[bool, ...], gpu: GPU) -> Tiled:
+    return Tiled(variant(name, products, short, size, Extras(*extras), gpu))
 
 
 class Launches:
@@ -70,7 +70,8 @@ def attention(
 
     kv_heads = heads if kv_heads is None else int(kv_heads)
     reach = 0 if table is None else table.shape[1] // 2
-    kind = products, plan.typical_length <= SHORT, size, table is not None, noise is not None, tile.gpu()
+    extras = table is not None, noise is not None, window is not None, kv_heads < heads
+    kind = products, plan.typical_length <= SHORT, size, extras, tile.gpu()
     settings = heads, kv_heads, window, reach, scale, *kind
     launches = plan.launches.get(settings)
     if launches is None:
@@ -111,4 +112,4 @@ def summed(dx: Array, kv_heads: int, size: int) -> Array:
 
 
 # Now, so that a compiler that doesn't work fails the import.
-compiled("forward", "fma", True, 64, False, False, tile.gpu())
+compiled("forward", "fma", True, 64, (False,) * 4, tile.gpu())

@@ -3,13 +3,15 @@
 A GPU with less shared memory, such as a T4, gets them halved until they fit.
 """
 
+from typing import NamedTuple
+
 from tinyct_kernels.cuda.tile import GPU, Shape, Variant, row_bytes
 
 PASSES = "forward", "queries", "keys"
 SIZES = 32, 64, 128
 
 # By products, kind of work and head size, a shape for each pass. "short" sequences would leave a large tile
-# mostly empty, so one warp takes 16 rows. "busy" is "long" with a table or dropout, which need registers.
+# mostly empty, so one warp takes 16 rows. "busy" is "long" with any Extras.
 SHAPES = {
     ("fma", "short", 32): (Shape(16, 8, 8), Shape(16, 8, 8), Shape(16, 8, 8)),
     ("fma", "short", 64): (Shape(16, 8, 8), Shape(16, 8, 8), Shape(16, 8, 8)),
@@ -32,23 +34,31 @@ SHAPES = {
 }
 
 
-def variant(
-    name: str, products: str, short: bool, size: int, table: bool, dropout: bool, gpu: GPU
-) -> Variant:
+class Extras(NamedTuple):
+    """What a kernel does besides plain attention. Each needs registers."""
+
+    has_table: bool
+    has_dropout: bool
+    has_window: bool
+    has_groups: bool  # of heads that share their keys and values
+
+
+def variant(name: str, products: str, short: bool, size: int, extras: Extras, gpu: GPU) -> Variant:
     if products == "wgmma" and short:  # it takes no fewer than 64 rows
         products = "mma"
-    work = "short" if short else "busy" if products == "wgmma" and (table or dropout) else "long"
+    work = "short" if short else "busy" if products == "wgmma" and any(extras) else "long"
     row = row_bytes(products, size)
 
     def shared(shape: Shape) -> int:
         """Each kernel's Buffers."""
         passing = shape.stages * shape.step
+        table_sums = extras.has_table * shape.rows * shape.step * 4
         return {
             "forward": shape.rows * row + passing * (2 * row + 4),
-            "queries": 2 * shape.rows * row + passing * (2 * row + 4) + table * shape.rows * shape.step * 4,
+            "queries": 2 * shape.rows * row + passing * (2 * row + 4) + table_sums,
             "keys": 2 * shape.rows * row + passing * (2 * row + 16),
         }[name]
 
     shape = SHAPES[products, work, size][PASSES.index(name)].fitted(shared, gpu)
-    flags = ("has_table", table), ("has_dropout", dropout)
+    flags = tuple(extras._asdict().items())
     return Variant(f"attention_{name}", products, size, shape, shared(shape), flags, gpu)
