@@ -1,11 +1,10 @@
-"""The seven methods for images at one small budget, and SimCLR's claims: python bench/image_results.py DATA
+"""The seven methods for images at one small budget: python bench/image_results.py DATA
 
 Nothing is tuned on the test set. Each run has one core, and two go at a time.
 """
 
 import argparse
 import multiprocessing
-import time
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +13,8 @@ import numpy as np
 import tinyct
 from harness import print_table, processor
 
-METHODS = "simclr", "simclr2", "moco", "byol", "cpc", "amdim", "yadim"
-CHANGES = {
-    "Crop and flip alone": {"augment": "crop,flip"},
-    "No head": {"head": 0},
-    "NT-logistic": {"loss": "nt_logistic"},
-    "Triplet, semi-hard": {"loss": "triplet"},
-}
+METHODS = {name: (name, {}) for name in ("simclr", "simclr2", "moco", "byol", "cpc", "amdim", "yadim")}
+METHODS["simclr2,queue=0"] = "simclr2", {"queue": 0}
 
 
 def scores(data: Path, encode) -> list[str]:
@@ -41,9 +35,9 @@ def run(options: argparse.Namespace, job: tuple[str, dict]) -> list[str]:
     with tinyct.backend.threads(1):
         if name == "pixels":
             return scores(options.data, lambda x: x.reshape(len(x), -1) / 255 - 0.5)
-        settings, start = {"epochs": options.epochs, "device": options.device} | settings, time.perf_counter()
+        settings = {"epochs": options.epochs, "device": options.device} | settings
         model = tinyct.train(name, options.data / "cifar10/train.npz", **settings).model
-        return [f"{time.perf_counter() - start:.0f}", *scores(options.data, model.encode)]
+        return scores(options.data, model.encode)
 
 
 def main() -> None:
@@ -52,18 +46,17 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
+    parser.add_argument("--methods", nargs="+", default=[*METHODS], choices=METHODS)
     options = parser.parse_args()
-    jobs = [(name, more) for name in METHODS for more in ({}, {"epochs": 0})]
-    jobs += [("pixels", {}), *(("simclr", change) for change in CHANGES.values())]
+    runs = [METHODS[name] for name in options.methods]
+    jobs = [(name, settings | more) for name, settings in runs for more in ({}, {"epochs": 0})]
     with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-        found = iter(pool.map(partial(run, options), jobs, chunksize=1))
+        found = iter(pool.map(partial(run, options), [*jobs, ("pixels", {})], chunksize=1))
 
     print(f"{processor()}, {options.epochs} epochs", end="\n\n")
-    rows = [[f"`{name}`", *next(found), ", ".join(next(found)[1:3])] for name in METHODS]
-    header = ["Method", "Seconds", "Linear", "kNN", "Axes", "Untrained: linear, kNN"]
-    print_table(header, [*rows, ["Raw pixels", "", *next(found), ""]])
-    claims = [["As it is", *rows[0][2:4]], *([name, *next(found)[1:3]] for name in CHANGES)]
-    print_table(["SimCLR", "Linear", "kNN"], claims)
+    rows = [[f"`{name}`", *next(found), ", ".join(next(found)[:2])] for name in options.methods]
+    header = ["Method", "Linear", "kNN", "Axes", "Untrained: linear, kNN"]
+    print_table(header, [*rows, ["Raw pixels", *next(found), ""]])
 
 
 if __name__ == "__main__":

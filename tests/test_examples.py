@@ -1,5 +1,6 @@
 """Each example runs in its quick mode, on its own data and on the user's."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import PIXELS, TEXTS
+from helpers import PIXELS, TEXTS, assert_same_weights, tiny_encoder
+from tinyct import Encoder, TinyctWarning
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("[0-9]*.py"))
 CASES = [(script, False) for script in EXAMPLES]
@@ -45,3 +47,16 @@ def test_without_matplotlib_only_the_picture_is_left_out(tmp_path):
 def test_a_mistake_is_one_line(tmp_path):
     done = run(EXAMPLES[4], tmp_path, "missing.txt")
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "missing.txt" in done.stderr
+
+
+def test_the_notebook_goes_from_its_settings_to_a_saved_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    tiny_encoder(positions=64).save("model")
+    notebook = json.loads((EXAMPLES[0].parent / "fine_tune.ipynb").read_text(encoding="utf-8"))
+    settings, *cells = ("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code")
+    names = {}
+    with pytest.warns(TinyctWarning, match="truncated"):
+        for cell in settings, "MODEL, STEPS = 'model', 2", *cells:
+            exec(cell, names)
+    assert "nDCG@10" in capsys.readouterr().out
+    assert_same_weights(Encoder.load("tuned-encoder"), names["run"].model)
