@@ -18,8 +18,9 @@ from claim import Gap
 from tinyct.objectives import ELECTRA
 from tinyct.objectives.pretraining import targets_of
 
-GRAMMAR = toy.Grammar(30)
-SECONDS = 6, 12, 24
+# Sized so that `bert` gets past chance. With 30 words in a class, and the usual moves, no arm does.
+GRAMMAR = toy.Grammar(8, moves=(0, 1))
+SECONDS = 20, 40, 80
 
 
 @dataclass(eq=False)

@@ -25,14 +25,15 @@ def fillers(rng: Random, count: int = 1) -> str:
 
 
 class Grammar:
-    """Twelve classes of word, as nouns and verbs are. Each class is followed by one of two others."""
+    """Twelve classes of word, as nouns and verbs are. The next word's is one of two `moves` on."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, moves: tuple[int, int] = (1, 5)) -> None:
+        self.moves = moves
         self.words = groups(12, size)
         self.class_of = {str(word): n for n, own in enumerate(self.words) for word in own}
 
     def sentence(self, rng: Random, length: int = 12) -> list[str]:
-        classes = (rng.integers(12) + np.cumsum(rng.choice([1, 5], length))) % 12
+        classes = (rng.integers(12) + np.cumsum(rng.choice(self.moves, length))) % 12
         return self.words[classes, rng.integers(self.words.shape[1], size=length)].tolist()
 
     def documents(self, rng: Random, count: int) -> list[list[str]]:
