@@ -177,6 +177,5 @@ def _within(what: str, ids: np.ndarray, size: int) -> None:
 
 
 def _offsets(offsets: np.ndarray, rows: int) -> None:
-    ends = offsets.tolist()
-    if ends[0] != 0 or ends[-1] != rows or ends != sorted(ends):
+    if offsets[0] != 0 or offsets[-1] != rows or np.count_nonzero(offsets[1:] < offsets[:-1]):
         raise TinyctError(f"offsets should rise from 0 to the number of rows, {rows}")
