@@ -43,18 +43,19 @@ def run(options, reads_pairs, seed):
     pairs = [(question, sentence) for question in questions for sentence in sentences]
 
     model = tinyct.CrossEncoder.load(options.ranker) if reads_pairs else tinyct.Encoder.load(options.model)
-    (model.predict if reads_pairs else model.encode)(
-        pairs[:40] if reads_pairs else sentences[:40]
-    )  # a warm-up
+
+    def score(questions):
+        if not reads_pairs:
+            return model.similarity(model.encode(questions), model.encode(sentences))
+        logits = model.predict([(question, sentence) for question in questions for sentence in sentences])
+        return logits.reshape(len(questions), len(sentences), -1)[..., -1]  # of two labels, the second
+
+    score(questions[:1])  # a warm-up
     start = time.process_time()
-    scores = (
-        model.predict(pairs)
-        if reads_pairs
-        else model.similarity(model.encode(questions), model.encode(sentences))
-    )
+    scores = score(questions)
     seconds = time.process_time() - start
     relevant = np.reshape([float(pair in answers) for pair in pairs], (len(questions), -1))
-    return {"Seconds": seconds, "nDCG@10": ndcg(scores.reshape(relevant.shape), relevant)}
+    return {"Seconds": seconds, "nDCG@10": ndcg(scores, relevant)}
 
 
 if __name__ == "__main__":

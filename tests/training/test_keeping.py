@@ -116,7 +116,7 @@ def test_the_interval_is_paired(name, shift, words):
         ("simcse", ROWS["pair"], r"nDCG@10 .* on 11 held-out queries"),
         ("simcse", [(q, d, int(d == TEXTS[3])) for q in TEXTS[:2] for d in TEXTS[3:6]], "nDCG@10 .* on 2 "),
         ("simcse", [("a", "b", 1), ("c", "d", 1)], "nDCG@10 .* on 2 "),  # all relevant, so no correlation
-        ("bert", CORPUS, r"mlm loss .* held-out targets"),
+        ("bert", CORPUS, r"mlm masked loss .* held-out targets"),
         ("classify", ROWS["labelled text"], r"accuracy .* on 12 held-out rows"),
         ("cogltx", ROWS["document"], r"accuracy .* on 12 held-out documents"),
         ("simclr", ROWS["labelled image"], r"linear probe .* on 6 held-out images"),
