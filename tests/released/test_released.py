@@ -113,7 +113,11 @@ def test_a_model_is_known_again_in_its_index(archive, folder, within, tmp_path):
 
 
 @each("runs")
-def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within, tmp_path):
+def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within, tmp_path, monkeypatch):
+    if (
+        folder == "runs/byol"
+    ):  # its last loss moves by up to 3e-5 with the order in which a processor's kernels sum
+        monkeypatch.setenv("TINYCT_KERNELS", "off")
     copy = shutil.copytree(folder, tmp_path / "run")
     assert len((copy / "metrics.jsonl").read_text().splitlines()) == 2
     assert_close(observe.of_run(copy), recorded(archive, "expected")["runs"][folder])
