@@ -29,14 +29,15 @@ HADAMARD = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32)] *
 NO_TRAINING = "int8 has no gradient, so it cannot train: use precision 'float32' or 'bfloat16'"
 
 
-def round_to_bfloat16(x: np.ndarray) -> np.ndarray:
+def round_to_bfloat16(x: Array) -> Array:
     """To the nearest, and from a tie to the even one. float64 is for checking gradients, and stays."""
     if x.dtype != np.float32:
         return x
     bits = x.view(np.uint32)
     is_odd = (bits >> 16) & 1
     rounded = (bits + 0x7FFF + is_odd) & 0xFFFF0000
-    return np.where(np.isnan(x), x, rounded.view(np.float32))
+    xp = backend.array_module(x)
+    return xp.where(xp.isnan(x), x, rounded.view(np.float32))
 
 
 @has_kernel(checks.linear)
