@@ -61,9 +61,20 @@ def hotpot(data: Path, **computing: object) -> None:
         other = reasoning.evaluate_reasoner(reader, shortened)
         return [name, *(f"{x:.1f}" for x in (own["recall"], own["f1"], other["f1"]))]
 
+    def by_ranker(_, document):
+        """An untrained judge has a random head. The fair control is the checkpoint's own."""
+        blocks, question = document.blocks, questions[document.blocks.text]
+        scores = ranker.predict([(question, blocks.text_of(n)) for n in range(len(blocks))])
+        return dict.fromkeys(blocks.best(scores, document.room), 1.0)
+
+    questions = {example.text: example.query for example in test}
+    ranker = tinyct.CrossEncoder.load(RANKER, **computing)
     ways = {"Truncation": lambda _, document: dict.fromkeys(document.run_from(0), 1.0)}
     ways |= {"TF-IDF": reasoning.by_words, "CogLTX": reasoning.by_judge}
-    rows = [*(row(*way) for way in ways.items()), row("CogLTX, untrained", reasoning.by_judge, start)]
+    rows = [
+        *(row(*way) for way in ways.items()),
+        row("Before training: the checkpoint's own ranking", by_ranker, start),
+    ]
     print_table(["Blocks by", "Recall", "F1", "F1 of a SQuAD reader"], rows)
 
 
