@@ -19,7 +19,7 @@ WINDOW = 4096  # texts tokenised at a time
 LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
 # Enough to fill the matrix units; on a CPU, no more than its cache.
 BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
-ROUNDED_BATCH_TOKENS = {"int8": 384, "bfloat16": 1024}
+INT8_BATCH_TOKENS = 384
 
 
 def in_batches(
@@ -73,13 +73,12 @@ def _windows(
 def _plan(encoder: Encoder, tokens: int) -> tuple[bool, int]:
     """Whether a job of so many tokens is light, and how many of them make a batch."""
     body = getattr(encoder, "transformer", None)
-    blocks = body.blocks if isinstance(body, Transformer) else []
-    is_fused = isinstance(body, Transformer) and suits_rounded_kernel(body.config)
-    if any(map(is_int8, blocks)):
+    if isinstance(body, Transformer) and any(map(is_int8, body.blocks)):
         # Quantising magnifies a last bit, so the kernels must not depend on how many texts there are.
-        return is_fused, ROUNDED_BATCH_TOKENS["int8"] if is_fused else BATCH_TOKENS["cpu"]
-    if is_fused and any(map(is_bfloat16, blocks)):
-        return True, ROUNDED_BATCH_TOKENS["bfloat16"]
+        is_fused = suits_rounded_kernel(body.config)
+        return is_fused, INT8_BATCH_TOKENS if is_fused else BATCH_TOKENS["cpu"]
+    if isinstance(body, Transformer) and any(map(is_bfloat16, body.blocks)):
+        return suits_rounded_kernel(body.config) or tokens <= LIGHT_TOKENS, BATCH_TOKENS["cpu"]
     return encoder.device == "cpu" and tokens <= LIGHT_TOKENS, BATCH_TOKENS[encoder.device]
 
 
