@@ -61,6 +61,11 @@ VARIANTS = {  # further runs: the objective, the layout of its rows, and its set
     "simclr-transformer": ("simclr", "image", {"encoder": "transformer", "width": 8, "extraction": "scales"}),
     "simclr2-finetune": ("simclr2", "labelled image", {"task": "finetune", "model": "runs/simclr2"}),
     "simclr2-distil": ("simclr2", "image", {"task": "distil", "teacher": "runs/simclr2-finetune"}),
+    # These have enough rows to hold some out, or are scored on rows that they train on.
+    "retrieval-held-out": ("retrieval", "many pairs", {"model": "runs/simcse"}),
+    "retrieval-made-up-held-out": ("retrieval", "many documents", {"topics": 1.0}),
+    "few-shot-held-out": ("few-shot", "many labels", {}),
+    "classify-overlapping-eval": ("classify", "labelled text", {"eval": "data/labelled text.tsv"}),
 }
 
 
@@ -72,6 +77,21 @@ def narrow(family, size, vocab_size, longest, **settings):
     return dataclasses.replace(config, width=8, heads=heads, intermediate_size=12, head_size=head_size)
 
 
+def many_rows():
+    """Random words. Each query is there twice, once in capitals."""
+    rng, words = np.random.default_rng(0), sorted(set(" ".join(TEXTS).replace(".", "").split()))
+
+    def text(length):
+        return " ".join(rng.choice(words, length))
+
+    pairs = [(text(4), text(8)) for _ in range(120)]
+    return {
+        "many pairs": [{"query": case(q), "document": d} for case in (str, str.upper) for q, d in pairs],
+        "many documents": [{"title": text(5), "text": f"{text(8)}. Then {text(8)}."} for _ in range(210)],
+        "many labels": [{"text": text(6), "label": ["red", "blue"][n % 2]} for n in range(260)],
+    }
+
+
 def write_data():
     Path("data").mkdir()
     np.savez_compressed("data/image.npz", images=PIXELS)
@@ -79,7 +99,8 @@ def write_data():
     names = [f"{opening}{name}".replace(" ", "_") for opening in ("", "Then ") for name in NAMES]
     Path("entities.txt").write_text("".join(f"{name} {n} 1 -1 0.5\n" for n, name in enumerate(names)))
     documents = [{"text": text} for text in "\n".join(CORPUS).split("\n\n")]
-    for layout, records in {"corpus": documents + RECORDS, "question": ROWS["question"]}.items():
+    as_records = {"corpus": documents + RECORDS, "question": ROWS["question"], "tagged": ROWS["tagged"]}
+    for layout, records in (as_records | many_rows()).items():
         Path(f"data/{layout}.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     for layout, rows in ROWS.items():
         if not any(Path("data").glob(f"{layout}.*")):
@@ -139,6 +160,9 @@ def save_all():
         index = tinyct.Index(tinyct.Encoder.load(f"runs/{name}"))
         index.add(inputs)
         index.save(f"indexes/{name}")
+    index = tinyct.Index(tinyct.Encoder.load("runs/simcse"))
+    index.add(TEXTS, ids=[f"text {n}" for n in range(12)], metadata=[{"year": 1990 + n} for n in range(12)])
+    index.save("indexes/with-ids")
 
 
 def record():

@@ -33,7 +33,10 @@ def of_model(folder):
     first, second = PROBES[:2]
     for rows in inputs, [(first, second)], [(first, second, first, "it sleeps")]:
         with contextlib.suppress(tinyct.TinyctError):
-            found["predictions"] = [[guess.label, guess.score] for guess in tasks.predict(model, rows)]
+            guesses = tasks.predict(model, rows)
+            if "tagger" in model.heads:  # it gives each text a list of entities
+                guesses = [entity for entities in guesses for entity in entities]
+            found["predictions"] = [[guess.label, guess.score] for guess in guesses]
             break
     with contextlib.suppress(tinyct.TinyctError):
         found["masked"] = tasks.fill_mask(model, "the dog [MASK] home.", top=1).candidates
@@ -79,7 +82,7 @@ def train(folder, **arguments):
 
 def of_run(folder):
     """The losses of its steps, those before it stopped and those after."""
-    return [record["loss"] for record in train(folder, out=folder, resume=True)]
+    return [record["loss"] for record in train(folder, out=folder, resume=True) if record["step"]]
 
 
 OBSERVERS = {"models": of_model, "tokenizers": of_tokenizer, "indexes": of_index, "runs": of_run}

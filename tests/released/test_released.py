@@ -88,7 +88,8 @@ def test_an_index_gives_its_hits(archive, folder, within):
     assert_close(observe.of_index(folder), recorded(archive, "expected")["indexes"][folder])
 
 
-@each("indexes")
+@pytest.mark.parametrize("archive", ARCHIVES)
+@pytest.mark.parametrize("folder", ["indexes/consert", "indexes/amdim"])
 def test_an_index_has_its_rows_as_ids(archive, folder, within):
     for hits in observe.of_index(folder)["hits"]:
         assert [(hit.id, hit.metadata) for hit in hits] == [(hit.row, {}) for hit in hits] != []
@@ -119,7 +120,7 @@ def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within
     ):  # its last loss moves by up to 3e-5 with the order in which a processor's kernels sum
         monkeypatch.setenv("TINYCT_KERNELS", "off")
     copy = shutil.copytree(folder, tmp_path / "run")
-    assert len((copy / "metrics.jsonl").read_text().splitlines()) == 2
+    assert json.loads((copy / "metrics.jsonl").read_text().splitlines()[-1])["step"] == 2
     assert_close(observe.of_run(copy), recorded(archive, "expected")["runs"][folder])
 
 
