@@ -123,7 +123,7 @@ def tinyct_steps(
 ):
     """One run is a step on each batch. Before any, the output is the first batch's loss without dropout."""
     from tinyct import backend, losses, no_grad
-    from tinyct.data.rows import Example
+    from tinyct.data.examples import Example
     from tinyct.nn import normal
     from tinyct.objectives.base import Context
     from tinyct.objectives.simcse import SimCSE

@@ -17,7 +17,7 @@ import numpy as np
 
 import tinyct
 from harness import print_table, processor
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # Examples a class, and SetFit's rounds of pairs.

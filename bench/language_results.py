@@ -14,7 +14,7 @@ import numpy as np
 import tinyct
 from harness import print_table
 from tinyct import tasks
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.models.gpt_task import LAYOUTS
 
 GPT2, T5 = "distilbert/distilgpt2", "google/flan-t5-small"

@@ -10,7 +10,8 @@ import tinyct
 from harness import print_table
 from language_results import commonest, main
 from tinyct import tasks
-from tinyct.data.rows import load_documents, load_examples
+from tinyct.data.documents import load_documents
+from tinyct.data.examples import load_examples
 from tinyct.tasks import reasoning
 from tinyct.text.long import KEEPING, LEARNED, POOLING
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import tinyct
 from harness import print_table, processor
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.pretraining import Pretraining
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import tinyct
 from harness import print_table, processor
-from tinyct.data.collection import load_collection
+from tinyct.data.retrieval_files import load_retrieval
 from tinyct.tasks.neighbours import nearest
 from tinyct.tasks.retrieval import score_queries
 from tinyct.tasks.vectors import unit_rows
@@ -34,11 +34,12 @@ JOBS = {  # the training data, and any settings
 def ndcg(encode, folder: Path, split: str) -> list[str]:
     """At full width, and at 64 dimensions."""
     is_beir = (folder / "qrels").is_dir()
-    found = load_collection(folder, split) if is_beir else load_collection(folder / f"{split}.tsv.gz")
+    found = load_retrieval(folder, split) if is_beir else load_retrieval(folder / f"{split}.tsv.gz")
     vectors = encode(tuple(found.queries)), encode(tuple(found.documents))
+    self_matches = np.array([query.self_match for query in found.examples])
     cells = []
     for width in None, 64:
-        _, rankings = nearest(*(unit_rows(x[:, :width]) for x in vectors), 10, np.array(found.own))
+        _, rankings = nearest(*(unit_rows(x[:, :width]) for x in vectors), 10, self_matches)
         cells.append(f"{100 * np.mean(score_queries(found, rankings.tolist(), 10)['ndcg@10']):.2f}")
     return cells
 

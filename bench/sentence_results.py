@@ -14,7 +14,7 @@ from pathlib import Path
 import tinyct
 import uses_results
 from harness import print_table
-from tinyct.data.rows import load_scored_pairs
+from tinyct.data.examples import load_scored_pairs
 from tinyct.tasks import evaluate_sts
 
 FILES = {

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from harness import print_table
 from tinyct import Encoder, TinyctWarning
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.tasks import kmeans, outlier_scores
 from tinyct.tasks.metrics import auroc, nmi
 from tinyct.tasks.retrieval import score_retrieval

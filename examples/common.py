@@ -14,7 +14,7 @@ from unittest.mock import MagicMock
 import numpy as np
 
 import tinyct
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.tasks.demo import docstrings
 
 TEXTS = "a file with a text in each row (default: Python's own docstrings)"

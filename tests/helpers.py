@@ -19,6 +19,8 @@ WHO = ["the dog", "a small cat", "my neighbour", "the old grey horse"]
 WHAT = ["sleeps", "runs home", "eats an apple under the tree"]
 TEXTS = [f"{who} {what}." for who, what in itertools.product(WHO, WHAT)]
 SCORED = [(a, b, float(n % 6)) for n, (a, b) in enumerate(zip(TEXTS, TEXTS[1:]))]
+UNSEEN = [" ".join(text.split()[::-1]) for text in TEXTS]  # the same words, but no text overlaps TEXTS
+HELD_OUT = [(a, b, float(n % 6)) for n, (a, b) in enumerate(zip(UNSEEN, UNSEEN[1:]))]
 NAMES = ["Anna Bell", "Old Tom", "New York"]
 CORPUS = [  # three documents
     line
@@ -71,6 +73,22 @@ ROWS = {
 
 def data_for(objective):
     return ROWS["triplet" if objective == "simcse-supervised" else OBJECTIVES[objective].layouts[0]]
+
+
+def backwards(data):
+    """Rows like these that do not overlap them: each text has its words in reverse, and so has each image."""
+    if isinstance(data, str):
+        return " ".join(data.split()[::-1])
+    if isinstance(data, np.ndarray):
+        return data[::-1]
+    if isinstance(data, tuple):
+        return (*map(backwards, data[:-1]), data[-1])
+    return [backwards(row) for row in data]
+
+
+def scores_on(model, objective, data, **settings):
+    """A model's scores on an objective's tasks. With no step, it may be scored on its own training data."""
+    return train(objective, data, model=model, steps=0, eval=data, **settings)[0]
 
 
 def set_up(name, data=None, model=None, **settings):

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import TEXTS
+from helpers import TEXTS, UNSEEN
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "examples" / "claims"
 SCRIPTS = sorted(path for path in FOLDER.glob("*.py") if "__main__" in path.read_text(encoding="utf-8"))
 ON_SENTENCES = ["texts.txt", "scored.tsv", "--model", "model"]
 ARGUMENTS = {
-    "bert_context": ["texts.txt", "texts.txt"],
+    "bert_context": ["texts.txt", "unseen.txt"],
     "simcse_dropout": ON_SENTENCES,
     "consert_views": ON_SENTENCES,
     "sbert_cost": ["scored.tsv", "--model", "model", "--ranker", "ranker"],
@@ -35,6 +35,7 @@ def claim(monkeypatch, tmp_path):
 def write_inputs():
     pairs = [(a, b, int(m == n)) for m, a in enumerate(TEXTS[:6]) for n, b in enumerate(TEXTS[6:12])]
     Path("texts.txt").write_text("\n".join(TEXTS), encoding="utf-8")
+    Path("unseen.txt").write_text("\n".join(UNSEEN), encoding="utf-8")
     rows = [("sentence1", "sentence2", "score"), *pairs]
     Path("scored.tsv").write_text("".join(f"{a}\t{b}\t{score}\n" for a, b, score in rows), encoding="utf-8")
     tinyct.train("simcse", TEXTS, steps=0).model.save("model")

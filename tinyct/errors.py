@@ -3,9 +3,13 @@
 import importlib
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 from types import ModuleType
 
+MUTED = ContextVar("muted", default=False)
 WHOLE_BITS = 63  # of a flag or a setting: a larger number cannot be a size or an index
 # Control characters, line separators, and the marks that reverse the direction of text.
 STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -31,7 +35,18 @@ def escaped(message: str) -> str:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, TinyctWarning, stacklevel=3)
+    if not MUTED.get():
+        warnings.warn(message, TinyctWarning, stacklevel=3)
+
+
+@contextmanager
+def muted(when: bool = True) -> Iterator[None]:
+    """Drop this thread's own warnings. `warnings.catch_warnings` would change every thread's filters."""
+    token = MUTED.set(when or MUTED.get())
+    try:
+        yield
+    finally:
+        MUTED.reset(token)
 
 
 def check_count(name: str, value: int, least: int) -> int:

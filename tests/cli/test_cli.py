@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import SCORED, TEXTS, tiny_encoder
+from helpers import HELD_OUT, TEXTS, tiny_encoder
 from tinyct import Encoder, Index
 from tinyct.cli import commands, main
 from tinyct.objectives import OBJECTIVES
@@ -20,7 +20,7 @@ def run(tmp_path, monkeypatch, capsys):
     tiny_encoder().save("model")
     Path("texts.txt").write_text("\n".join(TEXTS))
     Path("sts.csv").write_text(
-        "".join(f"{a};{b};{score:.1f}\n".replace(".0", ",0") for a, b, score in SCORED)
+        "".join(f"{a};{b};{score:.1f}\n".replace(".0", ",0") for a, b, score in HELD_OUT)
     )
     Path("kinds.csv").write_text("text,label\n" + "".join(f"{text},{text.split()[-1]}\n" for text in TEXTS))
 
@@ -134,8 +134,8 @@ def test_map_draws_a_picture_and_spares_an_existing_one(run, monkeypatch):
 
 
 def test_a_classifier_learns_then_predicts_and_is_scored(run):
-    command = "train classify kinds.csv --model model --out new --steps 60 --lr 3e-3 --eval kinds.csv --json"
-    assert json.loads(run(command, "--set", "r_drop=1")[1])["accuracy"] == 100
+    command = "train classify kinds.csv --model model --out new --steps 60 --lr 3e-3"
+    assert run(command, "--set", "r_drop=1")[0] == 0
     assert json.loads(run("eval classify new kinds.csv --json")[1]) == {"accuracy": 100}
     for file in "texts.txt", "kinds.csv":
         assert run("predict new", file)[1].split()[::2] == [text.split()[-1] for text in TEXTS]
@@ -145,10 +145,10 @@ def test_a_classifier_learns_then_predicts_and_is_scored(run):
 
 def test_a_classifier_of_pairs_takes_pairs(run):
     Path("pairs.csv").write_text(
-        "premise,hypothesis,label\n" + "".join(f"{a},{b},{s > 2}\n" for a, b, s in SCORED)
+        "premise,hypothesis,label\n" + "".join(f"{a},{b},{s > 2}\n" for a, b, s in HELD_OUT)
     )
     assert run("train classify pairs.csv --model model --out new --steps 1")[0] == 0
-    assert len(json.loads(run("predict new pairs.csv --json")[1])) == len(SCORED)
+    assert len(json.loads(run("predict new pairs.csv --json")[1])) == len(HELD_OUT)
     assert run("predict new texts.txt")[0] == 2
 
 
@@ -188,7 +188,7 @@ def test_info_and_objectives(run, monkeypatch):
         ("index model texts.txt --out texts.txt --overwrite", "a file has that name"),
         ("train simcse texts.txt --out new --plot texts.txt/a.png", "cannot write"),
         ("eval retrieval model kinds.csv", "two texts"),
-        ("eval probe model texts.txt kinds.csv", "needs 2 columns"),
+        ("eval probe model texts.txt kinds.csv", "cannot tell where to find a text and a label"),
         ("cluster model texts.txt --clusters 13", "12 rows"),
         ("outliers model texts.txt --outlier-label x", "no row has the label 'x'"),
         ("outliers model texts.txt --neighbours 0", "neighbours"),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import CORPUS, SCORED, TEXTS, tiny_encoder
+from helpers import CORPUS, HELD_OUT, TEXTS, tiny_encoder
 from tinyct import Encoder, TinyctError, train
 from tinyct.cli import main
 from tinyct.cli.arguments import _seed, parser
@@ -78,7 +78,7 @@ def test_no_command_writes_over_its_own_input(run, command):
         if "=" in command or "eval" in command
         else '"text": "{}"'
     )
-    Path("out/metrics.jsonl").write_text("".join("{" + names.format(*row) + "}\n" for row in SCORED))
+    Path("out/metrics.jsonl").write_text("".join("{" + names.format(*row) + "}\n" for row in HELD_OUT))
     assert_refused(run, command)
 
 

@@ -6,7 +6,7 @@ import gzip
 import io
 import json
 
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.io.reader import read_examples
 
 compress = functools.partial(gzip.compress, mtime=0)  # the bytes are in the names of tests

@@ -5,8 +5,8 @@ import json
 import pytest
 from small_tables import PAIRS, TRIPLETS, json_lines, read_candidates, table
 
-from tinyct.data.rows import Example, RowDataset, load_examples
-from tinyct.errors import TinyctWarning
+from tinyct.data.examples import Example, RowDataset, load_examples
+from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.io.reader import read_examples, read_texts
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
@@ -30,22 +30,22 @@ SPARSE = [
 )
 def test_every_positive_and_negative_is_used(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    assert RowDataset(tmp_path / name, ANY, {}, True).examples == EXAMPLES
+    assert RowDataset.read(tmp_path / name, ANY).examples == EXAMPLES
 
 
 @pytest.mark.parametrize(
     "rows", [ROWS, FLAG_EMBEDDING, SPARSE, [("q", "a", ["b", "c"]), ("r", ["d", "e"]), ("s", "f", "g")]]
 )
 def test_a_list_may_hold_such_rows(rows):
-    assert RowDataset(rows, ANY, {}, True).examples == EXAMPLES
+    assert RowDataset.read(rows, ANY).examples == EXAMPLES
 
 
 @pytest.mark.parametrize("rows", [PAIRS, TRIPLETS])
 def test_pairs_and_triplets_stay_as_they_are(rows):
-    plain = RowDataset(rows, ("pair", "triplet"), {}, True)
+    plain = RowDataset.read(rows, ("pair", "triplet"))
     records = [{"query": row[0], "pos": row[1:2], "neg": row[2:]} for row in rows]
     for data in rows, records:
-        dataset = RowDataset(data, ANY, {}, True)
+        dataset = RowDataset.read(data, ANY)
         assert dataset.examples == [Example(row) for row in rows]
         assert dataset.fingerprint == plain.fingerprint
 
@@ -71,8 +71,8 @@ def test_for_pairs_or_triplets_alone_a_row_is_expanded_and_any_loss_is_told(data
         assert load_examples(data, ["triplet"]) == [("q", "a", "b"), ("q", "a", "c"), ("s", "f", "g")]
 
 
-def test_lists_written_into_csv_are_reported(read):
-    with pytest.warns(TinyctWarning, match="each list in column 3 'neg' is read as one text"):
+def test_lists_written_into_csv_are_refused(read):
+    with pytest.raises(TinyctError, match="column 3 'neg' holds lists written as text"):
         read(read_candidates, "a.csv", table([("query", "pos", "neg"), ("q", "a", ["b", "c"])]))
 
 
@@ -81,5 +81,5 @@ def test_a_plain_text_beside_a_positive_is_the_anchor(read):
 
 
 def test_the_anchor_is_the_only_single_text_among_lists(read):
-    with pytest.warns(TinyctWarning, match="reading column 1 'query'"):
-        assert read(read_texts, "a.jsonl", json_lines(FLAG_EMBEDDING)) == ["q", "r", "s"]
+    records = [{"query": q, "pos": pos, "neg": neg} for q, pos, neg in ROWS]
+    assert read(read_texts, "a.jsonl", json_lines(records)) == ["q", "r", "s"]

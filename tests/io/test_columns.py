@@ -1,4 +1,4 @@
-"""Which columns are read, and the rule for guesses."""
+"""Which columns are read: by flag, by name, or by order."""
 
 import json
 
@@ -21,7 +21,7 @@ from small_tables import (
     table,
 )
 
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.io.reader import read_examples, read_inputs, read_labelled, read_texts
 
@@ -42,15 +42,16 @@ def test_examples_are_single_unless_they_are_clearly_pairs(read):
     assert read(read_examples, "a.csv", table([("text", "author"), *PAIRS])) == singles
     assert read(read_examples, "a.csv", STS, column=["sentence1"]) == singles
     classes = table([(f"It is number {i}.", "very good") for i in range(6)])
-    with pytest.warns(TinyctWarning, match="reading column 1"):
-        assert {len(example) for example in read(read_examples, "a.csv", classes)} == {1}
+    with pytest.raises(TinyctError, match="is column 2 .* a text or a class.*--column"):
+        read(read_examples, "a.csv", classes)
 
 
 def test_graded_pairs_are_positives_only_on_request(read):
-    for content in STS, table(SCORED), STS.replace("score", "gold_label"):
+    for content in STS, table(SCORED), STS.replace("score", "label"):
         with pytest.raises(TinyctError, match=r"column 3 .* may grade these pairs.*--column"):
             read(read_examples, "a.csv", content)
-        assert read(read_examples, "a.csv", content, column=["1", "2"]) == PAIRS
+        with pytest.warns(TinyctWarning, match="column 3 .* is not used"):
+            assert read(read_examples, "a.csv", content, column=["1", "2"]) == PAIRS
     with pytest.warns(TinyctWarning, match="column 3 'negative' is not used"):
         assert read(read_examples, "a.csv", "anchor,positive,negative\na,b,c\n") == [("a", "b")]
 
@@ -92,7 +93,6 @@ def test_a_file_is_read_in_the_layout_that_it_has(read, function, content, flags
         (reader("labelled text"), NLI, "a text and a label"),
         (reader("labelled pair"), STS, "two texts and a label"),
         (reader("labelled pair"), table(SCORED), "two texts and a label"),
-        (CLASSIFY, "text,label\na,1\nb,\n", "line 3: the label is missing"),
     ],
 )
 def test_a_file_of_another_layout_is_told_what_is_needed(read, function, content, message):
@@ -110,9 +110,12 @@ def test_a_list_has_one_layout_too():
     rows = [("a", 1), ["b", 1.0], ("c", True), ("d", "x")]
     assert load_examples(rows, layouts) == [*zip("abcd", ["1", "1", "true", "x"])]
     assert load_examples([("a", "b", 1)], ["scored pair"]) == [("a", "b", 1.0)]
-    for row in ("a", "b", 1), ("a", None), ("a", float("nan")), "a":
-        with pytest.raises(TinyctError, match="example 1 should be a text and a label, like those before"):
+    for row in ("a", "b", 1), "a":
+        with pytest.raises(TinyctError, match="example [01]: .*, but (another|the first) row"):
             load_examples([("a", 1), row], layouts)
+    for missing in None, float("nan"):
+        with pytest.warns(TinyctWarning, match="skipped 1 row with no label, the first at example 1"):
+            assert load_examples([("a", 1), ("b", missing)], layouts) == [("a", "1")]
 
 
 @pytest.mark.parametrize(
@@ -134,20 +137,52 @@ def test_a_running_number_is_no_score(read, name, values):
         read(read_scored_pairs, "a.csv", content)
 
 
-def test_a_guessed_column_is_reported_until_a_flag_settles_it(read):
-    content = STS.replace("score", "Wert")
-    with pytest.warns(TinyctWarning, match="reading column 3 'Wert' .*--column") as caught:
-        assert read(read_scored_pairs, "a.csv", content) == SCORED
-    assert len(caught) == 1
-    assert read(read_scored_pairs, "a.csv", content, column=[1, 2, 3]) == SCORED
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("sentence1", "sentence2", "Wert"), *SCORED],
+        [("links", "rechts", "Wert"), *SCORED],
+        [("left", "right", "label"), *SCORED],
+        [("0", "1", "2"), *SCORED],
+        [(score, a, b) for a, b, score in SCORED],
+    ],
+)
+def test_columns_with_no_known_name_are_read_in_order_if_there_are_just_enough(read, rows):
+    assert read(read_scored_pairs, "a.csv", table(rows)) == SCORED
 
 
 @pytest.mark.parametrize(
-    "cells, notice", [(["1", "2", "3"], "holds numbers"), (["", "", ""], "starts empty")]
+    "header", [("question", "context"), ("title", "context", "question"), ("question", "answer", "category")]
 )
-def test_a_text_column_that_holds_no_text_is_reported(read, cells, notice):
-    with pytest.warns(TinyctWarning, match=f"column 1 'text', which {notice} .*--column"):
-        assert read(read_texts, "a.csv", table([("text", "comment"), *zip(cells, TEXTS)])) == cells
+def test_questions_and_what_answers_them_are_pairs(read, header):
+    cells = [{"question": a, "context": b, "answer": b, "title": "On", "category": "x"} for a, b in PAIRS]
+    content = table([header, *([row[name] for name in header] for row in cells)])
+    assert read(reader("text", "candidates", "graded pair"), "a.csv", content) == [
+        (a, (b,), ()) for a, b in PAIRS
+    ]
+
+
+def test_a_question_beside_another_text_is_no_document(read):
+    with pytest.raises(TinyctError, match="cannot tell where to find.*--column"):
+        read(read_examples, "a.csv", table([("question", "reply"), *PAIRS]))
+
+
+@pytest.mark.parametrize("values", ["1 0", "TRUE FALSE", "yes no", "good bad", "0.9 0.1"])
+def test_pairs_beside_a_grade_with_an_unknown_name_are_refused(read, values):
+    rows = [(f"Query {n}?", f"Text {n}.", values.split()[n % 2]) for n in range(8)]
+    content = table([("query", "document", "clicked"), *rows])
+    with pytest.raises(TinyctError, match="column 3 'clicked' may grade these pairs.*--column"):
+        read(reader("text", "candidates", "graded pair"), "a.csv", content)
+
+
+@pytest.mark.parametrize("second", ["text_b", "text_pair", "text2"])
+def test_a_text_beside_a_second_text_is_the_first(read, second):
+    assert read(CLASSIFY, "a.csv", table([("text", second, "label"), *LABELLED])) == LABELLED
+
+
+def test_a_label_may_come_before_its_text(read):
+    rows = [(f"Message number {n}.", ["spam", "ham"][n % 2]) for n in range(8)]
+    assert read(CLASSIFY, "a.tsv", "".join(f"{label}\t{text}\n" for text, label in rows)) == rows
 
 
 def test_columns_without_a_header_keep_their_order(read):
@@ -178,9 +213,9 @@ def test_a_relevance_that_starts_late_is_read(read):
     records = [{"query": "a b", "document": "c d"}] * 120 + [dict(zip(rows[0], rows[-1]))]
     with pytest.warns(TinyctWarning, match="skipped 120 rows with no score"):
         assert read(RETRIEVAL, "a.json", json.dumps(records)) == [("e f", "g h", 0.0)]
-    with pytest.raises(TinyctError, match="line 121: column 'relevance' starts here"):
-        read(RETRIEVAL, "a.jsonl", json_lines(records))
-    with pytest.raises(TinyctError, match="line 122: column 'relevance' starts here"):
+    with pytest.warns(TinyctWarning, match="skipped 120 rows with no score"):
+        assert read(RETRIEVAL, "a.jsonl", json_lines(records)) == [("e f", "g h", 0.0)]
+    with pytest.raises(TinyctError, match="column 3 'relevance' may grade these pairs"):
         read(SUPERVISED, "a.csv", table(rows))
 
 
@@ -203,5 +238,5 @@ def test_labelled_pairs_are_told_how_to_train(read):
         read(read_candidates, "a.csv", NLI)
     with pytest.raises(TinyctError, match=advice):
         load_examples([("a", "b", 1)], ["pair", "triplet", "candidates"])
-    with pytest.warns(TinyctWarning, match=advice):
+    with pytest.raises(TinyctError, match=advice):
         load_examples(LABELLED * 3, ["pair", "triplet", "candidates"])

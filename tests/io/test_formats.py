@@ -61,18 +61,14 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, name):
 @pytest.mark.parametrize(
     "content, notice",
     [
-        (STS.encode("cp1252"), "line 2: not UTF-8, so read as Windows-1252"),
-        ("Survey of May\n" + STS, "starts at line 2; skipped the title above it, 'Survey of May'"),
-        ("Survey of May,,\nBy,Ann,Lee\n" + STS, "starts at line 3"),
-        ("sep=,\n" + STS, "starts at line 2"),
+        ("Survey of May\n" + STS, "skipped 1 row above the table, the first at line 1"),
+        ("Survey of May,,\nBy,Ann,Lee\n" + STS, "skipped 2 rows above the table"),
+        ("sep=,\n" + STS, "skipped 1 row above the table"),
         (STS.replace("Dogs", "\n  \nDogs") + ",,\n", "skipped 3 blank lines, the first at line 4"),
         (STS + "Total,,7.75\n", "skipped 1 row with an empty text, the first at line 5"),
-        (table([("links", "rechts", "Wert"), *SCORED]), "line 1: taken for a header.*reading column 1"),
-        (table([(score, a, b) for a, b, score in SCORED]), "reading column 2 .* and 3 .* and 1 .*--column"),
-        (table([("left", "right", "label"), *SCORED]), "reading column 1 'left' and 2 'right'"),
     ],
 )
-def test_whatever_is_skipped_or_assumed_is_reported_once(read, content, notice):
+def test_whatever_is_skipped_is_reported_once(read, content, notice):
     with pytest.warns(TinyctWarning, match=notice) as caught:
         assert read(read_scored_pairs, "a.csv", content) == SCORED
     assert len(caught) == 1
@@ -82,14 +78,27 @@ def test_whatever_is_skipped_or_assumed_is_reported_once(read, content, notice):
 def test_a_title_set_off_by_a_blank_row_above_one_column(read, title):
     with pytest.warns(TinyctWarning) as caught:
         assert read(read_texts, "a.csv", title + "Text\nDogs bark\n") == ["Dogs bark"]
-    assert any("skipped the title" in str(warning.message) for warning in caught)
+    assert any("above the table, the first at line 1" in str(warning.message) for warning in caught)
 
 
 @pytest.mark.parametrize(
     "name, content, flags, texts",
     [
         ("a.txt", 'text\na, "b\tc\u2028d\x0ce\x85f\n"g"\n', {}, ["text", 'a, "b\tc\u2028d\x0ce\x85f', '"g"']),
-        ("a.txt", "a\tb\nc\td\n", {}, ["a\tb", "c\td"]),
+        ("a.txt", "a\tb\nc\td\n", {"format": "txt"}, ["a\tb", "c\td"]),
+        ("a.txt", "text\tlabel\na\t1\n", {}, ["a"]),
+        ("a.txt", "a b c\n".encode("utf-16-le"), {}, ["a b c"]),
+        ("a.txt", "café\n".encode("cp1252"), {"encoding": "cp1252"}, ["café"]),
+        ("a.csv", "text\n小狗在叫\n".encode("gbk"), {"encoding": "gbk"}, ["小狗在叫"]),
+        ("a.csv", ",Frage\n0,Wer?\n1,Wo?\n", {}, ["Wer?", "Wo?"]),
+        ("a.csv", "review,sentiment\ngood,positive\n", {}, ["good"]),
+        (
+            "a.csv",
+            "why,question\nhow so,question\nand then,order\n",
+            {"column": 1},
+            ["why", "how so", "and then"],
+        ),
+        ("a.csv", 'id,text\n1,5" nail\n2,"a\n', {"quotes": False}, ['5" nail', '"a']),
         ("a.txt", "a\tb\nc\td\n", {"column": "2", "header": False}, ["b", "d"]),
         ("a.txt", "a, b\n", {"column": "text"}, ["a, b"]),
         ("a.txt", "Title\nbody\n", {"header": True}, ["body"]),
@@ -121,20 +130,7 @@ def test_one_text_for_each_row(read, name, content, flags, texts):
 @pytest.mark.parametrize(
     "name, content, texts, notice",
     [
-        ("a.csv", "Why not?,question\nGo away.,order\n", ["Why not?", "Go away."], "reading column 1"),
-        (
-            "a.csv",
-            "why,question\nhow so,question\nand then,order\n",
-            ["why", "how so", "and then"],
-            "column 1",
-        ),
-        ("a.csv", "question,context\nWhy not?,It rains.\n", ["Why not?"], "reading column 1 'question'"),
-        ("a.txt", "text\tlabel\na\t1\n", ["text\tlabel", "a\t1"], "if it is a header, pass --column"),
-        ("a.tsv", "1;It rains.\n2;It snows.\n", ["1;It rains.", "2;It snows."], "pass --delimiter ';'"),
-        ("a.txt", "naïve\n".encode() + "café\n".encode("cp1252"), ["naïve", "café"], "line 2: not UTF-8"),
         ("a.jsonl", '"a\\ud83d \\ud83d\\ude00"\n', ["a\ufffd 😀"], "half of a surrogate pair"),
-        ("a.csv", ",Frage\n0,Wer?\n1,Wo?\n", ["Wer?", "Wo?"], "line 1: taken for a header"),
-        ("a.csv", "review,sentiment\ngood,positive\n", ["good"], "reading column 1 'review'"),
         ("a.txt", "", [], "holds no rows"),
         ("a.csv", "id,text\n", [], "holds no rows"),
     ],
@@ -170,26 +166,31 @@ def test_stray_quotes_in_tsv_are_text(read, rows):
         ("a.csv", STS, {"column": ["1", "2"]}, "--column is given 2 times"),
         ("a.csv", "text,text\na,b\n", {"column": ["text"]}, "more than one column 'text'"),
         ("a.csv", "Frage\nWie geht es?\n", {}, "line 1: is 'Frage' a header or data. Pass --header or"),
-        ("a.csv", "apple\npear\ntext\n", {}, "line 3: is 'text' a header or data"),
+        ("a.csv", "apple\npear\ntext\n", {}, "line 3: is 'text' a header, or data like the rows above"),
         ("a.csv", "text,label\na,1\nb, c,1\n", {}, "line 3: 3 cells, but line 1 has 2"),
         ("a.csv", ",text\n0,a\n1,b, c\n", {}, "line 3: 3 cells, but line 1 has 2"),
         ("a.csv", "text,label\n" + "a,1\n" * 200 + "b\n", {}, "line 202: 1 cell, but line 1 has 2"),
         ("a.csv", "It rains.\nWell, yes.\nIt snows.\n", {}, "line 2: 2 cells.*--format txt"),
         ("a.csv", 'text,label\n"a\nb",1\n"c,1\nd,2\n', {}, "line 4: badly quoted"),
-        ("a.csv", "a," * 20_000, {"delimiter": ","}, "line 1: over 10,000 columns"),
+        ("a.csv", "a," * 20_000, {"delimiter": ","}, "line 1: .*over 10,000 columns"),
         ("-", "a b\t1\nc d\t2\n", {}, "--format tsv for a table, or --format txt"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', {}, "line 2: not valid JSON"),
         ("a.jsonl", '{"text": "a"}\n{"id": 1}\n', {}, "line 2: there is no value for column 1 'text'"),
         ("a.jsonl", '{"text": ["a"]}\n', {}, "line 1: column 1 'text' holds a list"),
-        ("a.jsonl", '{"text": "a"}\n["b"]\n', {}, "line 2: a list of 1, but the first record is"),
+        ("a.jsonl", '{"text": "a"}\n["b"]\n', {}, "line 2: a list, but the first row is"),
         ("a.jsonl", "[" * 100_000, {}, "nested more than 100 deep"),
-        ("a.json", '{\n"text": ["a"]}', {}, "a .json file is one array of records"),
+        ("a.json", '{"train": [{"text": "a"}], "test": []}', {}, "one object with the keys 'train', 'test'"),
+        ("a.json", '{\n"train": ["a"],\n"test": []\n}', {}, "one object with the keys 'train', 'test'"),
+        ("a.csv", "Why not?,question\nGo away.,order\n", {}, "Pass --header or --no-header"),
+        ("a.tsv", "1;It rains.\n2;It snows.\n", {}, "pass --delimiter ';', or --delimiter tab"),
+        ("a.txt", "a\tb\nc\td\n", {}, "--format tsv for a table, or --format txt"),
+        ("a.csv", "text\n小狗在叫\n".encode("gbk"), {}, "line 2: not valid utf-8: pass --encoding"),
+        ("a.txt", "naïve\n".encode() + "café\n".encode("cp1252"), {}, "line 2: not valid utf-8"),
         ("a.txt.gz", compress(b"a b\n" * 9000)[:-9], {}, "gzip data is truncated or damaged"),
         ("a.txt.gz", compress(b"a b\n")[:-8] + bytes(8), {}, "gzip data is truncated or damaged"),
-        ("a.csv", b"PK\x03\x04" + bytes(range(256)), {}, "a binary file"),
-        ("a.txt", "a b c\n".encode("utf-16-le"), {}, "--encoding utf-16-le"),
+        ("a.csv", b"PK\x03\x04" + bytes(range(256)), {}, "--format, if it is Parquet or a workbook"),
         ("a.txt", "a b c\n".encode("utf-16")[:-1], {}, "not valid utf-16"),
-        ("a.txt", b"a\n\x81\n", {}, "line 2: neither UTF-8 nor Windows-1252: pass --encoding"),
+        ("a.txt", b"a\n\x81\n", {}, "line 2: not valid utf-8: pass --encoding"),
         ("a.txt", b"caf\xe9\n", {"encoding": "utf-8"}, "not valid utf-8"),
         ("a.txt", "a", {"encoding": "zip"}, "not a known text encoding"),
         ("a.txt", "a", {"delimiter": "::"}, "--delimiter takes one character"),
@@ -207,7 +208,7 @@ def test_nothing_to_read(read, tmp_path):
     for function in read_examples, read_scored_pairs:
         with pytest.raises(TinyctError, match="there are no rows"):
             read(function, "a.csv", "")
-    with pytest.raises(TinyctError, match="holds one text a line"):
+    with pytest.raises(TinyctError, match="--format txt if each line is one text"):
         read(read_scored_pairs, "a.txt", "Well, yes.\nNo.\n")
     for path in tmp_path, tmp_path / "absent.txt":
         with pytest.raises(TinyctError, match="cannot be read"):
@@ -226,19 +227,27 @@ def test_joined_files_must_order_their_columns_alike(read):
         read(CLASSIFY, "a.csv", "text,label\na b,x\nlabel,text\ny,c d\n")
 
 
-def test_a_first_row_that_opens_like_a_header_is_kept_or_reported(read):
+def test_a_first_row_that_opens_like_a_header_is_kept_or_refused(read):
     below = "Is it open?\tIt opens at noon.\nWho is there?\tOnly the cat.\n"
     rows = [tuple(line.split("\t")) for line in below.splitlines()]
     assert read(SUPERVISED, "a.tsv", "Answer?\tNot yet.\n" + below) == [("Answer?", "Not yet."), *rows]
-    with pytest.warns(TinyctWarning, match="line 1: taken for a header .*--no-header"):
-        assert read(SUPERVISED, "a.tsv", "Question\tnot yet asked\n" + below) == rows
+    with pytest.raises(TinyctError, match="line 1: .* a header or data.*--no-header"):
+        read(SUPERVISED, "a.tsv", "Question\tnot yet asked\n" + below)
 
 
-def test_quotes_that_join_the_lines_of_one_column_are_reported(read):
+@pytest.mark.parametrize("place", range(1, 5))
+def test_a_row_with_a_number_is_no_header_whatever_its_words(read, place):
+    rows = [("car", "automobile", 9.1), ("coast", "shore", 8.8), ("gem", "jewel", 9.0), ("boy", "lad", 8.5)]
+    rows.insert(place, ("question", "answer", 7.0))
+    assert read(read_scored_pairs, "a.tsv", table(rows, delimiter="\t")) == rows
+
+
+def test_quotes_that_join_the_lines_of_one_column_are_refused(read):
     lines = ['"Stop, she said', "It rains.", "It snows.", "It hails.", 'a 12"']
-    with pytest.warns(TinyctWarning, match="line 1: quotes join several lines .*--format txt"):
-        assert read(read_texts, "a.tsv", "\n".join(lines)) == ["\n".join(lines)[1:-1]]
-    assert read(read_texts, "a.tsv", "\n".join(lines), format="txt") == lines
+    with pytest.raises(TinyctError, match="quotes join several lines .*--quotes or --no-quotes"):
+        read(read_texts, "a.tsv", "\n".join(lines))
+    assert read(read_texts, "a.tsv", "\n".join(lines), quotes=True) == ["\n".join(lines)[1:-1]]
+    assert read(read_texts, "a.tsv", "\n".join(lines), quotes=False, header=False) == lines
 
 
 @pytest.mark.parametrize("name", ["sts-test.csv", "a.tsv"])
@@ -249,5 +258,5 @@ def test_numbered_columns_of_a_headerless_tsv_allow_extra_cells(read, name, wide
     for n in wide:
         lines[n] += "\tfrom here\tand there"
     assert read(read_scored_pairs, name, "\n".join(lines), column=[6, 7, 5]) == rows
-    with pytest.raises(TinyctError, match="line 181: 2 cells, so no column 7"):
+    with pytest.raises(TinyctError, match="line 181: 2 cells, but line 1 has"):
         read(read_scored_pairs, name, "\n".join([*lines, "a\tb"]), column=[6, 7, 5])

@@ -3,8 +3,8 @@ import datetime
 import pytest
 
 from tinyct import TinyctError, TinyctWarning
-from tinyct.io.indexed import read_indexed
-from tinyct.io.source import Source
+from tinyct.data.search_documents import read_indexed
+from tinyct.io.tables.source import Source
 
 pytestmark = pytest.mark.filterwarnings("error::tinyct.TinyctWarning")
 

@@ -3,7 +3,8 @@
 import pytest
 from small_tables import CLASSIFY, SCORED, STS, read_scored_pairs, table
 
-from tinyct.data.rows import load_documents, load_examples
+from tinyct.data.documents import load_documents
+from tinyct.data.examples import load_examples
 from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.io.reader import read_labelled, read_texts
 
@@ -33,30 +34,43 @@ def test_pairs_with_an_empty_score_are_skipped_and_counted(read):
         assert read(read_scored_pairs, "a.tsv", content) == SCORED
 
 
-@pytest.mark.parametrize("mark", ["-", "?", "NaN", "nan", "N/A", "#N/A", "NA", "null", "None", "-1"])
-def test_a_mark_for_no_label_is_no_class(read, mark):
+@pytest.mark.parametrize("mark", ["-", "?", "NaN", "nan", "N/A", "#N/A", "NA", "null", "None", "-1", ""])
+def test_a_row_has_no_label_if_its_cell_is_empty_or_the_flag_says_so(read, mark):
     rows = [("a b", "entailment"), ("c d", mark), ("e f", "neutral")]
     content = table([("text", "label"), *rows])
+    flag = {"no_label": mark} if mark else {}
     with pytest.warns(TinyctWarning, match="skipped 1 row with no label"):
-        assert read(CLASSIFY, "a.csv", content) == rows[::2]
+        assert read(CLASSIFY, "a.csv", content, **flag) == rows[::2]
     with pytest.warns(TinyctWarning, match="skipped 1 row with no label"):
-        assert load_examples(rows, ["labelled text"]) == rows[::2]
+        assert load_examples(rows, ["labelled text"], **flag) == rows[::2]
     with pytest.warns(TinyctWarning, match="skipped 1 row with no label"):
-        documents = load_documents([{"context": text, "label": label} for text, label in rows])
+        documents = load_documents([{"context": text, "label": label} for text, label in rows], **flag)
     assert [(document.n, document.label) for document in documents] == [(0, "entailment"), (1, "neutral")]
-    with pytest.warns(TinyctWarning, match="is read as no label"):
-        assert read(read_labelled, "a.csv", content) == [rows[0], ("c d", ""), rows[2]]
+    assert read(read_labelled, "a.csv", content, **flag) == [rows[0], ("c d", ""), rows[2]]
 
 
 @pytest.mark.parametrize(
-    "labels", ["+ -", "? . !", "-1 1", "-1 0 1", "-2 -1 2", "NA EU", "None Mild", "none hate"]
+    "labels", ["NA EMEA APAC", "None mild severe", "-1 0 1 2", "nan eng fra", "+ -", "NA"]
 )
-def test_a_mark_among_its_own_kind_is_a_class(labels):
+def test_a_class_that_looks_like_no_label_is_kept_and_the_flag_is_offered(read, labels):
     rows = [("a b", label) for label in labels.split()]
-    assert load_examples(rows, ["labelled text"]) == rows
+    assert read(CLASSIFY, "a.csv", table([("text", "label"), *rows])) == rows
+    with pytest.warns(TinyctWarning, match="is a class; if it means no label, pass --no-label"):
+        assert load_examples(rows, ["labelled text"]) == rows
+
+
+@pytest.mark.parametrize(
+    "header, mark",
+    [(("premise", "hypothesis", "label"), "-1"), (("sentence1", "sentence2", "gold_label"), "-")],
+)
+def test_snli_has_its_own_marks_for_no_label(read, header, mark):
+    rows = [("a b", "c d", "0"), ("e f", "g h", mark), ("i j", "k l", "1")]
+    with pytest.warns(TinyctWarning, match="skipped 1 row with no label"):
+        assert read(CLASSIFY, "a.csv", table([header, *rows])) == rows[::2]
 
 
 def test_a_json_nan_is_a_missing_value(read):
     assert read(read_texts, "a.jsonl", '{"text": "a"}\n{"text": NaN}\n') == ["a", ""]
-    with pytest.raises(TinyctError, match="line 2: the label is missing"):
-        read(CLASSIFY, "a.jsonl", '{"text": "a", "label": "x"}\n{"text": "b", "label": NaN}\n')
+    content = '{"text": "a", "label": "x"}\n{"text": "b", "label": NaN}\n'
+    with pytest.warns(TinyctWarning, match="skipped 1 row with no label, the first at line 2"):
+        assert read(CLASSIFY, "a.jsonl", content) == [("a", "x")]

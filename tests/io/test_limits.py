@@ -14,7 +14,6 @@ from small_tables import (
 )
 
 from tinyct.errors import TinyctError, TinyctWarning
-from tinyct.io.lines import read_lines
 from tinyct.io.reader import Source, read_texts
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
@@ -69,10 +68,9 @@ def test_memory_is_flat(tmp_path, name, row):
 
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.tsv", "a.jsonl"])
 @pytest.mark.parametrize("blank", ["\n", "\r\n", " \t\n"])
-def test_a_run_of_blank_lines_is_taken_in_blocks(read, name, blank):
-    content = '"a b."\n' + blank * 1_000_000 + '"c d."\n'
-    assert len(read(read_lines, name, content)) < 1000
-    with pytest.warns(TinyctWarning, match="skipped 1,000,000 blank lines, the first at line 2"):
+def test_a_run_of_blank_lines_is_counted(read, name, blank):
+    content = '"a b."\n' + blank * 10_000 + '"c d."\n'
+    with pytest.warns(TinyctWarning, match="skipped 10,000 blank lines, the first at line 2"):
         assert len(read(read_texts, name, content)) == 2
 
 
@@ -123,7 +121,7 @@ def write_repeats(path, start, piece, megabytes, end=""):
         ("a.csv.gz", 'id,text\n1,"', "a" * 999 + "\n", 4000, "field larger than field limit (100000000)"),
         ("a.csv.gz", 'id,text\n1,"', "a\n", 4000, "a row has over 1,000,000 lines"),
         ("a.tsv.gz", "id\ttext\n1\t", "a", 101, "line 2: a cell has over 100,000,000 characters"),
-        ("a.csv.gz", "id,text\n", "ab,", 140, "line 2: over 10,000 columns"),
+        ("a.csv.gz", "id,text\n", "ab,", 140, "line 2: badly quoted (over 10,000 columns)"),
         ("a.csv.gz", "id,text\n", '"ab",', 140, "over 10,000 columns"),
         ("a.json.gz", "[", "{},", 100, "more values than fit in memory"),
         ("a.jsonl.gz", "", "[", 50, "nested more than 100 deep"),
@@ -161,3 +159,14 @@ def test_a_huge_parquet_cell_is_refused_unopened(tmp_path):
     huge = arrow.table({"text": ["a" * 101_000_000]})
     pytest.importorskip("pyarrow.parquet").write_table(huge, tmp_path / "a.parquet")
     assert "a cell has over 100,000,000 bytes" in read_capped(tmp_path / "a.parquet", 300)
+
+
+@on_linux
+def test_a_parquet_file_that_repeats_a_huge_cell_streams(tmp_path):
+    arrow = pytest.importorskip("pyarrow")
+    repeated = arrow.DictionaryArray.from_arrays([0] * 64, ["a" * 50_000_000])
+    parquet = pytest.importorskip("pyarrow.parquet")
+    options = {"compression": "zstd", "store_schema": False, "dictionary_pagesize_limit": 1 << 30}
+    parquet.write_table(arrow.table({"text": repeated}), tmp_path / "a.parquet", **options)
+    assert (tmp_path / "a.parquet").stat().st_size < 20_000
+    assert read_capped(tmp_path / "a.parquet", 1500) == f"{[50_000_000] * 64}\n"

@@ -1,11 +1,14 @@
 """Pictures as people save them, and the commands on them."""
 
 import json
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import tinyct
 from helpers import PIXELS, ROWS, TEXTS, tiny_encoder
 from tinyct import Encoder, Index, TinyctError, TinyctWarning, cli, train
 from tinyct.io import pictures
@@ -28,12 +31,14 @@ def run(tmp_path, monkeypatch, capsys):
         Image.fromarray(pixels).save(f"pets/{label}/{n:02}.PNG")
     np.savez("pets.npz", images=PIXELS, labels=np.arange(12) % 2, classes=["blue", "red"])
 
+    np.savez("others.npz", images=PIXELS[:, ::-1], labels=np.arange(12) % 2, classes=["blue", "red"])
+
     def run(command, status=0):
         assert cli.main([*command.split(), "--json"]) == status
         out, err = capsys.readouterr()
         return err if status else json.loads(out)
 
-    run("train simclr pets --out model --steps 2 --eval pets.npz --plot run.png --set width=4")
+    run("train simclr pets --out model --steps 2 --eval others.npz --plot run.png --set width=4")
     return run
 
 
@@ -56,7 +61,9 @@ def test_every_use_takes_a_folder_or_an_archive(run):
         "id": 5,
         "metadata": {},
     }
-    run("train simclr2 pets --model model --out tuned --steps 30 --lr 0.01 --eval pets --set task=finetune")
+    finetune = "train simclr2 pets --model model --steps 30 --lr 0.01 --set task=finetune --out tuned --eval"
+    assert "nothing is left to train on" in run(f"{finetune} pets.npz", status=2)
+    run(f"{finetune} others.npz")
     assert [x["label"] for x in run("predict tuned pets.npz")] == ["blue", "red"] * 6
     assert run("eval classify tuned pets") == {"accuracy": 100}
 
@@ -150,3 +157,19 @@ def test_an_index_of_arrays_and_a_model_that_is_not_whole(tmp_path):
         (tmp_path / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(TinyctError, match=message):
             Encoder.load(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp"])
+def test_a_picture_with_a_malformed_exif_block_is_read_as_it_lies(tmp_path, suffix):
+    Image.fromarray(PIXELS[0]).save(
+        tmp_path / f"a.{suffix}", exif=b"Exif\0\0not a TIFF header", lossless=True
+    )
+    np.testing.assert_array_equal(pictures_of(tmp_path / f"a.{suffix}")[0].read(), PIXELS[0])
+
+
+def test_threads_that_read_pictures_leave_the_warning_filters_alone(run, monkeypatch):
+    model = tinyct.train("simclr", "pets", steps=0, width=4).model
+    model.encode("pets")  # importing a library may add a filter
+    monkeypatch.setattr(warnings, "catch_warnings", None)  # which is what threads cannot share
+    with ThreadPoolExecutor(4) as threads:
+        assert [len(vectors) for vectors in threads.map(model.encode, ["pets"] * 4)] == [12] * 4

@@ -5,7 +5,7 @@ import gzip
 import pytest
 from small_tables import read_scored_pairs
 
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.io.reader import Source, read_texts
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects

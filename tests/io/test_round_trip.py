@@ -61,7 +61,7 @@ def as_csv(draw, rows):
     )
     # In TSV, a quoted tab or line end can look just like stray quotes.
     if delimiter == "\t" and any("\t" in a + b for a, b, _ in rows):
-        return "a.tsv", text, {"format": "csv", "delimiter": "tab"}
+        return "a.tsv", text, {"quotes": True}
     return "a.tsv" if delimiter == "\t" else "a.csv", text, {}
 
 
@@ -84,9 +84,7 @@ def test_a_table_written_by_csv_or_json_reads_back_as_its_rows(read, rows, data)
         name += ".gz"
         content = compress(content)
     assert read(read_scored_pairs, name, content, column=STS_HEADER, **flags) == rows
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*which holds numbers")
-        assert read(read_scored_pairs, name, content, **flags) == rows
+    assert read(read_scored_pairs, name, content, **flags) == rows
 
 
 @given(st.lists(st.tuples(cells, st.lists(cells, min_size=1), st.lists(cells)), min_size=1))

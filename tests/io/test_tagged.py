@@ -5,8 +5,7 @@ import json
 import pytest
 
 from tinyct import TinyctError, TinyctWarning
-from tinyct.data.tagged import load_tagged
-from tinyct.io.tagged import read_tagged, read_untagged
+from tinyct.data.tagging import load_tagged, read_tagged, read_untagged
 
 pytestmark = pytest.mark.filterwarnings("error")
 SENTENCES = [
@@ -44,7 +43,7 @@ FILES = [
     ("eng.train", "-DOCSTART- -X- -X- O\n\n" + lines("{} NN I-NP {}"), {}),
     ("a.txt", lines("{} {} I-NP"), {"column": "2", "delimiter": " "}),
     ("a.conllu", "# sent_id = 1\n" + CONLL_U, {}),
-    ("a.iob2", lines("{2}\t{0}\t{1}\t-\t-"), {}),
+    ("a.iob2", lines("{2}\t{0}\t{1}\t-\t-"), {"column": [2, 3]}),
     ("a.tsv", "Tag\tWord\tNote\n" + lines("{1}\t{0}\t", "Tag\tWord\tNote\n", quote=True), {}),
     ("a.csv", lines("{},{}", ",\n", quote=True), {}),
     ("a.csv", "Sentence #;Word;POS;Tag\n" + lines("{3};{0};NN;{1}", "", quote=True), {}),
@@ -97,6 +96,8 @@ def test_what_is_skipped_is_counted(read, name, content, said):
         ("a.csv", "word,tag\na,O\nb,\n", "line 3: the word 'b' has no tag"),
         ("a.csv", "tokens,tags\n\"['a', 'b']\",\"['O', 'O']\"\n", "line 2: .* a list written as a text"),
         ("a.csv", 'a,O\n",O\nb,O\n",O\n', "line 2: quotes join several lines"),
+        ("a.txt", lines("{1} {0}"), "different tags for 4 different words: is the tag first.*--column"),
+        ("a.iob2", lines("{2}\t{0}\t{1}"), "the first column holds numbers.*--column"),
         ("a.txt", "a\nb\n", "each word needs a tag"),
         ("a.txt", "\n", "no tagged words"),
         ("a.csv", "word,tag\n", "no tagged words"),

@@ -4,11 +4,14 @@ import datetime
 import io
 import json
 import sys
+import uuid
 import warnings
+import zipfile
 
 import numpy as np
 import pytest
 from small_tables import (
+    CLASSIFY,
     SCORED,
     STS,
     STS_HEADER,
@@ -19,8 +22,9 @@ from small_tables import (
     read_scored_pairs,
 )
 
+from tinyct.data.tagging import read_tagged
 from tinyct.errors import TinyctError, TinyctWarning
-from tinyct.io.reader import read_texts
+from tinyct.io.reader import Source, read_texts
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
 
@@ -35,13 +39,15 @@ def parquet(columns):
     return file.getvalue()
 
 
-def workbook(**sheets):
+def workbook(merged=(), **sheets):
     book = pytest.importorskip("openpyxl").Workbook()
     book.remove(book.active)
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
+        for cells in merged:
+            sheet.merge_cells(cells)
     file = io.BytesIO()
     book.save(file)
     return file.getvalue()
@@ -93,7 +99,7 @@ def test_a_json_array_of_texts_or_of_lists(read):
     assert read(read_texts, "a.json", json.dumps(TEXTS)) == TEXTS
     for content in json.dumps(SCORED), json_lines(SCORED):
         assert read(read_scored_pairs, "a.json", content) == SCORED
-    with pytest.raises(TinyctError, match="a.json, row 2: a record must be"):
+    with pytest.raises(TinyctError, match="a.json, row 2: a row is a text, a list of cells or an object"):
         read(read_texts, "a.json", '[{"text": "a"}, 7]')
 
 
@@ -126,16 +132,93 @@ def test_a_workbook_may_have_a_title_and_margins(read):
     rows = [["Survey of May"], [], *([None, *row] for row in SHEET)]
     with pytest.warns(TinyctWarning) as caught:
         assert read(read_scored_pairs, "a.xlsx", workbook(Data=rows)) == SCORED
-    assert "starts at row 3; skipped the title" in str(caught[0].message)
+    assert "skipped 1 row above the table" in str(caught[-1].message)
 
 
-def test_a_choice_of_sheets_is_reported_until_the_flag_settles_it(read):
+def test_a_choice_of_sheets_is_refused_until_the_flag_settles_it(read):
     content = workbook(Notes=[["Made in May."]], Empty=[], Data=SHEET, More=SHEET[:2])
-    with pytest.warns(TinyctWarning, match="reading the sheet 'Data', of 'Notes', .*--sheet"):
-        assert read(read_scored_pairs, "a.xlsx", content) == SCORED
+    with pytest.raises(TinyctError, match="several sheets have rows. The sheets are 'Notes', .*--sheet"):
+        read(read_scored_pairs, "a.xlsx", content)
     assert read(read_scored_pairs, "a.xlsx", content, sheet="more") == SCORED[:1]
     assert read(read_scored_pairs, "a.xlsx", workbook(Empty=[], Data=SHEET)) == SCORED
     with pytest.raises(TinyctError, match="there is no sheet 'x'. The sheets are 'Notes'"):
         read(read_scored_pairs, "a.xlsx", content, sheet="x")
     with pytest.raises(TinyctError, match="--sheet is for a workbook"):
         read(read_scored_pairs, "a.csv", STS, sheet="x")
+
+
+def test_a_merged_cell_is_in_each_of_its_rows(read):
+    rows = [("text", "label"), ("a b", "x"), ("c d",), ("e f",), ("g h", "y")]
+    found = read(CLASSIFY, "a.xlsx", workbook(Data=rows, merged=["B2:B4"]))
+    assert found == [("a b", "x"), ("c d", "x"), ("e f", "x"), ("g h", "y")]
+
+
+def test_a_cell_with_an_error_is_empty_and_counted(read):
+    content = workbook(Data=[("text", "label"), ("a b", "#REF!"), ("#NAME?", "x"), ("c d", "y")])
+    with pytest.warns(TinyctWarning) as caught:
+        assert read(CLASSIFY, "a.xlsx", content) == [("c d", "y")]
+    assert "2 cells with an error such as #REF!, the first at row 2" in str(caught[0].message)
+
+
+def test_a_formula_with_no_saved_value_is_refused_where_it_is_used(read):
+    content = workbook(Data=[("text", "upper"), ("a b", "=UPPER(A2)")])
+    assert read(read_texts, "a.xlsx", content) == ["a b"]
+    with pytest.raises(TinyctError, match="row 2: column 2 'upper' is a formula with no saved value: open"):
+        read(read_texts, "a.xlsx", content, column="upper")
+
+
+def test_only_control_characters_are_unescaped_in_a_workbook(read):
+    content = workbook(Data=[["text"], ["logo_x1024_dark.png"], ["a_x000D_\nb"]])
+    assert read(read_texts, "a.xlsx", content) == ["logo_x1024_dark.png", "a\nb"]
+
+
+def test_a_strict_workbook_is_refused(read):
+    strict = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook(Data=SHEET))) as usual, zipfile.ZipFile(strict, "w") as archive:
+        for name in usual.namelist():
+            old = b"http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+            new = b"http://purl.oclc.org/ooxml/officeDocument/relationships"
+            archive.writestr(name, usual.read(name).replace(old, new))
+    with warnings.catch_warnings(), pytest.raises(TinyctError, match="save it as a usual workbook"):
+        warnings.filterwarnings("ignore", module="openpyxl")
+        read(read_texts, "a.xlsx", strict.getvalue())
+
+
+def with_features(columns, features):
+    table = pytest.importorskip("pyarrow").table(columns)
+    file = io.BytesIO()
+    described = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})})
+    pytest.importorskip("pyarrow.parquet").write_table(described, file)
+    return file.getvalue()
+
+
+def test_a_class_label_is_read_by_its_names(read):
+    label = {"names": ["bad", "good"], "_type": "ClassLabel"}
+    content = with_features({"text": ["a", "b", "c"], "label": [1, -1, 0]}, {"label": label})
+    with pytest.warns(TinyctWarning, match="skipped 1 row with no label"):
+        assert read(CLASSIFY, "a.parquet", content) == [("a", "good"), ("c", "bad")]
+    tags = {"feature": {"names": ["O", "B-PER"], "_type": "ClassLabel"}, "_type": "List"}
+    content = with_features({"tokens": [["Anna", "sleeps"]], "ner_tags": [[1, 0]]}, {"ner_tags": tags})
+    assert read(read_tagged, "a.parquet", content) == [(("Anna", "sleeps"), ("B-PER", "O"))]
+
+
+def test_a_folder_of_parquet_shards_is_read_in_order(tmp_path):
+    for n in range(12):
+        (tmp_path / f"part.{n}.parquet").write_bytes(parquet({"text": [f"Text {n}."]}))
+    (tmp_path / "_SUCCESS").touch()
+    assert list(read_texts(Source(tmp_path))) == [f"Text {n}." for n in range(12)]
+    for split in "train", "test":
+        (tmp_path / f"{split}-00000.parquet").write_bytes(parquet({"text": ["a"]}))
+    with pytest.raises(TinyctError, match="it holds the splits test and train"):
+        list(read_texts(Source(tmp_path)))
+
+
+def test_a_parquet_column_that_is_not_used_may_hold_anything(read, monkeypatch):
+    arrow = pytest.importorskip("pyarrow")
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    event = arrow.array([{"at": 1}], arrow.struct([("at", arrow.timestamp("ns"))]))
+    key = uuid.UUID(int=7)
+    keys = arrow.array([key.bytes], arrow.uuid())
+    content = parquet({"text": ["a"], "event": event, "key": keys})
+    assert read(read_texts, "a.parquet", content) == ["a"]
+    assert read(read_texts, "a.parquet", content, column="key") == [str(key)]

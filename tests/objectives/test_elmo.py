@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from helpers import CORPUS, ROWS, TEXTS
+from helpers import CORPUS, ROWS, TEXTS, scores_on
 from tinyct import train
 from tinyct.nn.batch import Batch
+from tinyct.tasks import evaluate_classifier
 
 
 @pytest.fixture
@@ -44,13 +45,18 @@ def test_the_mix_starts_as_the_mean_and_a_classifier_learns_it_and_leaves_the_re
     assert np.array_equal(*np.split(layers[0], 2, axis=1))
     before = {name: x.copy() for name, x in model.transformer.state_dict().items()}
     rows = ROWS["labelled text"]
-    assert (
-        train("classify", rows, model=model, steps=40, lr=3e-3, dropout=0, eval=rows)[-1]["accuracy"] == 100
-    )
+    train("classify", rows, model=model, steps=40, lr=3e-3, dropout=0)
+    assert evaluate_classifier(model, rows)["accuracy"] == 100
     changed = {name for name, x in model.transformer.state_dict().items() if (x != before[name]).any()}
     assert changed == {"mix.weights", "mix.scale", "task.weight", "task.bias"}
 
 
 def test_both_directions_beat_the_unigram_baseline():
-    last = train("elmo", CORPUS, steps=15, max_length=24, eval=CORPUS)[-1]
+    last = scores_on(train("elmo", CORPUS, steps=15, max_length=24).model, "elmo", CORPUS, max_length=24)
     assert all(last[f"{way}_loss"] < last[f"{way}_baseline_loss"] - 0.5 for way in ("forward", "backward"))
+
+
+def test_an_untrained_model_is_the_unigram_baseline_even_if_most_words_are_unknown():
+    lines = [f"the dog saw the rare{n} word{n} thing{n}" for n in range(100)]
+    (scores,) = train("elmo", lines, steps=0, eval=lines, characters=False, max_length=24)
+    assert scores["forward_accuracy"] == scores["forward_baseline_accuracy"] > 0

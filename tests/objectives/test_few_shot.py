@@ -6,10 +6,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from helpers import ROWS, TEXTS, set_up, tiny_encoder
+from helpers import ROWS, TEXTS, backwards, set_up, tiny_encoder
 from tinyct import CrossEncoder, Encoder, Index, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
-from tinyct.data.rows import RowDataset
+from tinyct.data.examples import RowDataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 LABELLED = ROWS["labelled text"]
@@ -62,7 +62,7 @@ def test_it_learns_the_labels_and_not_from_shuffled_ones():
 
 def test_the_saved_classifier_predicts_alike_and_its_vectors_still_serve(tmp_path, recwarn):
     model = train("few-shot", LABELLED, model=tiny_encoder(), out=tmp_path).model
-    assert "too little data to hold some out" in str(recwarn.pop(TinyctWarning).message)
+    assert "too few independent rows to hold some out" in str(recwarn.pop(TinyctWarning).message)
     recwarn.clear()
     for loaded in Encoder.load(tmp_path), Encoder.load(tmp_path, truncate_dim=8):
         assert tasks.predict(loaded, TEXTS) == tasks.predict(model, TEXTS)
@@ -96,17 +96,27 @@ def test_a_damaged_classifier_is_refused(tmp_path, change):
 def test_the_start_is_scored_by_a_regression_on_the_frozen_vectors():
     frozen = train("few-shot", LABELLED, model=tiny_encoder(), steps=0).model
     np.testing.assert_array_equal(frozen.encode(TEXTS), tiny_encoder().encode(TEXTS))
-    history = train("few-shot", LABELLED, model=tiny_encoder(), steps=1, eval=LABELLED)
-    assert history[0] == {"step": 0, **tasks.evaluate_classifier(frozen, LABELLED)}
+    history = train("few-shot", LABELLED, model=tiny_encoder(), steps=1, eval=backwards(LABELLED))
+    assert history[0] == {"step": 0, **tasks.evaluate_classifier(frozen, backwards(LABELLED))}
 
 
 def test_a_fifth_of_each_class_is_held_out_with_its_copies_if_there_is_plenty():
     def dataset(count):
         rows = [(f"text {n}", n % 3) for n in range(count)] * 2 + [("alone", 3)]
-        return RowDataset(rows, ("labelled text",), {}, True)
+        return RowDataset.read(rows, ("labelled text",))
 
-    assert dataset(240).hold_out() is None
-    found = dataset(300)
-    held = found.hold_out()
+    assert dataset(240).split() is None
+    found, held_out = dataset(300).split()
+    held = held_out.rows
     assert sorted(label for _, label in held) == ["0"] * 20 + ["1"] * 20 + ["2"] * 20
     assert len(found.examples) == 2 * 240 + 1 and not {(x,) for x, _ in held} & {x for x, _ in found.examples}
+
+
+def test_a_large_class_keeps_its_share_though_few_of_its_texts_are_fitted():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(" ".join(TEXTS).split(), 8)) for _ in range(3800)]
+    rows = list(zip(texts, ["0"] * 3000 + ["1"] * 300))
+    model = train("few-shot", rows, model=tiny_encoder(), steps=0, eval=[("a", "0")]).model
+    guesses = tasks.predict(model, texts[3300:])
+    assert np.mean([guess.label == "1" for guess in guesses]) < 0.02
+    assert np.mean([guess.scores["1"] for guess in guesses]) == pytest.approx(1 / 11, abs=0.02)

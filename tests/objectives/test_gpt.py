@@ -7,10 +7,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from helpers import CORPUS, ROWS, TEXTS, WHAT, set_up, tiny_encoder
+from helpers import CORPUS, ROWS, TEXTS, WHAT, scores_on, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
-from tinyct.data.rows import load_examples
+from tinyct.data.examples import load_examples
 from tinyct.models import families
 from tinyct.models.gpt_task import DELIMITER, END, LAYOUTS, START
 from tinyct.nn.batch import Batch
@@ -115,15 +115,31 @@ def test_each_format_is_learned_saved_and_predicted_from_a_file(task, tmp_path, 
         "dropout": 0,
         "out": tmp_path / "m",
     }
-    assert train("gpt", file, task=task, eval=file, **settings)[-1]["accuracy"] == 100
+    model = train("gpt", file, task=task, **settings).model
+    assert scores_on(model, "gpt", file, task=task)["accuracy"] == 100
     assert cli.main(["predict", str(tmp_path / "m"), str(file), "--json"]) == 0
     assert [found["label"] for found in json.loads(capsys.readouterr().out)] == [str(row[-1]) for row in rows]
+
+
+def test_one_reading_of_the_labels_must_fit_every_row(tmp_path):
+    def answers(*rows, **flags):
+        (file := tmp_path / "rows.csv").write_text(
+            "question,choice1,choice2,choice3,answer\n" + "\n".join(rows)
+        )
+        return [row[1 + int(row[-1])] for row in load_examples(file, ["choice"], **flags)]
+
+    assert answers("6 + 6?,11,12,13,12", "1 + 1?,2,3,4,2") == ["12", "2"]
+    with pytest.raises(TinyctError, match="--choice-label index or --choice-label text"):
+        answers("1 + 1?,2,3,4,2")
+    assert answers("1 + 1?,2,3,4,2", choice_label="text") == ["2"]
+    with pytest.raises(TinyctError, match="line 3: the label 'Sun'"):
+        answers("Why?,Wind,Sun,Rain,B", "How?,Wind,Sun,Rain,Sun")
 
 
 def test_choices_are_read_by_name_or_by_flag_and_a_label_in_any_of_its_forms(tmp_path):
     (file := tmp_path / "rows.csv").write_text(
         "question,notes,premise,option_a,option_b,label\n"
-        "cause,it is B,It fell.,Wind,Sun,B\neffect,checked,It rose.,Joy,Rain,Joy\n"
+        "cause,it is B,It fell.,Wind,Sun,B\neffect,checked,It rose.,Joy,Rain,a\n"
     )
     assert load_examples(file, ["choice"]) == [
         ("It fell. cause", "Wind", "Sun", "1"),
@@ -131,7 +147,7 @@ def test_choices_are_read_by_name_or_by_flag_and_a_label_in_any_of_its_forms(tmp
     ]
     assert load_examples(file, ["choice"], column=["premise", 4, 5, 6])[0] == ("It fell.", "Wind", "Sun", "1")
     file.write_text("premise,choice1,choice2,label\nIt fell.,Wind,Sun,2\n")
-    with pytest.raises(TinyctError, match="line 2: the label '2' is not a choice's number, from 0 to 1"):
+    with pytest.raises(TinyctError, match="line 2: the label '2' is not an index from 0 to 1"):
         load_examples(file, ["choice"])
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from helpers import ROWS, TEXTS, set_up, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, Tokenizer, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
-from tinyct.data.rows import load_documents
+from tinyct.data.documents import load_documents
 from tinyct.models import families
 from tinyct.models.judge import Document, best_span, recall, rows_of
 from tinyct.models.long import LongText
@@ -276,7 +276,7 @@ def test_a_reasoner_learns_answers_from_marked_facts_and_the_commands_show_its_b
     [
         ({"supporting_facts": [99]}, "example 0: the supporting fact 99 is not in the context"),
         ({"context": [1]}, "a context is a text"),
-        ({"answer": None}, "needs a context, and a label or an answer"),
+        ({"answer": None}, "a label or"),
         ({"answer": "zebra"}, "no answer stands in its text"),
     ],
 )

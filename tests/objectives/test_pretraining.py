@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import CORPUS, TEXTS, set_up, tiny_encoder
+from helpers import CORPUS, TEXTS, scores_on, set_up, tiny_encoder
 from tinyct import Tensor, TinyctWarning, Tokenizer, train
 from tinyct.autograd.noise import fold
 from tinyct.models import families
@@ -398,14 +398,17 @@ def test_on_plain_text_ernie_says_what_it_derived_and_left_out(name, notes):
 def test_chinese_and_the_shortest_texts_train_and_are_evaluated(name):
     chinese = ["北京是中国的首都。", "然而上海比北京更大。", "", "猫。"] * 3
     for data in chinese, ["a"]:
-        last = train(name, data, steps=7, batch_size=3, max_length=16, vocab_size=300, eval=data)[-1]
+        held_out = [line[::-1] for line in data if line[2:]] or ["a a"]
+        last = train(name, data, steps=7, batch_size=3, max_length=16, vocab_size=300, eval=held_out)[-1]
         assert np.isfinite([*last.values()]).all()
         assert data == ["a"] or any(key.endswith("_baseline_loss") for key in last)
 
 
 def test_pretraining_beats_the_unigram_baseline_on_masked_positions():
-    first, *_, last = train(
-        "roberta", CORPUS * 8, steps=150, max_length=32, vocab_size=400, lr=3e-3, eval=CORPUS
+    first, last = (
+        scores_on(model, "roberta", CORPUS * 8, max_length=32)
+        for steps in (0, 150)
+        for model in [train("roberta", CORPUS * 8, steps=steps, max_length=32, vocab_size=400, lr=3e-3).model]
     )
     baseline = first["mlm_masked_baseline_loss"]
     assert last["mlm_masked_loss"] < last["mlm_masked_baseline_loss"] == baseline < first["mlm_masked_loss"]

@@ -9,16 +9,22 @@ import pytest
 from helpers import TEXTS, WHAT, WHO, assert_gradient_through_all, set_up, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
-from tinyct.data.made_up import make_up_queries
-from tinyct.data.queries import Query, QueryDataset
-from tinyct.objectives.mining import hardest
+from tinyct.data.pseudo_queries import make_up_queries
+from tinyct.data.retrieval import Query
+from tinyct.data.retrieval_files import load_for_training
+from tinyct.io.safetensors import read_safetensors
+from tinyct.objectives.mining import UNMINED, hardest
 from tinyct.objectives.topics import topic_layer, unit
+from tinyct.tasks.evaluation import hold_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 
-JUDGED = [("who sleeps", TEXTS[0], 1), ("who sleeps", TEXTS[1], 0), ("who runs home", TEXTS[4], 2)]
+JUDGED = [("who sleeps", TEXTS[0], 1), ("who sleeps", TEXTS[1], 0), ("who runs home", TEXTS[4], 1)]
 LISTED = [("who sleeps", [TEXTS[0]], [TEXTS[1]]), ("who runs home", [TEXTS[4]], [])]
-PAIRS = [(f"{a} {b} {n}", f"{b} then {a} {n}.") for a, b, n in itertools.product(WHO, WHAT, range(25))]
+PAIRS = [
+    (f"{a} {n} {b[:13]}", f"{b[:13]} {n} then {a}.")
+    for n, (a, b) in enumerate([*itertools.product(WHO, WHAT)] * 25)
+]
 
 
 def articles(count):
@@ -27,7 +33,7 @@ def articles(count):
 
 
 def dataset(data, corpus=None, made_up=None, **reading):
-    return QueryDataset(data, reading, corpus, made_up)
+    return load_for_training(data, corpus, made_up, **reading)
 
 
 def write(path, rows):
@@ -80,13 +86,13 @@ def test_a_beir_folder_trains_on_train_and_is_scored_on_dev_but_never_on_test(tm
     found = dataset(beir(tmp_path, {"train": [0, 1], "dev": [2], "test": [3]}))
     assert [query.text for query in found.examples if not query.passage] == ["which dog 0", "which dog 1"]
     assert sum(bool(query.passage) for query in found.examples) == 12  # a title and a sentence of each
-    assert found.hold_out().collection.queries == ["which dog 2"]
+    assert hold_out(found, tmp_path, {}).rows[0] == "which dog 2"
 
 
 def test_a_beir_folder_with_only_a_test_split_gives_its_documents(tmp_path):
     with pytest.warns(TinyctWarning, match="has no train split"):
         found = dataset(beir(tmp_path, {"test": [3]}))
-    assert all(query.passage for query in found.examples) and found.hold_out() is None
+    assert all(query.passage for query in found.examples) and hold_out(found, tmp_path, {}) is None
 
 
 def test_a_made_up_query_is_not_in_its_passage():
@@ -108,7 +114,7 @@ def test_a_made_up_query_is_not_in_its_passage():
     [
         (TEXTS, {}, "none can be made up.*simcse"),
         (JUDGED[:2], {}, "at least two queries"),
-        ([], {}, "has no queries"),
+        ([], {}, "there are no rows"),
         ([(TEXTS[0], TEXTS[1], 0), (TEXTS[2], TEXTS[3], 0)], {}, "no query has a relevant document"),
         (JUDGED, {"negatives": -1}, "negatives should be"),
         (JUDGED, {"average": 2}, "from 0 to 1"),
@@ -132,17 +138,14 @@ def test_sentences_are_found_in_other_scripts_and_documents_without_any_are_coun
 
 
 def test_held_out_queries_are_not_trained_on():
-    found = dataset(PAIRS)
-    held = found.hold_out().collection
-    assert len(held.queries) == 40 and len(held.documents) == len(PAIRS)
+    found, held = dataset(PAIRS).split()
+    assert len(held.queries) == 40 and sorted(held.documents + found.documents) == sorted(d for _, d in PAIRS)
     assert sorted(held.queries + [query.text for query in found.examples]) == sorted(q for q, _ in PAIRS)
 
 
 def test_the_documents_of_held_out_made_up_queries_are_not_seen_at_all():
-    found = dataset(articles(200))
-    held, unit_name = found.hold_out()
-    assert unit_name == "made-up queries" and len(held.queries) == found.documents.count("") == 40
-    assert len(found.examples) == 2 * 160 and all(found.documents[q.positives[0]] for q in found.examples)
+    found, held = dataset(articles(200)).split()
+    assert len(held.queries) == 40 and len(found.documents) == 160 and len(found.examples) == 2 * 160
 
 
 def test_a_negative_must_score_clearly_below_the_lowest_positive():
@@ -257,3 +260,122 @@ def test_a_stopped_run_resumes_bit_for_bit_with_its_negatives_and_its_topics(tmp
         np.testing.assert_array_equal(model.encode(TEXTS), unbroken.model.encode(TEXTS))
         assert len(model.layers) == (resumed.kept_step > 0)
         assert len(model.parameters()) == len(model.named_tensors())
+
+
+@pytest.mark.parametrize("grades", [(5, 1), (0.98, 0.0001), (2, 1)])
+def test_grades_decide_which_of_a_querys_documents_comes_first(grades):
+    triples = [(f"but {a}", b, c) for a, b, c in zip(TEXTS[:6], TEXTS[:6], TEXTS[6:])]
+    for first, second in grades, grades[::-1]:
+        rows = [row for q, b, c in triples for row in ((q, b, first), (q, c, second))]
+        model = train("retrieval", rows, model=tiny_encoder(), steps=60, lr=3e-3, average=0).model
+        q, b, c = (model.encode(list(texts), normalize_embeddings=True) for texts in zip(*triples))
+        assert (((q * b).sum(axis=1) > (q * c).sum(axis=1)) == (first > second)).all()
+
+
+def test_a_query_whose_best_document_is_rated_low_counts_for_little():
+    objective, examples = set_up("retrieval", [("a", TEXTS[0], 5), ("b", TEXTS[1], 1)], tiny_encoder())
+    assert [search.weight for search in objective.prepare(examples, fold(0, np.arange(2)))] == [1, 0.2]
+
+
+@pytest.mark.parametrize(
+    "header, flags",
+    [
+        (("premise", "hypothesis", "label"), {}),
+        (("premise", "hypothesis", "label"), {"column": ["premise", "hypothesis"]}),
+        (("sentence1", "sentence2", "label"), {}),
+    ],
+)
+def test_the_classes_of_nli_are_no_relevance(tmp_path, header, flags):
+    path = write(tmp_path / "nli.tsv", [header, *((a, b, n % 3) for n, (a, b) in enumerate(PAIRS[:9]))])
+    with pytest.raises(TinyctError, match="(may grade these pairs|a class, as in NLI).*--column"):
+        dataset(path, **flags)
+    assert dataset(path, column=header).examples[1].grades == (2,)
+
+
+def test_negatives_beside_a_teachers_margin_are_used(tmp_path):
+    rows = [("query", "positive", "negative", "label"), (*TEXTS[:3], 2.5), (*TEXTS[3:6], 0.4)]
+    found = dataset(write(tmp_path / "a.tsv", rows))
+    assert found.examples == [Query(TEXTS[0], (0,), (1,)), Query(TEXTS[3], (2,), (3,))]
+
+
+def passages(*numbers):
+    return [{"docid": n, "title": "On", "text": TEXTS[n]} for n in numbers]
+
+
+SQUAD = [
+    {"context": f"On {TEXTS[0]}", "qas": [{"question": "who?"}, {"question": "why?", "is_impossible": True}]},
+    {"context": f"On {TEXTS[1]}", "qas": [{"question": "what?", "is_impossible": False}]},
+]
+KNOWN_BY_KEYS = {
+    "squad.json": {"version": "2.0", "data": [{"title": "Pets", "paragraphs": SQUAD}]},
+    "dpr.json": [
+        {
+            "question": "who?",
+            "answers": ["x"],
+            "positive_ctxs": passages(0),
+            "negative_ctxs": [],
+            "hard_negative_ctxs": passages(2),
+        },
+        {
+            "question": "what?",
+            "answers": ["y"],
+            "positive_ctxs": passages(1),
+            "negative_ctxs": [],
+            "hard_negative_ctxs": [],
+        },
+    ],
+    "tevatron.json": [
+        {
+            "query_id": "7",
+            "query": "who?",
+            "positive_passages": passages(0),
+            "negative_passages": passages(2),
+        },
+        {"query_id": "8", "query": "what?", "positive_passages": passages(1), "negative_passages": []},
+    ],
+    "llama_index.json": {
+        "queries": {"a": "who?", "b": "what?"},
+        "corpus": {str(n): f"On {TEXTS[n]}" for n in range(3)},
+        "relevant_docs": {"a": ["0"], "b": ["1"]},
+        "mode": "text",
+    },
+}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("name", KNOWN_BY_KEYS)
+def test_a_format_that_is_known_by_its_keys_gives_pairs(tmp_path, name, indent):
+    (tmp_path / name).write_text(json.dumps(KNOWN_BY_KEYS[name], indent=indent))
+    found = dataset(tmp_path / name, made_up=False)
+    pairs = [(query.text, found.documents[n]) for query in found.examples for n in query.positives]
+    assert pairs == [("who?", f"On {TEXTS[0]}"), ("what?", f"On {TEXTS[1]}")]
+    assert (f"On {TEXTS[2]}" in found.documents) == (name != "squad.json")
+    assert bool(found.examples[0].negatives) == (name in ("dpr.json", "tevatron.json"))
+
+
+def test_a_run_that_is_resumed_with_more_steps_mines_as_an_unbroken_one(tmp_path):
+    def mined(folder):
+        return read_safetensors(folder / "training_state.safetensors")[0]["weights.hard.mined"]
+
+    tiny_encoder().save(tmp_path / "start")
+    rng, words = np.random.default_rng(0), " ".join(TEXTS).split()
+    rows = [(" ".join(rng.choice(words, 6)), " ".join(rng.choice(words, 8))) for _ in range(64)]
+    run = {"model": tmp_path / "start", "batch_size": 8, "made_up": False, "lr": 0.01}
+    train("retrieval", rows, steps=8, out=tmp_path / "a", **run)
+    train("retrieval", rows, steps=1, out=tmp_path / "b", **run)
+    assert (mined(tmp_path / "b") != UNMINED).any(axis=1).sum() == 8
+    train("retrieval", rows, steps=8, out=tmp_path / "b", resume=True, **run)
+    assert (mined(tmp_path / "a") != UNMINED).all()
+    np.testing.assert_array_equal(mined(tmp_path / "a"), mined(tmp_path / "b"))
+
+
+def test_saving_does_not_make_a_sentence_encoder_but_training_does(tmp_path):
+    def share(folder):
+        return set_up("retrieval", JUDGED, tmp_path / folder)[0].start_share.item()
+
+    tiny_encoder().save(tmp_path / "plain")
+    (tmp_path / "plain" / "modules.json").unlink()
+    Encoder.load(tmp_path / "plain").save(tmp_path / "saved")
+    train("bert", TEXTS, model=tmp_path / "plain", steps=1, out=tmp_path / "adapted")
+    train("simcse", TEXTS, model=tmp_path / "adapted", steps=1, out=tmp_path / "trained")
+    assert [share(folder) for folder in ("plain", "saved", "adapted", "trained")] == [0, 0, 0, 0.5]

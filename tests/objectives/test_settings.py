@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
+import pickle
 
 import numpy as np
 import pytest
 
 import tinyct
-from helpers import CORPUS, PIXELS, TEXTS, data_for
+from helpers import CORPUS, PIXELS, TEXTS, data_for, tiny_encoder
 from tinyct import Objective, TinyctError, objectives
 from tinyct.cli import main
 from tinyct.objectives import OBJECTIVES, SimCSE, settings
@@ -95,3 +96,17 @@ def test_the_list_of_objectives_has_every_setting(capsys):
     listed = {each["name"]: each["settings"] for each in json.loads(capsys.readouterr().out)}
     assert listed["simcse"].items() >= {"loss": "info_nce", "temperature": 0.05, "margin": None}.items()
     assert listed["cpc"].items() >= {"extraction": "context", "head": 1, "image_size": None}.items()
+
+
+class MyEncoder(tinyct.Encoder):
+    def width(self):
+        return self.get_embedding_dimension()
+
+
+def test_an_objective_with_another_loss_and_a_subclass_of_encoder_can_be_pickled(tmp_path):
+    objective = tinyct.objectives.SimCSE(loss_="nt_xent", temperature=0.3)
+    copy = pickle.loads(pickle.dumps(objective))
+    assert type(copy) is type(objective) and vars(copy) == vars(objective)
+    tiny_encoder().save(tmp_path)
+    encoder = pickle.loads(pickle.dumps(MyEncoder.load(tmp_path)))
+    assert encoder.width() == 64 and (encoder.encode(TEXTS) == tiny_encoder().encode(TEXTS)).all()

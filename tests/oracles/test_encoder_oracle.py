@@ -12,7 +12,7 @@ import tinyct
 from helpers import TEXTS, tiny_encoder
 from op_checks import reference_ops
 from tinyct import Encoder
-from tinyct.data.rows import load_scored_pairs
+from tinyct.data.examples import load_scored_pairs
 from tinyct.models.families import BERT, DISTILBERT
 from tinyct.models.pooling import MODES
 from tinyct.tasks.sts import evaluate_sts, spearman

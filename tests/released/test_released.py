@@ -124,6 +124,20 @@ def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within
     assert_close(observe.of_run(copy), recorded(archive, "expected")["runs"][folder])
 
 
+@pytest.mark.parametrize("archive", ARCHIVES[1:2])
+@pytest.mark.parametrize(
+    "run",
+    ["retrieval-held-out", "retrieval-made-up-held-out", "few-shot-held-out", "classify-overlapping-eval"],
+)
+def test_a_run_that_may_have_trained_on_what_is_now_held_out_gives_no_verdict(archive, run, within, tmp_path):
+    copy = shutil.copytree(f"runs/{run}", tmp_path / "run")
+    for steps in 4, 6:  # the second time, it resumes from today's save
+        with pytest.warns(tinyct.TinyctWarning, match="may have trained on what is now held out"):
+            history = observe.train(copy, out=copy, resume=True, steps=steps)
+        assert history[-1]["step"] == steps and history.verdict is None
+    np.testing.assert_array_equal(tinyct.Encoder.load(copy).encode(TEXTS), history.model.encode(TEXTS))
+
+
 @pytest.mark.parametrize("archive", ARCHIVES)
 @pytest.mark.parametrize("folder", ["runs/cpc", "runs/cogltx"])
 def test_a_run_keeps_its_ways_once_it_has_been_saved_in_a_later_format(archive, folder, within, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from helpers import SCORED, TEXTS, tiny_encoder
 from tinyct import TinyctError, TinyctWarning, tasks
-from tinyct.io.beir import read_beir
+from tinyct.data.beir import read_beir
 from tinyct.models.sentence_folder import SIMILARITIES
 from tinyct.tasks.metrics import spearman
 
@@ -142,3 +142,34 @@ def test_sts_uses_the_stated_measure_and_its_geometry_stays_on_the_sphere(encode
     predicted = stating.similarity(stating.encode(first), stating.encode(second)).diagonal()
     expected = tasks.evaluate_sts(encoder, SCORED) | {"spearman": 100 * spearman(predicted, np.array(gold))}
     assert tasks.evaluate_sts(stating, SCORED) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("test.tsv", "100\t0\t4\t1\n101\t0\t5\t1\n"),
+        ("test.tsv", "100 0 4 1\n101 Q0  5 1\n"),
+        ("test.tsv", "100\t0 4 1\n101\t0 5 1\n"),
+        ("test.tsv", "100\t4\t1\n101\t5\t1\n"),
+        ("test.tsv", "corpus-id\tscore\tquery-id\n4\t1\t100\n5\t1\t101\n"),
+        ("test.tsv", "query_id,iteration,doc_id,relevance\n100,0,4,1\n101,0,5,1\n"),
+        (
+            "test.jsonl",
+            '{"corpus-id": 4, "query-id": 100, "score": 1}\n{"corpus-id": 5, "query-id": 101, "score": 1}',
+        ),
+    ],
+)
+def test_qrels_are_read_by_shape_and_by_name(encoder, beir, name, content):
+    documents = [{"_id": str(n), "text": text} for n, text in enumerate(TEXTS)]
+    folder = beir([], documents, [{"_id": str(96 + n), "text": TEXTS[n]} for n in (4, 5)], split="dev")
+    (folder / "qrels" / name).write_text(content)
+    assert read_beir(folder).qrels == {"100": {"4": 1}, "101": {"5": 1}}
+    assert tasks.evaluate_retrieval(encoder, folder)["ndcg@10"] == 100
+
+
+def test_a_corpus_is_searched_too(encoder):
+    pairs = [(text + " then", text) for text in TEXTS[:4]]
+    assert tasks.evaluate_retrieval(encoder, pairs)["documents"] == 4
+    assert (
+        tasks.evaluate_retrieval(encoder, pairs, corpus=[text.upper() for text in TEXTS])["documents"] == 12
+    )

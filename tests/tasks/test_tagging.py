@@ -132,11 +132,13 @@ def test_the_best_model_is_kept_by_f1_across_a_resume(tmp_path):
         if record["step"] == 5:
             raise KeyboardInterrupt
 
-    run = {"steps": 12, "lr": 3e-3, "eval": TAGGED, "keep": "best", "save_every": 4, "chunk_size": 5}
+    held_out = [([*words[:-1], "then"], tags) for words, tags in TAGGED if len(words) < 8]
+    held_out += [([*words[:-1], "now"], tags) for words, tags in held_out]
+    run = {"steps": 12, "lr": 3e-3, "eval": held_out, "keep": "best", "save_every": 4, "chunk_size": 5}
     history = train("tag", TAGGED, model=tiny_encoder(), out=tmp_path / "a", **run)
     best = max(record.get("f1", 0) for record in history)
-    assert evaluate_tags(Encoder.load(tmp_path / "a"), TAGGED)["f1"] == best
-    assert f"-> {best:.1f} on 12 held-out texts: the model got better" in history.verdict
+    assert evaluate_tags(Encoder.load(tmp_path / "a"), held_out)["f1"] == best
+    assert f"-> {best:.1f} on {len(held_out)} held-out texts: the model got better" in history.verdict
     with pytest.raises(KeyboardInterrupt):
         train("tag", TAGGED, model=tiny_encoder(), out=tmp_path / "b", callback=stop, **run)
     resumed = train("tag", TAGGED, model=tiny_encoder(), out=tmp_path / "b", resume=True, **run)
@@ -153,7 +155,8 @@ def test_the_commands(tagger, tmp_path, monkeypatch, capsys):
     tagger.save("start")
     Path("a.conll").write_text("\n".join("".join(map("{} {}\n".format, *row)) for row in TAGGED))
     Path("texts.txt").write_text("the dog sleeps\n  My neighbour runs home\n")
-    run("train tag a.conll --model start --steps 1 --eval a.conll --out new")
+    Path("b.conll").write_text("the B-WHO\ncat I-WHO\nsleeps O\n")
+    run("train tag a.conll --model start --steps 1 --eval b.conll --out new")
     assert json.loads(run("eval tags new a.conll --json")) == {"f1": 100, "precision": 100, "recall": 100}
     _, (entity,) = json.loads(run("predict new texts.txt --json"))
     score = entity.pop("score")
@@ -166,7 +169,7 @@ def test_the_commands(tagger, tmp_path, monkeypatch, capsys):
 def test_mistakes_are_named(tagger):
     for call, said in [
         (lambda: train("tag", [("a b", "O O")]), "at least two tags"),
-        (lambda: train("tag", TEXTS), "example 0 should be a list of words and a list of their tags"),
+        (lambda: train("tag", TEXTS), "each word needs a tag beside it"),
         (lambda: train("tag", TAGGED, matryoshka="8"), "is on a head"),
         (lambda: evaluate_tags(tiny_encoder(), TAGGED), "no tagger"),
         (lambda: evaluate_tags(tagger, [(["a", "b"], np.arange(2))]), "the tags are numbers"),

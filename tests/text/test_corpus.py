@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from helpers import CORPUS, TEXTS
 from tinyct import TinyctError, TinyctWarning, Tokenizer, train
 from tinyct.io.corpus import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair, from_items, read_corpus
-from tinyct.io.source import Source
+from tinyct.io.tables.source import Source
 from tinyct.io.word_vectors import read_vectors
 from tinyct.text import collocations, corpus
 from tinyct.text.corpus import Corpus, CorpusLines

@@ -9,15 +9,26 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import CORPUS, ROWS, SCORED, TEXTS, assert_same_weights, data_for, tiny_encoder
+from helpers import (
+    CORPUS,
+    HELD_OUT,
+    ROWS,
+    TEXTS,
+    UNSEEN,
+    assert_same_weights,
+    backwards,
+    data_for,
+    tiny_encoder,
+)
 from tinyct import Encoder, TinyctError, TinyctWarning, tasks, train
 from tinyct.cli import main
 from tinyct.tasks import evaluation
 from tinyct.tasks.verdict import verdict
-from tinyct.training.keeper import Score
+from tinyct.training.keeper import Evaluation, Score
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
-RUN = {"steps": 4, "save_every": 1, "batch_size": 4, "lr": 0.01, "eval": SCORED}
+RUN = {"steps": 4, "save_every": 1, "batch_size": 4, "lr": 0.01, "eval": HELD_OUT}
+JUDGED = [{"query": q, "doc": d, "label": int(d == UNSEEN[3])} for q in UNSEEN[:2] for d in UNSEEN[3:6]]
 
 
 def scoring(*values):
@@ -26,9 +37,12 @@ def scoring(*values):
 
     def score(encoder, progress):
         value = float(next(coming))
-        return {"spearman": value}, Score("score", value, np.full(5, value), "pairs")
+        return {"spearman": value}, Score("score", value, np.full(6, value), "pairs")
 
-    return mock.patch.dict(evaluation.EVALUATORS, sts=[lambda *_: evaluation.Evaluator(score, [])])
+    return mock.patch.dict(
+        evaluation.EVALUATORS,
+        sts=lambda _, dataset, *__: evaluation.Validation(dataset, score, [], needs_setup=False),
+    )
 
 
 def vectors_by_step(objective):
@@ -68,7 +82,7 @@ def test_the_kept_model_is_saved_and_handed_back(tmp_path, keep, scores, kept, s
 
 def test_the_start_is_scored_as_it_was_given():
     history = train("consert", TEXTS, model=tiny_encoder(), **RUN)
-    assert history[0] == {"step": 0, **tasks.evaluate_sts(tiny_encoder(), SCORED)}
+    assert history[0] == {"step": 0, **tasks.evaluate_sts(tiny_encoder(), HELD_OUT)}
 
 
 @pytest.mark.parametrize(
@@ -81,9 +95,9 @@ def test_a_loss_of_quality_is_a_warning(keep, warning):
 
 def test_scores_on_other_data_are_not_compared_after_resuming(tmp_path):
     first = train("simcse", TEXTS, model=tiny_encoder(), out=tmp_path, **RUN | {"steps": 2})
-    before = tasks.evaluate_sts(first.model, SCORED[:8])["spearman"]
+    before = tasks.evaluate_sts(first.model, HELD_OUT[:8])["spearman"]
     resumed = train(
-        "simcse", TEXTS, model=tiny_encoder(), out=tmp_path, resume=True, **RUN | {"eval": SCORED[:8]}
+        "simcse", TEXTS, model=tiny_encoder(), out=tmp_path, resume=True, **RUN | {"eval": HELD_OUT[:8]}
     )
     assert re.match(rf"Spearman {before:.1f} -> \S+ on 8 held-out pairs, since .* at step 2", resumed.verdict)
 
@@ -100,11 +114,10 @@ def test_scores_on_other_data_are_not_compared_after_resuming(tmp_path):
 def test_the_interval_is_paired(name, shift, words):
     rng = np.random.default_rng(0)
     items, change = rng.normal(50, 40, 400), rng.normal(0, 10, 400)  # unpaired, 3 would be noise too
-    before, after = (
-        Score(name, x.mean(), x, "queries") for x in (items, items + change - change.mean() + shift)
-    )
-    line = verdict(before, after, after)
-    assert words in line and "on 400 held-out queries" in line
+    unit = "targets" if name.endswith("loss") else "queries"
+    before, after = (Score(name, x.mean(), x, unit) for x in (items, items + change - change.mean() + shift))
+    line = verdict(before, after, after, Evaluation(None, ""))
+    assert words in line and f"on 400 held-out {unit}" in line
     low, high = map(float, re.search(r"interval (\S+) to (\S+)\)$", line).groups())
     np.testing.assert_allclose([low, high], shift + np.array([-1.96, 1.96]) * change.std() / 20, atol=0.15)
 
@@ -112,37 +125,38 @@ def test_the_interval_is_paired(name, shift, words):
 @pytest.mark.parametrize(
     ("objective", "data", "start"),
     [
-        ("simcse", SCORED, r"Spearman .* on 11 held-out pairs"),
-        ("simcse", ROWS["pair"], r"nDCG@10 .* on 11 held-out queries"),
-        ("simcse", [(q, d, int(d == TEXTS[3])) for q in TEXTS[:2] for d in TEXTS[3:6]], "nDCG@10 .* on 2 "),
-        ("simcse", [("a", "b", 1), ("c", "d", 1)], "nDCG@10 .* on 2 "),  # all relevant, so no correlation
-        ("bert", CORPUS, r"mlm masked loss .* held-out targets"),
-        ("classify", ROWS["labelled text"], r"accuracy .* on 12 held-out rows"),
-        ("cogltx", ROWS["document"], r"accuracy .* on 12 held-out documents"),
-        ("simclr", ROWS["labelled image"], r"linear probe .* on 6 held-out images"),
+        ("simcse", HELD_OUT, r"Spearman .* on 11 held-out pairs"),
+        ("simcse", [row[:2] for row in HELD_OUT], r"nDCG@10 .* on 11 held-out queries"),
+        ("simcse", JUDGED, "nDCG@10 .* on 2 "),
+        ("simcse", [tuple(row.values()) for row in JUDGED], "Spearman .* on 6 "),  # no name says relevance
+        ("bert", backwards(CORPUS), r"mlm masked loss .* held-out targets"),
+        ("classify", backwards(ROWS["labelled text"]), r"accuracy .* on 12 held-out rows"),
+        ("cogltx", backwards(ROWS["document"]), r"accuracy .* on 12 held-out documents"),
+        ("simclr", backwards(ROWS["labelled image"]), r"linear probe .* on 6 held-out images"),
     ],
 )
 def test_every_kind_of_evaluation_ends_in_a_verdict(objective, data, start):
     history = train(objective, data_for(objective), steps=1, eval=data)
     assert re.match(start, history.verdict)
-    assert ("spearman" in history[0]) == (objective == "simcse" and len({row[2:] for row in data}) > 1)
+    assert ("spearman" in history[0]) == start.startswith("Spearman")
 
 
 def test_a_score_under_an_unknown_name_is_still_a_score(tmp_path):
-    rows = [("sentence1", "sentence2", "people"), *SCORED]
+    rows = [("sentence1", "sentence2", "people"), *HELD_OUT]
     (tmp_path / "dev.tsv").write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
     assert train("simcse", TEXTS, steps=1, eval=tmp_path / "dev.tsv").verdict.startswith("Spearman")
 
 
 def test_the_command_ends_with_the_size_and_the_verdict(tmp_path, capsys):
     (tmp_path / "pairs.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in ROWS["pair"]))
-    pairs, out = str(tmp_path / "pairs.tsv"), tmp_path / "out"
+    (tmp_path / "dev.tsv").write_text("".join(f"{a}\t{b}\n" for a, b, _ in HELD_OUT))
+    pairs, dev, out = str(tmp_path / "pairs.tsv"), str(tmp_path / "dev.tsv"), tmp_path / "out"
     command = [
         "train",
         "retrieval",
         pairs,
         "--eval",
-        pairs,
+        dev,
         "--out",
         str(out),
         "--steps",
@@ -158,7 +172,7 @@ def test_the_command_ends_with_the_size_and_the_verdict(tmp_path, capsys):
     assert report["verdict"] == last and report["kept_step"] == 2
     assert report["bytes"] > report["state_bytes"] == (out / "training_state.safetensors").stat().st_size
     (out / "training_state.safetensors").unlink()
-    assert tasks.evaluate_retrieval(Encoder.load(out), pairs)["ndcg@10"] == report["ndcg@10"]
+    assert tasks.evaluate_retrieval(Encoder.load(out), dev, corpus=TEXTS[1:])["ndcg@10"] == report["ndcg@10"]
 
 
 @pytest.mark.parametrize(

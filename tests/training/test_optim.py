@@ -61,3 +61,13 @@ def test_lars_steps_by_each_weights_own_length_and_leaves_biases_to_sgd():
     assert bias.item() == pytest.approx(-1 - 2 * 1.9)
     bias.grad[0], before = np.nan, weight.data.copy()
     assert np.isnan(optimizer.step()) and np.array_equal(weight.data, before)
+
+
+@both_paths
+def test_a_skipped_step_does_not_count(dtype):
+    p = parameter([1, 1], [np.nan, 1], dtype)
+    optimizer = AdamW([p], lr=0.1, weight_decay=0)
+    optimizer.step()
+    p.grad = np.ones(2, dtype)
+    optimizer.step()
+    np.testing.assert_allclose(p.data, 0.9, rtol=1e-6)

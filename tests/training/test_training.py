@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import SCORED, TEXT_OBJECTIVES, TEXTS, assert_same_weights, data_for, tiny_encoder
+from helpers import HELD_OUT, TEXT_OBJECTIVES, TEXTS, assert_same_weights, data_for, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, train
 from tinyct.training import state
 
@@ -20,7 +20,7 @@ RUN = {
     "batch_size": 5,
     "lr": 1e-3,
     "pooling": "cls",
-    "eval": SCORED,
+    "eval": HELD_OUT,
     "save_every": 3,
     "warmup": 0.25,
 }
@@ -254,7 +254,10 @@ def test_weights_that_an_update_has_ruined_are_not_saved(tmp_path, monkeypatch, 
 def test_truncation_and_skipped_examples_are_each_reported_once():
     with pytest.warns(TinyctWarning) as caught:
         train("simcse", [*TEXTS, " "], model=tiny_encoder(), steps=2, max_length=4)
-    expected = ["skipped 1 of 13 examples with an empty text", "truncated 24 of 24 texts to 4 tokens"]
+    expected = [
+        "the data: skipped 1 row with an empty text, the first at example 12",
+        "truncated 24 of 24 texts to 4 tokens",
+    ]
     assert [str(warning.message) for warning in caught] == expected
 
 
@@ -277,9 +280,9 @@ def test_training_works_outside_the_main_thread():
         ({"temperature": 0}, "temperature must be above 0"),
         ({"objective": "instance", "views": "mask,blur"}, "no view 'blur'"),
         ({"data": ["same", "same"]}, "two different examples"),
-        ({"data": []}, "two different examples"),
+        ({"data": []}, "there are no rows"),
         ({"data": ["a", 3]}, "example 1"),
-        ({"data": [("a", "b"), ("c", "d")]}, "example 0 should be a text"),
+        ({"data": [("a", "b"), ("c", "d")]}, "cannot tell where to find one column of text"),
         ({"data": "absent.txt"}, "absent.txt"),
         ({"eval": [("a", "b", 0), ("c", "d", 0)]}, "different scores"),
         ({"steps": -1}, "steps"),

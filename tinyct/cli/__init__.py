@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 2 for a user's mistake, 130 after Ctrl-C."""
     with warnings.catch_warnings(), _stoppable():
         warnings.simplefilter("always", TinyctWarning)
+        warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it would not save again
         tell_once = functools.cache(_tell)  # a model or a file may be used twice, and warn twice
         warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
         try:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from tinyct import __version__
 from tinyct.cli import commands, heads, language, searching, uses
 from tinyct.errors import WHOLE_BITS, TinyctError
-from tinyct.io.source import FORMATS
+from tinyct.io.tables.source import CHOICE_LABELS, FORMATS
 from tinyct.models.families import SIZES
 from tinyct.models.pooling import MODES
 from tinyct.tasks.explore import METHODS, TSNE_ROWS
@@ -146,6 +146,7 @@ def _evaluations(group: Any) -> None:
 
     add = _command(group, searching.retrieval, *ON_VECTORS, _prompts, _reranking)
     add("--split", metavar="NAME", help="if FILE is a BEIR folder, which of its qrels (default: test)")
+    add("--corpus", metavar="FILE", help="further documents to search")
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
 
     add = _command(group, uses.probe, _reading, _computing, _reporting, _truncating)
@@ -247,7 +248,11 @@ def _training(command: Parser) -> None:
         choices=KEEP,
         help="which model to save, the start included (default: last; for retrieval and few-shot, best)",
     )
-    add("--corpus", metavar="FILE", help="for retrieval: further documents, to mine negatives from")
+    add(
+        "--corpus",
+        metavar="FILE",
+        help="for retrieval: further documents, to mine negatives from and to search",
+    )
     add("--plot", metavar="FILE.png", help="draw the loss, alignment and uniformity over the steps")
     add(
         "--save-every",
@@ -264,13 +269,16 @@ def _training(command: Parser) -> None:
 
 
 def _reading(command: Parser) -> None:
-    add = command.add_argument_group("reading the file (by default, worked out from it)").add_argument
+    add = command.add_argument_group("reading the files (by default, worked out from each)").add_argument
     add("--column", action="append", metavar="NAME", help="a column's name, or its number from 1; repeatable")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--delimiter", metavar="C", help="one character, or the word tab")
-    add("--encoding", metavar="NAME", help="such as utf-16-le or gb18030")
+    add("--quotes", action=argparse.BooleanOptionalAction, help="whether quotes enclose cells, or are text")
+    add("--encoding", metavar="NAME", help="if it is not Unicode, such as cp1252 or gbk")
     add("--format", choices=FORMATS)
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
+    add("--no-label", action="append", metavar="VALUE", help="a value that means no label; repeatable")
+    add("--choice-label", choices=CHOICE_LABELS, help="how a label names the right choice")
 
 
 def _prompts(command: Parser) -> None:

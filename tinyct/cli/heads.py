@@ -3,10 +3,10 @@
 from typing import Any
 
 from tinyct.cli.common import load, reading, report
-from tinyct.io.choices import read_choices
-from tinyct.io.documents import read_documents
+from tinyct.data.documents import read_documents
+from tinyct.data.multiple_choice import read_choices
+from tinyct.data.tagging import read_untagged
 from tinyct.io.reader import Source, read_inputs
-from tinyct.io.tagged import read_untagged
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
 from tinyct.tasks import blanks, classifying, tagging

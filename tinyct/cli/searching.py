@@ -8,12 +8,11 @@ from typing import Any
 
 from tinyct.cli.common import check_out, load, loading, pairs, reading, report
 from tinyct.data.images import load_pictures
+from tinyct.data.search_documents import read_indexed
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.columns import TRUTH
 from tinyct.io.folder import Folder
-from tinyct.io.indexed import read_indexed
 from tinyct.io.pictures import holds_pictures
-from tinyct.io.source import Source
+from tinyct.io.tables.source import Source, parquet_shards
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
@@ -55,7 +54,7 @@ def search(
     encoder = load(model, flags)
     reranker = _reranker(rerank, flags)
     fetch_depth(top, reranker, rerank_depth)  # a mistake shows before the wait
-    is_index = os.path.isdir(os.path.expanduser(file))
+    is_index = os.path.isdir(os.path.expanduser(file)) and not parquet_shards(file)
     wanted: Any = query
     if encoder.kind == IMAGES:
         wanted = _picture(query, file)  # as does a bad query
@@ -92,7 +91,7 @@ def _readings(text: str) -> list[Any]:
 
     In a CSV file that value is text again, which data frames and spreadsheets write as 1999.0, True or TRUE.
     """
-    if text.lower() in TRUTH:
+    if text.lower() in ("true", "false"):
         return [text.lower() == "true", text, text.lower(), text.title(), text.upper()]
     if WHOLE.fullmatch(text):
         return [int(text), text, f"{text}.0"]

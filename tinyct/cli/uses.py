@@ -6,8 +6,8 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.cli.common import check_out, fields, load, reading, report
+from tinyct.data.examples import load_examples
 from tinyct.data.images import load_pictures
-from tinyct.data.rows import load_examples
 from tinyct.io.pictures import holds_pictures
 from tinyct.tasks import explore, probing
 from tinyct.tasks.plot import check_picture, plot_map

@@ -1,16 +1,19 @@
 """Text for pretraining, from a file or a list of lines. It is tokenised into a file, not held in memory."""
 
 import contextlib
+import copy
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tinyct.data.rows import check_listed, is_file, load_examples
+from tinyct.data.examples import load_examples
+from tinyct.data.flags import inherited_flags
+from tinyct.data.overlap import overlapping_pairs
 from tinyct.errors import TinyctError, warn
 from tinyct.io.corpus import DOCUMENT, Line, Pair, from_items, read_corpus
-from tinyct.io.source import Source
+from tinyct.io.tables.source import Source, check_list, is_file
 from tinyct.text.corpus import PREFIX, Corpus, CorpusLines
 from tinyct.text.tokenizer import Tokenizer
 
@@ -28,10 +31,13 @@ class CorpusDataset:
         if is_file(data):
             items = read_corpus(Source(data, **reading), paired)
         else:
-            items = from_items(check_listed(data, "lines"))
-        extra = [_read_extra(kind, path) for kind, path in extra_files.items() if path]
+            items = from_items(check_list(data, "lines"))
+        extra = [
+            _read_extra(kind, path, inherited_flags(data, path, reading))
+            for kind, path in extra_files.items()
+            if path
+        ]
         self.lines = CorpusLines(itertools.chain(items, *extra))
-        self.fingerprint = self.lines.fingerprint
         if not any(text.strip() for text in self.inputs()):
             raise TinyctError(f"{Source(data).name if is_file(data) else 'the data'} holds no text")
 
@@ -41,8 +47,36 @@ class CorpusDataset:
         if paired and "paired" in pairs and (plain := self.lines.count - 2 * len(pairs["paired"])):
             warn(f"the data has pairs, so its {plain:,} lines of plain text are not trained on")
 
+    def __len__(self) -> int:
+        return self.lines.count
+
+    @property
+    def fingerprint(self) -> str:
+        return self.lines.fingerprint
+
+    @property
+    def documents(self) -> list[str]:
+        """The lines of a corpus are not searched by held-out queries."""
+        return []
+
     def inputs(self) -> Iterator[str]:
         return (line.text for line in self.lines)
+
+    def without(self, held_out: Iterable[str]) -> "CorpusDataset":
+        """Give the corpus without the lines and pairs that are held out, or that overlap what is."""
+        held_out = list(held_out)
+        leaks = {n for _, n in overlapping_pairs(held_out, self.inputs())}
+        pairs = [pair for own in self.lines.pairs.values() for pair in own]
+        texts = (text for pair in pairs for text in (pair.first, pair.second))
+        leaking_pairs = {pairs[n // 2] for _, n in overlapping_pairs(held_out, texts)}
+        if not leaks and not leaking_pairs:
+            return self
+        rest = copy.copy(self)
+        rest.lines = CorpusLines(_lines_but(self.lines, leaks))
+        for pair in pairs:
+            if pair not in leaking_pairs:
+                rest.lines.pairs[pair.kind].append(pair)
+        return rest
 
     @contextlib.contextmanager
     def tokenized(
@@ -73,6 +107,16 @@ class CorpusDataset:
             yield corpus
 
 
+def _lines_but(lines: Iterable[Line], left_out: set[int]) -> Iterator[Line]:
+    """If a line that opens a document is left out, the next line opens it."""
+    opens = 0
+    for n, line in enumerate(lines):
+        opens = max(opens, line.opens)
+        if n not in left_out:
+            yield line._replace(opens=opens)
+            opens = 0
+
+
 @contextlib.contextmanager
 def _removing_tokens(checkpoint: Path) -> Iterator[None]:
     """At the end of the block, unless it stopped a run that can be resumed."""
@@ -91,11 +135,11 @@ def _removing_tokens(checkpoint: Path) -> Iterator[None]:
                     folder.rmdir()  # unless something has been saved
 
 
-def _read_extra(kind: str, path: str) -> Iterator[Line | Pair]:
+def _read_extra(kind: str, path: str, reading: dict[str, Any]) -> Iterator[Line | Pair]:
     if kind != "dialogues":
-        yield from (Pair(kind, *row) for row in load_examples(path, ("labelled pair",)))
+        yield from (Pair(kind, *row) for row in load_examples(path, ("labelled pair",), **reading))
         return
-    for item in read_corpus(Source(path)):
+    for item in read_corpus(Source(path, **reading)):
         if isinstance(item, Line) and item.opens == DOCUMENT:
             raise TinyctError(
                 f'{path}: dialogues are JSON Lines, each such as {{"turns": ["Hi.", "Hello."]}}'

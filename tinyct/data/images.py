@@ -2,22 +2,33 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tinyct.data.rows import Example, given_flags
+from tinyct.data.examples import Example
 from tinyct.errors import TinyctError
-from tinyct.io.pictures import Pictures, pictures_of
+from tinyct.io.pictures import Picture, Pictures, pictures_of
 
 
+@dataclass
 class ImageDataset:
-    def __init__(self, data: Any, labelled: bool, reading: dict[str, Any]) -> None:
-        self.pictures = load_pictures(data, labelled, **reading)
-        if len(self.pictures) < 2:
-            raise TinyctError("training needs at least two images")
-        self.fingerprint = ""  # known once they are read
+    pictures: Pictures
+    digest: str = ""  # of the pixels, known once they are read
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{len(self)} images{self.digest}"
+
+    def without(self, held_out: Iterable[str]) -> "ImageDataset":
+        """Give the pictures whose `pixel_digest` is not among those that are held out."""
+        digests = set(held_out)
+        return ImageDataset(Pictures(x for x in self.pictures if pixel_digest(x) not in digests))
 
     def inputs(self) -> Iterator[Any]:
         return iter(self.pictures)
@@ -28,12 +39,17 @@ class ImageDataset:
         labels = [picture.label for picture in self.pictures]
         digest = hashlib.sha256(pixels.data)
         digest.update(json.dumps(labels).encode())
-        self.fingerprint = f"{len(pixels)} images ({digest.hexdigest()[:12]})"
+        self.digest = f" ({digest.hexdigest()[:12]})"
         return list(map(Example, pixels, labels))
 
 
+def pixel_digest(picture: Picture) -> str:
+    """Copies of a picture have one digest, whatever their names."""
+    return hashlib.sha256(np.ascontiguousarray(picture.read(64)).data).hexdigest()
+
+
 def load_pictures(data: Any, labelled: bool = False, **reading: Any) -> Pictures:
-    if flags := given_flags(reading):
+    if flags := [flag for flag in reading if flag != "inherited" and reading[flag] not in (None, ())]:
         raise TinyctError(f"{flags[0]} says how to read a file of text, and the data is images")
     pictures = pictures_of(data)
     if labelled and (bare := [picture for picture in pictures if not picture.label]):

@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError
-from tinyct.io.cells import listed
-from tinyct.io.columns import Column
-from tinyct.io.labels import as_label
-from tinyct.io.layouts import find_layout, narrowest_first
-from tinyct.io.opening import open_table
-from tinyct.io.source import Source
-from tinyct.io.table import Table
+from tinyct.io.reader import texts_of
+from tinyct.io.tables.cells import as_label, as_list
+from tinyct.io.tables.columns import choose_columns
+from tinyct.io.tables.opening import RECORD_FORMATS, open_rows, table_of
+from tinyct.io.tables.source import Source
+from tinyct.io.tables.table import Column, Table
 
 SENTENCE, DOCUMENT, DIALOGUE = 2, 3, 4  # what a line opens
 PAIRS = {  # a kind of pair, and its keys in a record
@@ -40,29 +39,32 @@ class Pair(NamedTuple):
 
 def read_corpus(source: Source, paired: bool = False) -> Iterator[Line | Pair]:
     """In a text file a blank line ends a document. In a table each row is one, or if `paired`, a pair."""
-    with open_table(source, keep_blank=True) as table:
-        if table.format == "txt":
-            yield from from_items(row.text for row in table)
-        elif table.format == "jsonl" and not source.column and _is_annotated(table):
-            for row in table:
-                yield from from_record(row.cells, table.source.where(row.line))
+    with open_rows(source) as (source, rows):
+        if source.format == "txt":
+            yield from from_items(row.text for row in rows)
+            return
+        table = table_of(source, rows)
+        if source.format in RECORD_FORMATS and not table.flagged and _is_annotated(table):
+            for row in table.rows:
+                yield from from_record(row.cells, source.where(row.line))
         elif table.columns:
-            for _, texts in table.read(_columns(table, paired)):
+            columns = _columns(table, paired)
+            for texts in (texts_of(table, row, columns) for row in table.rows):
                 yield Pair("paired", *texts) if len(texts) == 2 else Line(texts[0], DOCUMENT)
 
 
 def _columns(table: Table, paired: bool) -> list[Column]:
     named = [column for key in PAIRS["paired"] for column in table.columns if column.key == key]
-    if paired and len(named) == 2 and not table.source.column:
+    if paired and len(named) == 2 and not table.flagged:
         return named
-    _, columns = find_layout(table, narrowest_first(["text", "pair"] if paired else ["text"]))
+    _, columns = choose_columns(table, ["text", "any pair"] if paired else ["text"])
     return columns
 
 
 def _is_annotated(table: Table) -> bool:
-    if table.title is not None:
-        return False
     names = {column.name for column in table.columns}
+    if names >= {"_id", "title", "text"}:  # BEIR's layout
+        return False
     return bool(names & {"text", "turns", "tokens"}) or any(names >= set(keys) for keys in PAIRS.values())
 
 
@@ -115,7 +117,7 @@ def _texts(value: Any, where: str) -> list[str]:
 def _spans(spans: Any, text: str, where: str) -> list[Any]:
     if spans is None:
         return []
-    for span in listed(spans):
+    for span in as_list(spans):
         match span:
             case [int(start), int(end)] | [int(start), int(end), str()] if 0 <= start < end <= len(text):
                 continue

@@ -1,7 +1,7 @@
 """Pictures as people keep them: arrays, .npz and .npy files, picture files, and folders of those."""
 
+import contextlib
 import os
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tinyct.errors import TinyctError, require, warn
+from tinyct.io.tables.source import parquet_shards
 
 # Pillow hands some other formats to programs outside it.
 FORMATS = {"JPEG": "jpg jpeg jfif", "PNG": "png", "WEBP": "webp", "GIF": "gif", "BMP": "bmp"}
@@ -44,10 +45,7 @@ class Picture(str):
             if not self.source.is_file():
                 raise ValueError("no such file")
             formats = [name for name in FORMATS if name in pillow.registered_extensions().values()]
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about its size, which has a limit here
-                image = pillow.open(self.source, formats=formats)
-            with image:
+            with pillow.open(self.source, formats=formats) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise ValueError(f"it has over {MAX_PIXELS:,} pixels")
                 image.draft(None, (4 * side, 4 * side) if side else None)
@@ -64,7 +62,9 @@ class Pictures(list[Picture]):
 
 def holds_pictures(path: Any) -> bool:
     """Going by the name alone."""
-    return os.path.isdir(os.path.expanduser(path)) or Path(path).suffix.lower() in {*SUFFIXES, *ARRAYS}
+    if os.path.isdir(os.path.expanduser(path)):
+        return not parquet_shards(path)
+    return Path(path).suffix.lower() in {*SUFFIXES, *ARRAYS}
 
 
 def pictures_of(data: Any) -> Pictures:
@@ -183,7 +183,9 @@ def _stack(x: np.ndarray, name: str) -> np.ndarray:
 
 
 def _decode(image: Any, side: int) -> np.ndarray:
-    image = require("PIL.ImageOps", "images", "reading a picture file").exif_transpose(image)
+    image.load()
+    with contextlib.suppress(Exception):  # with a malformed EXIF block, the picture is read as it lies
+        image = require("PIL.ImageOps", "images", "reading a picture file").exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits, not scale them
         values = np.asarray(image)
         deep = image.mode.startswith("I;16") or (image.mode == "I" and values.max() > 255)

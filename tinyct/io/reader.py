@@ -1,118 +1,169 @@
-"""The one reader of users' data. Its functions differ only in the rows that they ask for.
+"""The one reader of users' data, from a file or a list. Each function asks for another kind of row."""
 
-Each streams, unless it reads labels: it takes them all to tell which one means "no label".
-"""
-
+import math
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tinyct.errors import warn
-from tinyct.io.candidates import candidates_of, find_columns
-from tinyct.io.columns import Column
-from tinyct.io.labels import as_label, no_label_marks
-from tinyct.io.layouts import PAIR, TRIPLET, Layout, find_layout, narrowest_first
-from tinyct.io.opening import open_table
-from tinyct.io.roles import LABEL, SCORE
-from tinyct.io.source import Source, counted, excerpt
-from tinyct.io.table import Table
+from tinyct.io.qa_formats import is_unanswerable
+from tinyct.io.tables.cells import Row, as_label, as_score
+from tinyct.io.tables.columns import PAIR, TRIPLET, Schema, choose_columns, schemas_named
+from tinyct.io.tables.opening import open_table
+from tinyct.io.tables.source import Source, excerpt, pluralize
+from tinyct.io.tables.table import Column, Table
 
 __all__ = ["Source", "read_examples", "read_inputs", "read_labelled", "read_texts"]
 
 EMPTY_TEXT = "row{s} with an empty text"
+PRINTED_LIST = re.compile(r"""\[(\]$|['"{].*(['"}]\]$|.{150}))""", re.DOTALL)  # as pandas writes one to CSV
+
+
+class ContrastiveRow(NamedTuple):
+    anchor: str
+    positives: tuple[str, ...]
+    negatives: tuple[str, ...]
+
+    def expand(self, schema: Schema) -> list[tuple[str, ...]]:
+        """Give pairs or triplets that use each text. The shorter list repeats."""
+        if schema is PAIR:
+            return [(self.anchor, positive) for positive in self.positives]
+        return [
+            (self.anchor, self.positives[i % len(self.positives)], self.negatives[i % len(self.negatives)])
+            for i in range(max(len(self.positives), len(self.negatives)))
+        ]
 
 
 def read_texts(source: Source) -> Iterator[str]:
-    """One text for each row, in order; an empty cell gives ""."""
+    """Yield one text for each row, in order. An empty cell gives ""."""
     return (text for (text,) in read_inputs(source, 1))
 
 
 def read_inputs(source: Source, texts: int) -> Iterator[tuple[str, ...]]:
-    """One or two texts for each row, in order. An empty cell gives "", and labels are ignored."""
-    return _every_row(source, [{1: "text", 2: "pair"}[texts]])
+    """Yield one or two texts for each row, in order. An empty cell gives "", and labels are ignored."""
+    return _every_row(source, [{1: "text", 2: "any pair"}[texts]])
 
 
 def read_labelled(source: Source) -> Iterator[tuple[str, str]]:
-    """As read_texts, with each row's label, or "" if it has none."""
-    rows = []
-    for text, *rest in _every_row(source, ["text", "labelled text"]):
-        rows.append((text, as_label(rest[0]) if rest else ""))
-    marks = no_label_marks(label for _, label in rows)
-    if marks:
-        warn(f"{source.name}: {' and '.join(map(excerpt, sorted(marks)))} is read as no label")
-    for text, label in rows:
-        yield text, "" if label in marks else label
+    """Yield each row's text with its label, which is "" if it has none."""
+    return ((text, "".join(label)) for text, *label in _every_row(source, ["text", "labelled text"]))
 
 
 def read_examples(source: Source, layouts: Sequence[str] = ("text", "pair")) -> Iterator[tuple[Any, ...]]:
-    """Each row in whichever of the named layouts the file has. An incomplete row is skipped."""
-    with open_table(source, len(narrowest_first(layouts)[0].roles)) as table:
-        yield from examples_of(table, layouts)
+    """Yield each row in whichever of the named schemas the data has. An incomplete row is skipped."""
+    with open_examples(source, layouts) as table:
+        yield from examples_of(table, *choose_columns(table, layouts), "candidates" in layouts)
 
 
-def examples_of(table: Table, layouts: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    if not table.columns:
-        raise table.source.error("there are no rows")
-    layout, columns = find_columns(table, narrowest_first(layouts))
-    if layout in (PAIR, TRIPLET):
-        examples = _contrasted(table, layout, columns, "candidates" in layouts)
+def open_examples(source: Source, layouts: Sequence[str]) -> Any:
+    return open_table(source, len(schemas_named(layouts)[-1].fields), all_keys=True)
+
+
+def examples_of(table: Table, schema: Schema, columns: list[Column], whole: bool = False) -> Iterator[Any]:
+    """Yield the complete rows. With `whole`, an anchor comes once, with all its positives and negatives."""
+    source = table.source
+    is_empty = True
+    if schema in (PAIR, TRIPLET):
+        examples = _pairs_or_triplets(table, schema, columns, whole)
     else:
-        examples = _parsed(table, layout, columns)
-    if layout.roles[-1] is LABEL:
-        examples = iter(skip_unlabelled(table.source.name, list(examples)))
-    first = next(examples, None)
-    if first is None:
-        reasons = [counted(count, kind) for kind, count in table.notes.skipped.items()]
-        skipped = f" left, after skipping {' and '.join(reasons)}" if reasons else ""
-        raise table.source.error(f"there are no rows{skipped}")
-    yield first
-    yield from examples
+        examples = _parsed_rows(table, schema, columns)
+    for example in examples:
+        is_empty = False
+        yield example
+    if is_empty:
+        reasons = " and ".join(pluralize(count, kind) for kind, (count, _) in source.skipped.items())
+        raise source.error("there are no rows" + (f" left, after skipping {reasons}" if reasons else ""))
 
 
-def skip_unlabelled(name: str, examples: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """Without the examples whose label is a mark for "no label"."""
-    marks = no_label_marks(example[-1] for example in examples)
-    kept = [example for example in examples if example[-1] not in marks]
-    if marks:
-        rows = counted(len(examples) - len(kept), "row{s}")
-        warn(f"{name}: skipped {rows} with no label, marked {' or '.join(map(excerpt, sorted(marks)))}")
-    return kept
-
-
-def _contrasted(
-    table: Table, layout: Layout, columns: list[Column], whole: bool
-) -> Iterator[tuple[Any, ...]]:
-    """Each row's Candidates `whole`, or else as pairs or triplets."""
-    for line, row in candidates_of(table, columns, wants_negatives=whole or layout is TRIPLET):
-        if not row.anchor or not row.positives or not (whole or layout is PAIR or row.negatives):
-            table.notes.skip(EMPTY_TEXT, line)
-        elif whole:
-            yield row
+def contrastive_rows(table: Table, schema: Schema, columns: list[Column]) -> Iterator[tuple[int, Any]]:
+    """Yield each row's line and its ContrastiveRow. Further columns of positives and negatives are used."""
+    anchor, second, *others = columns
+    if len(table.flagged) < 2:
+        others += [column for column in table.columns if column.role == "positive" == second.role]
+        others += [column for column in table.columns if column.role == "negative" and schema is TRIPLET]
+    positives = list(dict.fromkeys([second, *(x for x in others if x.role == "positive" == second.role)]))
+    negatives = [column for column in dict.fromkeys(others) if column not in positives]
+    for column in positives + negatives:
+        if column.mostly(lambda value: bool(PRINTED_LIST.match(value))) and column.role in (
+            "positive",
+            "negative",
+        ):
+            raise table.source.error(
+                f"column {column} holds lists written as text: save the data as JSON Lines"
+            )
+    for row in table.rows:
+        if is_unanswerable(row.cells):
+            table.source.skip("question{s} with no answer", row.line)
         else:
-            yield from row.as_layout(layout)
+            if isinstance(row.cells, tuple) and len(row.cells) == 2 and negatives:  # it may have no negative
+                row = row._replace(cells=(*row.cells, None))
+            texts = table.texts(row, positives), table.texts(row, negatives)
+            yield row.line, ContrastiveRow(table.text(row, anchor), *texts)
 
 
-def _parsed(table: Table, layout: Layout, columns: list[Column]) -> Iterator[tuple[Any, ...]]:
-    texts = layout.texts
-    for line, cells in table.read(columns):
-        if not all(cells[:texts]):
-            table.notes.skip(EMPTY_TEXT, line)
-        elif layout.roles[-1] is SCORE and not cells[-1]:
-            table.notes.skip("row{s} with no score", line)
+def _pairs_or_triplets(table: Table, schema: Schema, columns: list[Column], whole: bool) -> Iterator[Any]:
+    for line, row in contrastive_rows(table, schema, columns):
+        if not row.anchor.strip() or not row.positives or not (whole or schema is PAIR or row.negatives):
+            table.source.skip(EMPTY_TEXT, line)
         else:
-            try:
-                yield layout.parse(cells)
-            except ValueError as error:
-                raise table.source.error(str(error), line) from None
+            yield from [row] if whole else row.expand(schema)
+
+
+def _parsed_rows(table: Table, schema: Schema, columns: list[Column]) -> Iterator[tuple[Any, ...]]:
+    last = schema.fields[-1]
+    no_label = no_label_marks(table)
+    for row in table.rows:
+        texts = texts_of(table, row, columns[: schema.texts])
+        label = "" if last == "text" else as_label(table.text(row, columns[-1]).strip())
+        if not all(map(str.strip, texts)):
+            table.source.skip(EMPTY_TEXT, row.line)
+        elif last == "text":
+            yield texts
+        elif label in no_label:
+            table.source.skip(f"row{{s}} with no {last}", row.line)
+        else:
+            yield *texts, label if last == "label" else _score(table, row, columns, last)
+
+
+def _score(table: Table, row: Row, columns: list[Column], field: str) -> float:
+    first, _, column = columns
+    text = table.text(row, column).strip()
+    score = as_score(text)
+    if score is None or not math.isfinite(score):
+        advice = "if it marks a row with none, pass it to --no-label"
+        raise table.source.error(f"the score {excerpt(text)} is not a finite number: {advice}", row.line)
+    may_be_class = column.role in ("label", "class") and first.role != "query" and len(table.flagged) < 3
+    if field == "relevance" and may_be_class and score not in (0, 1):
+        problem = f"is {excerpt(text)} in column {column} a class, as in NLI, or a grade of relevance?"
+        raise table.source.error(f"{problem} For a grade, name all three columns with --column", row.line)
+    return score
+
+
+def no_label_marks(table: Table) -> set[str]:
+    """Give the cells that mean no label: an empty one, those of --no-label, and those of SNLI's format."""
+    return {"", *map(as_label, table.source.no_label), *(("-", "-1") if table.is_nli else ())}
+
+
+def texts_of(table: Table, row: Row, columns: Sequence[Column]) -> tuple[str, ...]:
+    """In BEIR's layout, which is known by its _id, a document is its title and its text."""
+    texts = tuple(table.text(row, column) for column in columns)
+    if len(texts) == 1 and not table.flagged:
+        named = {column.name: column for column in table.columns}
+        if columns[0].name == "text" and "_id" in named and "title" in named:
+            return (" ".join([*table.texts(row, [named["title"]]), *texts]).strip(),)
+    return texts
 
 
 def _every_row(source: Source, layouts: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    allowed = narrowest_first(layouts)
     is_empty = True
-    with open_table(source, len(allowed[0].roles)) as table:
+    with open_table(source, len(schemas_named(layouts)[-1].fields)) as table:
         if table.columns:
-            _, columns = find_layout(table, allowed)
-            for _, cells in table.read(columns):
+            schema, columns = choose_columns(table, layouts)
+            no_label = no_label_marks(table)
+            for row in table.rows:
                 is_empty = False
-                yield tuple(cells)
+                labels = [as_label(table.text(row, column).strip()) for column in columns[schema.texts :]]
+                texts = texts_of(table, row, columns[: schema.texts])
+                yield *texts, *("" if label in no_label else label for label in labels)
     if is_empty:
         warn(f"{source.name} holds no rows")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tinyct.io.lines import numbered, open_bytes, read_lines
-from tinyct.io.source import Source
+from tinyct.io.tables.source import Source
+from tinyct.io.tables.text import open_bytes, read_lines
 
 MAX_WIDTH = 100_000
 MAX_NAME = 10_000  # bytes, in the binary format
@@ -39,7 +39,7 @@ def _read_text(source: Source) -> Found:
     names: list[str] = []
     rows: list[np.ndarray] = []
     promised = None
-    for number, line in numbered(read_lines(source)):
+    for number, line in enumerate(read_lines(source), 1):
         if line.isspace():
             continue
         line = line.strip(" \t\n")
@@ -64,15 +64,15 @@ def _is_binary(source: Source) -> bool:
     """gensim writes text unless it is told otherwise, whatever the file is called."""
     if source.extension != "bin":
         return False
-    with open_bytes(source) as (head, _):
-        return TEXT_START.match(head) is None
+    with open_bytes(source) as file:
+        return TEXT_START.match(file.read(1024)) is None
 
 
 def _read_binary(source: Source) -> Found:
     """After the counts: a name, a space, its numbers as float32, and perhaps a line end."""
     names: list[str] = []
     rows: list[np.ndarray] = []
-    with open_bytes(source) as (_, file):
+    with open_bytes(source) as file:
         counts = COUNTS.fullmatch(file.readline(100).decode("latin-1").strip())
         if counts is None or not 0 < int(counts[2]) <= MAX_WIDTH:
             raise source.error("not word2vec's binary format, which opens with a count of words and a width")

@@ -1,5 +1,6 @@
 """An encoder turns each input into one vector. This is what those of text and of images share."""
 
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -85,7 +86,7 @@ class Encoder(Module):
         of_images = isinstance(config, dict) and config.get("model_type") in IMAGE_TYPES
         reader = cls.readers["images" if of_images else "text"]
         if cls not in (Encoder, *cls.readers.values()):  # a user's subclass keeps its own methods
-            reader = type(cls.__name__, (cls, reader), {})
+            reader = _combined(cls, reader)  # type: ignore[arg-type]
         return reader.read(folder, **computing)
 
     def save(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:
@@ -211,3 +212,17 @@ class Encoder(Module):
     def any_weight(self) -> Array:
         """For its type and its device."""
         raise NotImplementedError
+
+
+@functools.cache
+def _combined(subclass: type, reader: type) -> type:
+    """Give a class that is both a user's subclass of Encoder and the encoder of text or of images."""
+
+    def reduce(self: Any) -> Any:  # pickle cannot find this class by its name
+        return _empty_combined, (subclass, reader), vars(self)
+
+    return type(subclass.__name__, (subclass, reader), {"__reduce__": reduce})
+
+
+def _empty_combined(subclass: type, reader: type) -> Any:
+    return object.__new__(_combined(subclass, reader))

@@ -161,8 +161,11 @@ class VectorClassifier(Module):
         self.output = Linear(check_count("width", width, 1), len(labels), init=init)
         self.labels = labels
         self.width = width
-        self.options = {"labels": labels, "width": width}
         self.facts = {"tinyct_texts": 1}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"labels": self.labels, "width": self.width}
 
     def logits(self, vectors: np.ndarray) -> np.ndarray:
         """(N, D) -> (N, labels), on the host."""
@@ -202,6 +205,7 @@ HEADS: dict[str, Any] = {
     "entities": Entities,
     "task_vectors": TaskVectors,
 }
+PREDICTING = {"classifier", "tagger", "span", "gpt_task", "vector_classifier"}  # `predict` uses these
 # config.json holds the `options` of these.
 STATED = "gpt_task", "judge", "long", "vector_classifier", "entities", "task_vectors"
 

@@ -43,6 +43,7 @@ class Parts(NamedTuple):
     default_prompt_name: str | None
     similarity_fn_name: str
     truncate_dim: int | None
+    is_sentence_encoder: bool
 
 
 def read_parts(folder: Folder) -> Parts:
@@ -61,6 +62,8 @@ def read_parts(folder: Folder) -> Parts:
 
     reading = _read_transformer_settings(home, origin.family.model_type, model_type)
     limit = reading.get("max_seq_length", int, tokenizer.model_max_length or config.positions or 512)
+    # tinyct saves a pooling module with every model, so it also states whether that was trained.
+    is_sentence_encoder = bool(modules) and general.get("tinyct_sentence_encoder", bool, True)
     mix: tuple[float, ...] = (1.0,)
     if modules and modules[0][0] == MIX:
         mix = sentence_modules.read_mix(modules.pop(0)[1], config, origin.config)
@@ -85,6 +88,7 @@ def read_parts(folder: Folder) -> Parts:
         default_prompt_name=general.choice("default_prompt_name", None, *prompts.values),
         similarity_fn_name=general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
         truncate_dim=truncate_dim,
+        is_sentence_encoder=is_sentence_encoder,
     )
 
 
@@ -149,6 +153,7 @@ def write_parts(parts: Parts, directory: Path, dtype: str = "float32") -> None:
     reading = {"max_seq_length": parts.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
     write_json(directory / "sentence_bert_config.json", reading)
     general = {key: getattr(parts, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
+    general["tinyct_sentence_encoder"] = parts.is_sentence_encoder
     if parts.truncate_dim is not None:
         general["truncate_dim"] = parts.truncate_dim
     write_json(directory / "config_sentence_transformers.json", general)

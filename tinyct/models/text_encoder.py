@@ -50,7 +50,7 @@ class TextEncoder(Encoder, reads="text"):
     prompts: dict[str, str] = field(default_factory=dict)
     default_prompt_name: str | None = None
     similarity_fn_name: str = "cosine"
-    states_pooling: bool = True  # if not, the mean is only a default for the checkpoint that was read
+    is_sentence_encoder: bool = True  # whether its pooled vectors were trained
     threads: int | None = None
     precision: str = "float32"
     truncate_dim: int | None = None  # only so many of a finished vector's first values are kept
@@ -190,7 +190,7 @@ class TextEncoder(Encoder, reads="text"):
         texts = head.facts.get("tinyct_texts")  # how many it reads at once, if it was trained here
         if texts is not None:
             return texts == 2
-        return not self.states_pooling or len(head.labels) == 1
+        return not self.is_sentence_encoder or len(head.labels) == 1
 
     def prompt_for(self, role: str) -> str:
         """The prompt that the model names for a "query" or a "document", even "".
@@ -232,9 +232,7 @@ class TextEncoder(Encoder, reads="text"):
 
     @classmethod
     def read(cls, folder: Folder, **computing: Any) -> "TextEncoder":
-        parts = read_parts(folder)
-        states_pooling = len(folder.json("modules.json", [])) > 1  # the first is the Transformer
-        return cls(**parts._asdict(), states_pooling=states_pooling, **computing)
+        return cls(**read_parts(folder)._asdict(), **computing)
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
         write_parts(Parts._make(getattr(self, name) for name in Parts._fields), directory, dtype)
@@ -325,7 +323,8 @@ def new_encoder(
         pooler[f"{family.pooler}.weight"] = np.eye(config.width)
         pooler[f"{family.pooler}.bias"] = np.zeros(config.width)
     origin = Origin(family, {"pad_token_id": tokenizer.pad_id}, pooler)
-    return TextEncoder(tokenizer, new_body(family, config, normal(seed)), origin, max_length)
+    body = new_body(family, config, normal(seed))
+    return TextEncoder(tokenizer, body, origin, max_length, is_sentence_encoder=False)
 
 
 def of_text(encoder: Encoder) -> TextEncoder:

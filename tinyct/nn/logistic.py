@@ -5,17 +5,24 @@ import numpy as np
 from tinyct.nn.lbfgs import minimise
 
 
-def fit(x: np.ndarray, labels: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
-    """The weights (D + 1, C), biases last, with the least mean cross-entropy + penalty / 2 * |weights|^2."""
+def fit(
+    x: np.ndarray, labels: np.ndarray, penalty: float, start: np.ndarray, counts: np.ndarray | None = None
+) -> np.ndarray:
+    """The weights (D + 1, C), biases last, with the least mean cross-entropy + penalty / 2 * |weights|^2.
+
+    `counts` says how many rows each row stands for.
+    """
+    shares = (np.ones(len(x)) if counts is None else counts / counts.mean()).astype(x.dtype)  # (N,)
     right = np.arange(len(x)), labels
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = log_probabilities(x, weights)
         d_logits = np.exp(log_p)  # (N, C)
         d_logits[right] -= 1
+        d_logits *= shares[:, None]
         gradient = np.vstack([x.T @ d_logits, d_logits.sum(axis=0)]).astype(np.float64) / len(x)
         gradient[:-1] += penalty * weights[:-1]
-        value = penalty / 2 * np.sum(weights[:-1] ** 2) - log_p[right].mean(dtype=np.float64)
+        value = penalty / 2 * np.sum(weights[:-1] ** 2) - (shares * log_p[right]).mean(dtype=np.float64)
         return value, gradient
 
     return minimise(loss, start)

@@ -18,7 +18,7 @@ from tinyct import losses
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import concatenate
 from tinyct.autograd.layers import embedding
-from tinyct.data.rows import Example
+from tinyct.data.examples import Example
 from tinyct.errors import TinyctError, check_count
 from tinyct.losses.bounded import bounded_nce
 from tinyct.losses.pairs import above_zero, dots, vectors

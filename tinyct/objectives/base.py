@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
-from tinyct.data.rows import Example
+from tinyct.data.examples import Example
 from tinyct.errors import warn
 from tinyct.models.families import TEXT_KINDS, TRANSFORMER
 from tinyct.models.text_encoder import TextEncoder, new_encoder
@@ -73,7 +73,7 @@ class Objective(Module, metaclass=Configurable):
     Dataclass fields are its settings. Tensors kept on it are checkpointed, and trained if they require_grad.
     """
 
-    layouts: ClassVar[tuple[str, ...]] = ("text", "pair")  # the rows that it takes: see io/layouts.py
+    layouts: ClassVar[tuple[str, ...]] = ("text", "pair")  # the rows that it takes: see io/tables/columns.py
     defaults: ClassVar[Defaults] = Defaults()
     kinds: ClassVar[tuple[str, ...]] = TEXT_KINDS  # of model that it can train
     in_batch_negatives: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
@@ -127,6 +127,9 @@ class Objective(Module, metaclass=Configurable):
     def before_epoch(self, examples: Iterable[Any]) -> None:
         """Called with the examples that the coming epoch will use."""
 
+    def after_resume(self, examples: Iterable[Any]) -> None:
+        """Called when a run goes on from the middle of an epoch, with the examples of the rest of it."""
+
     def at_step(self, step: int, steps: int) -> None:
         """Called before a batch is prepared, with how many of the run's steps are done."""
 
@@ -139,6 +142,9 @@ class Objective(Module, metaclass=Configurable):
 
     # What `train` asks before the run. An answer may depend on the settings.
 
+    def adapt_to(self, encoder: Any) -> None:
+        """Called with the model that the run starts from, or None, before the data is read."""
+
     def accepts(self) -> tuple[str, ...]:
         return self.layouts
 
@@ -148,6 +154,10 @@ class Objective(Module, metaclass=Configurable):
     def compares_vectors(self) -> bool:
         """Whether `loss` only compares the encoder's vectors, and so can take their first values alone."""
         return self.in_batch_negatives
+
+    def trains_vectors(self) -> bool:
+        """Whether the trained model is a sentence encoder."""
+        return self.evaluator_name() == "sts"
 
     def evaluator_name(self) -> str:
         """What `eval=` is scored by: see tasks/evaluation.py."""

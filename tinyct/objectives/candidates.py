@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor
+from tinyct.data.overlap import linked_groups
 from tinyct.nn.batch import offsets_of, sequence_ids
 from tinyct.objectives.base import Item, View
-from tinyct.objectives.labels import linked_groups
 
 
 def positives_of(item: Item) -> tuple[View, ...]:

@@ -4,34 +4,40 @@ A text, or two joined into one sequence, goes through the Transformer, and a hea
 
     loss = CE(W2 tanh(W1 h_CLS), label)
 
+A reranker's head has one output, the logit of relevance. It learns from pairs with a grade from 0 to 1:
+
+    loss = -grade log sigmoid(logit) - (1 - grade) log (1 - sigmoid(logit))
+
 R-Drop runs each example twice, under different dropout, and also asks the two predictions to agree.
 Of a text that is too long, `long` says which part to read, or how to join the [CLS] states of its chunks.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy
 from tinyct.autograd.noise import fold
-from tinyct.data.rows import Example
+from tinyct.data.examples import Example
+from tinyct.errors import TinyctError
 from tinyct.losses import r_drop
 from tinyct.models.classifying import class_logits
 from tinyct.models.heads import keep_head
 from tinyct.models.long import LongText
+from tinyct.nn import softplus
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults, Objective, by_view, warn_without_dropout
-from tinyct.objectives.labels import classifier
+from tinyct.objectives.labels import classifier, reranker, score_range
 from tinyct.text.long import KEEPING, Shortening
 
 
 class Labelled(NamedTuple):
     chunks: Sequence[tuple[list[int], list[int]]]  # ids and segments; one chunk, unless the text is long
     keys: list[int]  # for the dropout of each pass
-    label: int
+    label: Any  # a class's number, or a grade
 
 
 @dataclass(eq=False)
@@ -46,10 +52,27 @@ class Classify(Objective):
     defaults = Defaults(batch_size=32, epochs=3)
     in_batch_negatives = False
 
+    starts_as_reranker = False
+
+    def adapt_to(self, encoder: Any) -> None:
+        head = getattr(encoder, "heads", {}).get("classifier")
+        self.starts_as_reranker = head is not None and len(head.labels) == 1
+
+    def accepts(self) -> tuple[str, ...]:
+        """A reranker reads 0 and 1 as grades. Any other model reads them as classes."""
+        return ("graded pair", *self.layouts) if self.starts_as_reranker else (*self.layouts, "scored pair")
+
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.reading = LongText(self.encoder.transformer.config, context.init, self.long, self.chunks)
-        self.head, self.classes = classifier(context, len(context.examples[0].texts))
+        self.is_graded = isinstance(context.examples[0].label, float)
+        if self.is_graded:
+            self.head = reranker(context)
+            self.range = score_range(context.examples)
+        else:
+            self.head, self.classes = classifier(context, len(context.examples[0].texts))
+        if self.r_drop and self.is_graded:
+            raise TinyctError("r_drop needs classes, and these pairs have scores")
         if self.long != "head":
             self.reading = keep_head(self.encoder.heads, "long", self.reading)
             self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
@@ -61,9 +84,12 @@ class Classify(Objective):
         passes = 2 if self.r_drop else 1
         pass_keys = fold(keys[:, None], np.arange(passes)).tolist()
         return [
-            Labelled(self.shorten(example.texts), own_keys, self.classes[example.label])
+            Labelled(self.shorten(example.texts), own_keys, self.target(example.label))
             for example, own_keys in zip(examples, pass_keys)
         ]
+
+    def target(self, label: Any) -> Any:
+        return label if self.is_graded else self.classes[label]
 
     def embed(self, batch: list[Labelled]) -> tuple[Tensor, ...]:
         """The logits (N, labels) of each pass."""
@@ -74,9 +100,16 @@ class Classify(Objective):
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Labelled]) -> Tensor:
         targets = np.array([item.label for item in batch])
+        if self.is_graded:
+            return self.graded_loss(embeddings[0][:, 0], targets)
         if self.r_drop:
             return r_drop(embeddings[0], embeddings[1], targets, self.r_drop)
         return cross_entropy(embeddings[0], targets=targets)
+
+    def graded_loss(self, logits: Tensor, grades: np.ndarray) -> Tensor:
+        if self.head.facts.get("problem_type") == "regression":  # its output is the score itself
+            return ((logits - grades) ** 2).mean()
+        return (softplus(logits) - logits * np.interp(grades, self.range, (0, 1))).mean()
 
     def get_defaults(self) -> Defaults:
         return self.defaults if self.long in KEEPING else self.defaults._replace(chunk_size=8)

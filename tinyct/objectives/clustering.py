@@ -15,7 +15,7 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import concatenate, logsumexp
 from tinyct.autograd.layers import normalize, sum_by
-from tinyct.data.rows import Example
+from tinyct.data.examples import Example
 from tinyct.errors import TinyctError
 from tinyct.losses.pairs import dots
 from tinyct.models.text_encoder import embed_all

@@ -19,8 +19,8 @@ from tinyct.autograd.basic import concatenate, softplus, widen
 from tinyct.autograd.layers import cross_entropy, pool
 from tinyct.autograd.noise import fold
 from tinyct.backend import array_module, to_host
+from tinyct.data.documents import LongExample, Span
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.documents import LongExample, Span
 from tinyct.models.classifying import class_logits
 from tinyct.models.families import TRANSFORMER
 from tinyct.models.judge import Document, Memory, pack, rows_of

@@ -14,7 +14,7 @@ import numpy as np
 
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, warn
-from tinyct.io.source import Source
+from tinyct.io.tables.source import Source
 from tinyct.io.word_vectors import read_vectors
 from tinyct.models.entities import Entities, GivenEntities
 from tinyct.models.heads import keep_head

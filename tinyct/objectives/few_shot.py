@@ -16,7 +16,7 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import concatenate
-from tinyct.data.rows import Example
+from tinyct.data.examples import Example
 from tinyct.losses import supervised_contrastive
 from tinyct.models.heads import VectorClassifier, keep_head
 from tinyct.nn import logistic
@@ -81,10 +81,13 @@ class FewShot(Recipe):
         super().finish()
         rows = [(text, label) for label, own in self.members.items() for text in spread(own, MOST_FITTED)]
         texts = [text for text, _ in rows]
-        x = self.vectors(self.encoder, texts, (self.prompt, self.prompt_length))  # (N, D)
+        x = self.vectors(self.encoder, texts, self.encoder.resolve_prompt(None))  # (N, D)
         targets = np.array([self.classes[label] for _, label in rows])
         start = np.zeros((x.shape[1] + 1, len(self.classes)))
-        weights = logistic.fit(x, targets, 1 / (INVERSE_PENALTY * len(x)), start)  # (D + 1, classes)
+        # A text of a large class stands for those that are not fitted, so that each class keeps its share.
+        counts = np.array([max(len(self.members[label]) / MOST_FITTED, 1) for _, label in rows])
+        weights = logistic.fit(x, targets, 1 / (INVERSE_PENALTY * counts.sum()), start, counts)  # (D + 1, C)
+        self.head.width = x.shape[1]  # the start's pooling may be another than the run's
         for tensor, values in zip(self.head.parameters(), (weights[:-1].T, weights[-1])):
             tensor.data = backend.to_device(np.ascontiguousarray(values, np.float32), self.encoder.device)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyct.autograd import Tensor
-from tinyct.data.rows import Example
+from tinyct.data.examples import Example
 from tinyct.losses import nt_xent
 from tinyct.objectives.base import Context, Item, Objective, View
 from tinyct.objectives.labels import duplicates

@@ -1,10 +1,11 @@
 """What objectives make of their examples' labels, and of texts that repeat."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from tinyct.data.rows import Example
+from tinyct.data.examples import Example
+from tinyct.data.overlap import linked_groups
 from tinyct.errors import TinyctError
 from tinyct.models.heads import Classifier
 from tinyct.objectives.base import Context, Item
@@ -30,6 +31,16 @@ def classifier(context: Context, texts: int) -> tuple[Classifier, dict[str, int]
     return head, {name: n for n, name in enumerate(head.labels)}
 
 
+def reranker(context: Context) -> Classifier:
+    """Give the model's classifier if it has one output, or else a new one that has."""
+    heads = context.encoder.heads
+    if "classifier" in heads and len(heads["classifier"].labels) != 1:
+        del heads["classifier"]
+    head = context.encoder.head("classifier", context.init, labels=["score"])
+    head.facts = {"problem_type": None} | head.facts | {"tinyct_texts": 2}
+    return head
+
+
 def score_range(examples: Sequence[Example]) -> tuple[float, float]:
     """The scores that stand for 0 and for 1: those very numbers, unless some score lies outside them."""
     low = min(example.label for example in examples)
@@ -43,20 +54,3 @@ def duplicates(batch: list[Item]) -> np.ndarray:
     """A group for each item, equal where items share an anchor or a positive: they are no negatives."""
     groups, _ = linked_groups([[view.source for view in item.views[:2]] for item in batch])
     return groups
-
-
-def linked_groups(rows: list[list[Hashable]]) -> tuple[np.ndarray, dict[Hashable, int]]:
-    """A group for each row of texts, equal where a chain of shared texts links two; and each text's group."""
-    leader = list(range(len(rows)))  # union-find
-
-    def find(n: int) -> int:
-        while leader[n] != n:
-            leader[n] = leader[leader[n]]
-            n = leader[n]
-        return n
-
-    first_with: dict[Hashable, int] = {}  # for each text, the first row that has it
-    for n, texts in enumerate(rows):
-        for text in texts:
-            leader[find(n)] = find(first_with.setdefault(text, n))
-    return np.array([find(n) for n in range(len(rows))]), {text: find(n) for text, n in first_with.items()}

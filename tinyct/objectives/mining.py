@@ -4,17 +4,19 @@ The documents that a model ranks highest for a query teach it most. But one that
 positive is often relevant too, and merely lacks the label. So a negative must score below 95% of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.data.queries import Query
+from tinyct.data.retrieval import Query
 from tinyct.errors import warn
 from tinyct.nn.module import Module
 
 MARGIN = 0.05
+UNMINED = -1
+NOT_FOUND = -2
 
 
 class HardNegatives(Module):
@@ -24,7 +26,11 @@ class HardNegatives(Module):
         self.count = count
         lacking = (query for query in queries if not query.passage and len(query.negatives) < count)
         self.row = {query: n for n, query in enumerate(dict.fromkeys(lacking))}
-        self.mined = Tensor(np.full((len(self.row), count), -1))
+        self.mined = Tensor(np.full((len(self.row), count), UNMINED))
+
+    def unmined(self, queries: Iterable[Query]) -> list[Query]:
+        is_unmined = (backend.to_host(self.mined.data) == UNMINED).all(axis=1)
+        return [query for query in queries if query in self.row and is_unmined[self.row[query]]]
 
     def of(self, query: Query) -> list[int]:
         """Those that are given; and if they are too few, the hardest of those mined."""
@@ -38,10 +44,13 @@ class HardNegatives(Module):
     ) -> None:
         """From the vectors of those queries, and of the documents with those numbers."""
         place = {number: row for row, number in enumerate(numbers)}
-        positives = [[place[number] for number in query.positives] for query in lacking]
+        positives = []  # the best of each query's
+        for query in lacking:
+            best = max(query.qrels.values())
+            positives.append([place[number] for number, grade in query.qrels.items() if grade == best])
         rows = hardest(queries, documents, positives, self.count)
-        mined = np.full(self.mined.shape, -1)
-        mined[[self.row[query] for query in lacking]] = np.where(rows < 0, -1, np.array(numbers)[rows])
+        mined = backend.to_host(self.mined.data).copy()
+        mined[[self.row[query] for query in lacking]] = np.where(rows < 0, NOT_FOUND, np.array(numbers)[rows])
         self.mined.data = backend.to_device(mined, backend.device_of(self.mined.data))
         if short := sum(len(self.of(query)) < self.count for query in lacking):
             warn(

@@ -6,6 +6,7 @@ between the trained weights and those that they started from (Wortsman et al. 20
     weights = average * start + (1 - average) * trained
 """
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -29,8 +30,9 @@ class Recipe(Objective):
         super().setup(context)
         if self.average is not None and not 0 <= self.average <= 1:
             raise TinyctError(f"average is the starting weights' share, from 0 to 1, not {self.average}")
-        is_sentence_encoder = self.encoder.states_pooling and not context.scratch
-        share = 0.5 * is_sentence_encoder if self.average is None else self.average
+        share = self.average
+        if share is None:
+            share = 0.5 if self.encoder.is_sentence_encoder and not context.scratch else 0.0
         # These are tensors so that they are checkpointed: a resumed run no longer has the starting model.
         self.start_share = Tensor(np.array([share]))
         self.start = {name: Tensor(p.data.copy()) for name, p in self.encoder.transformer.named_parameters()}
@@ -46,6 +48,20 @@ class Recipe(Objective):
 
     def get_defaults(self) -> Defaults:
         return getattr(self, "sized", self.defaults)
+
+    def trains_vectors(self) -> bool:
+        return True
+
+    def starting_model(self) -> TextEncoder:
+        """Give a copy of the encoder with the weights that the run started from."""
+        model = copy.copy(self.encoder)
+        shared = {
+            id(tensor): self.start[name]
+            for name, tensor in model.transformer.named_parameters()
+            if name in self.start
+        }
+        model.transformer = copy.deepcopy(model.transformer, shared)
+        return model
 
     def finish(self) -> None:
         """Turn the encoder into the model that is scored and saved.

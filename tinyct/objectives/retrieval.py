@@ -4,12 +4,13 @@ Each query must pick its document from all of the batch's: the other queries' po
 
     loss = mean_i -log softmax_j(cos(q_i, d_j) / t)[i]
 
-Negatives that the data lacks are mined (mining.py). Queries that it lacks are made up (data/made_up.py), and
-then the corpus's topics shape a last layer (topics.py). A reranker may say how good each document is.
+If documents have grades, a query's worse documents are negatives for its better ones.
+Negatives that the data lacks are mined (mining.py).
+Queries that it lacks are made up (data/pseudo_queries.py), and then its topics shape a layer (topics.py).
+A reranker may say how good each document is.
 """
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,15 +19,16 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.autograd.layers import cross_entropy, normalize
+from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
-from tinyct.data.queries import Query
-from tinyct.errors import TinyctError, TinyctWarning, check_count
+from tinyct.data.retrieval import Query, shuffled
+from tinyct.errors import TinyctError, check_count, muted
 from tinyct.losses.distillation import distillation
 from tinyct.losses.pairs import above_zero
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.pooling import Dense, Normalize
 from tinyct.models.text_encoder import TextEncoder
+from tinyct.nn import logsumexp
 from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Linear
 from tinyct.objectives.base import Context, Defaults, View
@@ -45,7 +47,8 @@ class Search(NamedTuple):
     """A query, prepared."""
 
     views: tuple[View, ...]  # its text, a positive, and its negatives; a document's source is its number
-    relevant: tuple[int, ...]  # all its positives
+    relevant: tuple[int, ...]  # its positives whose grade is at least that of the one in `views`
+    weight: float  # its best grade, as a share of the best in the data
     teacher: np.ndarray | None = None  # the reranker's logit for each of those documents
 
 
@@ -69,6 +72,8 @@ class Retrieval(Recipe):
             raise TinyctError(f"topics is a weight of at least 0, not {self.topics}")
         self.documents: list[str] = context.corpus
         super().setup(context)
+        grades = (grade for query in context.examples if not query.passage for grade in query.qrels.values())
+        self.top_grade = max(grades, default=1.0)
         self.reranker = None
         if self.teacher is not None:
             self.reranker = CrossEncoder.load(self.teacher, device=self.encoder.device)
@@ -105,23 +110,30 @@ class Retrieval(Recipe):
     # Before the first step, the starting model reads the corpus.
 
     def before_epoch(self, examples: Iterable[Query]) -> None:
-        if not self.is_surveyed.item():
-            self.survey([query for query in examples if query in self.hard.row])
+        lacking = self.hard.unmined(examples)
+        fits_layer = self.layer is not None and not self.is_surveyed.item()
+        if lacking or fits_layer:
+            rows, x = self.read_corpus(lacking)
+            if fits_layer:
+                self.fit_layer(rows, x)
         self.is_surveyed.data[0] = 1
 
-    def survey(self, lacking: list[Query]) -> None:
-        """`lacking` are the queries that negatives are mined for."""
-        if not lacking and self.layer is None:
-            return
-        shuffled = np.random.default_rng(0).permutation(len(self.documents)).tolist()
-        sample = [n for n in shuffled if self.documents[n]][: MINED_FROM if lacking else TOPIC_DOCUMENTS[1]]
+    def after_resume(self, examples: Iterable[Query]) -> None:
+        """With more steps than were planned, more queries need their negatives."""
+        self.before_epoch(examples)
+
+    def read_corpus(self, lacking: list[Query]) -> tuple[list[int], np.ndarray]:
+        """Mine negatives for these queries. Give the numbers of the documents read, and their vectors."""
+        sample = shuffled(range(len(self.documents)))[: MINED_FROM if lacking else TOPIC_DOCUMENTS[1]]
         rows = list(dict.fromkeys([*sample, *(n for query in lacking for n in query.positives)]))
-        encoder = self.encoder.truncated(self.encoder.full_width())
+        encoder = self.starting_model().truncated(self.encoder.full_width())
         x = self.vectors(encoder, [self.documents[n] for n in rows], self.role_prompts[1])  # (N, D)
         if lacking:
             queries = self.vectors(encoder, [query.text for query in lacking], self.role_prompts[0])
             self.hard.mine(lacking, queries, rows, x)
+        return rows, x
 
+    def fit_layer(self, rows: list[int], x: np.ndarray) -> None:
         x = x[: TOPIC_DOCUMENTS[1]]
         if self.is_nested:
             # Turn the space so that its first axes are the principal ones. That changes no cosine.
@@ -140,23 +152,33 @@ class Retrieval(Recipe):
         pairs = []
         for query, key in zip(examples, keys):
             rng = np.random.default_rng(key)
-            negatives = rng.permutation(self.hard.of(query))[: self.negatives].tolist()
-            numbers = [int(rng.choice(query.positives)), *negatives]
+            numbers = self.draw_documents(query, rng)
             texts = [query.passage] if query.passage else [self.documents[n] for n in numbers]
             view_keys = fold(key, np.arange(1 + len(texts))).tolist()
             views = [self.view(query.text, 0, view_keys[0], query.text)]
             views += [
                 self.view(text, 1, own_key, n) for text, own_key, n in zip(texts, view_keys[1:], numbers)
             ]
-            batch.append(Search(tuple(views), query.positives))
+            as_good = tuple(n for n, grade in query.qrels.items() if grade >= query.qrels[numbers[0]])
+            weight = 1.0 if query.passage else max(query.qrels.values()) / self.top_grade
+            batch.append(Search(tuple(views), as_good, weight))
             pairs += [(query.text, text) for text in texts]
         if self.reranker is None:
             return batch
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", TinyctWarning)  # or it would report its cut texts at every step
+        with muted():  # or it would report its cut texts at every step
             logits = self.reranker.logits(pairs)
         ends = np.cumsum([len(search.views) - 1 for search in batch])
         return [search._replace(teacher=own) for search, own in zip(batch, np.split(logits, ends))]
+
+    def draw_documents(self, query: Query, rng: np.random.Generator) -> list[int]:
+        """Draw a positive, in proportion to its grade; and negatives, among which are the worse positives."""
+        negatives = rng.permutation(self.hard.of(query)).tolist()
+        shares = np.array(query.grades) / sum(query.grades) if query.grades else None
+        positive = int(rng.choice(query.positives, p=shares))
+        if worse := [n for n, grade in query.qrels.items() if grade < query.qrels[positive]]:
+            judged = rng.permutation([*worse, *query.negatives]).tolist()
+            negatives = list(dict.fromkeys(judged + negatives))
+        return [positive, *negatives[: self.negatives]]
 
     def view(self, text: str, role: int, key: int, source: int | str) -> View:
         prompt, prompt_length = self.role_prompts[role]
@@ -176,12 +198,13 @@ class Retrieval(Recipe):
         starts = offsets_of([search.views[1:] for search in batch])  # of each query's documents
         targets = starts[:-1]
 
-        # A query's other positives, and copies of this one, are no negatives for it.
+        # A query's other positives, unless they are worse, and copies of this one, are no negatives for it.
         numbers = np.array([view.source for view in documents_of(batch)])
         left_out = np.stack([np.isin(numbers, search.relevant) for search in batch])
-        left_out[np.arange(len(batch)), targets] = False
-        scores = scores + NEVER * left_out
-        loss = cross_entropy(scores, targets=targets)
+        is_target = np.arange(len(numbers)) == targets[:, None]  # (N, M)
+        scores = scores + NEVER * (left_out & ~is_target)
+        cross_entropies = logsumexp(scores) - (scores * is_target).sum(axis=1)  # (N,)
+        loss = (cross_entropies * [search.weight for search in batch]).mean()
         if self.reranker is None:
             return loss
 

@@ -104,8 +104,14 @@ def _general(kind: type, paper: type) -> type:
     """The general class comes just before the paper's, so that a subclass's `super().loss` reaches it."""
     bases = (PARTS[paper].general, paper) if kind is paper else (kind, _general(paper, paper))
     about = {"__doc__": kind.__doc__, "__module__": kind.__module__}
+    about["__reduce__"] = lambda self: (_empty_general, (kind, paper), vars(self))  # type: ignore[assignment]
     general: type = Configurable(kind.__name__, bases, about)
     return dataclasses.dataclass(general, eq=False)  # type: ignore[call-overload]
+
+
+def _empty_general(kind: type, paper: type) -> Any:
+    """pickle cannot find a class that is made at run time by its name, so it calls this."""
+    return object.__new__(_general(kind, paper))
 
 
 def _paper(kind: type) -> type | None:

@@ -13,8 +13,8 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy
+from tinyct.data.tagging import Tagged
 from tinyct.errors import TinyctError
-from tinyct.io.tagged import Tagged
 from tinyct.models.tagging import Window, tag_logits, windows_of
 from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.text.tokenizer import Tokenizer

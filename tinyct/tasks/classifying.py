@@ -1,16 +1,17 @@
 """Label texts, pairs of them or images with a model's classifier."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor
+from tinyct.data.documents import listed_documents
+from tinyct.data.examples import load_examples
 from tinyct.data.images import load_pictures
-from tinyct.data.rows import load_examples
 from tinyct.errors import TinyctError, warn
-from tinyct.io.documents import listed_documents
 from tinyct.io.pictures import pictures_of
+from tinyct.io.tables.cells import as_score
 from tinyct.models.classifying import all_logits, score_activation
 from tinyct.models.encoder import Encoder
 from tinyct.models.heads import VectorClassifier
@@ -18,6 +19,7 @@ from tinyct.models.image_encoder import ImageEncoder
 from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.text_encoder import each_text, of_text
 from tinyct.tasks.metrics import percentages, softmax
+from tinyct.tasks.pair_scores import score_graded_rows
 from tinyct.tasks.reasoning import Prediction, evaluate_reasoner, is_reasoner, reason
 from tinyct.tasks.tagging import find_entities, is_tagger
 
@@ -50,7 +52,8 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
         if "classifier" not in encoder.heads:
             raise TinyctError("this model has no classifier: train one with simclr2 and task=finetune")
         for x in encoder.each(encoder.logits, pictures_of(texts)):
-            yield from _likeliest(softmax(x), encoder.labels)
+            scores = _scores(x, "Sigmoid" if len(encoder.labels) == 1 else "Softmax")
+            yield from _likeliest(scores, encoder.labels)
         return
     if is_reasoner(encoder):
         rows = [texts] if isinstance(texts, dict) else each_text(texts)
@@ -75,37 +78,49 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     else:
         logits = all_logits(encoder, examples)
     for x in logits:
-        scores = softmax(x) if activation == "Softmax" else DENSE_ACTIVATIONS[activation](Tensor(x)).data
-        yield from _likeliest(scores, head.labels)
+        yield from _likeliest(_scores(x, activation), head.labels)
+
+
+def _scores(logits: np.ndarray, activation: str) -> np.ndarray:
+    return softmax(logits) if activation == "Softmax" else DENSE_ACTIVATIONS[activation](Tensor(logits)).data
 
 
 def _likeliest(scores: np.ndarray, labels: list[str]) -> Iterator[Prediction]:
+    """Two classes may have one name, as ImageNet's two cranes do. The name then gets their sum."""
     for row, best in zip(scores.tolist(), scores.argmax(axis=1)):
-        yield Prediction(labels[best], row[best], dict(zip(labels, row)))
+        by_name = dict.fromkeys(labels, 0.0)
+        for label, score in zip(labels, row):
+            by_name[label] += score
+        yield Prediction(labels[best], row[best], by_name)
 
 
 def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str, float]:
-    """Accuracy, 0 to 100, on labelled texts, pairs, choices or images."""
+    """Give the accuracy, from 0 to 100, on labelled texts, pairs, choices or images.
+
+    A model with one output, such as a reranker, is scored by how it orders the rows.
+    """
     if is_reasoner(encoder):
         return evaluate_reasoner(encoder, data, **reading)
-    return percentages(score_labels(encoder, data, **reading))
-
-
-def score_labels(encoder: Encoder, data: Any, **reading: Any) -> dict[str, list[bool]]:
-    """For each row, whether its label is predicted."""
     if isinstance(encoder, ImageEncoder):
-        classes = encoder.labels
-        inputs: list[Any] = list(load_pictures(data, True, **reading))
-        labels = [picture.label for picture in inputs]
-    else:
-        head = classifier_of(encoder)
-        classes = head.labels
-        rows = load_examples(data, LAYOUTS.get(head.facts.get("tinyct_texts"), ("choice",)), **reading)
-        inputs = [row[:-1] for row in rows]
-        labels = [row[-1] for row in rows]
+        pictures = load_pictures(data, True, **reading)
+        return percentages(score_labels(encoder, list(pictures), [picture.label for picture in pictures]))
+    head = classifier_of(encoder)
+    if len(head.labels) == 1:
+        rows = load_examples(data, ("graded pair", "labelled text"), **reading)
+        graded = [(*texts, as_score(str(label))) for *texts, label in rows]
+        if any(row[-1] is None for row in graded):
+            raise TinyctError("this model gives one score, so each label should be a number")
+        return score_graded_rows(of_text(encoder), graded)[0]
+    rows = load_examples(data, LAYOUTS.get(head.facts.get("tinyct_texts"), ("choice",)), **reading)
+    return percentages(score_labels(encoder, [row[:-1] for row in rows], [row[-1] for row in rows]))
+
+
+def score_labels(encoder: Encoder, inputs: Sequence[Any], labels: Sequence[str]) -> dict[str, list[bool]]:
+    """For each input, give whether its label is predicted."""
     if not inputs:
         raise TinyctError("there are no labelled rows to evaluate on")
-    gold = _as_classes(labels, classes)
+    classes = encoder.labels if isinstance(encoder, ImageEncoder) else classifier_of(encoder).labels
+    gold = _as_classes(list(labels), classes)
     found = predictions(encoder, inputs)
     return {"accuracy": [guess.label == label for guess, label in zip(found, gold)]}
 

@@ -7,13 +7,12 @@ That makes them a positive pair, which no one had to label.
 import ast
 import re
 import sysconfig
-import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tinyct.errors import TinyctError, TinyctWarning
+from tinyct.errors import TinyctError, muted
 from tinyct.tasks.retrieval import evaluate_retrieval
 from tinyct.tasks.search import Index
 from tinyct.tasks.train import train
@@ -49,8 +48,7 @@ def run_demo(
     pairs = [doc.pair() for doc in docs if not doc.is_held_out()]
     held_out = [doc.pair() for doc in docs if doc.is_held_out()]
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "truncated", TinyctWarning)  # the opening of a docstring is enough
+    with muted():  # long docstrings are truncated, and their openings are enough
         settings = SETTINGS | computing
         encoder = train("instance", pairs, steps=0, vocab_size=4000, **settings).model
         before = evaluate_retrieval(encoder, held_out)

@@ -8,10 +8,11 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.data.images import load_pictures
+from tinyct.data.labels import check_labels
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.labels import as_label, check_labels
 from tinyct.io.pictures import holds_pictures
 from tinyct.io.reader import Source, read_labelled
+from tinyct.io.tables.cells import as_label
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.clustering import check_clusters, kmeans, typical_rows
 from tinyct.tasks.hits import Scored

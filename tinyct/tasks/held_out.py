@@ -86,11 +86,19 @@ def _score(objective: Pretraining, batch: list[Sample]) -> Iterator[tuple[str, T
             ids = pack(batch).ids[targets_of(task, batch)[0]]
             shown = np.where(ids == objective.masker.mask_id, -1, ids)
         shares = np.bincount(answers) / len(answers)
-        is_right = x.argmax(axis=1) == answers
+        is_right = _guesses(objective, task, x) == answers
         targets = Targets(answers, shown, loss, is_right, shares[answers], answers == shares.argmax())
         if isinstance(objective.heads[task], LinearHead):  # its answers are tokens
             targets = targets.where(objective.masker.is_ordinary[answers])
         yield task, targets
+
+
+def _guesses(objective: Pretraining, task: str, logits: np.ndarray) -> np.ndarray:
+    """Only ordinary tokens are scored, so the model guesses among those, as the baseline does."""
+    if not isinstance(objective.heads[task], LinearHead):
+        return logits.argmax(axis=1)
+    ordinary = np.flatnonzero(objective.masker.is_ordinary)
+    return ordinary[logits[:, ordinary].argmax(axis=1)]
 
 
 def _baseline(objective: Pretraining, task: str, targets: Targets) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,15 @@ def spearman(x: np.ndarray, y: np.ndarray) -> float:
     return float(x @ y / spread) if spread else 0.0
 
 
+def ndcg(found: list[float], gains: Iterable[float], top: int) -> float:
+    """Give the discounted cumulative gain of a ranking, as a share of the best that `gains` allow."""
+
+    def dcg(ranked: list[float]) -> float:
+        return float(np.sum(ranked / np.log2(2 + np.arange(len(ranked)))))
+
+    return dcg(found) / dcg(sorted(gains, reverse=True)[:top]) if any(found) else 0.0
+
+
 def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
     """The probability that a positive outscores a negative, a tie counting half. It needs some of each."""
     return float(0.5 + _centred_ranks(scores)[positive].mean() / np.count_nonzero(~positive))

@@ -1,7 +1,6 @@
 """Pictures: a 2-D projection of texts, and a run's training curves. matplotlib is imported only to draw."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyct.errors import TinyctError, require, warn
+from tinyct.errors import TinyctError, require
 from tinyct.io.atomic import check_writable, write_file
 
 FORMATS = ("png", "svg", "pdf")
@@ -89,11 +88,8 @@ def _figure(path: str | os.PathLike[str], inches: tuple[float, float]) -> Iterat
     with _matplotlib().rc_context(STYLE | {"font.family": ["sans-serif", *sorted(WIDE_FONTS & installed)]}):
         figure = _matplotlib(".figure").Figure(inches, dpi=130, layout="constrained")
         yield figure
-        with write_file(path) as file, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with write_file(path) as file:
             figure.savefig(file, format=_format(path))
-    if _format(path) != "svg" and any("Glyph" in str(warning.message) for warning in caught):
-        warn(f"{path}: the font lacks some characters, which are drawn as boxes; an .svg picture keeps them")
 
 
 def _matplotlib(part: str = "") -> ModuleType:

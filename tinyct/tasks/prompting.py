@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from tinyct.data.rows import is_file, load_examples
+from tinyct.data.multiple_choice import choices_of, has_choices
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.choices import choices_of, has_choices
-from tinyct.io.opening import open_table
-from tinyct.io.reader import Source, examples_of
+from tinyct.io.reader import Source, examples_of, open_examples
+from tinyct.io.tables.columns import choose_columns
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.models.text_ends import end_ids, start_ids
 from tinyct.tasks.generation import Writer, has_decoder
@@ -151,14 +150,10 @@ def evaluate_prompting(
 
 def _load(data: Any, reading: dict[str, Any]) -> tuple[list[tuple[str, ...]], bool]:
     """The rows, and whether they are choices."""
-    if is_file(data):
-        with open_table(source := Source(data, **reading), 2) as table:
-            is_choice = len(source.column) > 3 if source.column else has_choices(table)
-            return list(choices_of(table) if is_choice else examples_of(table, LAYOUTS)), is_choice
-    is_choice = isinstance(data, list | tuple) and any(
-        isinstance(row, tuple | list) and row[3:] for row in data
-    )
-    return load_examples(data, ("choice",) if is_choice else LAYOUTS, **reading), is_choice
+    with open_examples(Source(data, **reading), LAYOUTS) as table:
+        if has_choices(table):
+            return choices_of(table), True
+        return list(examples_of(table, *choose_columns(table, LAYOUTS))), False
 
 
 def _draw(rows: list[tuple[str, ...]], count: int, seed: int) -> list[tuple[str, ...]]:

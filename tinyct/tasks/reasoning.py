@@ -12,9 +12,8 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
-from tinyct.data.rows import load_documents
+from tinyct.data.documents import LongExample, load_documents
 from tinyct.errors import TinyctError
-from tinyct.io.documents import LongExample
 from tinyct.models.classifying import class_logits
 from tinyct.models.judge import Document, best_span, pack, recall
 from tinyct.models.text_encoder import TextEncoder

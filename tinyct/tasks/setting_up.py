@@ -12,16 +12,20 @@ from typing import Any
 from tinyct import backend
 from tinyct.autograd.rounded import NO_TRAINING
 from tinyct.data.corpus import CorpusDataset
-from tinyct.data.images import ImageDataset
-from tinyct.data.queries import QueryDataset
-from tinyct.data.rows import RowDataset, is_file
-from tinyct.data.tagged import TaggedDataset
+from tinyct.data.examples import RowDataset
+from tinyct.data.flags import inherited_flags
+from tinyct.data.images import ImageDataset, load_pictures
+from tinyct.data.migrations import earlier_training_split
+from tinyct.data.retrieval import RetrievalDataset
+from tinyct.data.retrieval_files import load_for_training
+from tinyct.data.tagging import TaggedDataset, load_tagged
 from tinyct.errors import TinyctError, warn
 from tinyct.io import upgrade
 from tinyct.io.pictures import holds_pictures
+from tinyct.io.tables.source import is_file
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import IMAGES
-from tinyct.models.heads import HEADS
+from tinyct.models.heads import HEADS, PREDICTING
 from tinyct.models.image_encoder import ImageEncoder, check_precision
 from tinyct.models.pooling import output_width
 from tinyct.models.text_encoder import TextEncoder, of_text
@@ -33,66 +37,100 @@ from tinyct.objectives import settings
 from tinyct.objectives.base import Context, Objective
 from tinyct.objectives.recipe import Recipe
 from tinyct.objectives.retrieval import Retrieval
-from tinyct.tasks.evaluation import load_evaluation
+from tinyct.tasks.evaluation import Validation, hold_out, validate_on
 from tinyct.tasks.options import Options, by_name
 from tinyct.text.truncation import Truncation
 from tinyct.training import state
 from tinyct.training.freezing import frozen
-from tinyct.training.keeper import Evaluation
 from tinyct.training.optim import OPTIMIZERS
 from tinyct.training.ranks import Ranks
 from tinyct.training.trainer import TrainConfig
 
-Dataset = RowDataset | QueryDataset | CorpusDataset | TaggedDataset | ImageDataset
+Dataset = RowDataset | RetrievalDataset | CorpusDataset | TaggedDataset | ImageDataset
 SCRATCH_LENGTH = 128  # the least max_length by default, for a new model
 
 
 def load_dataset(objective: Any, data: Any, reading: dict[str, Any], corpus: Any = None) -> Dataset:
     if isinstance(objective, Retrieval):
-        return QueryDataset(data, reading, corpus, objective.made_up)
+        return load_for_training(data, corpus, objective.made_up, **reading)
     if corpus is not None:
         raise TinyctError("corpus is for the objective retrieval, which mines its negatives there")
     if IMAGES in objective.kinds:
-        return ImageDataset(data, objective.accepts() == ("labelled image",), reading)
+        return ImageDataset(load_pictures(data, objective.accepts() == ("labelled image",), **reading))
     if is_file(data) and os.path.isfile(data) and holds_pictures(data):
         raise TinyctError(f"{data} holds images, and this objective reads text: for images, take simclr")
     layouts = objective.accepts()
     if "corpus" in layouts:
         return CorpusDataset(data, layouts, reading, objective.extra_files())
     if "tagged" in layouts:
-        return TaggedDataset(data, reading)
-    return RowDataset(data, layouts, reading, objective.in_batch_negatives)
+        return TaggedDataset(load_tagged(data, **reading))
+    return RowDataset.read(data, layouts, **reading)
 
 
-def choose_evaluation(
-    objective: Objective, dataset: Any, given: Any, keep: str | None, progress: bool
-) -> tuple[Evaluation | None, bool]:
-    """What the run is scored on, and whether it keeps its best model. A recipe may hold out its own data."""
-    is_recipe = isinstance(objective, Recipe)
-    data = dataset.hold_out() if given is None and is_recipe else given
-    if data is not None:
-        return load_evaluation(objective, data, progress), keep == "best" or (keep is None and is_recipe)
-    if keep == "best" and not is_recipe:
+def split_dataset(
+    objective: Objective, dataset: Any, data: Any, held_out: Any, reading: dict[str, Any], options: Options
+) -> tuple[Any, Validation | None]:
+    """Give what the run trains on, and what it is scored on. A recipe may hold out some of its own data."""
+    if held_out is not None:
+        held_out = list(held_out) if isinstance(held_out, Iterator) else held_out
+        validation = validate_on(objective, dataset, held_out, inherited_flags(data, held_out, reading))
+        if options.steps == 0 and not isinstance(objective, Recipe):  # nothing is trained, so nothing leaks
+            return dataset, validation
+        if left_out := len(dataset) - len(validation.training):
+            counts = f"{left_out:,} of the {len(dataset):,} training examples"
+            warn(f"left out {counts}, which are also in --eval or overlap a text there")
+        return validation.training, validation
+    if isinstance(objective, Recipe):
+        if found := hold_out(dataset, data, reading):
+            return found.training, found
+        warn("there are too few independent rows to hold some out: give --eval to see whether training helps")
+    elif options.keep == "best":
         raise TinyctError("--keep best needs --eval, to tell which model is the best")
-    if is_recipe:
-        warn("there is too little data to hold some out: give --eval to see whether training helps")
-    return None, False
+    return dataset, None
 
 
-def starting_model(
-    objective: Objective, dataset: Dataset, options: Options, resumed: Path | None, progress: bool
-) -> Encoder:
+def rows_of_saved_run(whole: Any, training: Any, saved: Path) -> Any:
+    """A resumed run goes on with its own rows, even if some of them would be held out now."""
+    stored = state.read_data_fingerprint(saved)
+    if stored.startswith(training.fingerprint) and " less " not in stored:
+        return training
+    candidates = earlier_training_split(whole), whole
+    return next((rows for rows in candidates if stored.startswith(rows.fingerprint)), training)
+
+
+def check_enough(objective: Objective, whole: Any, training: Any) -> None:
+    least = 2 if isinstance(training, RetrievalDataset | ImageDataset) else 1
+    if len(training) < least <= len(whole):
+        raise TinyctError(
+            "nothing is left to train on, since the training examples are also in --eval or overlap a text "
+            "there: give --eval other rows, or train without it"
+        )
+    if isinstance(training, ImageDataset) and len(training) < least:
+        raise TinyctError("training needs at least two images")
+    is_contrastive = isinstance(training, RowDataset) and objective.in_batch_negatives
+    if is_contrastive and all(example == training.examples[0] for example in training.examples):
+        raise TinyctError("training needs at least two different examples, to be each other's negatives")
+
+
+def given_model(
+    objective: Objective, options: Options, resumed: Path | None, progress: bool
+) -> Encoder | None:
+    """Give the model to start from, or None if it is to be made from the data."""
     if isinstance(options.model, Encoder):
         encoder = options.model
     elif resumed is not None or not options.scratch:
         encoder = Encoder.load(resumed or options.model, progress=progress)
     else:
-        length = options.max_length or max(objective.get_defaults().max_length, SCRATCH_LENGTH)
-        encoder = objective.new_model(
-            dataset.inputs(), options.size, options.vocab_size, length, options.seed
-        )
+        return None
     check_kind(objective, encoder)
     check_mapped(encoder)
+    return encoder
+
+
+def new_model(objective: Objective, dataset: Dataset, options: Options) -> Encoder:
+    length = options.max_length or max(objective.get_defaults().max_length, SCRATCH_LENGTH)
+    encoder = objective.new_model(dataset.inputs(), options.size, options.vocab_size, length, options.seed)
+    check_kind(objective, encoder)
     return encoder
 
 
@@ -117,8 +155,7 @@ def choose_length(objective: Objective, encoder: Encoder, given: int | None, scr
     return length
 
 
-def adapt(encoder: Encoder, options: Options, length: int) -> None:
-    """Change what the caller asked to have changed."""
+def set_device(encoder: Encoder, options: Options) -> None:
     device = options.device or encoder.device
     encoder.precision = options.precision or encoder.precision
     if encoder.precision == "int8":
@@ -126,6 +163,11 @@ def adapt(encoder: Encoder, options: Options, length: int) -> None:
     backend.working_dtype(encoder.precision, device)
     if encoder.kind == IMAGES:
         check_precision(encoder.precision)
+    encoder.to(device)
+
+
+def adapt(encoder: Encoder, options: Options, length: int) -> None:
+    """Change what the caller asked to have changed."""
     if options.pooling is not None:
         model = of_text(encoder)
         model.pooling = dataclasses.replace(model.pooling, modes=options.pooling)
@@ -137,7 +179,6 @@ def adapt(encoder: Encoder, options: Options, length: int) -> None:
         of_text(encoder).prompts.update(options.prompts)
     if isinstance(encoder, TextEncoder):  # it must be able to read texts as long as it was taught on
         encoder.max_seq_length = max(encoder.max_seq_length, length)
-    encoder.to(device)
 
 
 def keep_its_ways(objective: Objective, saved: Path | None) -> dict[str, int]:
@@ -161,7 +202,7 @@ def open_context(
         if isinstance(dataset, RowDataset):
             yield Context(encoder, tokenize, init, dataset.examples)
             return
-        if isinstance(dataset, QueryDataset):
+        if isinstance(dataset, RetrievalDataset):
             yield Context(encoder, tokenize, init, dataset.examples, dataset.documents)
             return
         if isinstance(dataset, TaggedDataset):
@@ -174,13 +215,16 @@ def open_context(
             yield Context(encoder, tokenize, init, objective.cut(corpus, tokenizer, length), corpus)
 
 
-def drop_unused_heads(objective: Objective) -> None:
+def drop_unused_heads(objective: Objective, given_heads: dict[str, Any]) -> None:
     """A head that is not trained along with the Transformer would no longer fit it."""
     heads = objective.encoder.heads
     held = set(map(id, modules(objective, outside=objective.encoder)))
     objective.encoder.heads = {
         kind: heads[kind] for kind in ("first", *HEADS) if kind in heads and id(heads[kind]) in held
     }
+    for kind in sorted(given_heads.keys() & PREDICTING):
+        if objective.encoder.heads.get(kind) is not given_heads[kind]:
+            warn(f"the model's head {kind!r} is dropped, since this run does not train it")
 
 
 @contextlib.contextmanager
@@ -242,6 +286,7 @@ def run_identity(
     identity = {
         "objective": type(objective).__name__,
         "the data": dataset.fingerprint,
+        "the grades": getattr(dataset, "grades_fingerprint", None),
         **{f"the model's {name}": value for name, value in dataclasses.asdict(shape).items()},
         **(
             {}

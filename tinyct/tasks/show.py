@@ -4,7 +4,6 @@ The objective is set up as for training, and the item that it prepares is put in
 """
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,9 +12,9 @@ import numpy as np
 from tinyct import objectives
 from tinyct.autograd import no_grad
 from tinyct.autograd.noise import fold
-from tinyct.errors import TinyctError, TinyctWarning, check_count, warn
-from tinyct.io.layouts import LAYOUTS
+from tinyct.errors import TinyctError, check_count, muted, warn
 from tinyct.io.pictures import pictures_of
+from tinyct.io.tables.columns import SCHEMAS
 from tinyct.models.encoder import Encoder
 from tinyct.models.gpt_task import DELIMITER, END, START
 from tinyct.models.text_encoder import TextEncoder
@@ -69,8 +68,7 @@ def show(
     )
     lines = [("idea", type(objective).__doc__.split("; ")[0])]  # type: ignore[union-attr]
     with open_context(objective, dataset, encoder, length, normal(1), None, Ranks()) as context, no_grad():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", TinyctWarning)  # of what so little data lacks
+        with muted():  # of what so little data lacks
             objective.setup(context)
         objective.at_step(0, 1)
         for n, mode in enumerate(getattr(objective, "modes", [""])):
@@ -105,7 +103,7 @@ def data_around(objective: Any, texts: Sequence[str]) -> list[Any]:
         if n > 3:
             raise TinyctError(f"an example of this objective has at most 3 of the {n} texts given")
         return [(*texts, *STAND_INS[n - 1 : 1]), (ELSEWHERE, STAND_INS[1])]
-    sizes = {"choice": [max(n, 3)], "document": [1, 2]}.get(layouts[0]) or [LAYOUTS[x].texts for x in layouts]
+    sizes = {"choice": [max(n, 3)], "document": [1, 2]}.get(layouts[0]) or [SCHEMAS[x].texts for x in layouts]
     if n > max(sizes):
         raise TinyctError(f"an example of this objective has at most {max(sizes)} of the {n} texts given")
     size = min(size for size in sizes if size >= n)

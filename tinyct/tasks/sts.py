@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor
-from tinyct.data.rows import load_scored_pairs
+from tinyct.data.examples import load_scored_pairs
 from tinyct.losses import alignment, uniformity
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.metrics import spearman

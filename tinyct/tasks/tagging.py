@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.data.tagged import load_tagged
+from tinyct.data.tagging import Tagged, load_tagged
 from tinyct.errors import TinyctError, warn
-from tinyct.io.tagged import Tagged
 from tinyct.models.encoder import Encoder
 from tinyct.models.tagging import all_tag_logits
 from tinyct.models.text_encoder import each_text, of_text

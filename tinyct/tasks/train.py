@@ -7,19 +7,25 @@ A step is prepare -> embed -> loss -> backward -> update, and is in training/tra
 
 import contextlib
 import dataclasses
+import math
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tinyct import backend
+from tinyct.data.flags import first_flags
 from tinyct.errors import TinyctError, warn
 from tinyct.io.spared import sparing
+from tinyct.io.tables.source import FLAGS
 from tinyct.models.encoder import Encoder
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.layers import normal
 from tinyct.objectives.base import Objective
+from tinyct.objectives.recipe import Recipe
 from tinyct.objectives.settings import values
 from tinyct.tasks import setting_up
+from tinyct.tasks.evaluation import as_evaluation
 from tinyct.tasks.lineage import start_of_run
 from tinyct.tasks.options import Options, configure, own_settings
 from tinyct.tasks.plot import check_picture, plot_history
@@ -30,7 +36,6 @@ from tinyct.training.run import Record, Run, claimed, find_state
 from tinyct.training.snapshot import Snapshot, restored_on_error
 from tinyct.training.trainer import Trainer
 
-READING = "column", "header", "delimiter", "encoding", "format", "sheet"
 FilePath = str | os.PathLike[str]
 
 
@@ -83,7 +88,7 @@ def train(
         # Options.
         if not isinstance(set or {}, Mapping):
             raise TinyctError("set takes a dict of settings, such as {'temperature': 0.1}")
-        reading = {key: settings.pop(key, None) for key in READING}
+        reading = {key: settings.pop(key, None) for key in FLAGS}
         flags = {"corpus": corpus, "keep": keep}
         for name in own_settings(objective) & flags.keys():  # a user's objective may be older than the flag
             if flags[name] is not None:
@@ -102,18 +107,25 @@ def train(
         saved = find_state(folder, resume, overwrite)
         ranks.wait()  # all look before any writes
 
-        # Dataset.
+        # Dataset. The objective may read other rows for another kind of model.
         if ranks.size > 1 and isinstance(data, str) and data == "-":
             raise TinyctError("standard input reaches only one of the processes: give a file")
-        dataset = setting_up.load_dataset(objective, data, reading, flags.get("corpus"))
         shows_progress = progress and ranks.rank == 0
-        evaluation, best = setting_up.choose_evaluation(
-            objective, dataset, eval, options.keep, shows_progress
-        )
+        encoder = setting_up.given_model(objective, options, folder if saved else None, shows_progress)
+        objective.adapt_to(encoder)
+        reading = first_flags(data, [flags.get("corpus"), eval], reading)
+        whole = setting_up.load_dataset(objective, data, reading, flags.get("corpus"))
+        dataset, validation = setting_up.split_dataset(objective, whole, data, eval, reading, options)
+        keep_best = options.keep == "best" or (options.keep is None and isinstance(objective, Recipe))
+        best = keep_best and validation is not None
+        if saved and (own_rows := setting_up.rows_of_saved_run(whole, dataset, saved)) is not dataset:
+            warn("this run may have trained on what is now held out, so it gives no verdict")
+            dataset, validation = own_rows, None
+        setting_up.check_enough(objective, whole, dataset)
+        evaluation = validation and as_evaluation(validation, objective, shows_progress)
 
         # Encoder.
-        resumed = None if saved is None else folder
-        encoder = setting_up.starting_model(objective, dataset, options, resumed, shows_progress)
+        encoder = encoder or setting_up.new_model(objective, dataset, options)
         started_from = start_of_run(model, encoder, saved, folder)
         length = setting_up.choose_length(objective, encoder, options.max_length, options.scratch)
         if threads is None:
@@ -124,8 +136,10 @@ def train(
 
         # Setup. It changes the encoder, and the run can still be refused.
         with restored_on_error(encoder):
-            setting_up.adapt(encoder, options, length)
+            setting_up.set_device(encoder, options)
             given = Snapshot(encoder)
+            given_heads = dict(encoder.heads)
+            setting_up.adapt(encoder, options, length)
             init = normal(options.seed + 2**32)  # no encoder starts from that seed
             opened = setting_up.open_context(objective, dataset, encoder, length, init, folder, ranks)
             context = dataclasses.replace(
@@ -134,13 +148,15 @@ def train(
             )  # fmt: skip
             began = setting_up.keep_its_ways(objective, saved)
             objective.setup(context)
-            setting_up.drop_unused_heads(objective)
+            setting_up.drop_unused_heads(objective, given_heads)
             until_the_end.enter_context(setting_up.freezing(objective, shared.freeze))
 
             config = setting_up.train_config(objective, options, len(context.examples))
             trainer = Trainer(
                 objective.to(encoder.device), context.examples, config, options.chunk_size, ranks
             )
+            if config.steps and objective.trains_vectors() and isinstance(encoder, TextEncoder):
+                encoder.is_sentence_encoder = True
             trainer.watch_geometry = plot is not None and objective.in_batch_negatives
             identity = setting_up.run_identity(objective, dataset, options, length, config, best) | began
             keeper = Keeper(objective, evaluation, best, given)
@@ -151,17 +167,17 @@ def train(
         history = History(run.to_the_end(progress))
         history.model = encoder
         history.loss = trainer.recent_loss(history)
-        _judge(history, keeper)
+        _judge(history, keeper, math.ceil(config.steps / options.save_every) if keeper.best else 1)
     if plot is not None and ranks.rank == 0:
         plot_history(_curves(history) if trainer.watch_geometry else history, plot)
     return history
 
 
-def _judge(history: History, keeper: Keeper) -> None:
+def _judge(history: History, keeper: Keeper, checkpoints: int) -> None:
     before, after, kept = keeper.before, keeper.after, keeper.kept
-    if not (before and after and kept):
+    if not (before and after and kept and keeper.evaluation):
         return
-    history.verdict = verdict(before, after, kept)
+    history.verdict = verdict(before, after, kept, keeper.evaluation, checkpoints)
     history.kept_step = kept.step
     if kept is before:
         warn("no checkpoint scored better than the starting model, so that was kept")

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tinyct.data.rows import is_file, load_examples
+from tinyct.data.word_tests import read_word_tests
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.analogies import read_word_tests
-from tinyct.io.source import Source
+from tinyct.io.tables.source import Source
 from tinyct.io.word_vectors import read_vectors
 from tinyct.models.encoder import Encoder
 from tinyct.models.families import WORDS
@@ -80,7 +79,7 @@ def evaluate_words(model: Model, data: Any, **reading: Any) -> dict[str, float]:
     The coverage is the share of the rows whose words are all known. Only those are scored.
     """
     vocabulary = Vocabulary(model)
-    rows = _load_tests(data, reading)
+    rows = list(read_word_tests(Source(data, **reading)))
     are_analogies = bool(rows) and len(rows[0]) == 4
     width = 4 if are_analogies else 2
     ids = np.array([[vocabulary.row(word) for word in row[:width]] for row in rows], int).reshape(-1, width)
@@ -95,16 +94,6 @@ def evaluate_words(model: Model, data: Any, **reading: Any) -> dict[str, float]:
     cosines = vocabulary.vectors[ids[known]].prod(axis=1).sum(axis=1)
     scores = np.array([row[2] for row in rows])[known]
     return {"spearman": 100 * spearman(cosines, scores), "coverage": coverage}
-
-
-def _load_tests(data: Any, reading: dict[str, Any]) -> list[Any]:
-    if is_file(data):
-        return list(read_word_tests(Source(data, **reading)))
-    if isinstance(data, list | tuple) and all(
-        isinstance(row, tuple | list) and len(row) == 4 for row in data
-    ):
-        return list(data)
-    return load_examples(data, ("scored pair",), **reading)
 
 
 def _analogy_accuracy(vocabulary: Vocabulary, ids: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """Which model a run saves and hands back: that of its last checkpoint, or the best, the start included."""
 
+import copy
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyct.models.encoder import Encoder
+from tinyct.models.heads import PREDICTING
 from tinyct.objectives.base import Objective
 from tinyct.objectives.recipe import Recipe
 from tinyct.training.snapshot import Snapshot, restored
@@ -23,26 +25,37 @@ class Score(NamedTuple):
     unit: str  # what an item is, in the plural
     step: int = 0
 
+    @property
+    def is_loss(self) -> bool:
+        """Whether lower is better. The other measures go up to 100."""
+        return self.unit == "targets"
+
+    @property
+    def digits(self) -> int:
+        return 3 if self.is_loss else 1
+
     def gain_over(self, other: "Score") -> float:
         change = self.value - other.value
-        return -change if self.name.endswith("loss") else change
+        return -change if self.is_loss else change
 
 
 class Evaluation(NamedTuple):
     run: Callable[[], tuple[Measures, Score]]  # on the objective's encoder as it stands
     fingerprint: str  # of the data
-    needs_setup: bool  # whether it scores a head, which the model may not have come with
+    groups: np.ndarray | None = None  # of the scored items: those of one group are not independent
+    needs_setup: bool = True  # whether it scores a head, which the model may not have come with
+    searched: int = 0  # documents
 
 
 class Keeper:
     def __init__(
         self, objective: Objective, evaluation: Evaluation | None, best: bool, given: Snapshot
     ) -> None:
-        """`given` is the encoder before the objective set it up, which may have changed its vectors."""
+        """`given` is the encoder before the flags and the objective's setup changed it."""
         self.objective = objective
         self.encoder = objective.encoder
         self.evaluation = evaluation
-        self.best = best
+        self.best = best and evaluation is not None
         self.given = given
         self.before: Score | None = None
         self.after: Score | None = None  # of the last checkpoint, or with `best` of the best one
@@ -59,14 +72,29 @@ class Keeper:
         if self.evaluation is None:
             return {}
         with restored(self.encoder):
-            if self.evaluation.needs_setup:
-                self._finish()
-            else:
-                self.given.restore()
+            self._as_given(self.evaluation.needs_setup)
             measures, self.before = self.evaluation.run()
             if self.best:
                 self.model = Snapshot(self.encoder, copy_weights=True)
         return measures
+
+    def _as_given(self, needs_head: bool) -> None:
+        """Undo the flags and the setup. A model that came without the scored head keeps the new one."""
+        encoder = self.encoder
+        set_up = Snapshot(encoder)
+        heads = dict(encoder.heads)
+        self.given.restore()
+        has_head = heads.keys() & PREDICTING and all(encoder.heads.get(kind) is heads[kind] for kind in heads)
+        if needs_head and not has_head:
+            settings = {
+                name: copy.copy(getattr(encoder, name))
+                for name in ("pooling", "prompts")
+                if hasattr(encoder, name)
+            }
+            set_up.restore()
+            for name, value in settings.items():
+                setattr(encoder, name, value)
+            self._finish()
 
     def resume(self, folder: Path, step: int) -> None:
         """The kept model is the one in the run's folder. With no scores on this data yet, they start here."""
@@ -84,7 +112,7 @@ class Keeper:
                 self.model = Snapshot(encoder)
 
     def checkpoint(self, step: int, scored: bool) -> Measures:
-        """Consider the weights as they stand. A run that is being stopped does not wait for a score."""
+        """Consider the weights as they stand. Unless they are `scored`, they cannot be the best."""
         evaluation = self.evaluation if scored else None
         if self.best and evaluation is None:
             return {}

@@ -49,13 +49,16 @@ class Optimizer:
     def step(self) -> Array:
         """Update each parameter that has a gradient, and return the gradient norm before clipping.
 
-        If that norm is not finite, no weight changes. It stays on the device, so a GPU need not wait.
+        If that norm is not finite, nothing changes.
         """
         live = [p for p in self.params if p.grad is not None]
         if not live:
             raise TinyctError("no parameter has a gradient: call backward() before step()")
         self.steps += 1
-        return self.update(live, self.max_grad_norm or math.inf)
+        norm = self.update(live, self.max_grad_norm or math.inf)
+        if not math.isfinite(float(norm)):  # a step's first wait for a GPU
+            self.steps -= 1
+        return norm
 
     def update(self, live: list[Any], max_norm: float) -> Array:
         raise NotImplementedError

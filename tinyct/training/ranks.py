@@ -6,7 +6,6 @@ Each holds the whole model and takes every step. They share out only the embeddi
 import contextlib
 import importlib
 import time
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.errors import TinyctWarning
+from tinyct.errors import muted
 
 
 class Ranks:
@@ -72,9 +71,7 @@ def joined() -> Iterator[Ranks]:
         return
     backend.launch()  # all must ask together, and later only some may
     try:
-        with warnings.catch_warnings():
-            if ranks.rank > 0:
-                warnings.simplefilter("ignore", TinyctWarning)
+        with muted(when=ranks.rank > 0):
             yield ranks
     except BaseException:
         if not ranks.stopped_together:

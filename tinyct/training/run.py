@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from tinyct.errors import TinyctError
+from tinyct.errors import TinyctError, warn
 from tinyct.io.atomic import check_writable, holding
 from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
 from tinyct.training import state
@@ -135,12 +135,30 @@ class Run:
         if any(stopping) and not due:
             trainer.check_next_loss()
             self.keeper.checkpoint(trainer.done, scored=False)
+            if self.keeper.evaluation:
+                self.save()  # scoring takes time, and a kill may follow
+                self.keeper.checkpoint(trainer.done, scored=True)
         if any(stopping) or due:
             self.save()
+        if any(stopping) and self.out:
+            warn(self.what_is_saved())
         trainer.ranks.stopped_together = any(stopping)
         if stop or (any(stopping) and not signals):
             raise stop or TinyctError(f"rank {stopping.index(True)} stopped the run at step {trainer.done}")
         return not any(stopping)
+
+    def what_is_saved(self) -> str:
+        step = self.trainer.done
+        before, kept = self.keeper.before, self.keeper.kept
+        model = f"the model of step {step if kept is None else kept.step}"
+        if before and kept is before:
+            model = "the starting model, since no checkpoint has scored better"
+        elif before and kept:
+            model += f" ({kept.name} {before.value:.{kept.digits}f} -> {kept.value:.{kept.digits}f})"
+        return (
+            f"stopped at step {step} of {self.trainer.config.steps}; {self.out} holds {model}. "
+            "To go on, repeat the command with --resume"
+        )
 
     def report(self, record: Record) -> None:
         self.history.append(record)

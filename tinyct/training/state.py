@@ -59,6 +59,8 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], keeper: K
         saved_identity = upgrade.run_identity(saved_identity, identity, temperature)
         saved_machine = upgrade.run_machine(saved_machine)
 
+    if keeper.evaluation is None:  # with nothing to score, there is no best model to keep
+        saved_identity.pop("the kept model", None)
     if change := _changes(saved_identity, identity):
         raise facts.error(
             f"cannot resume, since {change}; repeat the first run's settings, or use --overwrite"
@@ -112,6 +114,10 @@ def read_start(path: Path) -> dict[str, str]:
     """The name and the digest of the model that the saved run started from; nothing if it does not say."""
     start = _open(path, mapped=True)[1].section("start", {})
     return {key: start.get(key, str) for key in ("name", "digest")} if start.values else {}
+
+
+def read_data_fingerprint(path: Path) -> str:
+    return _open(path, mapped=True)[1].section("identity").get("the data", str)
 
 
 def first_format(path: Path | None) -> int:

@@ -1,7 +1,7 @@
 """The way from a batch of texts to a weight update. One trainer runs every objective."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,7 @@ class Trainer:
         self.optimizer = None if objective.has_own_update else _new_optimizer(objective.parameters(), config)
         self.done = 0  # steps
         self.watch_geometry = False  # whether to report on the embeddings too
+        self._has_stepped = False
         self._epoch = -1
         self._order = np.arange(0)  # of the examples, in that epoch
         self._prepared: dict[int, list[Any]] = {}  # a batch, by its step
@@ -66,14 +67,22 @@ class Trainer:
     def step(self) -> dict[str, float]:
         lr = self.learning_rate()
         if self.done % self.steps_per_epoch == 0:
-            coming = self.order()[: (self.config.steps - self.done) * self.config.batch_size]
-            self.objective.before_epoch(self.examples[n] for n in coming)
+            self.objective.before_epoch(self.coming_examples())
+        elif not self._has_stepped:
+            self.objective.after_resume(self.coming_examples())
+        self._has_stepped = True
         with np.errstate(all="ignore"), backend.reusing(self._spare):  # an overflow is reported below
             record = self.descend(lr) if self.optimizer is None else self.update(self.optimizer, lr)
         self._check(record)
         self.done += 1
         self.objective.after_step(self.done)
         return {"step": self.done, **record, "lr": lr}
+
+    def coming_examples(self) -> Iterator[Any]:
+        """Yield the examples that the rest of this epoch will use."""
+        start = self.done % self.steps_per_epoch * self.config.batch_size
+        count = (self.config.steps - self.done) * self.config.batch_size
+        return (self.examples[n] for n in self.order()[start : start + count])
 
     def update(self, optimizer: Optimizer, lr: float) -> dict[str, float]:
         optimizer.lr = lr
@@ -82,7 +91,7 @@ class Trainer:
         batch.backward(optimizer.params)
         norm = optimizer.step()
         optimizer.zero_grad()
-        record = {"loss": batch.loss.item(), "grad_norm": float(norm)}  # the only wait for a GPU
+        record = {"loss": batch.loss.item(), "grad_norm": float(norm)}
         return record | _geometry(batch.embeddings) if self.watch_geometry else record
 
     def descend(self, lr: float) -> dict[str, float]:

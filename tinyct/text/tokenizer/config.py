@@ -62,13 +62,14 @@ def write_config(config: TokenizerConfig, directory: Path) -> None:
     }
     write_json(directory / "tokenizer.json", steps)
 
+    unfilled = dict.fromkeys(preset.roles if preset else ())  # null, or the class would fill the role
     stated = {
         "tinyct_format": FORMAT,
         "tokenizer_class": config.tokenizer_class,  # stated, so that the model's type doesn't choose it
         **config.settings,
         "truncation_side": config.truncation_side,
         **({"model_max_length": config.model_max_length} if config.model_max_length else {}),
-        **dict.fromkeys(preset.roles if preset else ()) | config.roles,  # null, or the class fills the role
+        **dict(sorted((unfilled | config.roles).items())),
         "additional_special_tokens": [
             token.content
             for token in config.added

@@ -9,11 +9,12 @@ from tinyct.io.section import Section
 from tinyct.text.tokenizer.categories import DIGIT, LETTER, NUMBER, WORD
 from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
 from tinyct.text.tokenizer.normalize import Normalizer, flatten
-from tinyct.text.tokenizer.rewrite import BertNormalizer, Table
+from tinyct.text.tokenizer.rewrite import BertNormalizer, Compose, Decompose, SortMarks, Table
 
 SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Metaspace", "ByteLevel", "Split", "Digits")
 META = "▁"  # how SentencePiece writes a space
 META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
+WITHIN_WORDS = (BertNormalizer, Decompose, SortMarks, Compose)  # these steps never look across a space
 ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 # The words of byte-level BPE, as tokenizer.json states them. Each is an English ending, or letters, digits or
@@ -24,6 +25,7 @@ QWEN_WORD = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 LLAMA3_WORD = QWEN_WORD.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+SHORT_RUN = ".{1,32}"  # cuts a longer word into several
 
 
 class PreTokenizer:
@@ -54,7 +56,12 @@ class PreTokenizer:
 
     def stops_at_spaces(self, normalize: Normalizer) -> bool:
         """As in BERT: can a text be cut at its spaces, and each part be normalised and split alone?"""
-        return self.steps == [split_words] and all(isinstance(x, BertNormalizer) for x in normalize.steps)
+        splits_as_bert = self.steps in ([split_words], [split_words, split_short_runs])
+        return splits_as_bert and all(isinstance(step, WITHIN_WORDS) for step in normalize.steps)
+
+    @property
+    def cuts_long_words(self) -> bool:
+        return split_short_runs in self.steps
 
     def respelled(self, text: str) -> str:
         """The text, with its spaces as they are written within a word."""
@@ -70,7 +77,9 @@ def read_step(step: Section) -> Callable[[str], Iterable[str]]:
         step.choice("behavior", "Isolated")
         step.choice("invert", False, None)
         step.section("pattern").choice("String", None)
-        word = step.section("pattern").choice("Regex", GPT2_WORD, QWEN_WORD, LLAMA3_WORD)
+        word = step.section("pattern").choice("Regex", GPT2_WORD, QWEN_WORD, LLAMA3_WORD, SHORT_RUN)
+        if word == SHORT_RUN:
+            return split_short_runs
         return partial(split_byte_level, word, False)
     if kind == "Digits":
         repeat = "" if step.get("individual_digits", bool) else "+"
@@ -99,6 +108,10 @@ SPACED = Table(space_out)
 def split_words(text: str) -> Iterator[str]:
     """BERT's words: split at whitespace; each punctuation mark is a word of its own."""
     return filter(None, text.translate(SPACED).split(" "))
+
+
+def split_short_runs(word: str) -> list[str]:
+    return [word] if len(word) <= 32 else re.findall(f"{SHORT_RUN}|\n+", word)
 
 
 def split_metaspace(prepend: bool, split: bool, text: str) -> list[str]:

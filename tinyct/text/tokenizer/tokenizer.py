@@ -227,7 +227,8 @@ class Tokenizer:
 
     def _slice(self, text: str, size: int) -> str:
         part = text[-size:] if self._keep_end else text[:size]
-        if self._config.model.max_chars or size >= HUGE:
+        is_cut_anywhere = self._config.model.max_chars and not self._config.pre_tokenizer.cuts_long_words
+        if is_cut_anywhere or size >= HUGE:
             return part
         # The pieces of a word may depend on all of it, however long, so only whole words are taken.
         gaps = [gap.start() for gap in WORD_GAP.finditer(part)]
@@ -237,7 +238,7 @@ class Tokenizer:
 
     def _shortened(self, text: str) -> str:
         """Drop the middle of each huge unknown word. It is one token either way, and slow to read."""
-        if len(text) < HUGE:
+        if len(text) < HUGE or self._config.pre_tokenizer.cuts_long_words:
             return text
         model = self._config.model
         if model.max_chars and text.isascii():  # quicker to read than to shorten

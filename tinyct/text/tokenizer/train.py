@@ -14,8 +14,8 @@ from tinyct.text.tokenizer.characters import CHINESE, PUNCTUATION
 from tinyct.text.tokenizer.config import TokenizerConfig
 from tinyct.text.tokenizer.model import MAX_CHARS, Model
 from tinyct.text.tokenizer.normalize import Normalizer
-from tinyct.text.tokenizer.pre_tokenizer import PreTokenizer
-from tinyct.text.tokenizer.presets import PRESETS
+from tinyct.text.tokenizer.pre_tokenizer import SHORT_RUN, PreTokenizer
+from tinyct.text.tokenizer.presets import GENERIC_CLASSES, PRESETS
 from tinyct.text.tokenizer.template import Template
 from tinyct.text.tokenizer.wordpiece import WordPiece
 
@@ -38,8 +38,14 @@ def train_config(
         # Stripping accents would also strip vowels in Hindi and Thai, and the voicing of kana.
         settings = {"do_lower_case": lowercase, "strip_accents": False} | settings
     settings = preset.settings | settings
-    normalize = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
-    split = PreTokenizer(Section(preset.pre_tokenizer(settings), "pre_tokenizer"))
+    # NFC gives a letter and its accent one spelling, however they were typed.
+    normalizers = filter(None, [{"type": "NFC"}, preset.normalizer(settings, [])])
+    normalize = Normalizer(Section({"type": "Sequence", "normalizers": [*normalizers]}, "normalizer"))
+    splitter = preset.pre_tokenizer(settings)
+    if learn is train_wordpiece:  # to WordPiece a long word is unknown, and in Thai a sentence is one word
+        cut = {"type": "Split", "pattern": {"Regex": SHORT_RUN}, "behavior": "Isolated", "invert": False}
+        splitter = {"type": "Sequence", "pretokenizers": [splitter, cut]}
+    split = PreTokenizer(Section(splitter, "pre_tokenizer"))
     counted = normalize.lowercased() if bpe and lowercase else normalize
 
     words: Counter[str] = Counter()
@@ -61,8 +67,11 @@ def train_config(
     # "<mask>" stands for a word together with the space before it.
     added = [AddedToken(model.vocab[token], token, lstrip=bpe and token == "<mask>") for token in specials]
     template = Template(Section(preset.template(preset.roles, model.vocab), "post_processor"))
+    # transformers' BertTokenizer would build its own steps. The generic class follows tokenizer.json.
+    inputs = ["input_ids", "attention_mask"] if bpe else ["input_ids", "token_type_ids", "attention_mask"]
+    stated = {"model_input_names": inputs}
     config = TokenizerConfig(
-        normalize, split, model, template, added, preset.roles, f"{name}Tokenizer", settings
+        normalize, split, model, template, added, preset.roles, GENERIC_CLASSES[0], stated
     )
     return config.lowercased() if lowercase and bpe else config
 

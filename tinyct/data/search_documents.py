@@ -4,12 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.cells import LISTS, as_text
-from tinyct.io.columns import Column, flagged
-from tinyct.io.layouts import LAYOUTS, find_layout
-from tinyct.io.opening import open_table
-from tinyct.io.rows import Row
-from tinyct.io.source import Source, excerpt
+from tinyct.io.reader import texts_of
+from tinyct.io.tables.cells import LISTS, Row, Unreadable, as_text
+from tinyct.io.tables.columns import choose_columns
+from tinyct.io.tables.opening import open_table
+from tinyct.io.tables.source import Source, excerpt
+from tinyct.io.tables.table import Column
 
 
 class Indexed(NamedTuple):
@@ -20,21 +20,21 @@ class Indexed(NamedTuple):
 
 def read_indexed(source: Source, id_column: str | None = None) -> Indexed:
     """A text for each row, as from read_texts. Without `id_column`, one named id or _id gives the ids."""
-    texts = []
+    texts: list[str] = []
     records = []
     lines = []
     id_key = None
     with open_table(source) as table:
         if table.columns:
-            _, (text_column,) = find_layout(table, [LAYOUTS["text"]])
+            _, (text_column,) = choose_columns(table, ["text"])
             keys = _keys(table.columns)
             text_key = keys[text_column.index]
             if id_column is not None:
-                id_key = keys[flagged(source, table.columns, id_column, "--id-column").index]
+                id_key = keys[table.find(id_column, "--id-column").index]
             else:
                 id_key = next((keys[c.index] for c in table.columns if c.key == "id"), None)
-            for row in table:
-                texts.append(table.text(row, text_column))
+            for row in table.rows:
+                texts += texts_of(table, row, [text_column])
                 records.append(_record(row, keys, without=None if text_key == id_key else text_key))
                 lines.append(row.line)
     if not texts:
@@ -76,7 +76,7 @@ def _as_json(cell: Any) -> Any:
     if isinstance(cell, int) or (isinstance(cell, float) and math.isfinite(cell)):
         return cell
     text = as_text(cell)
-    return None if text is None or cell is None else text.strip()
+    return None if text is None or cell is None or isinstance(text, Unreadable) else text.strip()
 
 
 def _check_ids(source: Source, ids: list[Any], lines: list[int]) -> None:

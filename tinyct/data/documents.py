@@ -6,13 +6,13 @@ docs/long-text.md gives the formats.
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tinyct.errors import TinyctError
-from tinyct.io.cells import listed
-from tinyct.io.labels import as_label
-from tinyct.io.layouts import find_layout, narrowest_first
-from tinyct.io.opening import open_table
-from tinyct.io.reader import examples_of
-from tinyct.io.source import Source
+from tinyct.data.labels import check_labels
+from tinyct.errors import TinyctError, warn
+from tinyct.io.reader import examples_of, texts_of
+from tinyct.io.tables.cells import as_label, as_list, as_text
+from tinyct.io.tables.columns import choose_columns
+from tinyct.io.tables.opening import open_table
+from tinyct.io.tables.source import Source, check_list, is_file, pluralize
 
 Span = tuple[int, int]  # in characters
 CONTEXT = "context", "text", "document", "passage"  # its names, the likeliest first
@@ -32,25 +32,38 @@ class LongExample(NamedTuple):
         return (self.query, self.text) if self.query else (self.text,)
 
 
+def load_documents(data: Any, **reading: Any) -> list[LongExample]:
+    """Load long texts that all have a label, or all an answer. A row with neither is skipped."""
+    source = Source(data, **reading)
+    found = list(read_documents(source) if is_file(data) else listed_documents(check_list(data)))
+    no_label = {None, *map(as_label, source.no_label)}
+    kept = [example for example in found if example.label not in no_label or example.answer is not None]
+    if kept and len(kept) < len(found):
+        warn(f"{source.name}: skipped {pluralize(len(found) - len(kept), 'row{s}')} with no label or answer")
+    if len({example.label is None for example in kept}) != 1:
+        raise source.error("there should be examples, all with a label or all with an answer")
+    check_labels(source.name, (example.label or "" for example in kept))
+    return list(listed_documents(kept))
+
+
 def read_documents(source: Source, texts: int = 0) -> Iterator[LongExample]:
     """Given how many `texts` a row has, it needs no label and no answer."""
     with open_table(source, texts or 2) as table:
         named = [column for column in table.columns if column.key in KEYS]
         keys = {column.key for column in table.columns}
         is_record = "context" in keys or (keys & {*CONTEXT} and keys & {"answer", "supportingfacts"})
-        if source.column or not is_record:
-            if not texts:
-                yield from listed_documents(examples_of(table, ("labelled text", "labelled pair")))
-            elif table.columns:
-                columns = find_layout(table, narrowest_first(["text" if texts == 1 else "pair"]))[1]
-                yield from listed_documents((tuple(cells) for _, cells in table.read(columns)), False)
-        elif table.format == "jsonl":
-            for n, row in enumerate(table):
-                yield _from_record(n, row.cells, table.source.where(row.line), not texts)
-        else:
-            for n, (line, cells) in enumerate(table.read(named)):
-                record = {column.key: cell for column, cell in zip(named, cells)}
-                yield _from_record(n, record, table.source.where(line), not texts)
+        if is_record and not table.flagged:
+            for n, row in enumerate(table.rows):
+                record = row.cells
+                if not isinstance(record, dict):
+                    record = {column.key: table.text(row, column) for column in named}
+                yield _from_record(n, record, table.source.where(row.line), not texts)
+        elif not texts:
+            schemas = "labelled text", "labelled pair"
+            yield from listed_documents(examples_of(table, *choose_columns(table, schemas)))
+        elif table.columns:
+            _, columns = choose_columns(table, ["text" if texts == 1 else "any pair"])
+            yield from listed_documents((texts_of(table, row, columns) for row in table.rows), False)
 
 
 def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[LongExample]:
@@ -78,14 +91,13 @@ def _from_record(n: int, record: Any, where: str, labelled: bool) -> LongExample
     if not isinstance(query, str) or any(isinstance(x, list | dict) for x in (label, answer)):
         raise TinyctError(f"{where}: a question, a label and an answer should each be one text")
     text, sentences = _context(next((record[key] for key in CONTEXT if key in record), ""), where)
-    if labelled and (not text.strip() or (label is None and answer is None)):
+    if labelled and not text.strip():
         raise TinyctError(f"{where}: a record needs a context, and a label or an answer")
     facts = record.get("supporting_facts", [])
     if isinstance(facts, Mapping):
         facts = list(zip(facts.get("title", ()), facts.get("sent_id", ())))
-    relevant = tuple(_span(fact, text, sentences, where) for fact in listed(facts))
-    if label is not None:
-        label = as_label(str(label).strip())
+    relevant = tuple(_span(fact, text, sentences, where) for fact in as_list(facts))
+    label = as_label((as_text(label) or "").strip()) or None
     if answer is not None:
         answer = str(answer).strip()
     return LongExample(n, query, text, label, answer, relevant)
@@ -111,7 +123,7 @@ def _context(context: Any, where: str) -> tuple[str, dict[Any, Span]]:
     if isinstance(context, str):
         return context, {}
     parts: list[tuple[Any, str, str]] = []  # a key, what stands before, and the sentence
-    for n, item in enumerate(listed(context)):
+    for n, item in enumerate(as_list(context)):
         match item:
             case str():
                 parts.append((n, " ", item))
