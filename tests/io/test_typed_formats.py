@@ -140,7 +140,9 @@ def test_a_choice_of_sheets_is_refused_until_the_flag_settles_it(read):
     with pytest.raises(TinyctError, match="several sheets have rows. The sheets are 'Notes', .*--sheet"):
         read(read_scored_pairs, "a.xlsx", content)
     assert read(read_scored_pairs, "a.xlsx", content, sheet="more") == SCORED[:1]
-    assert read(read_scored_pairs, "a.xlsx", workbook(Empty=[], Data=SHEET)) == SCORED
+    assert (
+        read(read_scored_pairs, "a.xlsx", workbook(Notes=[["Made in May."]], Empty=[], Data=SHEET)) == SCORED
+    )
     with pytest.raises(TinyctError, match="there is no sheet 'x'. The sheets are 'Notes'"):
         read(read_scored_pairs, "a.xlsx", content, sheet="x")
     with pytest.raises(TinyctError, match="--sheet is for a workbook"):

@@ -20,7 +20,16 @@ def test_a_reranker_keeps_its_head_and_learns_the_order_of_the_grades(tmp_path, 
     start = tiny_cross_encoder()
     unchanged = train("classify", graded(*grades), model=tiny_cross_encoder().encoder, steps=1, lr=0).model
     np.testing.assert_array_equal(CrossEncoder(unchanged).predict(PAIRS), start.predict(PAIRS))
-    train("classify", graded(*grades), model=start.encoder, steps=40, lr=3e-3, dropout=0, out=tmp_path)
+    train(
+        "classify",
+        graded(*grades),
+        model=start.encoder,
+        steps=40,
+        lr=3e-3,
+        dropout=0,
+        average=0,
+        out=tmp_path,
+    )
     best = CrossEncoder.load(tmp_path).rank("but who", TEXTS, top_k=4, return_documents=True)
     assert all("sleeps" in hit["text"] for hit in best)
     assert tasks.evaluate_classifier(start.encoder, graded(1, 0))["ndcg@10"] == 100
@@ -53,3 +62,18 @@ def test_the_verdict_is_of_the_ranking_and_starts_from_the_given_model():
     before = tasks.evaluate_classifier(tiny_cross_encoder().encoder, held_out)["ndcg@10"]
     run = train("classify", graded(1, 0), model=tiny_cross_encoder().encoder, steps=1, eval=held_out)
     assert run.verdict.startswith(f"nDCG@10 {before:.1f} -> ") and "on 6 held-out queries" in run.verdict
+
+
+def test_a_reranker_is_averaged_with_its_start_and_a_new_head_is_not(tmp_path):
+    def body(model, **settings):
+        return train(
+            "classify", graded(0.9, 0), model=model, steps=2, **settings
+        ).model.transformer.norm.bias.data
+
+    start = tiny_cross_encoder().encoder.transformer.norm.bias.data
+    trained = body(tiny_cross_encoder().encoder, average=0)
+    np.testing.assert_allclose(body(tiny_cross_encoder().encoder), (start + trained) / 2, atol=1e-7)
+    tiny_encoder().save(tmp_path / "plain")
+    unbroken = body(tmp_path / "plain", out=tmp_path / "run")
+    np.testing.assert_array_equal(unbroken, body(tiny_encoder(), average=0))
+    np.testing.assert_array_equal(unbroken, body(tmp_path / "plain", out=tmp_path / "run", resume=True))

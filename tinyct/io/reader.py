@@ -133,7 +133,7 @@ def _score(table: Table, row: Row, columns: list[Column], field: str) -> float:
         advice = "if it marks a row with none, pass it to --no-label"
         raise table.source.error(f"the score {excerpt(text)} is not a finite number: {advice}", row.line)
     may_be_class = column.role in ("label", "class") and first.role != "query" and len(table.flagged) < 3
-    if field == "relevance" and may_be_class and score not in (0, 1):
+    if field == "relevance" and may_be_class and score not in (0, 1) and not column.holds_fractions:
         problem = f"is {excerpt(text)} in column {column} a class, as in NLI, or a grade of relevance?"
         raise table.source.error(f"{problem} For a grade, name all three columns with --column", row.line)
     return score

@@ -136,6 +136,12 @@ class Objective(Module, metaclass=Configurable):
     def after_step(self, step: int) -> None:
         """Called after each update, for what follows the weights: a queue, a target network."""
 
+    def finish(self) -> None:
+        """Turn the encoder into the model that is scored and saved.
+
+        Arrays are replaced, and never written to, so that this can be undone for training to go on.
+        """
+
     def descend(self, batch: list[Any], lr: float) -> float:
         """With `has_own_update`: update the weights, and return the loss."""
         raise NotImplementedError

@@ -29,7 +29,8 @@ from tinyct.models.heads import keep_head
 from tinyct.models.long import LongText
 from tinyct.nn import softplus
 from tinyct.nn.batch import Batch
-from tinyct.objectives.base import Context, Defaults, Objective, by_view, warn_without_dropout
+from tinyct.objectives.averaging import WeightAveraging
+from tinyct.objectives.base import Context, Defaults, by_view, warn_without_dropout
 from tinyct.objectives.labels import classifier, reranker, score_range
 from tinyct.text.long import KEEPING, Shortening
 
@@ -41,12 +42,13 @@ class Labelled(NamedTuple):
 
 
 @dataclass(eq=False)
-class Classify(Objective):
+class Classify(WeightAveraging):
     """Learn to label a text or a pair, for `tinyct predict`; needs labelled texts or pairs."""
 
     r_drop: float = 0.0  # the weight of the agreement, R-Drop's alpha; 0 for one plain pass
     long: str = "head"
     chunks: int | None = None  # the most that are read of a text
+    average: float | None = None  # the start's share of the saved weights: a half of a reranker, or else none
 
     layouts = ("labelled text", "labelled pair")
     defaults = Defaults(batch_size=32, epochs=3)
@@ -71,6 +73,8 @@ class Classify(Objective):
             self.range = score_range(context.examples)
         else:
             self.head, self.classes = classifier(context, len(context.examples[0].texts))
+        if self.is_graded or self.average is not None:
+            self.remember_start(self.average, knows_task=self.starts_as_reranker)
         if self.r_drop and self.is_graded:
             raise TinyctError("r_drop needs classes, and these pairs have scores")
         if self.long != "head":

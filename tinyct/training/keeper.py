@@ -10,7 +10,6 @@ import numpy as np
 from tinyct.models.encoder import Encoder
 from tinyct.models.heads import PREDICTING
 from tinyct.objectives.base import Objective
-from tinyct.objectives.recipe import Recipe
 from tinyct.training.snapshot import Snapshot, restored
 
 Measures = dict[str, float]
@@ -94,7 +93,7 @@ class Keeper:
             set_up.restore()
             for name, value in settings.items():
                 setattr(encoder, name, value)
-            self._finish()
+            self.objective.finish()
 
     def resume(self, folder: Path, step: int) -> None:
         """The kept model is the one in the run's folder. With no scores on this data yet, they start here."""
@@ -118,14 +117,14 @@ class Keeper:
             return {}
         measures: Measures = {}
         with restored(self.encoder):
-            self._finish()
+            self.objective.finish()
             if evaluation is not None:
                 measures, score = evaluation.run()
                 if not self.best or self.after is None or score.gain_over(self.after) > 0:
                     self.after = score._replace(step=step)
             if self.best and self.kept and self.kept.step == step:
                 self.model = Snapshot(self.encoder, copy_weights=True)
-            elif not self.best and isinstance(self.objective, Recipe):
+            elif not self.best:
                 self.model = Snapshot(self.encoder)  # it is written before the next step
         return measures
 
@@ -138,7 +137,3 @@ class Keeper:
         """Make the encoder the kept model."""
         if self.model is not None:
             self.model.restore()
-
-    def _finish(self) -> None:
-        if isinstance(self.objective, Recipe):
-            self.objective.finish()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.tables.cells import as_number
 from tinyct.io.tables.names import GRADES, TEXT_ROLES
 from tinyct.io.tables.table import Column, Table
 
@@ -144,7 +143,7 @@ def _suits(column: Column, field: str, schema: Schema) -> bool:
         return column.role in TEXT_ROLES or (column.role not in GRADES and not column.holds_numbers)
     if field != "label":
         return column.holds_numbers or not (column.values or column.holds_lists)
-    is_score = schema.texts == 2 and any((as_number(value) or 0) % 1 > 0 for value in column.values)
+    is_score = schema.texts == 2 and column.holds_fractions
     is_sentence = not column.role and column.mostly(lambda value: len(value) > 40)
     return not is_score and not is_sentence
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tinyct.errors import TinyctError
@@ -41,6 +42,10 @@ class Column:
     def holds_numbers(self) -> bool:
         """True and false count as numbers."""
         return self.mostly(lambda value: as_score(value) is not None)
+
+    @cached_property
+    def holds_fractions(self) -> bool:
+        return any((as_number(value) or 0) % 1 > 0 for value in self.values)
 
     @property
     def holds_classes(self) -> bool:

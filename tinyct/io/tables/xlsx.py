@@ -3,11 +3,13 @@
 import re
 import zipfile
 from collections.abc import Generator, Iterator
+from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import iterparse
 
 from tinyct.errors import require
 from tinyct.io.tables.cells import Row, Unreadable, as_text
+from tinyct.io.tables.header import MAX_TITLE_ROWS, find_named_row
 from tinyct.io.tables.parquet import MAX_UNPACKED, open_seekable
 from tinyct.io.tables.source import Source, excerpt
 
@@ -32,16 +34,22 @@ def workbook_rows(source: Source) -> Generator[Row, None, None]:
 
 
 def _choose_sheet(source: Source, sheets: list[Any]) -> list[Any]:
-    """Give the sheet that --sheet names, or else the only visible one that has rows, if any has."""
-    chosen = [sheet for sheet in sheets if sheet.title.casefold() == (source.sheet or "").casefold()]
+    """Give the sheet that --sheet names; or else the only visible one with known names, or with any rows."""
+    named = [sheet for sheet in sheets if sheet.title.casefold() == (source.sheet or "").casefold()]
     names = ", ".join(excerpt(sheet.title) for sheet in sheets[:20])
-    if not chosen and source.sheet is not None and not source.inherited:
+    if not named and source.sheet is not None and not source.inherited:
         raise source.error(f"there is no sheet {excerpt(source.sheet)}. The sheets are {names}")
-    visible = (sheet for sheet in sheets if sheet.sheet_state == "visible")
-    chosen = chosen or [sheet for sheet in visible if any(any(map(as_text, row)) for row in sheet.values)]
+    tops = {sheet: _top_rows(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+    with_header = [sheet for sheet, top in tops.items() if find_named_row(source, top) is not None]
+    chosen = named or with_header or [sheet for sheet, top in tops.items() if top]
     if len(chosen) > 1:
         raise source.error(f"several sheets have rows. The sheets are {names}: choose one with --sheet")
     return chosen
+
+
+def _top_rows(sheet: Any) -> list[Row]:
+    rows = (Row(0, [as_text(value) or "" for value in values], "") for values in sheet.values)
+    return list(islice((row for row in rows if any(row.cells)), MAX_TITLE_ROWS))
 
 
 def _sheet_rows(source: Source, sheet: Any, boundaries: Any) -> Iterator[Row]:
