@@ -13,10 +13,13 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.objectives.base import Objective
 
 
-class WeightAveraging(Objective):
+class WeightAveraging:
+    """A mixin for an `Objective`."""
+
+    encoder: TextEncoder
+
     def remember_start(self, average: float | None, knows_task: bool) -> None:
         """By default the start has half a share if it `knows_task` already, and otherwise none."""
         if average is None:

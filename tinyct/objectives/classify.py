@@ -30,7 +30,7 @@ from tinyct.models.long import LongText
 from tinyct.nn import softplus
 from tinyct.nn.batch import Batch
 from tinyct.objectives.averaging import WeightAveraging
-from tinyct.objectives.base import Context, Defaults, by_view, warn_without_dropout
+from tinyct.objectives.base import Context, Defaults, Objective, by_view, warn_without_dropout
 from tinyct.objectives.labels import classifier, reranker, score_range
 from tinyct.text.long import KEEPING, Shortening
 
@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
 
 
 @dataclass(eq=False)
-class Classify(WeightAveraging):
+class Classify(WeightAveraging, Objective):
     """Learn to label a text or a pair, for `tinyct predict`; needs labelled texts or pairs."""
 
     r_drop: float = 0.0  # the weight of the agreement, R-Drop's alpha; 0 for one plain pass

@@ -8,14 +8,14 @@ import numpy as np
 from tinyct.models.progress import track
 from tinyct.models.text_encoder import TextEncoder, embed_all
 from tinyct.objectives.averaging import WeightAveraging
-from tinyct.objectives.base import Context, Defaults
+from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.text.truncation import Truncation
 
 EPOCHS_FROM_SCRATCH = 10  # at least
 
 
 @dataclass(eq=False)
-class Recipe(WeightAveraging):
+class Recipe(WeightAveraging, Objective):
     average: float | None = None  # the start's share: a half, or none of a model that is no sentence encoder
 
     def setup(self, context: Context) -> None:

@@ -11,6 +11,7 @@ from tinyct.io.tables.cells import (
     Row,
     Unreadable,
     as_list,
+    as_number,
     as_score,
     as_text,
 )
