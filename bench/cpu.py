@@ -42,7 +42,7 @@ def product(threads: int, precision: str):
     import threadpoolctl
 
     from tinyct import Tensor, backend
-    from tinyct.autograd.rounded import Int8Linear, bfloat16_linear
+    from tinyct.autograd.low_precision import Int8Linear, bfloat16_linear
 
     threadpoolctl.threadpool_limits(1)
     x, y = map(Tensor, np.random.default_rng(0).standard_normal((2, SIDE, SIDE), np.float32))

@@ -126,8 +126,8 @@ def tinyct_steps(
     from tinyct.data.examples import Example
     from tinyct.nn import normal
     from tinyct.objectives.base import Context
-    from tinyct.objectives.simcse import SimCSE
-    from tinyct.text.truncation import Truncation
+    from tinyct.objectives.sentence.simcse import SimCSE
+    from tinyct.text.tokenizer.truncation import Truncation
     from tinyct.training.trainer import TrainConfig, Trainer
 
     encoder = load_tinyct(model, threads, device, precision)

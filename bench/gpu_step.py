@@ -23,9 +23,9 @@ TOLERANCE = {"float32": 1e-4, "bfloat16": 2**-5}  # on a loss near log(BATCH)
 def prepare(folder: str) -> dict[str, list[str]]:
     """Save the model, and return texts of both kinds."""
     from tinyct import Tokenizer
+    from tinyct.cli.demo import docstrings
     from tinyct.models.text_encoder import new_encoder
     from tinyct.nn.transformer import Transformer
-    from tinyct.tasks.demo import docstrings
 
     docs = list({doc.summary: doc for doc in docstrings(Path(sysconfig.get_path("stdlib")))}.values())
     docs = [docs[n] for n in np.random.default_rng(0).permutation(len(docs))]

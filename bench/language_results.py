@@ -15,7 +15,7 @@ import tinyct
 from harness import print_table
 from tinyct import tasks
 from tinyct.data.examples import load_examples
-from tinyct.models.gpt_task import LAYOUTS
+from tinyct.models.architectures.gpt_task import LAYOUTS
 
 GPT2, T5 = "distilbert/distilgpt2", "google/flan-t5-small"
 FORMATS = {  # the data, the split to train on, and steps of batch 16

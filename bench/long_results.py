@@ -10,10 +10,10 @@ import tinyct
 from harness import print_table
 from language_results import commonest, main
 from tinyct import tasks
-from tinyct.data.documents import load_documents
 from tinyct.data.examples import load_examples
-from tinyct.tasks import reasoning
-from tinyct.text.long import KEEPING, LEARNED, POOLING
+from tinyct.data.long_documents import load_documents
+from tinyct.tasks.inference import question_answering
+from tinyct.text.long_text import KEEPING, LEARNED, POOLING
 
 MINILM, RANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
 READER = "distilbert/distilbert-base-cased-distilled-squad"
@@ -49,7 +49,7 @@ def hotpot(data: Path, **computing: object) -> None:
     tinyct.train("cogltx", train, model=model, max_length=256, epochs=2)
     test = load_documents(data / "hotpotqa/test.jsonl.gz")
 
-    def row(name: str, choose: reasoning.Choose, model: tinyct.Encoder = model) -> list[str]:
+    def row(name: str, choose: question_answering.Choose, model: tinyct.Encoder = model) -> list[str]:
         read = []
 
         def noted(encoder, document):
@@ -57,9 +57,9 @@ def hotpot(data: Path, **computing: object) -> None:
             read.append(" ".join(document.blocks.text_of(n).strip() for n in chosen))
             return chosen
 
-        own = reasoning.evaluate_reasoner(model, test, choose=noted)
+        own = question_answering.evaluate_reasoner(model, test, choose=noted)
         shortened = [example._replace(text=text, relevant=()) for example, text in zip(test, read)]
-        other = reasoning.evaluate_reasoner(reader, shortened)
+        other = question_answering.evaluate_reasoner(reader, shortened)
         return [name, *(f"{x:.1f}" for x in (own["recall"], own["f1"], other["f1"]))]
 
     def by_ranker(_, document):
@@ -71,7 +71,7 @@ def hotpot(data: Path, **computing: object) -> None:
     questions = {example.text: example.query for example in test}
     ranker = tinyct.CrossEncoder.load(RANKER, **computing)
     ways = {"Truncation": lambda _, document: dict.fromkeys(document.run_from(0), 1.0)}
-    ways |= {"TF-IDF": reasoning.by_words, "CogLTX": reasoning.by_judge}
+    ways |= {"TF-IDF": question_answering.by_words, "CogLTX": question_answering.by_judge}
     rows = [
         *(row(*way) for way in ways.items()),
         row("Before training: the checkpoint's own ranking", by_ranker, start),

@@ -17,7 +17,7 @@ import tinyct
 from harness import print_table, processor
 from tinyct.data.examples import load_examples
 from tinyct.objectives import OBJECTIVES
-from tinyct.objectives.pretraining import Pretraining
+from tinyct.objectives.pretraining.base import Pretraining
 
 NAMES = [name for name, kind in OBJECTIVES.items() if issubclass(kind, Pretraining)]
 # Chosen on dev. In so short a run, short sequences and a small vocabulary leave the unigram level soonest.

@@ -15,9 +15,9 @@ import numpy as np
 import tinyct
 from harness import print_table, processor
 from tinyct.data.retrieval_files import load_retrieval
-from tinyct.tasks.neighbours import nearest
-from tinyct.tasks.retrieval import score_queries
-from tinyct.tasks.vectors import unit_rows
+from tinyct.tasks.embedding import unit_rows
+from tinyct.tasks.evaluation.retrieval import score_queries
+from tinyct.tasks.search.knn import nearest
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 JOBS = {  # the training data, and any settings

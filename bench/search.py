@@ -11,14 +11,14 @@ import numpy as np
 
 from harness import Workers, agreement, print_table, processor
 from tinyct import Index, backend, train
-from tinyct.io.packed import PackedTexts
-from tinyct.io.safetensors import read_safetensors
+from tinyct.io.storage.safetensors import read_safetensors
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
-from tinyct.tasks.entries import Entries
-from tinyct.tasks.metadata import checked_filter
-from tinyct.tasks.saved_index import FILE, Saved, write_index
-from tinyct.tasks.vectors import Matching, unit_rows
+from tinyct.tasks.embedding import Matching, unit_rows
+from tinyct.tasks.search.filters import checked_filter
+from tinyct.tasks.search.persistence import FILE, Saved, write_index
+from tinyct.tasks.search.segment import Entries
+from tinyct.tasks.search.string_array import PackedTexts
 
 WIDTH, TOP = 384, 10  # as wide as MiniLM's vectors
 FILTERS = {"none": None, "1%": {"percentile": 0}, "50%": {"half": 0}, "all": {"half": [0, 1]}}

@@ -65,9 +65,9 @@ def tinyct_mlm(model: str, ids: np.ndarray, labels: np.ndarray, threads: int):
     from tinyct import backend, no_grad
     from tinyct.nn import normal
     from tinyct.objectives.base import Context
-    from tinyct.objectives.pretraining import Sample, at
-    from tinyct.objectives.roberta import RoBERTa
-    from tinyct.text.truncation import Truncation
+    from tinyct.objectives.pretraining.base import Sample, at
+    from tinyct.objectives.pretraining.roberta import RoBERTa
+    from tinyct.text.tokenizer.truncation import Truncation
     from tinyct.training.trainer import TrainConfig, Trainer
 
     encoder, objective = load_tinyct(model, threads), RoBERTa()  # the masked language model alone

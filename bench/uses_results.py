@@ -15,8 +15,8 @@ from harness import print_table
 from tinyct import Encoder, TinyctWarning
 from tinyct.data.examples import load_examples
 from tinyct.tasks import kmeans, outlier_scores
-from tinyct.tasks.metrics import auroc, nmi
-from tinyct.tasks.retrieval import score_retrieval
+from tinyct.tasks.evaluation.metrics import auroc, nmi
+from tinyct.tasks.evaluation.retrieval import score_retrieval
 
 MODELS = ["distilbert/distilbert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
 TITLES = 4000  # the first of stackoverflow's 20,000, which are shuffled

@@ -7,7 +7,7 @@ the prediction. Both masks come from the one rule: a row sees the keys whose ran
 import numpy as np
 
 from common import as_corpus, picture, print_losses, read_texts, split, start, train
-from tinyct.objectives.xlnet import two_streams
+from tinyct.objectives.pretraining.xlnet import two_streams
 
 options = start(__doc__)
 order = np.array([3, 2, 4, 1]) - 1

@@ -11,7 +11,7 @@ from common import picture, start
 from tinyct.backend import to_device, to_host
 from tinyct.errors import require
 from tinyct.io.pictures import pictures_of
-from tinyct.objectives.images import SIMCLR_VIEWS
+from tinyct.objectives.images.base import SIMCLR_VIEWS
 from tinyct.vision.augment import AUGMENTATIONS, DRAWS, jitter
 from tinyct.vision.geometry import as_images, squares
 

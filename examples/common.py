@@ -14,8 +14,8 @@ from unittest.mock import MagicMock
 import numpy as np
 
 import tinyct
+from tinyct.cli.demo import docstrings
 from tinyct.data.examples import load_examples
-from tinyct.tasks.demo import docstrings
 
 TEXTS = "a file with a text in each row (default: Python's own docstrings)"
 

@@ -7,13 +7,13 @@ from unittest import mock
 import numpy as np
 
 from tinyct import CrossEncoder, Tensor, TinyctWarning, Tokenizer, gradcheck, train
-from tinyct.models.families import BERT, Origin
+from tinyct.models.checkpoints.families import BERT, Origin
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.config import Config
 from tinyct.nn.layers import normal
 from tinyct.nn.transformer import Transformer
 from tinyct.objectives import OBJECTIVES
-from tinyct.training.run import Run
+from tinyct.training.loop import Run
 
 WHO = ["the dog", "a small cat", "my neighbour", "the old grey horse"]
 WHAT = ["sleeps", "runs home", "eats an apple under the tree"]

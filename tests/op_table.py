@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from tinyct.autograd import attention, basic, image, layers, lstm, rounded, similarity
+from tinyct.autograd import attention, basic, image, layers, low_precision, lstm, similarity
 from tinyct.autograd.noise import Noise
 
 TABLE = {}  # name -> (op, strategy)
@@ -299,7 +299,7 @@ def attend(draw, rng):
     }
 
 
-@case(rounded.bfloat16_linear)
+@case(low_precision.bfloat16_linear)
 def exact_in_bfloat16(draw, rng):
     """Inputs that rounding leaves alone. It is tested in test_precision.py."""
     shapes = (draw(rows), inputs := draw(widths)), (outputs := draw(widths), inputs), (outputs,)

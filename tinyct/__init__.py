@@ -6,10 +6,10 @@ from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.objectives import Objective
-from tinyct.tasks.search import Index
-from tinyct.tasks.train import train
+from tinyct.tasks.search.index import Index
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.training import optim
+from tinyct.training.train import train
 
 __version__ = "0.1.0"
 __all__ = [

@@ -16,7 +16,7 @@ import tinyct
 import toy
 from claim import Gap
 from tinyct.objectives import ELECTRA
-from tinyct.objectives.pretraining import targets_of
+from tinyct.objectives.pretraining.base import targets_of
 
 # Sized so that `bert` gets past chance. With 30 words in a class, and the usual moves, no arm does.
 GRAMMAR = toy.Grammar(8, moves=(0, 1))

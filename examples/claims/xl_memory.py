@@ -11,7 +11,7 @@ import tinyct
 import toy
 from claim import Gap
 from tinyct.objectives import XLNet
-from tinyct.objectives.xlnet import two_streams
+from tinyct.objectives.pretraining.xlnet import two_streams
 
 CUES, ANSWERS = toy.groups(2, 6)
 LENGTH = 5  # of a sentence

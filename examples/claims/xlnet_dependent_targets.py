@@ -12,7 +12,7 @@ import tinyct
 import toy
 from claim import Gap
 from tinyct.objectives import XLNet
-from tinyct.objectives.xlnet import two_streams
+from tinyct.objectives.pretraining.xlnet import two_streams
 
 NAMES = ("new", "york"), ("san", "diego")
 ARMS = {"xlnet": "xlnet", "bert": "bert"}

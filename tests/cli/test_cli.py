@@ -9,9 +9,9 @@ import pytest
 
 from helpers import HELD_OUT, TEXTS, tiny_encoder
 from tinyct import Encoder, Index
-from tinyct.cli import commands, main
+from tinyct.cli import commands, demo, main
 from tinyct.objectives import OBJECTIVES
-from tinyct.tasks import demo, explore
+from tinyct.tasks.analysis import reports
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_outliers_are_scored_against_whatever_the_labels_say(run):
 def test_map_draws_a_picture_and_spares_an_existing_one(run, monkeypatch):
     assert run("map model kinds.csv")[0] == 0 and Path("map.png").read_bytes().startswith(b"\x89PNG")
     assert "--overwrite" in run("map model kinds.csv")[2]
-    monkeypatch.setattr(explore, "TSNE_ROWS", 8)
+    monkeypatch.setattr(reports, "TSNE_ROWS", 8)
     _, out, err = run("map model texts.txt --method tsne --overwrite --json")
     assert np.shape(json.loads(out)["points"]) == (8, 2) and "8 of the 12 rows" in err
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import CORPUS, HELD_OUT, TEXTS, tiny_encoder
 from tinyct import Encoder, TinyctError, train
 from tinyct.cli import main
-from tinyct.cli.arguments import _seed, parser
+from tinyct.cli.parser import _seed, build_parser
 from tinyct.errors import warn
 from tinyct.objectives import OBJECTIVES, settings
 
@@ -122,7 +122,7 @@ def whole_number_flags(command):
 
 
 def test_every_whole_number_flag_refuses_21_digits(run):
-    flags = [*whole_number_flags(parser())]
+    flags = [*whole_number_flags(build_parser())]
     assert len(flags) > 30
     for flag in flags:
         for number in HUGE, "-" + HUGE:

@@ -25,7 +25,7 @@ from helpers import (
 )
 from op_checks import reference_ops
 from tinyct import backend, cli
-from tinyct.models import families
+from tinyct.models.checkpoints import families
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.ablations import LOSSES
 from tinyct.objectives.base import Item, View

@@ -15,14 +15,14 @@ from helpers import TEXTS, set_up, tiny_encoder
 from tinyct import Tensor, losses, nn
 from tinyct.autograd.attention import attention
 from tinyct.autograd.noise import fold
-from tinyct.models.families import LLAMA
+from tinyct.models.checkpoints.families import LLAMA
 from tinyct.models.pooling import Pooling
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
 from tinyct.nn.transformer import Transformer
-from tinyct.objectives.xlnet import two_streams
+from tinyct.objectives.pretraining.xlnet import two_streams
+from tinyct.training.distributed import Ranks
 from tinyct.training.grad_cache import GradCache
-from tinyct.training.ranks import Ranks
 
 ROOT = Path(__file__).parents[2]
 CHAPTERS = sorted(ROOT.glob("docs/guide/*.md"))

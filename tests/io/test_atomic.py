@@ -13,10 +13,10 @@ import pytest
 
 from helpers import TEXTS, assert_same_weights, tiny_encoder
 from tinyct import Encoder, TinyctError, train
-from tinyct.io import atomic
-from tinyct.io.atomic import STAGING, check_writable, is_vacant, write_file, write_folder
 from tinyct.io.folder import Folder
-from tinyct.io.npy import write_rows
+from tinyct.io.storage import atomic
+from tinyct.io.storage.atomic import STAGING, check_writable, is_vacant, write_file, write_folder
+from tinyct.io.storage.npy import write_rows
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs flock")
 
@@ -29,7 +29,7 @@ with getattr(atomic, sys.argv[1])(sys.argv[2]):
 """
 SAVING = """
 import sys
-from tinyct.io.atomic import write_folder
+from tinyct.io.storage.atomic import write_folder
 print(flush=True)
 sys.stdin.read()
 for _ in range(30):

@@ -14,7 +14,7 @@ import tinyct
 from helpers import TEXTS, data_for, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, tasks
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.safetensors import is_mapped, read_safetensors, write_safetensors
+from tinyct.io.storage.safetensors import is_mapped, read_safetensors, write_safetensors
 
 NAME = "owner/model"
 ERRORS = "HFValidationError GatedRepoError RepositoryNotFoundError RevisionNotFoundError"
@@ -174,7 +174,7 @@ def test_a_carried_file_that_is_not_in_the_cache_matters_only_to_a_save(hub, tmp
 
 
 def test_a_large_table_is_mapped_only_from_the_hub(hub, monkeypatch, tmp_path):
-    monkeypatch.setattr("tinyct.io.safetensors.LARGE", 20_000)
+    monkeypatch.setattr("tinyct.io.storage.safetensors.LARGE", 20_000)
     tiny_encoder().save(hub.remote / "c1")
     tiny_encoder().save(tmp_path / "blobs")
     assert is_mapped(Encoder.load(NAME).any_weight)
@@ -200,7 +200,7 @@ def test_a_large_table_is_mapped_only_from_the_hub(hub, monkeypatch, tmp_path):
 def test_a_mapped_table_that_is_not_finite_is_an_error_where_it_is_used(
     hub, monkeypatch, objective, use, value
 ):
-    monkeypatch.setattr("tinyct.io.safetensors.LARGE", 1000)
+    monkeypatch.setattr("tinyct.io.storage.safetensors.LARGE", 1000)
     model = tinyct.train(objective, data_for(objective), steps=0).model
     model.save(hub.remote / "c1")
     weights, _ = read_safetensors(hub.remote / "c1/model.safetensors")

@@ -3,8 +3,8 @@
 import pytest
 from small_tables import CLASSIFY, SCORED, STS, read_scored_pairs, table
 
-from tinyct.data.documents import load_documents
 from tinyct.data.examples import load_examples
+from tinyct.data.long_documents import load_documents
 from tinyct.errors import TinyctError, TinyctWarning
 from tinyct.io.reader import read_labelled, read_texts
 

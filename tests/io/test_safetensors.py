@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.npy import write_rows
-from tinyct.io.safetensors import DTYPES, read_safetensors, read_weights, write_safetensors
+from tinyct.io.storage.npy import write_rows
+from tinyct.io.storage.safetensors import DTYPES, read_safetensors, read_weights, write_safetensors
 
 any_array = arrays(st.sampled_from(list(DTYPES.values())), array_shapes(min_dims=0, min_side=0, max_side=3))
 
@@ -142,7 +142,7 @@ def test_rows_that_fail_leave_the_old_file(tmp_path):
 
 
 def test_the_large_tables_of_a_lasting_file_are_mapped_and_may_be_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr("tinyct.io.safetensors.LARGE", 100)
+    monkeypatch.setattr("tinyct.io.storage.safetensors.LARGE", 100)
     arrays, path = (
         {"a": np.ones(3, np.float32), "b": np.ones(99, np.float32), "c": np.zeros(2, np.float32)},
         tmp_path / "x",

@@ -7,7 +7,7 @@ import pytest
 from small_tables import compress
 
 from tinyct.errors import TinyctError
-from tinyct.io.word_vectors import read_vectors
+from tinyct.io.storage.word2vec import read_vectors
 
 pytestmark = pytest.mark.filterwarnings("error")  # so every warning is one that a test expects
 

@@ -9,7 +9,7 @@ import sys
 import llvmlite.binding as llvm
 import numpy as np
 
-from tinyct.autograd.rounded import HADAMARD, Int8Weight
+from tinyct.autograd.low_precision import HADAMARD, Int8Weight
 from tinyct_kernels.cpu.llvm import processor
 
 # For each path: a triple, a processor, its features, and the instruction that its code must have.

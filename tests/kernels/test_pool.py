@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tinyct import TinyctWarning, backend
-from tinyct.training.ranks import Ranks
+from tinyct.training.distributed import Ranks
 from tinyct_kernels import pool
 
 VERSION_1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}

@@ -9,7 +9,7 @@ import pytest
 
 from op_checks import reference_ops
 from tinyct import Tensor, backend, no_grad
-from tinyct.autograd.rounded import bfloat16_linear
+from tinyct.autograd.low_precision import bfloat16_linear
 from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Linear, normal

@@ -8,8 +8,8 @@ import pytest
 import tinyct
 from helpers import ROWS, TEXTS, assert_same_weights, data_for, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, tasks
-from tinyct.io.safetensors import read_safetensors, write_safetensors
-from tinyct.models.families import ALBERT, BERT, DISTILBERT, MPNET, XLNET
+from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
+from tinyct.models.checkpoints.families import ALBERT, BERT, DISTILBERT, MPNET, XLNET
 from tinyct.models.pooling import Dense, Dropout, LayerNorm, Normalize, Pooling
 from tinyct.nn import Linear, normal
 

@@ -6,7 +6,7 @@ import pytest
 import tinyct
 from helpers import PIXELS, ROWS, TEXTS, tiny_cross_encoder, tiny_encoder
 from tinyct import CrossEncoder, TinyctError, TinyctWarning, tasks
-from tinyct.models import classifying
+from tinyct.models import sequence_classification
 
 PAIRS = ROWS["pair"]
 
@@ -45,7 +45,9 @@ def test_a_saturated_sigmoid_ties_nothing(reranker):
 
 
 def test_the_document_is_segment_1(reranker):
-    with mock.patch.object(classifying, "class_logits", wraps=classifying.class_logits) as run:
+    with mock.patch.object(
+        sequence_classification, "class_logits", wraps=sequence_classification.class_logits
+    ) as run:
         reranker.rank("the dog", ["a small cat"])
     batch = run.call_args.args[1]
     decode = reranker.encoder.tokenizer.decode

@@ -9,7 +9,7 @@ import tinyct
 from helpers import PIXELS, SCORED, TEXTS, tiny_encoder
 from tinyct import Index, TinyctError, TinyctWarning, losses
 from tinyct.models import batching
-from tinyct.tasks.sts import evaluate_sts, spearman
+from tinyct.tasks.evaluation.sts import evaluate_sts, spearman
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,10 @@ from tinyct import Encoder, Index, TinyctError, TinyctWarning, train
 from tinyct.autograd.noise import fold
 from tinyct.cli import main
 from tinyct.io.folder import Folder
-from tinyct.io.safetensors import read_safetensors, write_safetensors
-from tinyct.io.section import read_section
-from tinyct.models.image_checkpoint import read_settings
-from tinyct.models.image_encoder import ImageEncoder
+from tinyct.io.storage.json_config import read_section
+from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
+from tinyct.models.images.checkpoint import read_settings
+from tinyct.models.images.encoder import ImageEncoder
 from tinyct.nn.layers import normal
 
 PATCHES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 4}

@@ -5,10 +5,10 @@ import pytest
 
 from helpers import CORPUS, RECORDS, TEXTS, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, no_grad, tasks, train
-from tinyct.objectives.ernie import states_with
-from tinyct.objectives.ernie2 import TASKS
-from tinyct.objectives.pretraining import Sample
-from tinyct.text.marks import name_hash
+from tinyct.objectives.pretraining.base import Sample
+from tinyct.objectives.pretraining.ernie import states_with
+from tinyct.objectives.pretraining.ernie2 import TASKS
+from tinyct.text.pretraining.annotations import name_hash
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 TEXT = "then the horse eats an apple"

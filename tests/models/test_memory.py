@@ -5,7 +5,7 @@ import pytest
 
 from helpers import tiny_encoder
 from tinyct import Encoder, TinyctError
-from tinyct.models import families
+from tinyct.models.checkpoints import families
 
 CHUNK = 4  # tokens of text
 

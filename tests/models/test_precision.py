@@ -9,9 +9,9 @@ import pytest
 import tinyct
 from helpers import TEXTS, tiny_encoder
 from tinyct import Encoder, Index, TinyctError, TinyctWarning, backend
-from tinyct.autograd.rounded import Int8Weight, quantize, rotate, round_to_bfloat16
-from tinyct.io.safetensors import is_mapped
-from tinyct.tasks.info import describe
+from tinyct.autograd.low_precision import Int8Weight, quantize, rotate, round_to_bfloat16
+from tinyct.cli.info import describe
+from tinyct.io.storage.safetensors import is_mapped
 
 
 @pytest.fixture(scope="module")

@@ -11,12 +11,13 @@ from helpers import CORPUS, ROWS, TEXTS, WHAT, scores_on, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.data.examples import load_examples
-from tinyct.models import families
-from tinyct.models.gpt_task import DELIMITER, END, LAYOUTS, START
+from tinyct.models.architectures.gpt_task import DELIMITER, END, LAYOUTS, START
+from tinyct.models.checkpoints import families
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
-from tinyct.tasks import generation, prompting
-from tinyct.tasks.generation import Sampler, Writer
+from tinyct.tasks.evaluation import prompting
+from tinyct.tasks.inference import generate
+from tinyct.tasks.inference.generate import Sampler, Writer
 
 RHYME = "one two, buckle my shoe; three four, 狗 at the door."
 
@@ -162,7 +163,7 @@ def test_choices_are_read_by_name_or_by_flag_and_a_label_in_any_of_its_forms(tmp
 )
 def test_the_cache_gives_the_logits_and_the_text_of_reading_all_again(settings):
     model = writing(**settings)
-    writer, ids = generation.start(model, TEXTS[2])
+    writer, ids = generate.start(model, TEXTS[2])
     first, body, decoder, fork = len(ids), model.transformer, model.heads.get("decoder"), writer.branch()
     for _ in range(22):
         source = Batch.pack([model.tokenizer.encode(TEXTS[2])])

@@ -9,10 +9,10 @@ from helpers import IMAGE_OBJECTIVES, PIXELS, ROWS, assert_gradient_through_all,
 from tinyct import Encoder, Tensor, TinyctError, losses, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.losses.distillation import distillation
-from tinyct.models.networks import ImageConfig, ResNet, Selective
+from tinyct.models.images.networks import ImageConfig, ResNet, Selective
 from tinyct.nn.layers import blank, normal
 from tinyct.objectives.ablations import LOSSES
-from tinyct.training.run import Run
+from tinyct.training.loop import Run
 
 LABELLED = ROWS["labelled image"]
 RUN = {"steps": 4, "batch_size": 5, "width": 4}

@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from helpers import ROWS, TEXTS, set_up, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, Tokenizer, cli, nn, tasks, train
 from tinyct.autograd.noise import fold
-from tinyct.data.documents import load_documents
-from tinyct.models import families
-from tinyct.models.judge import Document, best_span, recall, rows_of
-from tinyct.models.long import LongText
+from tinyct.data.long_documents import load_documents
+from tinyct.models.architectures.cogltx import Document, best_span, recall, rows_of
+from tinyct.models.architectures.long_classifier import LongText
+from tinyct.models.checkpoints import families
 from tinyct.models.text_encoder import embed_all
-from tinyct.tasks import reasoning
-from tinyct.text import blocks
-from tinyct.text.blocks import Blocks
-from tinyct.text.long import KEEPING, LEARNED, POOLING, Shortening
-from tinyct.text.truncation import Truncation
+from tinyct.tasks.inference import question_answering
+from tinyct.text import chunking
+from tinyct.text.chunking import Blocks
+from tinyct.text.long_text import KEEPING, LEARNED, POOLING, Shortening
+from tinyct.text.tokenizer.truncation import Truncation
 
 MODEL = tiny_encoder()
 TOKENIZER, BYTES = MODEL.tokenizer, Tokenizer.train(TEXTS, 300, kind="bpe")
@@ -139,7 +139,7 @@ def test_the_command_takes_a_method_and_a_wrong_one_is_named(tmp_path):
     tokenizer=st.sampled_from([TOKENIZER, BYTES]),
 )
 def test_blocks_cover_the_text_and_fit(parts, size, tokenizer):
-    with mock.patch.object(blocks, "PIECE", 150):
+    with mock.patch.object(chunking, "PIECE", 150):
         found = Blocks(text := "".join(parts), tokenizer, size)
     assert not text[: found.cuts[0]].strip(" \n\0") and list(found.cuts) == sorted(found.cuts)
     assert all(len(ids) <= count <= size for ids, count in zip(found, found.sizes, strict=True))
@@ -147,7 +147,7 @@ def test_blocks_cover_the_text_and_fit(parts, size, tokenizer):
 
 @pytest.mark.parametrize("tokenizer", [TOKENIZER, BYTES], ids=["wordpiece", "bpe"])
 def test_blocks_end_at_sentences_then_at_clauses_and_lose_no_token(tokenizer):
-    with mock.patch.object(blocks, "PIECE", 150):
+    with mock.patch.object(chunking, "PIECE", 150):
         found = Blocks(LONG, tokenizer, 24)
     assert sum(found, []) == tokenizer.bare(LONG) and len(found) < len(TEXTS)
     assert all(LONG[slice(*found.span(n))].endswith(".") for n in range(len(found)))
@@ -232,12 +232,12 @@ def test_ten_times_the_text_takes_no_more_memory_than_the_text(reasoner):
             tracemalloc.stop()
 
     def scores(memories, _):  # the model's own memory is bounded by its batch, and only hides the rest
-        assert len(memories) <= reasoning.MEMORIES
+        assert len(memories) <= question_answering.MEMORIES
         return Tensor(np.zeros(sum(len(memory.blocks) for memory in memories)))
 
     short, long = (" ".join([LONG] * n) for n in (20, 200))
     with (
-        mock.patch.object(blocks, "PIECE", 1000),
+        mock.patch.object(chunking, "PIECE", 1000),
         mock.patch.dict(vars(reasoner.heads["judge"]), scores=scores),
     ):
         peak(short)

@@ -20,16 +20,17 @@ from helpers import (
 )
 from tinyct import Tensor, TinyctError, TinyctWarning, losses, no_grad, train
 from tinyct.autograd.noise import fold
-from tinyct.models import families, gpt_task
+from tinyct.models.architectures import gpt_task
+from tinyct.models.checkpoints import families
 from tinyct.models.pooling import MODES
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.ablations import LOSSES
-from tinyct.objectives.consert import AUGMENTATIONS
-from tinyct.objectives.labels import duplicates
-from tinyct.text.long import LEARNED, POOLING
-from tinyct.text.views import VIEWS, TokenViews
+from tinyct.objectives.sentence.consert import AUGMENTATIONS
+from tinyct.objectives.sentence.false_negatives import duplicates
+from tinyct.text.augment import VIEWS, TokenViews
+from tinyct.text.long_text import LEARNED, POOLING
+from tinyct.training.distributed import Ranks
 from tinyct.training.grad_cache import GradCache
-from tinyct.training.ranks import Ranks
 
 TOKENIZER = tiny_encoder().tokenizer
 OWN_FAMILY = {"xlnet": families.XLNET, "t5": families.T5, "seq2seq": families.T5, "albert": families.ALBERT}

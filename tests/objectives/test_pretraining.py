@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 from helpers import CORPUS, TEXTS, scores_on, set_up, tiny_encoder
 from tinyct import Tensor, TinyctWarning, Tokenizer, train
 from tinyct.autograd.noise import fold
-from tinyct.models import families
+from tinyct.models.checkpoints import families
 from tinyct.models.text_encoder import new_encoder
 from tinyct.nn.batch import Batch, join
-from tinyct.nn.past import Mems
+from tinyct.nn.kv_cache import Mems
 from tinyct.objectives import OBJECTIVES
-from tinyct.objectives.decoding import translation
-from tinyct.objectives.electra import draw
-from tinyct.objectives.ernie2 import ORDERS, SCHEDULES, timetable
-from tinyct.objectives.pretraining import Pretraining, pack, targets_of
-from tinyct.objectives.xlnet import two_streams
-from tinyct.tasks.held_out import evaluate_pretraining
-from tinyct.text.marks import BEGINS
-from tinyct.text.masking import runs
+from tinyct.objectives.pretraining.base import Pretraining, pack, targets_of
+from tinyct.objectives.pretraining.decoding import translation
+from tinyct.objectives.pretraining.electra import draw
+from tinyct.objectives.pretraining.ernie2 import ORDERS, SCHEDULES, timetable
+from tinyct.objectives.pretraining.xlnet import two_streams
+from tinyct.text.pretraining.annotations import BEGINS
+from tinyct.text.pretraining.masking import runs
+from tinyct.training.pretraining_metrics import evaluate_pretraining
 
 NOTHING = np.arange(0)
 # Three documents with no word in common, each counting up: a token tells where it came from.

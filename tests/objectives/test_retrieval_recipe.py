@@ -12,10 +12,10 @@ from tinyct.autograd.noise import fold
 from tinyct.data.pseudo_queries import make_up_queries
 from tinyct.data.retrieval import Query
 from tinyct.data.retrieval_files import load_for_training
-from tinyct.io.safetensors import read_safetensors
-from tinyct.objectives.mining import UNMINED, hardest
-from tinyct.objectives.topics import topic_layer, unit
-from tinyct.tasks.evaluation import hold_out
+from tinyct.io.storage.safetensors import read_safetensors
+from tinyct.objectives.sentence.hard_negatives import UNMINED, hardest
+from tinyct.objectives.sentence.topics import topic_layer, unit
+from tinyct.training.validation import hold_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 

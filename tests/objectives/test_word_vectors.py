@@ -10,8 +10,8 @@ from helpers import CORPUS, set_up, tiny_encoder
 from op_checks import reference_ops
 from tinyct import Encoder, Tensor, TinyctError, backend, cli, tasks, train
 from tinyct.autograd.noise import fold
+from tinyct.io.storage.word2vec import read_vectors
 from tinyct.io.tables.source import Source
-from tinyct.io.word_vectors import read_vectors
 
 NAMES = "skipgram", "cbow", "glove"
 ALL = {"min_count": 1, "dimensions": 19}

@@ -18,7 +18,7 @@ from sentence_transformers.sentence_transformer import modules
 from helpers import ROWS, TEXTS, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, tasks
 from tinyct.io.folder import Folder
-from tinyct.io.safetensors import is_mapped
+from tinyct.io.storage.safetensors import is_mapped
 from tinyct.nn.batch import Batch
 
 SHAPE = {"vocab_size": 100, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -203,7 +203,7 @@ def cached(tmp_path, monkeypatch):
 
 
 def test_the_real_client_opens_a_cache_with_no_list_offline(cached, monkeypatch):
-    monkeypatch.setattr("tinyct.io.safetensors.LARGE", 20_000)
+    monkeypatch.setattr("tinyct.io.storage.safetensors.LARGE", 20_000)
     with pytest.warns(TinyctWarning, match=r"offline mode is on \(HF_HUB_OFFLINE\).*no list"):
         loaded = Encoder.load("owner/model")
     assert is_mapped(loaded.any_weight)

@@ -13,9 +13,9 @@ from helpers import TEXTS, tiny_encoder
 from op_checks import reference_ops
 from tinyct import Encoder
 from tinyct.data.examples import load_scored_pairs
-from tinyct.models.families import BERT, DISTILBERT
+from tinyct.models.checkpoints.families import BERT, DISTILBERT
 from tinyct.models.pooling import MODES
-from tinyct.tasks.sts import evaluate_sts, spearman
+from tinyct.tasks.evaluation.sts import evaluate_sts, spearman
 
 pytestmark = pytest.mark.filterwarnings("ignore:truncated")
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

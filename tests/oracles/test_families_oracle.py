@@ -9,14 +9,14 @@ from sentence_transformers import SentenceTransformer
 import tinyct
 from helpers import ROWS, TEXTS, data_for, tiny_encoder
 from tinyct import Encoder, nn, tasks
-from tinyct.models.checkpoint import their_layout, their_name
-from tinyct.models.classifying import class_logits
-from tinyct.models.memory import read_chunks
+from tinyct.models.architectures.xl_memory import read_chunks
+from tinyct.models.checkpoints.transformers_folder import their_layout, their_name
+from tinyct.models.sequence_classification import class_logits
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.module import walk
 from tinyct.objectives import OBJECTIVES
-from tinyct.objectives.xlnet import two_streams
+from tinyct.objectives.pretraining.xlnet import two_streams
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
 VARIED = [TEXTS[2], "Škoda  Ōsaka <pad> crème 😀", "一个男人在弹吉他。", " ".join(TEXTS * 2)]

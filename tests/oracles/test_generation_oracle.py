@@ -9,10 +9,10 @@ import tinyct
 from helpers import CORPUS, ROWS
 from tinyct import Encoder, Tensor, nn, tasks
 from tinyct.autograd.lstm import lstm
-from tinyct.models.checkpoint import their_name
-from tinyct.models.families import GPT2
+from tinyct.models.checkpoints.families import GPT2
+from tinyct.models.checkpoints.transformers_folder import their_name
 from tinyct.nn.batch import Batch
-from tinyct.tasks.generation import start
+from tinyct.tasks.inference.generate import start
 
 
 @pytest.mark.parametrize(

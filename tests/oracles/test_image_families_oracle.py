@@ -13,8 +13,8 @@ from torch.nn import functional
 import tinyct
 from tinyct import Encoder, TinyctError, TinyctWarning, tasks
 from tinyct.io.pictures import pictures_of
-from tinyct.io.section import Section
-from tinyct.models.preprocessor_file import read_preprocessing
+from tinyct.io.storage.json_config import Section
+from tinyct.models.images.preprocessor_config import read_preprocessing
 
 PATCHES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
 STATISTICS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}

@@ -12,7 +12,7 @@ from torch.nn import functional
 import tinyct
 from helpers import CORPUS, ROWS, TEXTS, set_up
 from tinyct import Encoder, Tokenizer, nn, tasks
-from tinyct.models.classifying import class_logits
+from tinyct.models.sequence_classification import class_logits
 from tinyct.nn.batch import Batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")

@@ -10,7 +10,7 @@ from test_tokenizer_oracle import EVERY_CHARACTER
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from helpers import TEXTS
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.pre_tokenizer import LLAMA3_WORD, QWEN_WORD, PreTokenizer
 

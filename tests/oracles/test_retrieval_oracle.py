@@ -10,7 +10,7 @@ from sentence_transformers.sentence_transformer import evaluation
 from helpers import SCORED, TEXTS, tiny_encoder
 from tinyct import Index, tasks
 from tinyct.cli import main
-from tinyct.models.sentence_folder import SIMILARITIES
+from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
 
 
 def test_minilm_on_cranfield(data, capsys):

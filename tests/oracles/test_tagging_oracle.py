@@ -10,7 +10,7 @@ from sentence_transformers import SentenceTransformer
 
 import tinyct
 from helpers import ROWS
-from tinyct.models.tagging import all_tag_logits
+from tinyct.models.token_classification import all_tag_logits
 
 NER = "dslim/bert-base-NER"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -21,7 +21,7 @@ from sentence_transformers.base.modules import Transformer
 from tokenizers import normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer, CamembertTokenizer, ElectraTokenizer, XLNetTokenizer
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.characters import ACCENT, KEPT_MARK
 from tinyct.text.tokenizer.normalize import Normalizer

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import tinyct
 from helpers import TEXTS
-from tinyct.models.checkpoint import their_name
+from tinyct.models.checkpoints.transformers_folder import their_name
 
 STEPS, LR, DECAY = 10, 5e-5, 0.01
 

@@ -5,10 +5,10 @@ import pytest
 from sklearn import cluster, datasets, decomposition, linear_model, manifold, metrics, neighbors
 
 from tinyct import tasks
-from tinyct.tasks import probing
-from tinyct.tasks.metrics import auroc, nmi
-from tinyct.tasks.retrieval import score_retrieval
-from tinyct.tasks.vectors import unit_rows
+from tinyct.tasks.embedding import unit_rows
+from tinyct.tasks.evaluation import probe
+from tinyct.tasks.evaluation.metrics import auroc, nmi
+from tinyct.tasks.evaluation.retrieval import score_retrieval
 
 PIXELS, DIGITS = datasets.load_digits(return_X_y=True)
 X = unit_rows(PIXELS.astype(np.float32))
@@ -16,7 +16,7 @@ TRAIN, TEST = slice(1000), slice(1000, None)
 
 
 def test_softmax_regression_reaches_the_same_optimum():
-    weights = probing.fit(X, DIGITS, 1e-3, np.zeros((65, 10)))
+    weights = probe.fit(X, DIGITS, 1e-3, np.zeros((65, 10)))
     theirs = linear_model.LogisticRegression(C=1 / (1e-3 * len(X)), tol=1e-8, max_iter=2000)
     np.testing.assert_allclose(weights[:-1].T, theirs.fit(X.astype(float), DIGITS).coef_, atol=0.03)
 

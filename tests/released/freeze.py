@@ -24,7 +24,8 @@ import observe
 
 import tinyct
 from helpers import CORPUS, NAMES, PIXELS, RECORDS, ROWS, TEXTS
-from tinyct.models import families, text_encoder
+from tinyct.models import text_encoder
+from tinyct.models.checkpoints import families
 from tinyct.models.pooling import Dense, Normalize, Pooling
 from tinyct.objectives import OBJECTIVES
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import tinyct
 from tinyct import tasks
-from tinyct.cli.arguments import parser
+from tinyct.cli.parser import build_parser
 from tinyct.objectives import OBJECTIVES, settings
 
 PROBES = ["the old grey horse runs home.", "Then Anna Bell saw a small cat, café 狗!", ""]
@@ -106,7 +106,7 @@ def exported():
 def flags(command=None, path="tinyct"):
     """For each command, its flags with their choices, and its positional arguments in order."""
     found = {path: {"flags": {}, "positional": []}}
-    for action in (command or parser())._actions:
+    for action in (command or build_parser())._actions:
         if isinstance(action, argparse._SubParsersAction):
             for name, subcommand in action.choices.items():
                 found |= flags(subcommand, f"{path} {name}")

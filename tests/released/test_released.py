@@ -17,7 +17,7 @@ import pytest
 
 import tinyct
 from helpers import PIXELS, TEXTS
-from tinyct.io.safetensors import read_safetensors
+from tinyct.io.storage.safetensors import read_safetensors
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")

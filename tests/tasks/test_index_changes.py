@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from helpers import TEXTS, tiny_encoder
 from tinyct import Index, TinyctError
-from tinyct.io.safetensors import is_mapped, read_safetensors, write_safetensors
-from tinyct.models.sentence_folder import SIMILARITIES
-from tinyct.tasks import neighbours
-from tinyct.tasks.metadata import Postings
-from tinyct.tasks.saved_index import FILE, TEXT_ARRAYS
-from tinyct.tasks.vectors import unit_rows
+from tinyct.io.storage.safetensors import is_mapped, read_safetensors, write_safetensors
+from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
+from tinyct.tasks.embedding import unit_rows
+from tinyct.tasks.search import knn
+from tinyct.tasks.search.filters import Postings
+from tinyct.tasks.search.persistence import FILE, TEXT_ARRAYS
 
 RECORDS = [
     {"year": 1999, "tags": ["pet", "lazy"]},
@@ -250,8 +250,8 @@ def test_a_mask_gives_what_a_corpus_of_its_rows_gives(similarity, count, top, bl
     corpus = pool[rng.integers(40, size=count)]
     allowed = rng.random(count) < share
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "ROWS", block)
-        scores, rows = neighbours.nearest(pool[:3], corpus, top, similarity=similarity, allowed=allowed)
-    expected_scores, places = neighbours.nearest(pool[:3], corpus[allowed], top, similarity=similarity)
+        patch.setattr(knn, "ROWS", block)
+        scores, rows = knn.nearest(pool[:3], corpus, top, similarity=similarity, allowed=allowed)
+    expected_scores, places = knn.nearest(pool[:3], corpus[allowed], top, similarity=similarity)
     np.testing.assert_array_equal(scores, expected_scores)
     np.testing.assert_array_equal(rows, np.flatnonzero(allowed)[places])

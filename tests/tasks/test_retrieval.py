@@ -8,8 +8,8 @@ import pytest
 from helpers import SCORED, TEXTS, tiny_encoder
 from tinyct import TinyctError, TinyctWarning, tasks
 from tinyct.data.beir import read_beir
-from tinyct.models.sentence_folder import SIMILARITIES
-from tinyct.tasks.metrics import spearman
+from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
+from tinyct.tasks.evaluation.metrics import spearman
 
 DOCUMENTS = [{"_id": f"d{n}", "title": "", "text": text} for n, text in enumerate(TEXTS)]
 QUERIES = [{"_id": f"q{n}", "text": text} for n, text in enumerate(TEXTS)]  # qN ranks dN first

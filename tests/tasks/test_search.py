@@ -15,15 +15,15 @@ from hypothesis import strategies as st
 import tinyct
 from helpers import PIXELS, TEXTS, tiny_encoder
 from tinyct import Encoder, Index, TinyctError
-from tinyct.io.packed import PackedTexts
-from tinyct.io.safetensors import read_safetensors, write_safetensors
+from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
 from tinyct.models import batching
-from tinyct.models.sentence_folder import SIMILARITIES
-from tinyct.tasks import neighbours, saved_index
-from tinyct.tasks.entries import Entries
-from tinyct.tasks.saved_index import FILE, Saved, write_index
-from tinyct.tasks.store import Store
-from tinyct.tasks.vectors import Matching, unit_rows
+from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
+from tinyct.tasks.embedding import Matching, unit_rows
+from tinyct.tasks.search import knn, persistence
+from tinyct.tasks.search.persistence import FILE, Saved, write_index
+from tinyct.tasks.search.segment import Entries
+from tinyct.tasks.search.store import Store
+from tinyct.tasks.search.string_array import PackedTexts
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +54,9 @@ def test_blocks_give_what_a_full_sort_gives(rows, kinds, top, block, skip_own):
     corpus, queries = pool[rng.integers(kinds, size=rows)], pool[rng.integers(kinds, size=5)]
     own = rng.integers(-1, rows, 5) if skip_own else np.full(5, -1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "ROWS", block)
-        patch.setattr(neighbours, "QUERIES", 3)
-        scores, found = neighbours.nearest(queries, corpus, top, own)
+        patch.setattr(knn, "ROWS", block)
+        patch.setattr(knn, "QUERIES", 3)
+        scores, found = knn.nearest(queries, corpus, top, own)
     exact = (queries[:, None].astype(np.float64) * corpus).sum(axis=2).astype(np.float32)
     for n in range(5):
         order = [row for row in np.argsort(-exact[n], kind="stable") if row != own[n]][:top]
@@ -72,8 +72,8 @@ def test_blocks_give_what_a_full_sort_gives_by_every_measure(similarity, rows, t
     pool = (scale * (rng.normal(size=97) + spread * rng.normal(size=(30, 97)))).astype(np.float32)
     corpus = pool[rng.integers(30, size=rows)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "ROWS", block)
-        scores, found = neighbours.nearest(pool[:5], corpus, top, similarity=similarity)
+        patch.setattr(knn, "ROWS", block)
+        scores, found = knn.nearest(pool[:5], corpus, top, similarity=similarity)
     queries = pool[:5, None].astype(np.float64)
     exact = {
         "dot": (queries * corpus).sum(axis=2),
@@ -87,7 +87,7 @@ def test_blocks_give_what_a_full_sort_gives_by_every_measure(similarity, rows, t
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 def test_vectors_that_are_not_finite_are_refused_by_every_measure(similarity):
     with pytest.raises(TinyctError, match="NaN"):
-        neighbours.nearest(np.ones((1, 2), "f4"), np.full((3, 2), np.nan, "f4"), 1, similarity=similarity)
+        knn.nearest(np.ones((1, 2), "f4"), np.full((3, 2), np.nan, "f4"), 1, similarity=similarity)
 
 
 def test_search_equals_a_full_sort_and_ties_go_by_row(encoder):
@@ -178,7 +178,7 @@ def test_a_damaged_index_is_refused(saved, name, damage, cause):
 
 
 def test_a_saved_index_is_searched_without_being_read_into_memory(encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(neighbours, "BLOCK", 2**16)
+    monkeypatch.setattr(knn, "BLOCK", 2**16)
     vectors = unit_rows(np.random.default_rng(0).standard_normal((100_000, 64), np.float32))  # 26 MB
     entries = Entries.of(vectors, PackedTexts.pack(map(str, range(100_000))))
     write_index(tmp_path, Saved(encoder, entries, len(entries), Matching.of(encoder)))
@@ -324,7 +324,7 @@ def test_format_1_may_be_as_rough_as_bfloat16_only_if_its_folder_was_never_train
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mapped files")
 def test_on_windows_a_loaded_index_leaves_its_file_free_to_be_replaced(saved, monkeypatch):
     for platform, is_mapped in ("win32", False), ("linux", True):
-        monkeypatch.setattr(saved_index, "sys", SimpleNamespace(platform=platform))
+        monkeypatch.setattr(persistence, "sys", SimpleNamespace(platform=platform))
         index = Index.load(saved)
         assert (str(saved / FILE) in Path("/proc/self/maps").read_text()) == is_mapped
         index.save(saved)

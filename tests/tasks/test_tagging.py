@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from helpers import CORPUS, ROWS, TEXTS, assert_same_weights, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, train
 from tinyct.cli import main
-from tinyct.models.tagging import windows_of
+from tinyct.models.token_classification import windows_of
 from tinyct.nn.layers import normal
 from tinyct.tasks import evaluate_classifier, evaluate_tags, predict
-from tinyct.tasks.show import show
-from tinyct.text.tags import Scheme
+from tinyct.text.bio import Scheme
+from tinyct.training.preview import show
 
 TAGGED = ROWS["tagged"]
 LONG = tuple([item for row in TAGGED for item in row[side]] for side in (0, 1))  # all of them as one text

@@ -9,13 +9,15 @@ import pytest
 
 from helpers import TEXTS, tiny_encoder
 from tinyct import TinyctError, TinyctWarning, tasks
-from tinyct.nn.kmeans import lloyd
-from tinyct.tasks import neighbours, probing, projection
-from tinyct.tasks.metrics import auroc, nmi
-from tinyct.tasks.outliers import threshold
-from tinyct.tasks.plot import plot_history, plot_map
-from tinyct.tasks.retrieval import score_retrieval
-from tinyct.tasks.vectors import unit_rows
+from tinyct.tasks.analysis import projection
+from tinyct.tasks.analysis.kmeans import lloyd
+from tinyct.tasks.analysis.outliers import threshold
+from tinyct.tasks.analysis.plot import plot_history, plot_map
+from tinyct.tasks.embedding import unit_rows
+from tinyct.tasks.evaluation import probe
+from tinyct.tasks.evaluation.metrics import auroc, nmi
+from tinyct.tasks.evaluation.retrieval import score_retrieval
+from tinyct.tasks.search import knn
 
 
 def blobs(sizes, noise=0.1, width=8, seed=0):
@@ -67,7 +69,7 @@ def test_a_linear_probe_fails_where_neighbours_succeed():
 
 def test_a_probe_learns_nothing_from_the_test_set():
     (train, labels), (test, truth) = blobs([30, 20, 10], 0.5), blobs([20, 20, 20], 0.5, seed=1)
-    for classify in probing.linear, probing.knn:
+    for classify in probe.linear, probe.knn:
         guesses = classify(train, labels, test)
         assert np.mean(guesses == truth) > 0.6
         np.testing.assert_array_equal(classify(train, labels, np.vstack([test, 50 + test]))[:60], guesses)
@@ -76,11 +78,11 @@ def test_a_probe_learns_nothing_from_the_test_set():
 
 
 def test_one_near_neighbour_outvotes_many_far_ones():
-    assert probing.knn(on_a_circle([0] + [60] * 50), np.array([0] + [1] * 50), on_a_circle([1])) == [0]
+    assert probe.knn(on_a_circle([0] + [60] * 50), np.array([0] + [1] * 50), on_a_circle([1])) == [0]
 
 
 def test_kmeans_finds_small_clusters_and_numbers_them_by_size(monkeypatch):
-    monkeypatch.setattr("tinyct.nn.kmeans.BLOCK", 50)
+    monkeypatch.setattr("tinyct.tasks.analysis.kmeans.BLOCK", 50)
     x, labels = blobs([3, 200, 2, 40, 5], 0.01)
     np.testing.assert_array_equal(tasks.kmeans(x, 5), np.array([3, 0, 4, 1, 2])[labels])
     assert tasks.kmeans(np.ones((4, 2)), 3).tolist() == [0] * 4
@@ -154,7 +156,7 @@ def test_tsne_parts_clusters_that_pca_mixes():
 
 
 def test_no_matrix_of_all_pairs_is_made(monkeypatch):
-    monkeypatch.setattr(neighbours, "BLOCK", 2**16)
+    monkeypatch.setattr(knn, "BLOCK", 2**16)
     monkeypatch.setattr(projection, "STEPS", 1)
     x, _ = blobs([4000], 1)
     tracemalloc.start()

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from helpers import CORPUS, TEXTS
 from tinyct import TinyctError, TinyctWarning, Tokenizer, train
 from tinyct.io.corpus import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair, from_items, read_corpus
+from tinyct.io.storage.word2vec import read_vectors
 from tinyct.io.tables.source import Source
-from tinyct.io.word_vectors import read_vectors
-from tinyct.text import collocations, corpus
-from tinyct.text.corpus import Corpus, CorpusLines
-from tinyct.text.marks import BEGINS
-from tinyct.text.masking import runs
-from tinyct.text.windows import Windows
+from tinyct.text.pretraining import collocations, tokenized_corpus
+from tinyct.text.pretraining.annotations import BEGINS
+from tinyct.text.pretraining.masking import runs
+from tinyct.text.pretraining.tokenized_corpus import Corpus, CorpusLines
+from tinyct.text.pretraining.windows import Windows
 
 
 def read(tmp_path, name, content, **options):
@@ -128,9 +128,9 @@ def test_windows_fit_lose_no_token_and_keep_to_their_documents(tmp_path_factory,
 
 
 def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
-    for module in corpus, collocations:
+    for module in tokenized_corpus, collocations:
         monkeypatch.setattr(module, "PART", 1000)
-    monkeypatch.setattr(corpus, "BLOCK", 2000)
+    monkeypatch.setattr(tokenized_corpus, "BLOCK", 2000)
     tokenizer, peaks = Tokenizer.train(TEXTS), []
     for copies in 30, 30, 750:  # the last must outweigh the buffers of two open files
         tracemalloc.start()
@@ -144,6 +144,6 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
 def test_a_resumed_run_does_not_tokenise_again_and_a_finished_one_keeps_no_tokens(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         train("bert", CORPUS, steps=2, out=tmp_path, callback=lambda _: 1 / 0)
-    monkeypatch.setattr(corpus, "mark", None)
+    monkeypatch.setattr(tokenized_corpus, "mark", None)
     assert len(train("bert", CORPUS, steps=2, out=tmp_path, resume=True)) == 2
-    assert not list(tmp_path.glob(corpus.PREFIX + "*"))
+    assert not list(tmp_path.glob(tokenized_corpus.PREFIX + "*"))

@@ -7,7 +7,7 @@ import pytest
 
 from helpers import ROWS, TEXTS, data_for, tiny_encoder
 from tinyct import Tensor, TinyctError, gradcheck, losses, tasks, train
-from tinyct.models import families
+from tinyct.models.checkpoints import families
 from tinyct.nn.block import Block
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")

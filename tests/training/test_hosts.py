@@ -12,7 +12,7 @@ import pytest
 from test_ranks import MPIEXEC
 
 from tinyct import Encoder, TinyctError, backend
-from tinyct.training import state
+from tinyct.training import checkpoint
 
 NAMESPACES = [
     "unshare",
@@ -99,7 +99,9 @@ def test_two_hosts_give_the_updates_of_one_process_and_go_on_after_one_is_killed
     killed = run(tmp_path, "two", "kill", launcher=launcher)
     assert killed.returncode != 0 and "BAD TERMINATION" in killed.stdout, killed
     assert "192.0.2.2" in killed.stdout  # it names the host
-    assert json.loads(state.read_safetensors(tmp_path / "two" / state.FILE)[1]["tinyct"])["step"] == 2
+    assert (
+        json.loads(checkpoint.read_safetensors(tmp_path / "two" / checkpoint.FILE)[1]["tinyct"])["step"] == 2
+    )
 
     resumed = run(tmp_path, "two", "never", launcher=launcher)
     assert resumed.returncode == 0, resumed

@@ -22,9 +22,9 @@ from helpers import (
 )
 from tinyct import Encoder, TinyctError, TinyctWarning, tasks, train
 from tinyct.cli import main
-from tinyct.tasks import evaluation
-from tinyct.tasks.verdict import verdict
-from tinyct.training.keeper import Evaluation, Score
+from tinyct.training import validation
+from tinyct.training.best_model import Evaluation, Score
+from tinyct.training.bootstrap import verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 RUN = {"steps": 4, "save_every": 1, "batch_size": 4, "lr": 0.01, "eval": HELD_OUT}
@@ -40,8 +40,8 @@ def scoring(*values):
         return {"spearman": value}, Score("score", value, np.full(6, value), "pairs")
 
     return mock.patch.dict(
-        evaluation.EVALUATORS,
-        sts=lambda _, dataset, *__: evaluation.Validation(dataset, score, [], needs_setup=False),
+        validation.EVALUATORS,
+        sts=lambda _, dataset, *__: validation.Validation(dataset, score, [], needs_setup=False),
     )
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from helpers import TEXTS, assert_same_weights, tiny_encoder
 from tinyct import Encoder
-from tinyct.training import state
+from tinyct.training import checkpoint
 
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 pytestmark = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
@@ -132,7 +132,10 @@ def unbroken(tmp_path_factory):
 def test_a_failed_rank_ends_the_job_and_it_resumes(tmp_path, unbroken, how, kept):
     done = python(tmp_path, "-c", FAILING, how, "out")
     assert done.returncode != 0 and (how != "raise" or "this rank has failed" in done.stderr)
-    assert json.loads(state.read_safetensors(tmp_path / "out" / state.FILE)[1]["tinyct"])["step"] == kept
+    assert (
+        json.loads(checkpoint.read_safetensors(tmp_path / "out" / checkpoint.FILE)[1]["tinyct"])["step"]
+        == kept
+    )
     assert python(tmp_path, "-c", FAILING, "never", "out").returncode == 0
     assert_same_weights(Encoder.load(tmp_path / "out"), unbroken)
 
@@ -140,7 +143,7 @@ def test_a_failed_rank_ends_the_job_and_it_resumes(tmp_path, unbroken, how, kept
 PLACE = """
 import os, pathlib
 from tinyct.backend import launch
-from tinyct.training.ranks import joined
+from tinyct.training.distributed import joined
 
 for name in "MPI_LOCALRANKID", "MPI_LOCALNRANKS":  # not every launcher sets these
     os.environ.pop(name, None)

@@ -12,7 +12,7 @@ import pytest
 import tinyct
 from helpers import HELD_OUT, TEXT_OBJECTIVES, TEXTS, assert_same_weights, data_for, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, train
-from tinyct.training import state
+from tinyct.training import checkpoint
 
 # Three steps an epoch.
 RUN = {
@@ -43,7 +43,7 @@ def files(folder):
 
 
 def saved_step(folder):
-    return json.loads(state.read_safetensors(folder / state.FILE)[1]["tinyct"])["step"]
+    return json.loads(checkpoint.read_safetensors(folder / checkpoint.FILE)[1]["tinyct"])["step"]
 
 
 @pytest.mark.parametrize("objective", ["simcse", "instance"])
@@ -146,7 +146,7 @@ def test_a_killed_run_resumes_bit_for_bit(tmp_path, name, when, kept):
     command = [sys.executable, "-c", SIGNALLED, out, str(int(number)), when]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.run(command, env=environment, capture_output=True).returncode == -number
-    assert saved_step(out) == kept if kept else not (out / state.FILE).exists()
+    assert saved_step(out) == kept if kept else not (out / checkpoint.FILE).exists()
     train("instance", TEXTS, out=out, resume=True, **run)
     train("instance", TEXTS, out=tmp_path / "unbroken", **run)
     assert files(out) == files(tmp_path / "unbroken")
@@ -171,7 +171,7 @@ def test_resume_refuses_another_run_and_warns_of_another_machine(tmp_path):
 
 def test_a_newer_state_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(state, "FORMAT", state.FORMAT + 1)
+        newer.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
         train("simcse", TEXTS, steps=0, out=tmp_path)
     with pytest.raises(TinyctError, match="newer tinyct"):
         train("simcse", TEXTS, steps=0, out=tmp_path, resume=True)
@@ -192,11 +192,13 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 
     def callback(record):
         if record["step"] == 4:
-            monkeypatch.setattr(state, "write_safetensors", full)
+            monkeypatch.setattr(checkpoint, "write_safetensors", full)
 
     with pytest.raises(TinyctError, match="No space left"):
         train("simcse", TEXTS, model=tiny_encoder(), out=tmp_path, callback=callback, **RUN)
-    weights = state.read_safetensors(tmp_path / state.FILE)[0]["weights.encoder.transformer.norm.bias"]
+    weights = checkpoint.read_safetensors(tmp_path / checkpoint.FILE)[0][
+        "weights.encoder.transformer.norm.bias"
+    ]
     assert saved_step(tmp_path) == 3 and (Encoder.load(tmp_path).transformer.norm.bias.data == weights).all()
 
 

@@ -18,8 +18,8 @@ from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, cli, tasks, t
 from tinyct.data.overlap import independent_groups, leaking
 from tinyct.data.retrieval_files import load_for_training
 from tinyct.models.text_encoder import new_encoder
-from tinyct.tasks.verdict import student_t, verdict
-from tinyct.training.keeper import Evaluation, Score
+from tinyct.training.best_model import Evaluation, Score
+from tinyct.training.bootstrap import student_t, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"

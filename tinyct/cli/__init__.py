@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from tqdm import tqdm
 
 from tinyct.backend import first_line, out_of_memory
-from tinyct.cli.arguments import parser
-from tinyct.cli.common import discard, write_out
+from tinyct.cli.output import discard, write_out
+from tinyct.cli.parser import build_parser
 from tinyct.errors import TinyctError, TinyctWarning, escaped
-from tinyct.io.spared import sparing
+from tinyct.io.storage.inputs import sparing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> None:
     try:
-        arguments = vars(parser().parse_args(argv))
+        arguments = vars(build_parser().parse_args(argv))
     except SystemExit:
         write_out("")  # --help may still be in the buffer
         raise

@@ -7,18 +7,18 @@ from typing import Any
 
 import tinyct
 from tinyct.backend import launch
-from tinyct.cli.common import check_out, fields, load, pairs, reading, report
-from tinyct.io.npy import write_rows
-from tinyct.io.spared import sparing
+from tinyct.cli.demo import run_demo
+from tinyct.cli.info import describe
+from tinyct.cli.output import check_out, fields, load, pairs, reading, report
+from tinyct.io.storage.inputs import sparing
+from tinyct.io.storage.npy import write_rows
 from tinyct.models.progress import track
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.settings import defaults
-from tinyct.tasks import show as showing
-from tinyct.tasks.demo import run_demo
-from tinyct.tasks.info import describe
-from tinyct.tasks.options import by_name
-from tinyct.tasks.vectors import load_inputs
-from tinyct.training.state import FILE as STATE
+from tinyct.tasks.embedding import load_inputs
+from tinyct.training import preview
+from tinyct.training.checkpoint import FILE as STATE
+from tinyct.training.options import by_name
 
 
 def demo(as_json: bool = False, **computing: Any) -> None:
@@ -61,7 +61,7 @@ def show(
     objective: str, texts: list[str], set: Iterable[str] = (), as_json: bool = False, **flags: Any
 ) -> None:
     """Print what an objective feeds the model, and what it asks it to predict. Places count from 0."""
-    lines = showing.show(objective, texts, set=_settings(set), **flags)
+    lines = preview.show(objective, texts, set=_settings(set), **flags)
     width = max(len(name) for name, _ in lines)
     found = [{"name": name, "text": text} for name, text in lines]
     report(as_json, found, [f"{name:<{width}}  {text}" for name, text in lines])

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tinyct.cli.common import LOADING, load, pairs, printable, reading, report, write_out
-from tinyct.tasks import generation, prompting
-from tinyct.tasks.words import evaluate_words, nearest_words
+from tinyct.cli.output import LOADING, load, pairs, printable, reading, report, write_out
+from tinyct.tasks.evaluation import prompting
+from tinyct.tasks.evaluation.word_vectors import evaluate_words, nearest_words
+from tinyct.tasks.inference import generate as generation
 
 
 def generate(model: str, prompt: str, as_json: bool = False, **flags: Any) -> None:

@@ -14,7 +14,7 @@ from tinyct.data.overlap import overlapping_pairs
 from tinyct.errors import TinyctError, warn
 from tinyct.io.corpus import DOCUMENT, Line, Pair, from_items, read_corpus
 from tinyct.io.tables.source import Source, check_list, is_file
-from tinyct.text.corpus import PREFIX, Corpus, CorpusLines
+from tinyct.text.pretraining.tokenized_corpus import PREFIX, Corpus, CorpusLines
 from tinyct.text.tokenizer import Tokenizer
 
 

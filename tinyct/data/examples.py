@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tinyct.data.documents import load_documents
 from tinyct.data.holdout import choose_held_out
 from tinyct.data.labels import check_labels
+from tinyct.data.long_documents import load_documents
 from tinyct.data.multiple_choice import read_choices
 from tinyct.data.overlap import leaking
 from tinyct.io.reader import ContrastiveRow, Source, examples_of, open_examples

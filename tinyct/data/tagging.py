@@ -19,7 +19,7 @@ from tinyct.io.tables.names import key
 from tinyct.io.tables.opening import RECORD_FORMATS, open_rows, open_table, table_of, with_columns
 from tinyct.io.tables.source import Source, excerpt, is_file, pluralize
 from tinyct.io.tables.table import Column, Table
-from tinyct.text.tags import check_tags
+from tinyct.text.bio import check_tags
 
 # The names of the columns, the surer first.
 WORDS = re.compile("(token|word|form)s?"), re.compile("text|sentence")

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.atomic import COMMITTED, is_vacant, write_file, write_folder, write_json
-from tinyct.io.hub import Repository
-from tinyct.io.jsontext import MAX_BYTES, parse_json
+from tinyct.io.storage.atomic import COMMITTED, is_vacant, write_file, write_folder, write_json
+from tinyct.io.storage.hub import Repository
+from tinyct.io.storage.jsontext import MAX_BYTES, parse_json
 
 __all__ = ["REQUIRED", "Folder", "is_vacant", "write_file", "write_folder", "write_json"]
 

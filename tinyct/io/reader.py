@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tinyct.errors import warn
-from tinyct.io.qa_formats import is_unanswerable
 from tinyct.io.tables.cells import Row, as_label, as_score
 from tinyct.io.tables.columns import PAIR, TRIPLET, Schema, choose_columns, schemas_named
 from tinyct.io.tables.opening import open_table
+from tinyct.io.tables.qa_formats import is_unanswerable
 from tinyct.io.tables.source import Source, excerpt, pluralize
 from tinyct.io.tables.table import Column, Table
 

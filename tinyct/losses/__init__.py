@@ -5,7 +5,7 @@ from tinyct.losses.contrastive import debiased, info_nce, nt_xent, supervised_co
 from tinyct.losses.geometry import align_uniform, alignment, uniformity
 from tinyct.losses.logistic import nce, nt_logistic
 from tinyct.losses.margin import pair_margin, semi_hard_triplet, triplet
-from tinyct.losses.nested import matryoshka
+from tinyct.losses.matryoshka_loss import matryoshka
 
 __all__ = [
     "align_uniform",

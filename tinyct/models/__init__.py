@@ -1,3 +1,4 @@
 """Encoders, their heads, and the files that they are saved in. Start at encoder.py."""
 
-from tinyct.models import image_encoder, text_encoder  # noqa: F401  (so that Encoder.load knows them)
+import tinyct.models.images.encoder
+import tinyct.models.text_encoder  # noqa: F401

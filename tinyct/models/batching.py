@@ -10,8 +10,8 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd import Tensor, no_grad
 from tinyct.errors import check_count
+from tinyct.models.checkpoints.weights import finite_output
 from tinyct.models.encoder import Encoder
-from tinyct.models.weights import finite_output
 from tinyct.nn.fused import is_bfloat16, is_int8, suits_rounded_kernel
 from tinyct.nn.transformer import Transformer
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError, check_count
-from tinyct.models.classifying import all_logits, score_activation
 from tinyct.models.encoder import Encoder
 from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.progress import track
+from tinyct.models.sequence_classification import all_logits, score_activation
 from tinyct.models.text_encoder import of_text
 from tinyct.nn import softmax
 from tinyct.text.tokenizer import check_text, check_texts, refuse_table

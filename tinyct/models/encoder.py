@@ -13,10 +13,10 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.layers import normalize
 from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io import upgrade
-from tinyct.io.atomic import read_whole
 from tinyct.io.folder import Folder, write_folder
-from tinyct.models.image_families import IMAGE_TYPES
+from tinyct.io.storage import migrations
+from tinyct.io.storage.atomic import read_whole
+from tinyct.models.images.families import IMAGE_TYPES
 from tinyct.models.progress import track
 from tinyct.nn.module import Module
 from tinyct.nn.precision import set_precision
@@ -100,7 +100,7 @@ class Encoder(Module):
         self.save(path, dtype=dtype)
 
     def load_state_dict(self, state: Mapping[str, Array]) -> None:
-        super().load_state_dict(upgrade.weights(state, current=self.named_tensors()))
+        super().load_state_dict(migrations.weights(state, current=self.named_tensors()))
 
     def encode(
         self,

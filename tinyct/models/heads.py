@@ -10,18 +10,18 @@ from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
 from tinyct.backend import to_host
 from tinyct.errors import TinyctError, check_count
-from tinyct.models.entities import Entities
-from tinyct.models.families import Family, Origin
-from tinyct.models.gpt_task import GPTTask
-from tinyct.models.judge import Judge
-from tinyct.models.long import LongText
+from tinyct.models.architectures.cogltx import Judge
+from tinyct.models.architectures.ernie_entities import Entities
+from tinyct.models.architectures.gpt_task import GPTTask
+from tinyct.models.architectures.long_classifier import LongText
+from tinyct.models.checkpoints.families import Family, Origin
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import HEAD_SITE
+from tinyct.nn.kv_cache import Cache
 from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module, walk
-from tinyct.nn.past import Cache
 from tinyct.nn.transformer import Transformer
 
 
@@ -153,7 +153,7 @@ class Tagger(Module):
 
 
 class VectorClassifier(Module):
-    """Logits over a few labels, W u + b, for a sentence vector u of unit length. See few_shot.py."""
+    """Logits over a few labels, W u + b, for a sentence vector u of unit length. See objectives/sentence/few_shot.py."""
 
     def __init__(self, c: Config, init: Init, labels: list[str], width: int):
         if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):

@@ -18,22 +18,22 @@ from tinyct.autograd.noise import fold
 from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.folder import Folder
+from tinyct.models.architectures.elmo import BiLM
+from tinyct.models.architectures.xl_memory import Chunk, read_chunks
 from tinyct.models.batching import WINDOW, in_batches, ragged_in_batches
-from tinyct.models.bilm import BiLM
-from tinyct.models.checkpoint import new_body
+from tinyct.models.checkpoints.families import BERT, TRANSFORMER, Family, Origin, sized
+from tinyct.models.checkpoints.sentence_transformers_folder import Parts, read_parts, write_parts
+from tinyct.models.checkpoints.transformers_folder import new_body
+from tinyct.models.checkpoints.weights import finite_output
 from tinyct.models.encoder import Encoder
-from tinyct.models.families import BERT, TRANSFORMER, Family, Origin, sized
 from tinyct.models.heads import get_head
-from tinyct.models.memory import Chunk, read_chunks
 from tinyct.models.pooling import Layer, Normalize, Pooling, apply_layers, output_width
-from tinyct.models.sentence_folder import Parts, read_parts, write_parts
-from tinyct.models.weights import finite_output
 from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Init, normal
 from tinyct.nn.transformer import Transformer
-from tinyct.text.long import Shortening, check_method
+from tinyct.text.long_text import Shortening, check_method
 from tinyct.text.tokenizer import Tokenizer, check_text, refuse_table
-from tinyct.text.truncation import Truncation
+from tinyct.text.tokenizer.truncation import Truncation
 
 PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}  # for each role
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tinyct.io.jsontext import parse_json
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.jsontext import parse_json
 from tinyct.models.text_encoder import TextEncoder
 
 GENERATION = "generation_config.json"

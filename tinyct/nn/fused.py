@@ -9,7 +9,7 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.autograd.rounded import BLOCK, Int8Linear, bfloat16_linear
+from tinyct.autograd.low_precision import BLOCK, Int8Linear, bfloat16_linear
 from tinyct.nn.attention import Attention, AttentionMask
 from tinyct.nn.config import Config
 from tinyct.nn.layers import LayerNorm, Linear

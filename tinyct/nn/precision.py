@@ -12,7 +12,7 @@ import tempfile
 
 import numpy as np
 
-from tinyct.autograd.rounded import Int8Linear, bfloat16_linear
+from tinyct.autograd.low_precision import Int8Linear, bfloat16_linear
 from tinyct.nn.block import Block
 from tinyct.nn.layers import Linear
 from tinyct.nn.module import Module, modules

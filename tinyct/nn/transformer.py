@@ -1,7 +1,8 @@
 """The Transformer (Vaswani et al. 2017). Every model in tinyct is this one with another Config.
 
 Shapes: a batch is T tokens, of N sequences end to end with no padding, each token C wide.
-The paper's positions are fixed sinusoids. Here absolute ones are learned, and may start so: see locality.py.
+The paper's positions are fixed sinusoids. Here absolute ones are learned, and may start so:
+see local_attention_init.py.
 """
 
 import collections
@@ -19,9 +20,9 @@ from tinyct.nn.batch import Batch, sequence_ids
 from tinyct.nn.block import Block, Encoded, new_norm
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import EMBEDDING_SITE, Dropouts
+from tinyct.nn.kv_cache import Cache, Mems
 from tinyct.nn.layers import Embedding, Init, Linear, drop, normal
 from tinyct.nn.module import Module
-from tinyct.nn.past import Cache, Mems
 from tinyct.nn.relative import Buckets, Pairs
 from tinyct.nn.rotary import Rotation
 

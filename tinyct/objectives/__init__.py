@@ -1,41 +1,41 @@
 """One file for each paper, and for each of the two recipes."""
 
 from tinyct.objectives import ablations  # noqa: F401  (so that the papers take its settings)
-from tinyct.objectives.albert import ALBERT
-from tinyct.objectives.amdim import AMDIM
 from tinyct.objectives.base import Objective
-from tinyct.objectives.bert import BERT
-from tinyct.objectives.byol import BYOL
-from tinyct.objectives.classify import Classify
-from tinyct.objectives.clustering import Clustering
-from tinyct.objectives.cogltx import CogLTX
-from tinyct.objectives.consert import ConSERT
-from tinyct.objectives.cpc import CPC
-from tinyct.objectives.electra import ELECTRA
-from tinyct.objectives.elmo import ELMo
-from tinyct.objectives.ernie import ERNIE
-from tinyct.objectives.ernie2 import ERNIE2
-from tinyct.objectives.ernie_entities import ERNIEEntities
-from tinyct.objectives.few_shot import FewShot
-from tinyct.objectives.glove import GloVe
-from tinyct.objectives.gpt import GPT
-from tinyct.objectives.instance import Instance
-from tinyct.objectives.moco import MoCo
-from tinyct.objectives.retrieval import Retrieval
-from tinyct.objectives.roberta import RoBERTa
-from tinyct.objectives.sbert import SBERTClassify, SBERTRegress, SBERTTriplet
-from tinyct.objectives.seq2seq import Seq2Seq
-from tinyct.objectives.simclr import SimCLR
-from tinyct.objectives.simclr2 import SimCLR2
-from tinyct.objectives.simcse import SimCSE, SupervisedSimCSE
-from tinyct.objectives.similarity import Similarity
-from tinyct.objectives.spanbert import SpanBERT
-from tinyct.objectives.structbert import StructBERT
-from tinyct.objectives.t5 import T5
-from tinyct.objectives.tag import Tag
-from tinyct.objectives.word2vec import CBOW, SkipGram
-from tinyct.objectives.xlnet import XLNet
-from tinyct.objectives.yadim import YADIM
+from tinyct.objectives.finetuning.classify import Classify
+from tinyct.objectives.finetuning.cogltx import CogLTX
+from tinyct.objectives.finetuning.tag import Tag
+from tinyct.objectives.images.amdim import AMDIM
+from tinyct.objectives.images.byol import BYOL
+from tinyct.objectives.images.cpc import CPC
+from tinyct.objectives.images.moco import MoCo
+from tinyct.objectives.images.simclr import SimCLR
+from tinyct.objectives.images.simclr2 import SimCLR2
+from tinyct.objectives.images.yadim import YADIM
+from tinyct.objectives.pretraining.albert import ALBERT
+from tinyct.objectives.pretraining.bert import BERT
+from tinyct.objectives.pretraining.electra import ELECTRA
+from tinyct.objectives.pretraining.elmo import ELMo
+from tinyct.objectives.pretraining.ernie import ERNIE
+from tinyct.objectives.pretraining.ernie2 import ERNIE2
+from tinyct.objectives.pretraining.ernie_entities import ERNIEEntities
+from tinyct.objectives.pretraining.gpt import GPT
+from tinyct.objectives.pretraining.roberta import RoBERTa
+from tinyct.objectives.pretraining.seq2seq import Seq2Seq
+from tinyct.objectives.pretraining.spanbert import SpanBERT
+from tinyct.objectives.pretraining.structbert import StructBERT
+from tinyct.objectives.pretraining.t5 import T5
+from tinyct.objectives.pretraining.xlnet import XLNet
+from tinyct.objectives.sentence.clustering import Clustering
+from tinyct.objectives.sentence.consert import ConSERT
+from tinyct.objectives.sentence.few_shot import FewShot
+from tinyct.objectives.sentence.instance import Instance
+from tinyct.objectives.sentence.retrieval import Retrieval
+from tinyct.objectives.sentence.sbert import SBERTClassify, SBERTRegress, SBERTTriplet
+from tinyct.objectives.sentence.simcse import SimCSE, SupervisedSimCSE
+from tinyct.objectives.sentence.similarity import Similarity
+from tinyct.objectives.words.glove import GloVe
+from tinyct.objectives.words.word2vec import CBOW, SkipGram
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "retrieval": Retrieval,

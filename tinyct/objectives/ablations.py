@@ -22,22 +22,22 @@ from tinyct.data.examples import Example
 from tinyct.errors import TinyctError, check_count
 from tinyct.losses.bounded import bounded_nce
 from tinyct.losses.pairs import above_zero, dots, vectors
-from tinyct.objectives.amdim import AMDIM, AcrossScales
 from tinyct.objectives.base import Context, Item, Objective, by_view
-from tinyct.objectives.byol import BYOL
-from tinyct.objectives.candidates import candidate_arguments
-from tinyct.objectives.clustering import Clustering
-from tinyct.objectives.consert import ConSERT
-from tinyct.objectives.cpc import CPC, PATCHES_ACROSS, Downward, patch_features, patch_groups
-from tinyct.objectives.images import ImageItem, ImageObjective, duplicate_images, projection_head
-from tinyct.objectives.instance import Instance
-from tinyct.objectives.labels import duplicates
-from tinyct.objectives.moco import MoCo
+from tinyct.objectives.images.amdim import AMDIM, AcrossScales
+from tinyct.objectives.images.base import ImageItem, ImageObjective, duplicate_images, projection_head
+from tinyct.objectives.images.byol import BYOL
+from tinyct.objectives.images.cpc import CPC, PATCHES_ACROSS, Downward, patch_features, patch_groups
+from tinyct.objectives.images.moco import MoCo
+from tinyct.objectives.images.simclr import SimCLR
+from tinyct.objectives.images.simclr2 import SimCLR2
+from tinyct.objectives.images.yadim import YADIM
+from tinyct.objectives.sentence.candidates import candidate_arguments
+from tinyct.objectives.sentence.clustering import Clustering
+from tinyct.objectives.sentence.consert import ConSERT
+from tinyct.objectives.sentence.false_negatives import duplicates
+from tinyct.objectives.sentence.instance import Instance
+from tinyct.objectives.sentence.simcse import SimCSE, SupervisedSimCSE
 from tinyct.objectives.settings import PARTS, Parts
-from tinyct.objectives.simclr import SimCLR
-from tinyct.objectives.simclr2 import SimCLR2
-from tinyct.objectives.simcse import SimCSE, SupervisedSimCSE
-from tinyct.objectives.yadim import YADIM
 
 
 def following(batch_size: int, k: int) -> list[np.ndarray]:

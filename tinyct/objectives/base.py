@@ -10,7 +10,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
 from tinyct.data.examples import Example
 from tinyct.errors import warn
-from tinyct.models.families import TEXT_KINDS, TRANSFORMER
+from tinyct.models.checkpoints.families import TEXT_KINDS, TRANSFORMER
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
@@ -166,7 +166,7 @@ class Objective(Module, metaclass=Configurable):
         return self.evaluator_name() == "sts"
 
     def evaluator_name(self) -> str:
-        """What `eval=` is scored by: see tasks/evaluation.py."""
+        """What `eval=` is scored by: see training/validation.py."""
         return "sts"
 
     def get_defaults(self) -> Defaults:

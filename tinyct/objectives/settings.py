@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError
-from tinyct.io import upgrade
+from tinyct.io.storage import migrations
 
 
 class Parts(NamedTuple):
@@ -72,7 +72,7 @@ def types(kind: type) -> dict[str, Any]:
 
 def current_name(kind: type, name: str) -> str:
     known = defaults(kind)
-    return upgrade.SETTINGS[name] if name not in known and upgrade.SETTINGS.get(name) in known else name
+    return migrations.SETTINGS[name] if name not in known and migrations.SETTINGS.get(name) in known else name
 
 
 def _resolve(kind: type, given: Mapping[str, Any]) -> tuple[type, dict[str, Any]]:

@@ -1,18 +1,18 @@
 """What to do with an encoder. The evaluations take one, with data; the rest take plain vectors (N, D)."""
 
-from tinyct.tasks.blanks import fill_mask
-from tinyct.tasks.classifying import evaluate_classifier, predict
-from tinyct.tasks.clustering import kmeans
-from tinyct.tasks.entities import encode_with_entities
-from tinyct.tasks.generation import generate
-from tinyct.tasks.outliers import outlier_scores
-from tinyct.tasks.probing import probe
-from tinyct.tasks.projection import pca, tsne
-from tinyct.tasks.prompting import evaluate_prompting
-from tinyct.tasks.retrieval import evaluate_retrieval
-from tinyct.tasks.sts import evaluate_sts
-from tinyct.tasks.tagging import evaluate_tags
-from tinyct.tasks.words import evaluate_words, nearest_words
+from tinyct.tasks.analysis.clustering import kmeans
+from tinyct.tasks.analysis.outliers import outlier_scores
+from tinyct.tasks.analysis.projection import pca, tsne
+from tinyct.tasks.evaluation.probe import probe
+from tinyct.tasks.evaluation.prompting import evaluate_prompting
+from tinyct.tasks.evaluation.retrieval import evaluate_retrieval
+from tinyct.tasks.evaluation.sts import evaluate_sts
+from tinyct.tasks.evaluation.word_vectors import evaluate_words, nearest_words
+from tinyct.tasks.inference.classify import evaluate_classifier, predict
+from tinyct.tasks.inference.entities import encode_with_entities
+from tinyct.tasks.inference.fill_mask import fill_mask
+from tinyct.tasks.inference.generate import generate
+from tinyct.tasks.inference.tag import evaluate_tags
 
 __all__ = [
     "encode_with_entities",

@@ -16,7 +16,7 @@ from tinyct.backend import Array
 from tinyct.errors import TinyctError
 from tinyct.losses import matryoshka
 from tinyct.objectives.base import Objective
-from tinyct.training.ranks import Ranks
+from tinyct.training.distributed import Ranks
 
 
 class GradCache:

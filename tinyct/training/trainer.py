@@ -13,9 +13,9 @@ from tinyct.autograd.noise import fold
 from tinyct.errors import TinyctError
 from tinyct.losses import alignment, uniformity
 from tinyct.objectives.base import Objective
+from tinyct.training.distributed import Ranks
 from tinyct.training.grad_cache import GradCache
 from tinyct.training.optim import OPTIMIZERS, Optimizer, linear_schedule
-from tinyct.training.ranks import Ranks
 
 RECENT_STEPS = 10
 CHUNK_SIZE = {"cpu": 64, "cuda": 512}  # examples embedded at a time, unless the user says

@@ -1,4 +1,4 @@
-"""Products in bfloat16. The reference op is in tinyct/autograd/rounded.py.
+"""Products in bfloat16. The reference op is in tinyct/autograd/low_precision.py.
 
 Two neighbouring terms of a sum are rounded, and share one word of 32 bits. One instruction multiplies two
 such pairs and adds both products to a float32. So a product of paired operands is panels.py's, at half the

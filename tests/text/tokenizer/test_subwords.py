@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.bpe import BPE
 from tinyct.text.tokenizer.normalize import Normalizer

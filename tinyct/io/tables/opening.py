@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import islice
 
 from tinyct.errors import warn
-from tinyct.io.qa_formats import records_of
 from tinyct.io.tables.cells import (
     LISTS,
     MAX_COLUMNS,
@@ -20,6 +19,7 @@ from tinyct.io.tables.delimited import find_delimiter, split_plain, split_rows
 from tinyct.io.tables.header import find_header, skip_blank, skip_repeated_headers
 from tinyct.io.tables.names import key, roles_of
 from tinyct.io.tables.parquet import parquet_rows
+from tinyct.io.tables.qa_formats import records_of
 from tinyct.io.tables.records import is_json_lines, json_document, json_lines, listed_rows
 from tinyct.io.tables.source import FORMATS, Source, is_file, pluralize
 from tinyct.io.tables.table import Column, Table

@@ -5,7 +5,7 @@ import json
 from itertools import pairwise
 from typing import Any
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.model import Model, Spelling, read_vocab
 
 # A vocabulary writes each byte as a visible character: its own in Latin-1, or else one from U+0100 on.

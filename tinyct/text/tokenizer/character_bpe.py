@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.bpe import BPE
 from tinyct.text.tokenizer.model import Spelling
 from tinyct.text.tokenizer.pre_tokenizer import META

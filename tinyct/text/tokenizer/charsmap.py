@@ -3,7 +3,7 @@
 import base64
 import struct
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.categories import CONTROL, JOINS_NEXT, JOINS_PREVIOUS
 from tinyct.text.tokenizer.rewrite import NOT_LATIN, Step
 

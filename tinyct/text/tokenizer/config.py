@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tinyct.io.carried import Carried, write_carried
 from tinyct.io.folder import write_json
-from tinyct.io.section import Section
+from tinyct.io.storage.extra_files import Carried, write_carried
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.model import Model
 from tinyct.text.tokenizer.normalize import Normalizer

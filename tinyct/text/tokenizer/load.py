@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.carried import Carried, read_carried
 from tinyct.io.folder import Folder
-from tinyct.io.section import Section
+from tinyct.io.storage.extra_files import Carried, read_carried
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.bpe import BPE
 from tinyct.text.tokenizer.character_bpe import DECODERS, CharacterBPE

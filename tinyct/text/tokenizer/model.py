@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 
 MAX_CHARS = 100  # a longer word is neither cached nor learned from
 CACHED_WORDS = 1 << 17

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer import rewrite
 from tinyct.text.tokenizer.characters import WHITESPACE
 from tinyct.text.tokenizer.charsmap import CharsMap

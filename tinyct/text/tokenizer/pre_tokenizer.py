@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import chain
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.categories import DIGIT, LETTER, NUMBER, WORD
 from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
 from tinyct.text.tokenizer.normalize import Normalizer, flatten

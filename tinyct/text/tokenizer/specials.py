@@ -6,7 +6,7 @@ from typing import Any
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder
-from tinyct.io.section import Section, read_section
+from tinyct.io.storage.json_config import Section, read_section
 from tinyct.text.tokenizer.added import AddedToken
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.normalize import flatten
 
 Item = tuple[int | str, int]  # an id, or "A" or "B" for a text; and its segment

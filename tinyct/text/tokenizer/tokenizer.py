@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.atomic import read_whole
 from tinyct.io.folder import Folder, write_folder
+from tinyct.io.storage.atomic import read_whole
 from tinyct.text.tokenizer.added import Finder
 from tinyct.text.tokenizer.config import TokenizerConfig, write_config
 from tinyct.text.tokenizer.load import read_config

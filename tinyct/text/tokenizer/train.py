@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.bpe import BPE, SYMBOLS, symbols
 from tinyct.text.tokenizer.characters import CHINESE, PUNCTUATION

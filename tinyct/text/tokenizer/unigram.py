@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 from typing import Any
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.characters import WHITESPACE
 from tinyct.text.tokenizer.model import Model, Spelling
 from tinyct.text.tokenizer.pre_tokenizer import META

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tinyct.io.section import Section
+from tinyct.io.storage.json_config import Section
 from tinyct.text.tokenizer.model import MAX_CHARS, Model, Spelling, read_vocab
 
 

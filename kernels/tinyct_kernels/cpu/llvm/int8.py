@@ -1,4 +1,4 @@
-"""y = x @ weightᵀ + bias in 8-bit integers. The reference op is in tinyct/autograd/rounded.py.
+"""y = x @ weightᵀ + bias in 8-bit integers. The reference op is in tinyct/autograd/low_precision.py.
 
 One kernel rotates and quantises rows, of a weight once and of x on every call. It leaves each row as words
 of four codes, a scale, and the row's extra term (see dots.py). A weight's words are then packed in panels,

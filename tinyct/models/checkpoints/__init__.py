@@ -1,0 +1,1 @@
+"""A text model to and from the folders of transformers and sentence-transformers."""

@@ -1,0 +1,146 @@
+"""A Config to and from transformers' config.json."""
+
+import dataclasses
+from typing import Any
+
+from tinyct.io.storage.json_config import Section
+from tinyct.models.checkpoints.families import ELECTRA, T5, Family
+from tinyct.models.checkpoints.rope_config import read_positions
+from tinyct.nn.config import Config
+
+FORMAT = 2
+STALE = (
+    "_name_or_path",
+    "transformers_version",
+    "torch_dtype",
+    "num_labels",
+    "_num_labels",
+    "tinyct_texts",
+    "tinyct_heads",
+    "sentence_transformers",  # these two hold a classifier's activation, which the classifier writes
+    "sbert_ce_default_activation_function",
+)
+
+# Settings that would change the computation, and the values that tinyct computes.
+REQUIRED: dict[str, tuple[Any, ...]] = {
+    "add_cross_attention": (None, False),
+    "pruned_heads": (None, {}),
+    "quantization_config": (None,),
+    "auto_map": (None,),  # the model is defined by code that came with it
+}
+
+# Their names for an activation, and ours. The first of each is the one that is written.
+ACTIVATIONS = {
+    **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate"), "gelu_tanh"),
+    **dict.fromkeys(("silu", "swish"), "silu"),
+    "relu": "relu",
+}
+GATED = {"gated-gelu": "gelu_tanh", "gated-relu": "relu", "gated-silu": "silu"}
+RANGES = {  # of whole numbers, where it is not 1 to 2**24
+    **dict.fromkeys(("layers", "decoder_layers", "groups"), range(1, 1001)),
+    **dict.fromkeys(("pad_id", "char_dim"), range(1 << 24)),
+    "buckets": range(4, 1 << 16),
+    "max_distance": range(1, 1 << 16),
+}
+
+
+def read_config(file: Section, family: Family) -> Config:
+    for key, supported in REQUIRED.items():
+        file.choice(key, *supported)
+    for key, value in family.required.items():
+        file.choice(key, None, value)
+    c = Config(30522, **family.defaults)
+    c.tied = file.get("tie_word_embeddings", bool, c.tied)
+    c.scale_logits = family is T5 and c.tied
+    for name, key in family.settings.items():
+        if file.values.get(key) is not None:
+            _read_setting(file, key, c, name)
+    if family is T5:
+        _read_t5_activation(file, c)
+    _read_is_causal(file, family, c)
+    if c.width % c.heads and not c.head_size:
+        raise file.error(f"a width of {c.width} does not divide into {c.heads} heads")
+    if c.kv_heads and c.heads % c.kv_heads:
+        raise file.error(f"num_key_value_heads {c.kv_heads} does not divide the {c.heads} heads")
+    if c.rope_base:
+        read_positions(file, family, c)
+        c.kv_heads = 0 if c.kv_heads == c.heads else c.kv_heads  # one Config, whether or not these are stated
+        c.head_size = 0 if c.head_size * c.heads == c.width else c.head_size
+    else:
+        file.choice("position_embedding_type", None, "absolute")
+    if c.max_distance <= c.buckets // 2 or c.longest < 1 or (c.relative and c.width % 2):
+        raise file.error("the settings for positions do not fit each other")
+    if c.layers and not c.intermediate_size:  # GPT-2 may leave it open
+        c.intermediate_size = 4 * c.width
+    if c.decoder_layers == c.layers:
+        c.decoder_layers = 0
+    if family is ELECTRA and c.embedding_width == c.width:  # it projects only if it must
+        c.embedding_width = 0
+    return c
+
+
+def _read_setting(file: Section, key: str, c: Config, name: str) -> None:
+    kind = float if name == "classifier_dropout" else type(getattr(c, name))
+    value = file.get(key, kind)
+    if name == "activation" and not c.gated:  # unless the family always has a gate, this may add one
+        c.gated = value in GATED
+        value = (ACTIVATIONS | GATED)[file.choice(key, *ACTIVATIONS, *GATED)]
+    elif name in ("activation", "head_activation"):
+        value = ACTIVATIONS[file.choice(key, *ACTIVATIONS)]
+    elif name == "share":
+        file.choice(key, "", "attention", "feed-forward")
+    elif kind is int and value not in RANGES.get(name, range(1, 1 << 24)):
+        raise file.error(f"{key} {value} is out of range")
+    elif kind is float and not 0 <= value < 1:
+        raise file.error(f"{key} should be at least 0 and below 1, not {value}")
+    setattr(c, name, value)
+
+
+def _read_t5_activation(file: Section, c: Config) -> None:
+    """Each of these two keys overrules its half of feed_forward_proj."""
+    c.gated = file.get("is_gated_act", bool, c.gated)
+    stated = file.choice("dense_act_fn", None, *ACTIVATIONS)
+    if stated is not None:
+        c.activation = ACTIVATIONS[stated]
+
+
+def _read_is_causal(file: Section, family: Family, c: Config) -> None:
+    """This key lifts a decoder's causal mask. In transformers it adds one only where there is no padding."""
+    stated = file.get("is_causal", bool, None)
+    if stated is None:
+        return
+    if stated and not c.causal:
+        raise file.error("is_causal true is not supported in a model that is not a decoder")
+    if family is T5 and file.values.get("architectures") != ["T5EncoderModel"]:
+        raise file.error("is_causal false is not supported in T5's decoder")
+    c.causal = stated
+
+
+def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[str, Any]:
+    """Keys of the `original` that tinyct does not read are kept."""
+    activation = _their_activation(c.activation)
+    names_gate = c.gated and not family.defaults.get("gated")
+    values = dataclasses.asdict(c) | {
+        "activation": "gated-" + activation.removesuffix("_new") if names_gate else activation,
+        "head_activation": _their_activation(c.head_activation or c.activation),
+        "head_size": c.head_width,
+        "kv_heads": c.kv_heads or c.heads,
+        "embedding_width": c.token_width,
+        "decoder_layers": c.decoder_layers or c.layers,
+    }
+    config = {
+        **{key: value for key, value in original.items() if key not in STALE},
+        **{key: values[name] for name, key in family.settings.items()},
+        "model_type": family.model_type,
+        "tie_word_embeddings": c.tied,
+        "dtype": "float32",  # transformers computes in this, however the weights are stored
+        "tinyct_format": FORMAT,
+    }
+    if family is T5:
+        config |= {"dense_act_fn": activation, "is_gated_act": c.gated}
+    return config
+
+
+def _their_activation(name: str) -> str:
+    return next(theirs for theirs, ours in ACTIVATIONS.items() if ours == name)

@@ -1,0 +1,240 @@
+"""The image encoder: pixels -> a network's feature maps -> h, their mean or the class token."""
+
+import dataclasses
+import math
+import typing
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd.basic import concatenate
+from tinyct.autograd.layers import normalize
+from tinyct.backend import Array
+from tinyct.errors import TinyctError, check_count
+from tinyct.io.folder import Folder, write_json
+from tinyct.io.pictures import Picture, pictures_of
+from tinyct.io.storage.json_config import Section
+from tinyct.models.checkpoints.config import FORMAT
+from tinyct.models.checkpoints.families import IMAGES, IMAGES_TYPE
+from tinyct.models.checkpoints.transformers_folder import read_config_file, read_model_weights
+from tinyct.models.checkpoints.weights import adopt, finite_output, write_weights
+from tinyct.models.encoder import Encoder
+from tinyct.models.images import checkpoint
+from tinyct.models.images.checkpoint import ImageOrigin
+from tinyct.models.images.networks import NETWORKS, ImageConfig
+from tinyct.nn.convolution import BatchStats, Normed, scaled
+from tinyct.nn.layers import Init, Linear, blank
+from tinyct.nn.module import walk
+from tinyct.vision.geometry import as_images, patches, squares
+
+WINDOW_PIXELS = 1 << 22  # read at a time
+BATCH_PIXELS = {"cpu": 1 << 16, "cuda": 1 << 21}
+PRETRAINED_BATCH = 4  # at least; with fewer images, reading the weights takes a larger share of the time
+MEAN, STD = 0.5, 0.25  # of a new model's pixels; photographs then have a spread of about 1
+
+
+class Features(NamedTuple):
+    fine: Tensor  # (N, H, W, C)
+    coarse: Tensor  # likewise. If the network reads patches, both are the grid of their vectors.
+    h: Tensor  # (N, D)
+
+
+class ImageEncoder(Encoder, reads="images"):
+    def __init__(
+        self,
+        config: ImageConfig,
+        init: Init,
+        threads: int | None = None,
+        precision: str = "float32",
+        origin: ImageOrigin | None = None,
+    ):
+        self.config = config
+        self.origin = origin  # of a ViT, a DINOv2 or a ResNet from transformers
+        self.threads = threads
+        self.precision = precision if config.network == "transformer" else check_precision(precision)
+        layout = {} if origin is None else {"layout": origin.layout}
+        self.network = NETWORKS[config.network](config, init, **layout)
+        self.heads = {}  # SimCLR v2's "first" layer, and a "classifier"
+        self.labels: list[str] = []
+
+    def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
+        """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
+        x = self.normalized(images)
+        if self.config.patch:
+            return self.patch_features(patches(x, self.config.patch), batch_stats)
+        maps = self.network(Tensor(x), batch_stats)
+        return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
+
+    def patch_features(self, x: Array, batch_stats: BatchStats) -> Features:
+        """Of normalised patches (N, rows, columns, P, P, 3), each read alone."""
+        maps = self.network(Tensor(x.reshape(-1, *x.shape[3:])), batch_stats)
+        grid = maps[-1].mean((1, 2)).reshape(*x.shape[:3], -1)  # (N, rows, columns, C)
+        return Features(grid, grid, grid.mean((1, 2)))
+
+    def vectors(self, images: Array) -> Tensor:
+        """h alone, which with a class token takes less work."""
+        if self.origin is not None and self.config.network == "transformer":
+            return self.network.class_vectors(Tensor(self.normalized(images)))
+        return self.features(images).h
+
+    def normalized(self, images: Array) -> Array:
+        """(N, 3, S, S) -> (N, S, S, 3), as the network reads them."""
+        xp = backend.array_module(images)
+        statistics = (MEAN, STD) if self.origin is None else self.origin.preprocessing.statistics
+        mean, std = (xp.asarray(values, images.dtype).reshape(-1, 1, 1) for values in statistics)
+        return xp.ascontiguousarray(((images - mean) / std).transpose(0, 2, 3, 1), self.any_weight.dtype)
+
+    @classmethod
+    def read(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
+        file = read_config_file(folder)
+        if file.values["model_type"] != IMAGES_TYPE:
+            return cls.read_family(folder, file, **computing)
+        types = typing.get_type_hints(ImageConfig)
+        stated = {name: file.get(name, kind) for name, kind in types.items()}
+        file.only([*stated, "model_type", "tinyct_format", "first_layer", "labels"])
+        try:
+            config = ImageConfig(**stated)
+        except TinyctError as error:
+            raise file.error(str(error)) from None
+        encoder = cls(config, blank, **computing)
+        if file.get("first_layer", bool, False):
+            encoder.first_layer(blank)
+        if labels := file.get("labels", list, []):
+            encoder.classifier([str(label) for label in labels], blank)
+        return adopt(encoder, read_model_weights(folder, file), folder.name)
+
+    @classmethod
+    def read_family(cls, folder: Folder, file: Section, **computing: Any) -> "ImageEncoder":
+        config, origin = checkpoint.read_settings(folder, file)
+        encoder = cls(config, blank, origin=origin, **computing)
+        weights = checkpoint.read_family_weights(folder, file)
+        has_first, labels = checkpoint.stated_heads(file, weights, origin.family)
+        if has_first:
+            encoder.first_layer(blank)
+        if labels:
+            encoder.classifier(labels, blank)
+        encoder.origin = checkpoint.fill(encoder, origin, weights, folder.name)
+        return encoder
+
+    def write(self, directory: Path, dtype: str = "float32") -> None:
+        labels = self.labels if "classifier" in self.heads else []
+        if self.origin is not None:
+            checkpoint.write_family(self, self.origin, labels, directory, dtype)
+            return
+        config = {"model_type": IMAGES_TYPE, "tinyct_format": FORMAT, **dataclasses.asdict(self.config)}
+        config["first_layer"] = "first" in self.heads
+        config["labels"] = labels
+        write_json(directory / "config.json", config)
+        write_weights(self.state_dict(), directory, dtype)
+
+    def to(self, device: str) -> "ImageEncoder":
+        if device != "cpu":
+            check_precision(self.precision)
+        return super().to(device)
+
+    def first_layer(self, init: Init) -> Normed:
+        """The model's own, or else a new one."""
+        width = self.widths[-1]
+        new = Normed(Linear(width, width, False, scaled(init, width)), self.config.norm)
+        return self.heads.setdefault("first", new)
+
+    def classifier(self, labels: list[str], init: Init) -> Linear:
+        """The model's own if it knows these labels, or else a new one."""
+        if "classifier" not in self.heads or not set(labels) <= set(self.labels):
+            width = self.widths[-1] * (2 if self.classifies_patches else 1)
+            self.heads["classifier"] = Linear(width, len(labels), init=init)
+            self.labels = labels
+        return self.heads["classifier"]
+
+    def logits(self, images: Array, batch_stats: BatchStats = None) -> Tensor:
+        _, coarse, h = self.features(images, batch_stats)
+        if self.classifies_patches:
+            h = concatenate(h, coarse.mean((1, 2)), axis=1)  # (N, 2D)
+        if "first" in self.heads:
+            h = self.heads["first"](h, batch_stats)
+        return self.heads["classifier"](h)
+
+    @property
+    def classifies_patches(self) -> bool:
+        """Whether the classifier reads the mean of the patches too, as DINOv2's does."""
+        return self.origin is not None and self.origin.family.classifies_patches and "first" not in self.heads
+
+    def forward(self, images: Any) -> Tensor:
+        """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
+        with backend.threads(self.threads):
+            return self.vectors(self.images(self.pixels(pictures_of(images))))
+
+    def pixels(self, pictures: Sequence[Picture]) -> np.ndarray:
+        """(N, S, S, 3) uint8: the pictures, scaled and cropped as this model expects."""
+        if self.origin is None:
+            return squares(pictures, self.config.image_size)
+        return self.origin.preprocessing.pixels(pictures)
+
+    def images(self, pixels: np.ndarray) -> Array:
+        return as_images(backend.to_device(pixels, self.device))
+
+    def encode(self, texts: Any, **options: Any) -> np.ndarray:
+        """float32 vectors: (N, D) for N images, (D,) for one. See `pictures_of` for what an image may be."""
+        pictures = pictures_of(texts)
+        vectors = super().encode(pictures, **options)
+        return vectors[0] if pictures.single else vectors
+
+    def stream(
+        self,
+        texts: Any,
+        batch_size: int | None = None,
+        unit: bool = False,
+        prompt: str | None = None,
+        long: str = "head",
+    ) -> Iterator[np.ndarray]:
+        if prompt or long != "head":
+            raise TinyctError("a prompt, and the ways to read a long text, do not apply to images")
+        for vectors in self.each(self.vectors, pictures_of(texts), batch_size):
+            yield normalize(Tensor(vectors)).data if unit else vectors
+
+    def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
+        """`run` gives a row for each image of a batch. Pictures are read a window at a time."""
+        area = self.config.image_size**2
+        if batch_size is None:
+            batch_size = max(BATCH_PIXELS[self.device] // area, 1)
+            if self.origin is not None:
+                batch_size = max(batch_size, PRETRAINED_BATCH)
+        size = check_count("batch_size", batch_size, 1)
+        window = max(WINDOW_PIXELS // area // size, 2) * size
+        for start in range(0, len(pictures), window):
+            with backend.threads(self.threads), backend.reusing([]), no_grad():
+                pixels = self.pixels(pictures[start : start + window])
+                threads = backend.thread_count() if self.device == "cpu" else 1
+                count = threads * math.ceil(len(pixels) / size / threads)  # as many batches for each
+                batches = np.array_split(pixels, min(count, len(pixels)))
+                rows = backend.share_out(lambda x: run(self.images(x)).data, batches, self.device)
+            yield np.concatenate([*map(finite_output, rows)]).astype(np.float32, copy=False)
+
+    @property
+    def widths(self) -> list[int]:
+        """Of the three Features."""
+        widths = self.network.widths
+        return [widths[-1]] * 3 if self.config.patch else [*widths[:2], widths[-1]]
+
+    def get_sentence_embedding_dimension(self) -> int:
+        return self.widths[-1]
+
+    @property
+    def kind(self) -> str:
+        return IMAGES
+
+    @property
+    def any_weight(self) -> Array:
+        return next(walk(self.network))[1].data
+
+
+def check_precision(precision: str) -> str:
+    if precision != "float32":
+        raise TinyctError(
+            f"image models compute in float32, not {precision}, but for a Transformer that encodes on a CPU"
+        )
+    return precision

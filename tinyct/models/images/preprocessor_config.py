@@ -1,0 +1,122 @@
+"""A Preprocessing from transformers' preprocessor_config.json."""
+
+import math
+import re
+from typing import Any
+
+from tinyct.io.storage.json_config import Section
+from tinyct.vision.preprocessing import Preprocessing
+
+FILE = "preprocessor_config.json"
+RESAMPLE = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
+LARGEST = 2048
+CONVNEXT_SQUEEZES = 384  # from this size on, ConvNext's processor crops nothing
+
+# What each of transformers' processors does where the file is silent.
+USUAL = {
+    "do_resize": True,
+    "size": 224,
+    "default_to_square": False,
+    "resample": 3,
+    "do_center_crop": False,
+    "crop_size": None,
+    "do_rescale": True,
+    "rescale_factor": 1 / 255,
+    "do_normalize": True,
+    "image_mean": 0.5,
+    "image_std": 0.5,
+}
+PROCESSORS: dict[str, dict[str, Any]] = {
+    "ViT": USUAL | {"default_to_square": True, "resample": 2},
+    "ConvNext": USUAL | {"size": 384, "crop_pct": 0.875},
+    "Bit": USUAL | {
+        "do_center_crop": True,
+        "crop_size": 224,
+        "image_mean": [0.48145466, 0.4578275, 0.40821073],
+        "image_std": [0.26862954, 0.26130258, 0.27577711],
+    },
+}  # fmt: skip
+CLASS_KEYS = "image_processor_type", "feature_extractor_type"
+# These say how pictures are handed over. In tinyct they are always RGB.
+HARMLESS = "do_convert_rgb", "data_format", "return_tensors", "processor_class", "_valid_processor_keys"
+
+
+def read_preprocessing(file: Section, usual_processor: str) -> Preprocessing:
+    processor = _processor(file) or usual_processor
+    file.only([*PROCESSORS[processor], *CLASS_KEYS, *HARMLESS])
+    stated = {key: value for key, value in file.values.items() if value is not None}
+    file = Section(PROCESSORS[processor] | stated, file.where)
+
+    file.choice("do_resize", True)
+    scaled, keeps_aspect = _side(file, "size", is_square=file.get("default_to_square", bool))
+    side = scaled
+    if processor == "ConvNext":
+        file.choice("do_center_crop", False)
+        if not keeps_aspect:
+            raise file.error("size should be a shortest_edge for ConvNext's processor")
+        keeps_aspect = side < CONVNEXT_SQUEEZES
+        if keeps_aspect:
+            scaled = int(side / _share(file, "crop_pct", least=0.1))
+    elif file.get("do_center_crop", bool):
+        side, _ = _side(file, "crop_size", is_square=True)
+        if side > scaled:
+            raise file.error(f"a crop_size of {side}, beyond the size of {scaled}, is not supported")
+    elif keeps_aspect:
+        raise file.error("a size by shortest_edge is not supported without do_center_crop")
+    resample = RESAMPLE[file.choice("resample", *RESAMPLE)]
+    return Preprocessing(scaled, keeps_aspect, resample, side, _statistics(file))
+
+
+def _processor(file: Section) -> str | None:
+    """The first word of the class that the file names."""
+    for key in CLASS_KEYS:
+        if name := file.get(key, str, None):
+            word = re.sub(r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", name)
+            if word not in PROCESSORS:
+                raise file.error(f"{key} {name!r:.60} is not supported")
+            return word
+    return None
+
+
+def _side(file: Section, key: str, is_square: bool) -> tuple[int, bool]:
+    """A number of pixels, and whether it is that of the shorter side alone."""
+    size = file.values[key]
+    if isinstance(size, dict):
+        size = {name: value for name, value in size.items() if value is not None}
+    match size:
+        case {"shortest_edge": side, **rest} if not rest and key == "size":
+            is_square = False
+        case {"height": side, "width": width, **rest} if not rest and side == width:
+            is_square = True
+        case [side, width] if side == width:
+            is_square = True
+        case _:
+            side = size
+    if type(side) is not int or not 8 <= side <= LARGEST:
+        raise file.error(f"{key} {size!r:.60} is not supported: it should be one side, from 8 to {LARGEST:,}")
+    return side, not is_square
+
+
+def _share(file: Section, key: str, least: float) -> float:
+    share = file.get(key, float)
+    if not least <= share <= 1:
+        raise file.error(f"{key} should be from {least} to 1, not {share}")
+    return share
+
+
+def _statistics(file: Section) -> tuple[list[float], list[float]]:
+    """The mean and the deviation of each channel, on a scale where white is 1."""
+    white = 255 * (_share(file, "rescale_factor", least=1e-6) if file.get("do_rescale", bool) else 1)
+    mean, std = [0.0] * 3, [1.0] * 3
+    if file.get("do_normalize", bool):
+        mean = _channels(file, "image_mean", above=-math.inf)
+        std = _channels(file, "image_std", above=0)
+    return [x / white for x in mean], [x / white for x in std]
+
+
+def _channels(file: Section, key: str, above: float) -> list[float]:
+    stated = file.values[key]
+    values = stated if isinstance(stated, list) else [stated] * 3
+    if len(values) != 3 or not all(type(x) in (int, float) and above < x < math.inf for x in values):
+        raise file.error(f"{key} {stated!r:.60} is not supported")
+    return values

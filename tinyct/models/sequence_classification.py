@@ -1,0 +1,64 @@
+"""From a batch of tokens to a classifier's logits, and from those to its scores."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.models.batching import in_batches
+from tinyct.models.pooling import Pooling, activation_name
+from tinyct.models.text_encoder import TextEncoder
+from tinyct.nn.batch import Batch
+from tinyct.text.long_text import Shortening
+from tinyct.text.tokenizer.truncation import Truncation
+
+
+def class_logits(encoder: TextEncoder, batch: Batch, texts: np.ndarray | None = None) -> Tensor:
+    """(N, labels). If long texts were cut into chunks, text n is the sequences texts[n]:texts[n + 1]."""
+    states = encoder.transformer(batch, encoder.dtype)  # (T, C)
+    summary = Pooling((encoder.origin.family.summary,))  # in most families, the state of [CLS]
+    x = summary([states], encoder.state_offsets(batch))  # (sequences, C)
+    firsts = batch.offsets[:-1]
+    if texts is not None and "long" in encoder.heads:
+        x = encoder.heads["long"](x, texts)  # (N, C)
+        firsts = firsts[texts[:-1]]
+    keys = None if batch.keys is None else batch.keys[firsts]  # the head's dropout takes the first token's
+    return encoder.heads["classifier"](x, keys)
+
+
+def all_logits(
+    encoder: TextEncoder, examples: Iterable[Sequence[str]], batch_size: int | None = None
+) -> Iterator[np.ndarray]:
+    """For any number of examples, each a text or a few, with no gradient, a window at a time."""
+    task = encoder.heads.get("gpt_task")
+    long = encoder.heads.get("long")
+
+    def sequences(texts: Sequence[str]) -> tuple[Any, ...]:
+        found = task.sequences(tokenize, texts) if task else shorten(texts)
+        return tuple((tuple(ids), tuple(segments)) for ids, segments in found)
+
+    def run(groups: list[Any]) -> Tensor:
+        if task:
+            return task(encoder.transformer, *Batch.pack_groups(groups), encoder.dtype)[0]
+        return class_logits(encoder, *Batch.pack_groups(groups))
+
+    def size(group: tuple[Any, ...]) -> int:
+        return sum(len(ids) for ids, _ in group)
+
+    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
+        shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
+        yield from in_batches(encoder, run, map(sequences, examples), batch_size, size)
+
+
+def score_activation(head: Any) -> str:
+    """What makes a classifier's logits its scores: "Softmax", or one of DENSE_ACTIVATIONS."""
+    cross_encoder = head.facts.get("sentence_transformers")
+    if cross_encoder is not None:
+        return activation_name(cross_encoder["activation_fn"], "the classifier's activation_fn")
+    problem = head.facts.get("problem_type")
+    if problem == "regression":
+        return "Identity"
+    if problem == "multi_label_classification" or len(head.labels) == 1:
+        return "Sigmoid"
+    return "Softmax"

@@ -1,0 +1,70 @@
+"""Fine-tuning for tagging (Devlin et al. 2018, arXiv:1810.04805, section 5.3): entities, or parts of speech.
+
+A word may be several tokens. One layer reads the state h of its first, and the others are only context.
+
+    loss = mean over the batch's words of CE(W h + b, tag)
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.autograd.layers import cross_entropy
+from tinyct.data.tagging import Tagged
+from tinyct.errors import TinyctError
+from tinyct.models.token_classification import Window, tag_logits, windows_of
+from tinyct.objectives.base import Context, Defaults, Objective
+from tinyct.text.tokenizer import Tokenizer
+
+
+class TaggedWindow(NamedTuple):
+    window: Window
+    tags: tuple[str, ...]  # of the words that it judges
+    key: int = 0  # for its dropout
+
+
+@dataclass(eq=False)
+class Tag(Objective):
+    """Learn to tag each word, for `tinyct predict`; needs words and their tags."""
+
+    layouts = ("tagged",)
+    defaults = Defaults(batch_size=16, lr=5e-5, epochs=3)
+    in_batch_negatives = False
+
+    def cut(self, texts: Sequence[Tagged], tokenizer: Tokenizer, length: int) -> Iterator[TaggedWindow]:
+        """The examples: a text, or each window of a long one."""
+        for words, tags in texts:
+            done = 0
+            for window in windows_of(tokenizer.words(words), tokenizer, length):
+                yield TaggedWindow(window, tags[done : done + len(window.firsts)])
+                done += len(window.firsts)
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        tags = sorted({tag for example in context.examples for tag in example.tags})
+        if len(tags) < 2:
+            raise TinyctError(f"training needs at least two tags, and every word has {tags[0]!r}")
+        heads = self.encoder.heads
+        if "tagger" in heads and not set(tags) <= set(heads["tagger"].labels):
+            del heads["tagger"]
+        self.head = self.encoder.head("tagger", context.init, labels=tags)
+        self.classes = {tag: n for n, tag in enumerate(self.head.labels)}
+        if any(len(example.window.ids) == self.tokenize.max_length for example in context.examples):
+            self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
+
+    def prepare(self, examples: Sequence[TaggedWindow], keys: np.ndarray) -> list[TaggedWindow]:
+        return [example._replace(key=key) for example, key in zip(examples, keys.tolist())]
+
+    def embed(self, batch: list[TaggedWindow]) -> tuple[Tensor, ...]:
+        """The logits (W, tags) of the batch's W words."""
+        return (tag_logits(self.encoder, [item.window for item in batch], [item.key for item in batch]),)
+
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[TaggedWindow]) -> Tensor:
+        targets = np.array([self.classes[tag] for item in batch for tag in item.tags])
+        return cross_entropy(embeddings[0], targets=targets)
+
+    def evaluator_name(self) -> str:
+        return "tagger"

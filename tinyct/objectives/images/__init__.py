@@ -1,0 +1,1 @@
+"""Contrastive objectives on images. They share base.py."""

@@ -1,0 +1,1 @@
+"""Objectives that pretrain on plain text: BERT and its successors, GPT and ELMo. They share base.py."""

@@ -1,0 +1,73 @@
+"""StructBERT (Wang et al. 2019, arXiv:1908.04577).
+
+BERT, with two tasks about order. Some runs of three unmasked tokens are shuffled, and each place must name
+the token that stood there. And B may follow A, precede it, or come from another document.
+
+    loss = CE(masked tokens)  +  CE(shuffled tokens)  +  CE(next, previous or elsewhere)
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyct.errors import TinyctError
+from tinyct.objectives.base import Context
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, select
+from tinyct.objectives.pretraining.bert import mlm_head
+from tinyct.text.pretraining.masking import Random
+from tinyct.text.pretraining.windows import Window
+
+
+@dataclass(eq=False)
+class StructBERT(Pretraining):
+    """Predict masked tokens, shuffled trigrams, and which of two segments came first; needs a corpus."""
+
+    head: str = "gelu"
+    shuffle_rate: float = 0.05  # of the unmasked trigrams
+
+    parts = 2
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        if not 0 <= self.shuffle_rate <= 1:
+            raise TinyctError(f"shuffle_rate is from 0 to 1, not {self.shuffle_rate}")
+        self.heads["mlm"] = self.heads["word_order"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["sentence"] = self.new_classifier(context, 3)
+
+    def sample(self, window: Window, rng: Random) -> Sample:
+        a, b = window.pair(rng)
+        relation = int(rng.integers(3))  # 0 for next, 1 for previous, 2 for elsewhere
+        _, elsewhere = window.elsewhere(rng).pair(rng)
+        tokens, segments = self.add_special_tokens(*[(a, b), (b, a), (a, elsewhere)][relation])
+        chosen = self.masker.single_tokens(tokens, rng)
+        ids = self.masker.mask_tokens(tokens["id"], chosen, rng)
+        shuffled = self.shuffle_trigrams(ids, self.masker.is_ordinary[tokens["id"]] & ~chosen, rng)
+        targets = {
+            "mlm": at(chosen, tokens["id"]),
+            "sentence": self.at_cls(tokens, relation),
+            "word_order": at(shuffled, tokens["id"]),
+        }
+        return Sample(ids, segments, targets)
+
+    def shuffle_trigrams(self, ids: np.ndarray, free: np.ndarray, rng: Random) -> np.ndarray:
+        """In place, among the `free` tokens. Gives (L,), true within a shuffled trigram."""
+        starts = rng.permutation(np.flatnonzero(free[:-2] & free[1:-1] & free[2:]))
+        wanted = int(self.shuffle_rate * len(starts) + rng.random())  # rounded so that the mean is right
+        shuffled = np.zeros(len(ids), bool)
+        for start in starts:
+            trigram = slice(start, start + 3)
+            if shuffled.sum() < 3 * wanted and not shuffled[trigram].any():
+                shuffled[trigram] = True
+                rng.shuffle(ids[trigram])  # the positions stay put
+        return shuffled
+
+    def predict(self, batch: list[Sample]) -> Predictions:
+        h = self.states(pack(batch))  # (T, C)
+        h_masked, originals = select("mlm", h, batch)
+        h_cls, relations = select("sentence", h, batch)
+        h_shuffled, in_order = select("word_order", h, batch)
+        return {
+            "mlm": (self.heads["mlm"](h_masked, self.token_embeddings), originals),
+            "sentence": (self.heads["sentence"](h_cls), relations),
+            "word_order": (self.heads["word_order"](h_shuffled, self.token_embeddings), in_order),
+        }

@@ -1,0 +1,46 @@
+"""A recipe is an objective whose defaults are made for a user's job, and not taken from one paper."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinyct.models.progress import track
+from tinyct.models.text_encoder import TextEncoder, embed_all
+from tinyct.objectives.base import Context, Defaults, Objective
+from tinyct.objectives.weight_averaging import WeightAveraging
+from tinyct.text.tokenizer.truncation import Truncation
+
+EPOCHS_FROM_SCRATCH = 10  # at least
+
+
+@dataclass(eq=False)
+class Recipe(WeightAveraging, Objective):
+    average: float | None = None  # the start's share: a half, or none of a model that is no sentence encoder
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.remember_start(self.average, knows_task=self.encoder.is_sentence_encoder and not context.scratch)
+        self.encoder.similarity_fn_name = "cosine"
+        self.progress = context.progress
+        self.sized = self.defaults_for(context)
+        if context.scratch:
+            self.sized = self.sized._replace(epochs=max(self.sized.epochs, EPOCHS_FROM_SCRATCH))
+
+    def defaults_for(self, context: Context) -> Defaults:
+        """Those that follow from the data."""
+        raise NotImplementedError
+
+    def get_defaults(self) -> Defaults:
+        return getattr(self, "sized", self.defaults)
+
+    def trains_vectors(self) -> bool:
+        return True
+
+    def vectors(self, encoder: TextEncoder, texts: list[str], prompt: tuple[str, int]) -> np.ndarray:
+        """(N, D), of unit length, with no dropout and no gradient."""
+        text_before, prompt_length = prompt
+        tokenize = Truncation(encoder.tokenizer, self.tokenize.max_length)  # its counts are not the run's
+        sequences: Iterable[list[int]] = (tokenize(text_before + text) for text in texts)
+        windows = embed_all(encoder, sequences, prompt_length, unit=True)
+        return np.concatenate([*track(windows, self.progress, len(texts))])

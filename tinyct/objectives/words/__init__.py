@@ -1,0 +1,1 @@
+"""Objectives that learn one vector for each word. They share base.py."""

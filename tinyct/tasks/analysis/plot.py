@@ -1,0 +1,106 @@
+"""Pictures: a 2-D projection of texts, and a run's training curves. matplotlib is imported only to draw."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tinyct.errors import TinyctError, require
+from tinyct.io.storage.atomic import check_writable, write_file
+
+FORMATS = ("png", "svg", "pdf")
+CURVES = {
+    "loss": "Loss",
+    "alignment": "Alignment (lower is better)",
+    "uniformity": "Uniformity (lower is better)",
+    "spearman": "Spearman (higher is better)",
+    "ndcg@10": "nDCG@10 (higher is better)",
+}
+STYLE = {
+    "text.parse_math": False,  # a label such as "$5 to $10" stays text
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "svg.fonttype": "none",  # the viewer draws the text, in any script
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+WIDE_FONTS = {"Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "Arial Unicode MS"}
+
+
+def check_picture(path: str | os.PathLike[str]) -> None:
+    """Fail now, rather than after the work, if this picture cannot be made."""
+    if not isinstance(path, str | os.PathLike) or _format(path) not in FORMATS:
+        raise TinyctError(f"{path}: a picture's name should end in .png, .svg or .pdf")
+    check_writable(path)
+    require("matplotlib", "plot", "drawing a picture")
+
+
+def plot_history(records: Sequence[Mapping[str, Any]], path: str | os.PathLike[str]) -> None:
+    """One panel for the loss, and one for each other curve that some record has."""
+    names = [name for name in CURVES if name == "loss" or any(name in record for record in records)]
+    with _figure(path, (max(6, 3.6 * len(names)), 3.4)) as figure:
+        for name, axes in zip(names, figure.subplots(1, len(names), sharex=True, squeeze=False)[0]):
+            known = [record for record in records if record.get(name) is not None]
+            steps = [record["step"] for record in known]
+            values = [record[name] for record in known]
+            axes.plot(steps, values, marker="o" if len(steps) < 30 else None, markersize=4, linewidth=1.2)
+            axes.set(title=CURVES[name], xlabel="Step")
+            axes.locator_params(axis="x", integer=True, nbins=5)
+            axes.grid(alpha=0.3)
+
+
+def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | os.PathLike[str]) -> None:
+    """The twenty commonest labels each have a colour. The rest are black, as is the label ""."""
+    common = [label for label, _ in Counter(filter(None, labels)).most_common(20)]
+    with _figure(path, (9, 7)) as figure:
+        palette = _matplotlib().colormaps["tab20"].colors
+        colours = dict(zip(common, palette[::2] + palette[1::2]))  # the strong shades first
+        other = (0.0, 0.0, 0.0) if common else palette[0]
+        order = np.random.default_rng(0).permutation(len(points))  # so that no class is drawn over the others
+        axes = figure.subplots()
+        size = np.clip(20_000 / len(points), 2, 40)
+        shades = [colours.get(labels[row], other) for row in order]
+        axes.scatter(
+            *points[order].T, s=size, c=shades, linewidths=0, alpha=0.8, rasterized=len(points) > 20_000
+        )
+        axes.set(title=_printable(title, 90), xticks=[], yticks=[])
+        axes.set_aspect("equal", "datalim")
+        if common:
+            entries = sorted(colours.items())
+            if set(labels) - set(common):
+                entries.append(("(other)", other))
+            dots = [axes.scatter([], [], s=40, color=colour) for _, colour in entries]
+            legend = figure.legend(dots, ["-"] * len(dots), loc="outside right center", frameon=False)
+            for text, (label, _) in zip(legend.get_texts(), entries):
+                text.set_text(_printable(label, 30))  # late, or one that opens with _ would be dropped
+
+
+@contextmanager
+def _figure(path: str | os.PathLike[str], inches: tuple[float, float]) -> Iterator[Any]:
+    """Yield an empty figure, and save it when the block ends."""
+    check_picture(path)
+    installed = {font.name for font in _matplotlib(".font_manager").fontManager.ttflist}
+    with _matplotlib().rc_context(STYLE | {"font.family": ["sans-serif", *sorted(WIDE_FONTS & installed)]}):
+        figure = _matplotlib(".figure").Figure(inches, dpi=130, layout="constrained")
+        yield figure
+        with write_file(path) as file:
+            figure.savefig(file, format=_format(path))
+
+
+def _matplotlib(part: str = "") -> ModuleType:
+    return require("matplotlib" + part, "plot", "drawing a picture")
+
+
+def _format(path: str | os.PathLike[str]) -> str:
+    return Path(path).suffix[1:].lower()
+
+
+def _printable(text: str, limit: int) -> str:
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    return "".join(character if character.isprintable() else " " for character in text)

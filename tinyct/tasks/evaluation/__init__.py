@@ -1,0 +1,1 @@
+"""Scores of a model on labelled data. metrics.py has the formulas."""

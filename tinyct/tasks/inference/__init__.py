@@ -1,0 +1,1 @@
+"""Predictions of a model's heads: classes, tags, masked words, generated text and answers."""

@@ -1,0 +1,73 @@
+"""Use the entities of a model that `ernie-entities` trained."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tinyct.autograd import Tensor
+from tinyct.errors import TinyctError, warn
+from tinyct.io.corpus import Line, from_record
+from tinyct.models.architectures.ernie_entities import Entities, GivenEntities
+from tinyct.models.batching import in_batches
+from tinyct.models.encoder import Encoder
+from tinyct.models.text_encoder import TextEncoder, of_text
+from tinyct.nn.batch import Batch
+from tinyct.text.pretraining.annotations import mark
+from tinyct.text.tokenizer.truncation import Truncation
+
+
+def encode_with_entities(encoder: Encoder, records: Iterable[Any]) -> np.ndarray:
+    """Vectors (N, D). A record is as in the corpus: {"text": ..., "entities": [[start, end, name], ...]}.
+
+    In a plain text, as in a corpus without spans, each run of capitalised words is taken for a name.
+    """
+    model = of_text(encoder)
+    head = entities_of(model)
+    if isinstance(records, str | Mapping):
+        raise TinyctError("encode_with_entities takes a list of records or texts")
+    lines = [line_of(record, f"record {n}") for n, record in enumerate(records)]
+    with Truncation(model.tokenizer, model.max_seq_length) as tokenize:
+        sequences = [tokenize(line.text) for line, _ in lines]
+    given = [given_in(model, line, len(ids), is_plain) for (line, is_plain), ids in zip(lines, sequences)]
+    warn_of_unknown([line for line, _ in lines], given)
+
+    def run(rows: list[int]) -> Tensor:
+        batch = Batch.pack([sequences[n] for n in rows])
+        states = head.states(model.transformer, batch, [given[n] for n in rows], model.dtype)
+        return model.finish(model.pooling(states, batch.offsets))
+
+    vectors = in_batches(model, run, iter(range(len(lines))), size=lambda n: len(sequences[n]))
+    return np.concatenate([np.empty((0, model.get_embedding_dimension()), np.float32), *vectors])
+
+
+def entities_of(encoder: TextEncoder) -> Entities:
+    if "entities" not in encoder.heads:
+        raise TinyctError("this model knows no entities: train one with the objective ernie-entities")
+    return encoder.heads["entities"]
+
+
+def line_of(record: Any, where: str) -> tuple[Line, bool]:
+    """The text with its spans; and whether it came as a plain text, whose names are yet to be found."""
+    if isinstance(record, str):
+        return Line(record), True
+    if not isinstance(record, Mapping) or not record.keys() & {"text", "tokens"} or "turns" in record:
+        raise TinyctError(f"{where} should be a text, or a record with text and entities, not {record!r:.60}")
+    (line,) = from_record(record, where)
+    assert isinstance(line, Line)
+    return line, False
+
+
+def given_in(encoder: TextEncoder, line: Line, length: int, find_names: bool = False) -> GivenEntities:
+    """The known entities of a text, whose sequence has `length` tokens with the template's."""
+    before, after = encoder.tokenizer.margins
+    tokens = mark([line], encoder.tokenizer, find_names)[: length - before - after]
+    given = entities_of(encoder).find(tokens)
+    return given._replace(rows=given.rows + before)
+
+
+def warn_of_unknown(lines: list[Line], given: list[GivenEntities]) -> None:
+    marked = sum(len(line.entities) for line in lines)
+    used = sum(len(each.rows) for line, each in zip(lines, given) if line.entities)
+    if used < marked:
+        warn(f"{marked - used:,} of {marked:,} entities have no vector or were cut off, and are plain text")

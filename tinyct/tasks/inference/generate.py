@@ -1,0 +1,158 @@
+"""Write text a token at a time, with a causal model or with an encoder and a decoder."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tinyct import backend
+from tinyct.autograd import no_grad
+from tinyct.autograd.basic import widen
+from tinyct.errors import TinyctError, check_count, warn
+from tinyct.models.text_encoder import TextEncoder
+from tinyct.models.text_ends import end_ids, start_ids
+from tinyct.nn.batch import Batch
+from tinyct.nn.block import Encoded
+from tinyct.nn.kv_cache import Cache
+from tinyct.tasks.evaluation.metrics import softmax
+from tinyct.text.tokenizer.truncation import Truncation
+
+
+class Writer:
+    """A language model part of the way through a text. With a decoder, that text answers a `source`."""
+
+    def __init__(self, encoder: TextEncoder, source: list[int] | None = None) -> None:
+        self.encoder = encoder
+        self.cache = Cache()
+        self.source = None
+        if source:
+            with no_grad(), backend.threads(encoder.threads):
+                batch = Batch.pack([source])
+                self.source = Encoded(encoder.transformer(batch, encoder.dtype), batch.offsets)
+
+    def branch(self) -> "Writer":
+        """Another, that goes on from here."""
+        other = Writer(self.encoder)
+        other.cache = self.cache.branch()
+        other.source = self.source
+        return other
+
+    def read(self, ids: list[int], last: int = 1) -> np.ndarray:
+        """Go on with these tokens. (last, V): the logits of what follows each of the last ones."""
+        encoder = self.encoder
+        batch = Batch.pack([ids])
+        head = encoder.heads["decoder" if self.source else "lm"]
+        model = encoder.transformer
+        with no_grad(), backend.threads(encoder.threads):
+            if self.source:
+                states = head.states(batch, self.source, model.tokens, self.cache)
+            else:
+                states = model(batch, encoder.dtype, cache=self.cache)
+            logits = backend.to_host(widen(head(states[-last:], model.tokens)).data)
+        if not np.isfinite(logits).all():
+            raise TinyctError("the model's logits are not finite")
+        return logits
+
+
+def has_decoder(encoder: TextEncoder) -> bool:
+    """Raises if the model cannot write at all."""
+    heads = getattr(encoder, "heads", ())
+    if "decoder" not in heads and not ("lm" in heads and encoder.transformer.config.causal):
+        raise TinyctError(
+            "this model cannot write: take a GPT-2, Llama, Qwen or T5, or train one with gpt, t5 or seq2seq"
+        )
+    return "decoder" in heads
+
+
+@dataclass(frozen=True)
+class Sampler:
+    temperature: float  # 0 takes the likeliest token
+    top_k: int  # 0 for no limit
+    top_p: float
+
+    def __post_init__(self) -> None:
+        check_count("top_k", self.top_k, 0)
+        numbers = isinstance(self.temperature, Real) and isinstance(self.top_p, Real)
+        if not (numbers and 0 <= self.temperature < math.inf and 0 < self.top_p <= 1):
+            raise TinyctError("temperature is at least 0, and top_p is above 0 and at most 1")
+
+    def __call__(self, logits: np.ndarray, rng: np.random.Generator) -> int:
+        if not self.temperature:
+            return int(logits.argmax())
+        k = min(self.top_k or len(logits), len(logits))
+        ids = np.argpartition(-logits, k - 1)[:k]
+        ids = ids[np.argsort(-logits[ids])]
+        with np.errstate(over="ignore"):
+            p = softmax((logits[ids].astype(float) - logits.max()) / self.temperature)
+        p[np.cumsum(p) - p >= self.top_p] = 0  # the nucleus is the fewest likeliest tokens that reach top_p
+        return int(rng.choice(ids, p=p / p.sum()))
+
+
+def generate(
+    encoder: TextEncoder,
+    prompt: str,
+    *,
+    max_tokens: int = 50,
+    greedy: bool = False,
+    temperature: float = 1.0,
+    top_k: int = 50,
+    top_p: float = 1.0,
+    seed: int | None = None,
+    callback: Callable[[str], Any] | None = None,
+) -> str:
+    """What follows the prompt, or answers it. `callback` gets each piece as soon as it is written."""
+    sampler = Sampler(0 if greedy else temperature, top_k, top_p)
+    max_tokens = check_count("max_tokens", max_tokens, 0)
+    rng = np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
+    text = ""
+    writer, ids = start(encoder, prompt)
+    tokens = itertools.islice(tokens_after(writer, ids, lambda logits: sampler(logits, rng)), max_tokens)
+    for piece in _pieces(encoder, [] if writer.source else ids[-1:], tokens):
+        text += piece
+        if callback:
+            callback(piece)
+    return text
+
+
+def start(encoder: TextEncoder, prompt: str) -> tuple[Writer, list[int]]:
+    """A writer, and the tokens that it must read first."""
+    decodes = has_decoder(encoder)
+    tokenizer = encoder.tokenizer
+    longest = encoder.transformer.config.longest
+    if decodes:
+        with Truncation(tokenizer, encoder.max_seq_length) as tokenize:
+            source = tokenize(prompt)
+        return Writer(encoder, source), [tokenizer.pad_id or 0]
+    ids = start_ids(encoder) + tokenizer.bare(prompt, longest + 1)
+    if len(ids) > longest:
+        raise TinyctError(f"the prompt is longer than the model's {longest:,} tokens")
+    return Writer(encoder), ids or end_ids(encoder)[:1]
+
+
+def tokens_after(writer: Writer, ids: list[int], choose: Callable[[np.ndarray], int]) -> Iterator[int]:
+    encoder = writer.encoder
+    longest = encoder.transformer.config.longest
+    ends = end_ids(encoder)
+    while len(writer.cache.ids) + len(ids) <= longest:
+        ids = [choose(writer.read(ids)[0, : encoder.tokenizer.vocab_size])]  # a model may have spare rows
+        if ids[0] in ends:
+            return
+        yield from ids
+    warn(f"stopped at the model's limit of {longest:,} tokens")
+
+
+def _pieces(encoder: TextEncoder, before: list[int], tokens: Iterator[int]) -> Iterator[str]:
+    """How a token is written depends on the one before it, and a character may take several."""
+    ids = [*before]
+    decode = encoder.tokenizer.decode
+    done = len(decode(ids, skip_special_tokens=True))
+    for token in itertools.chain(tokens, [None]):
+        ids += [] if token is None else [token]
+        text = decode(ids, skip_special_tokens=True)
+        if piece := (text if token is None else text.rstrip("\ufffd"))[done:]:
+            done += len(piece)
+            yield piece

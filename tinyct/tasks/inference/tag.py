@@ -1,0 +1,90 @@
+"""Find entities with a model's tagger, and score them against people's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct.data.tagging import Tagged, load_tagged
+from tinyct.errors import TinyctError, warn
+from tinyct.models.encoder import Encoder
+from tinyct.models.text_encoder import each_text, of_text
+from tinyct.models.token_classification import all_tag_logits
+from tinyct.tasks.evaluation.metrics import softmax
+from tinyct.text.bio import Scheme
+
+
+class Entity(NamedTuple):
+    label: str
+    score: float  # the mean, over its words, of their tags' probabilities
+    start: int  # in characters
+    end: int
+    text: str
+
+
+def is_tagger(encoder: Encoder) -> bool:
+    return "tagger" in getattr(encoder, "heads", {})
+
+
+def tags_of(encoder: Encoder) -> list[str]:
+    if not is_tagger(encoder):
+        raise TinyctError("this model has no tagger: train one with tag")
+    return encoder.heads["tagger"].labels
+
+
+def find_entities(encoder: Encoder, texts: Iterable[str | Sequence[str]]) -> Iterator[list[Entity]]:
+    """For each text. One that comes as a list of words is those joined by spaces."""
+    tags = tags_of(encoder)
+    scheme = Scheme(tags)
+    encoder = of_text(encoder)
+    for words, logits in all_tag_logits(encoder, map(encoder.tokenizer.words, each_text(texts))):
+        probabilities = softmax(logits).max(axis=1)  # (words,)
+        found = []
+        for label, first, after in scheme.entities([tags[n] for n in logits.argmax(axis=1)]):
+            start = words.spans[first][0]
+            end = words.spans[after - 1][1]
+            found.append(
+                Entity(label, float(probabilities[first:after].mean()), start, end, words.text[start:end])
+            )
+        yield found
+
+
+def evaluate_tags(encoder: Encoder, data: Any, **reading: Any) -> dict[str, float]:
+    """F1, precision and recall, 0 to 100. An entity is right if its type and both its ends are."""
+    tags_of(encoder)  # fail before the data is read
+    return entity_measures(count_entities(encoder, load_tagged(data, **reading)))
+
+
+def count_entities(encoder: Encoder, texts: Sequence[Tagged]) -> np.ndarray:
+    """(N, 3): for each text, how many entities are rightly predicted, are predicted, and are there."""
+    tags = tags_of(encoder)
+    gold_tags = {tag for text in texts for tag in text.tags}
+    if all(map(str.isdecimal, gold_tags)) and gold_tags.isdisjoint(tags):
+        raise TinyctError(
+            f"the tags are numbers, and the model's are names such as {tags[-1]!r}: write names"
+        )
+    scheme = Scheme([*tags, *gold_tags])
+    _warn_of_unknown_types(scheme, tags)
+    encoder = of_text(encoder)
+    counts = []
+    split = (encoder.tokenizer.words(text.words) for text in texts)
+    for (_, logits), text in zip(all_tag_logits(encoder, split), texts):
+        predicted = set(scheme.entities([tags[n] for n in logits.argmax(axis=1)]))
+        gold = set(scheme.entities(text.tags))
+        counts.append((len(predicted & gold), len(predicted), len(gold)))
+    return np.array(counts)
+
+
+def _warn_of_unknown_types(scheme: Scheme, tags: list[str]) -> None:
+    known = {kind for tag, (_, kind) in scheme.parts.items() if tag in tags}
+    if unknown := sorted({kind for _, kind in scheme.parts.values()} - known):
+        warn(f"the model lacks these types, so their entities count as missed: {', '.join(unknown):.200}")
+
+
+def entity_measures(counts: np.ndarray) -> dict[str, float]:
+    right, predicted, gold = counts.sum(axis=0).tolist()
+    return {
+        "f1": 100 * 2 * right / max(predicted + gold, 1),
+        "precision": 100 * right / max(predicted, 1),
+        "recall": 100 * right / max(gold, 1),
+    }

@@ -1,0 +1,1 @@
+"""A corpus on its way to pretraining: tokenized, annotated, cut into windows and masked."""

@@ -1,0 +1,221 @@
+"""All that goes on around the steps: progress, evaluation, the log, checkpoints, resuming and stopping."""
+
+import contextlib
+import json
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from tinyct.errors import TinyctError, warn
+from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
+from tinyct.io.storage.atomic import check_writable, holding
+from tinyct.training import checkpoint
+from tinyct.training.best_model import Keeper
+from tinyct.training.trainer import RECENT_STEPS, Trainer
+
+LOG = "metrics.jsonl"
+SHOWN = "loss", "spearman", "ndcg@10", "accuracy", "linear"  # beside the progress bar
+Record = dict[str, Any]
+
+
+def find_state(out: Path | None, resume: bool, overwrite: bool) -> Path | None:
+    """The training state to go on from, if there is one. Refuses an `out` whose contents would be lost."""
+    if resume and overwrite:
+        raise TinyctError("give --resume or --overwrite, not both")
+    if out is None and resume:
+        raise TinyctError("--resume needs --out, the folder of the run")
+    if out is None:
+        return None
+    if out.is_file():
+        raise TinyctError(f"{out} is a file, and --out takes a folder")
+    check_writable(out, folder=True)
+    if is_vacant(out):
+        return None
+    if not resume and not overwrite:
+        raise TinyctError(f"{out} is not empty: give --resume to go on with its run, or --overwrite")
+    found = Folder.open(out).find(checkpoint.FILE) if resume else None
+    # A run that was killed before its first checkpoint left only its log, and starts again.
+    if resume and not found and any(p.name != LOG and not p.name.startswith(".") for p in out.iterdir()):
+        raise TinyctError(
+            f"{out} has no {checkpoint.FILE} to resume from: give another --out, or --overwrite"
+        )
+    return found
+
+
+@contextlib.contextmanager
+def claimed(out: Path, saved: Path | None, resume: bool, overwrite: bool) -> Iterator[None]:
+    """Keep other runs and saves out of `out`. `saved` is what `find_state` gave, before the data was read."""
+    with holding(out):
+        if find_state(out, resume, overwrite) != saved:
+            raise TinyctError(f"another run has written to {out} since this one started")
+        yield
+
+
+@dataclass
+class Run:
+    trainer: Trainer
+    identity: dict[str, Any]
+    out: Path | None
+    save_every: int
+    keeper: Keeper
+    callback: Callable[[Record], Any] | None = None
+    started_from: dict[str, str] | None = None  # the model: see training/lineage.py
+    history: list[Record] = field(default_factory=list)
+    shown: dict[str, str] = field(default_factory=dict)
+    first_shapes: dict[str, Any] = field(default_factory=dict)  # of the objective's tensors, after its setup
+
+    def start(self, saved: Path | None) -> None:
+        """All that can still refuse the run, before a weight changes."""
+        trainer = self.trainer
+        ranks = self.trainer.ranks
+        steps = self.trainer.config.steps
+        self.first_shapes = checkpoint.shapes(trainer)
+        if saved:
+            self.history = checkpoint.read_state(saved, trainer, self.identity, self.keeper)
+        mine = {
+            **self.identity,
+            "steps": steps,
+            "save_every": self.save_every,
+            "the step to resume from": trainer.done,
+        }
+        for rank, theirs in enumerate(ranks.gather(mine)):
+            if differing := [key for key in mine if mine[key] != theirs.get(key)]:
+                raise TinyctError(
+                    f"ranks {ranks.rank} and {rank} differ in {differing[0]}: all must see the same files"
+                )
+        if saved and self.out:
+            self.keeper.resume(self.out, trainer.done)
+        else:
+            trainer.check_next_loss()  # a setting that cannot work shows before `out` is touched
+            measures = self.keeper.start()
+            self.history = [{"step": 0, **measures}] if self.keeper.evaluation else []
+        self.out = None if ranks.rank else self.out  # the first rank writes for all
+        if self.out:  # lines after the last checkpoint are about to be written again
+            with write_file(self.out / LOG) as file:
+                file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
+
+    def to_the_end(self, progress: bool) -> list[Record]:
+        trainer = self.trainer
+        steps = self.trainer.config.steps
+        quiet = not progress or trainer.ranks.rank > 0
+        with (
+            _held_signals() as signals,
+            tqdm(total=steps, initial=trainer.done, unit="step", disable=quiet) as bar,
+        ):
+            if trainer.done == steps:
+                self.keeper.checkpoint(steps, scored=False)
+                self.save()
+            while trainer.done < steps and self.advance(bar, signals):
+                pass
+            if trainer.done == steps:
+                self.keeper.hand_back()
+        return self.history
+
+    def advance(self, bar: tqdm, signals: list[int]) -> bool:
+        """One step. False if a signal has stopped the run, once all is saved."""
+        trainer = self.trainer
+        stop = None
+        record = trainer.step()
+        due = trainer.done % self.save_every == 0 or trainer.done == trainer.config.steps
+        if due:
+            trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
+            record |= self.keeper.checkpoint(trainer.done, scored=True)
+        shown = record | {"loss": trainer.recent_loss([*self.history[-RECENT_STEPS:], record])}
+        self.shown |= {key: f"{shown[key]:.4g}" for key in SHOWN if key in shown}
+        bar.set_postfix(self.shown, refresh=False)
+        bar.update()
+        try:
+            self.report(record)
+        except BaseException as error:  # raising is how a callback stops a run
+            stop = error
+        stopping = trainer.ranks.gather(bool(stop or signals))
+        if any(stopping) and not due:
+            trainer.check_next_loss()
+            self.keeper.checkpoint(trainer.done, scored=False)
+            if self.keeper.evaluation:
+                self.save()  # scoring takes time, and a kill may follow
+                self.keeper.checkpoint(trainer.done, scored=True)
+        if any(stopping) or due:
+            self.save()
+        if any(stopping) and self.out:
+            warn(self.what_is_saved())
+        trainer.ranks.stopped_together = any(stopping)
+        if stop or (any(stopping) and not signals):
+            raise stop or TinyctError(f"rank {stopping.index(True)} stopped the run at step {trainer.done}")
+        return not any(stopping)
+
+    def what_is_saved(self) -> str:
+        step = self.trainer.done
+        before, kept = self.keeper.before, self.keeper.kept
+        model = f"the model of step {step if kept is None else kept.step}"
+        if before and kept is before:
+            model = "the starting model, since no checkpoint has scored better"
+        elif before and kept:
+            model += f" ({kept.name} {before.value:.{kept.digits}f} -> {kept.value:.{kept.digits}f})"
+        return (
+            f"stopped at step {step} of {self.trainer.config.steps}; {self.out} holds {model}. "
+            "To go on, repeat the command with --resume"
+        )
+
+    def report(self, record: Record) -> None:
+        self.history.append(record)
+        if self.out:
+            try:
+                with open(self.out / LOG, "a", encoding="utf-8") as file:
+                    print(json.dumps(record), file=file)
+            except OSError as error:
+                raise TinyctError(f"cannot write {self.out / LOG}: {error.strerror}") from error
+        if self.callback:
+            self.callback(dict(record))
+
+    def save(self) -> None:
+        """The model and the training state change together or not at all."""
+        if self.out:
+            checkpoint.check_resumable(self.trainer, self.first_shapes)
+            with write_folder(self.out) as staging:
+                self.keeper.write(staging)
+                checkpoint.write_state(
+                    staging, self.trainer, self.identity, self.history, self.started_from, self.keeper
+                )
+        self.trainer.ranks.wait()  # no rank may exit, and so end the job, during a save
+
+
+@contextlib.contextmanager
+def _held_signals() -> Iterator[list[int]]:
+    """Hold back Ctrl-C and SIGTERM until the block ends, and list them. A second one acts at once."""
+    held: list[int] = []
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (None, signal.SIG_IGN):
+                handlers[number] = signal.getsignal(number)
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def act(number: int) -> None:
+        restore()
+        is_fatal = signal.getsignal(number) == signal.SIG_DFL
+        signal.raise_signal(number)
+        if is_fatal:  # yet it has returned: PID 1, as in a container, gets only the signals that it handles
+            raise SystemExit(128 + number)
+
+    def hold(number: int, _: Any) -> None:
+        held.append(number)
+        if len(held) > 1:
+            act(number)
+
+    for number in handlers:
+        signal.signal(number, hold)
+    try:
+        yield held
+    finally:
+        restore()
+    if held:
+        act(held[0])

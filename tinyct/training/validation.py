@@ -1,0 +1,277 @@
+"""What a run is scored on, and what is then left to train on.
+
+The objective and the held-out file's columns choose the measure, once, before training.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyct.data.beir import is_beir, splits_of
+from tinyct.data.corpus import CorpusDataset
+from tinyct.data.examples import RowDataset, check_scores_differ, fingerprint
+from tinyct.data.images import load_pictures, pixel_digest
+from tinyct.data.long_documents import load_documents
+from tinyct.data.overlap import independent_groups
+from tinyct.data.retrieval import RetrievalDataset, shuffled
+from tinyct.data.retrieval_files import from_table, load_retrieval
+from tinyct.data.tagging import TaggedDataset, load_tagged
+from tinyct.errors import TinyctError, muted, warn
+from tinyct.io.reader import Source, examples_of, open_examples
+from tinyct.io.tables.columns import SCHEMAS, choose_columns
+from tinyct.objectives import Objective
+from tinyct.tasks.embedding import Matching
+from tinyct.tasks.evaluation.graded_pairs import ranked_queries, score_graded_rows
+from tinyct.tasks.evaluation.metrics import percentages
+from tinyct.tasks.evaluation.probe import probe_halves
+from tinyct.tasks.evaluation.retrieval import rank_documents, score_queries
+from tinyct.tasks.evaluation.sts import score_pairs
+from tinyct.tasks.inference.classify import score_labels
+from tinyct.tasks.inference.question_answering import score_answers
+from tinyct.tasks.inference.tag import count_entities, entity_measures
+from tinyct.training.best_model import Evaluation, Measures, Score
+from tinyct.training.pretraining_metrics import evaluate_pretraining
+
+MOST_SEARCHED = 20_000  # the held-out queries' own documents are topped up to so many
+EvalResult = tuple[Measures, Score]
+
+
+class Validation(NamedTuple):
+    training: Any  # the data set, without whatever is held out
+    score: Callable[[Any, bool], EvalResult]  # of an encoder, with or without a progress bar
+    rows: Sequence[Any]  # by which the held-out data is known again
+    groups: np.ndarray | None = None  # of the scored items: those of one group are not independent
+    needs_setup: bool = True  # whether it scores a head, which the model may not have come with
+    searched: int = 0  # documents
+
+
+def validate_on(objective: Objective, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    """Read `--eval` at once, so that a mistake in it shows before training."""
+    name = objective.evaluator_name()
+    if name in ("classifier", "reasoner", "pretraining") and _has_scored_pairs(dataset, data, reading):
+        name = "sts"
+    return EVALUATORS[name](objective, dataset, data, reading)
+
+
+def hold_out(dataset: Any, data: Any, reading: dict[str, Any]) -> Validation | None:
+    """Take a BEIR folder's dev split, or else some of the data, if there is enough."""
+    if is_beir(data) and "dev" in splits_of(data):
+        return _retrieval(None, dataset, data, reading)
+    splits = dataset.split()
+    if splits is None:
+        return None
+    training, held_out = splits
+    if isinstance(held_out, RowDataset):
+        return _labelled_rows(training, held_out)
+    if held_out.examples[0].passage:
+        return _searching(training, held_out, training.passages(), "made-up queries")
+    return _searching(training, held_out, training.documents)
+
+
+def as_evaluation(validation: Validation, objective: Objective, progress: bool) -> Evaluation:
+    calls = itertools.count()
+
+    def warning_once() -> EvalResult:
+        with muted(when=next(calls) > 0):
+            return validation.score(objective.encoder, progress)
+
+    return Evaluation(warning_once, fingerprint(validation.rows), *validation[3:])
+
+
+def _has_scored_pairs(dataset: Any, data: Any, reading: dict[str, Any]) -> bool:
+    """Any model of text can be scored on scored pairs or a BEIR folder, in place of rows like its own."""
+    if is_beir(data):
+        return True
+    own = getattr(dataset, "layouts", None) or ["text"]
+    if own == ("document",):
+        own = ["labelled text", "labelled pair"]
+    if "choice" in own or Source(data).name == "standard input":  # which can be read only once
+        return False
+    with contextlib.suppress(TinyctError), muted(), open_examples(Source(data, **reading), own) as table:
+        schema, _ = choose_columns(table, [*own, "scored pair"])
+        return schema not in [SCHEMAS[name] for name in own]
+    return False
+
+
+def _by_item(scores: Mapping[str, Any], key: str, name: str, unit: str) -> EvalResult:
+    """`scores` has each item's measures, from 0 to 1. Those under `key` decide."""
+    measures = percentages(scores)
+    return measures, Score(name, measures[key], 100 * np.array(scores[key], np.float64), unit)
+
+
+def _sentence_vectors(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    """Scored pairs give a correlation. Plain pairs, and the scores of a query or a relevance, give nDCG."""
+    if is_beir(data):
+        return _retrieval(objective, dataset, data, reading)
+    layouts = "candidates", "scored pair"
+    with open_examples(Source(data, **reading), layouts) as table:
+        schema, columns = choose_columns(table, layouts)
+        if schema != SCHEMAS["scored pair"] or columns[0].role == "query" or columns[2].role == "relevance":
+            return _searching_all(dataset, from_table(table, schema, columns))
+        rows = check_scores_differ(table.source, list(examples_of(table, schema, columns)))
+
+    def correlation(encoder: Any, progress: bool) -> EvalResult:
+        measures, items = score_pairs(encoder, rows, progress)
+        return measures, Score("Spearman", measures["spearman"], items, "pairs")
+
+    pairs = [row[:2] for row in rows]
+    training = dataset.without(itertools.chain(*pairs))
+    return Validation(training, correlation, rows, independent_groups(pairs), needs_setup=False)
+
+
+def _retrieval(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    split = "dev" if is_beir(data) and "dev" in splits_of(data) else None
+    held_out = load_retrieval(data, split, **reading)
+    if is_beir(data) and split is None:
+        warn(f"{data} has no dev split, so its test split is scored: choose no model by it that you report")
+    return _searching_all(dataset, held_out)
+
+
+def _searching_all(dataset: Any, held_out: RetrievalDataset) -> Validation:
+    """The queries are held out. Their documents are part of the corpus, which training shares."""
+    training = dataset.without(held_out.queries)
+    return _searching(training, held_out, training.documents)
+
+
+def _searching(
+    training: Any, held_out: RetrievalDataset, corpus: list[str], unit: str = "queries"
+) -> Validation:
+    linked = []  # a query is not independent of those with its first positive, nor of its own reverse
+    for query in held_out.examples:
+        documents = [n for n in (*query.positives[:1], query.self_match) if n >= 0]
+        linked.append([query.text, *(f"document {n}" for n in documents)])
+    searched = held_out.with_documents(shuffled(corpus), MOST_SEARCHED)
+
+    def score(encoder: Any, progress: bool) -> EvalResult:
+        rankings = rank_documents(encoder, searched, Matching.of(encoder), 10, progress)
+        return _by_item(score_queries(searched, rankings, 10), "ndcg@10", "nDCG@10", unit)
+
+    rows = [*searched.inputs(), *(query.qrels for query in searched.examples)]
+    return Validation(training, score, rows, independent_groups(linked), False, len(searched.documents))
+
+
+def _classifier(objective: Any, dataset: RowDataset, data: Any, reading: dict[str, Any]) -> Validation:
+    held_out = RowDataset.read(data, dataset.layouts, **reading)
+    if isinstance(held_out.examples[0].label, float):
+        return _reranker(dataset, held_out.rows)
+    return _labelled_rows(dataset.without(_held_out_texts(held_out)), held_out)
+
+
+def _held_out_texts(held_out: RowDataset) -> list[str]:
+    """The choices of a question, such as "yes" and "no", say nothing of which is right."""
+    count = 1 if "choice" in held_out.layouts else 2
+    return [text for example in held_out.examples for text in example.texts[:count]]
+
+
+def _labelled_rows(training: Any, held_out: RowDataset) -> Validation:
+    def score(encoder: Any, _: bool) -> EvalResult:
+        inputs, labels = zip(*held_out.examples)
+        return _by_item(score_labels(encoder, inputs, labels), "accuracy", "accuracy", "rows")
+
+    groups = independent_groups([example.texts[:1] for example in held_out.examples])
+    return Validation(training, score, held_out.rows, groups)
+
+
+def _reranker(dataset: RowDataset, rows: list[Any]) -> Validation:
+    """Its measure is nDCG, if the rows rank documents for queries, and otherwise a correlation."""
+    queries = list(ranked_queries(rows))
+
+    def score(encoder: Any, _: bool) -> EvalResult:
+        measures, by_query, by_row = score_graded_rows(encoder, rows)
+        if queries:
+            return measures, Score("nDCG@10", measures["ndcg@10"], by_query, "queries")
+        return measures, Score("Spearman", measures["spearman"], by_row, "pairs")
+
+    if queries:
+        return Validation(
+            dataset.without(x[0] for x in rows), score, rows, independent_groups([*zip(queries)])
+        )
+    pairs = [row[:2] for row in rows]
+    return Validation(dataset.without(itertools.chain(*pairs)), score, rows, independent_groups(pairs))
+
+
+def _image_classifier(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    pictures = load_pictures(data, labelled=True)
+    digests = [pixel_digest(picture) for picture in pictures]
+
+    def score(encoder: Any, _: bool) -> EvalResult:
+        scores = score_labels(encoder, list(pictures), [picture.label for picture in pictures])
+        return _by_item(scores, "accuracy", "accuracy", "images")
+
+    return Validation(dataset.without(digests), score, pictures, independent_groups([*zip(digests)]))
+
+
+def _probe(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    pictures = load_pictures(data, labelled=True)
+
+    def score(encoder: Any, _: bool) -> EvalResult:
+        return _by_item(probe_halves(encoder, pictures), "linear", "linear probe", "images")
+
+    training = dataset.without(map(pixel_digest, pictures))
+    return Validation(training, score, [(picture, picture.label) for picture in pictures])
+
+
+def _tagger(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    texts = load_tagged(data, **reading)
+    joined = list(TaggedDataset(texts).inputs())
+
+    def score(encoder: Any, _: bool) -> EvalResult:
+        """F1 is a ratio of sums. A text's item is F1 and its own pull on that ratio (the delta method)."""
+        counts = count_entities(encoder, texts)
+        measures = entity_measures(counts)
+        f1 = measures["f1"]
+        right, predicted, gold = counts.T
+        pulls = (100 * 2 * right - f1 * (predicted + gold)) / (np.mean(predicted + gold) or 1)  # of mean 0
+        return measures, Score("F1", f1, f1 + pulls, "texts")
+
+    return Validation(dataset.without(joined), score, texts, independent_groups([*zip(joined)]))
+
+
+def _reasoner(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    documents = load_documents(data, **reading)
+
+    def score(encoder: Any, _: bool) -> EvalResult:
+        scores = score_answers(encoder, documents)
+        if "f1" in scores:
+            return _by_item(scores, "f1", "F1", "questions")
+        return _by_item(scores, "accuracy", "accuracy", "documents")
+
+    texts = [document.texts for document in documents]
+    training = dataset.without(itertools.chain(*texts))
+    return Validation(training, score, documents, independent_groups([own[:1] for own in texts]))
+
+
+def _pretraining(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+    held_out = CorpusDataset(data, objective.layouts, reading, dict.fromkeys(objective.extra_files()))
+
+    @functools.cache
+    def examples(encoder: Any) -> Sequence[Any]:
+        # A mapped file outlives its name, so the examples outlive this block.
+        with held_out.tokenized(encoder.tokenizer, objective.marked) as corpus:
+            return objective.cut(corpus, encoder.tokenizer, objective.tokenize.max_length)
+
+    def score(encoder: Any, _: bool) -> EvalResult:
+        """The first task's loss decides."""
+        measures, losses = evaluate_pretraining(objective, examples(encoder))
+        if not losses:  # the text is too short to hold a target
+            return measures, Score("loss", 0.0, np.empty(0), "targets")
+        key, items = next(iter(losses.items()))
+        return measures, Score(key.replace("_", " "), measures[key], items, "targets")
+
+    return Validation(dataset.without(held_out.inputs()), score, [held_out.fingerprint])
+
+
+EVALUATORS: dict[str, Callable[[Any, Any, Any, dict[str, Any]], Validation]] = {
+    "sts": _sentence_vectors,
+    "retrieval": _retrieval,
+    "classifier": _classifier,
+    "tagger": _tagger,
+    "reasoner": _reasoner,
+    "pretraining": _pretraining,
+    "probe": _probe,
+    "image classifier": _image_classifier,
+}
