@@ -139,7 +139,7 @@ def tinyct_steps(
     objective.setup(Context(encoder, Truncation(encoder.tokenizer, length), normal(0), examples))
     trainer = Trainer(objective, examples, TrainConfig(10**6, size, 3e-5))
     trainer.indices = lambda ahead=0: (
-        np.arange(size) + size * (trainer.done % len(batches))
+        np.arange(size) + size * (trainer.global_step % len(batches))
     )  # the peer's batches
 
     def run():

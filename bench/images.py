@@ -18,7 +18,7 @@ STEPS = 4
 
 
 def set_up(pixels: np.ndarray, size: str, batch_size: int):
-    from tinyct.io.pictures import pictures_of
+    from tinyct.data.images import image_files
     from tinyct.nn import normal
     from tinyct.objectives import SimCLR
     from tinyct.objectives.base import Context, Example
@@ -26,7 +26,7 @@ def set_up(pixels: np.ndarray, size: str, batch_size: int):
 
     objective, examples = SimCLR(), [Example(x, "") for x in pixels]
     objective.setup(
-        Context(objective.new_model(pictures_of(pixels), size, 0, 0, 0), None, normal(1), examples)
+        Context(objective.new_model(image_files(pixels), size, 0, 0, 0), None, normal(1), examples)
     )
     return Trainer(objective, examples, TrainConfig(10**6, batch_size, 1e-3, weight_decay=0.05))
 

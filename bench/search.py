@@ -14,11 +14,11 @@ from tinyct import Index, backend, train
 from tinyct.io.storage.safetensors import read_safetensors
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
-from tinyct.tasks.embedding import Matching, unit_rows
+from tinyct.tasks.embedding import SearchConfig, unit_rows
 from tinyct.tasks.search.filters import checked_filter
-from tinyct.tasks.search.persistence import FILE, Saved, write_index
-from tinyct.tasks.search.segment import Entries
-from tinyct.tasks.search.string_array import PackedTexts
+from tinyct.tasks.search.persistence import FILE, SavedIndex, write_index
+from tinyct.tasks.search.storage import Segment
+from tinyct.tasks.search.string_array import StringArray
 
 WIDTH, TOP = 384, 10  # as wide as MiniLM's vectors
 FILTERS = {"none": None, "1%": {"percentile": 0}, "50%": {"half": 0}, "all": {"half": [0, 1]}}
@@ -32,11 +32,11 @@ def save_index(folder: str, rows: int) -> None:
     """Random vectors and metadata, beside an encoder of their width that is never run."""
     encoder = train("instance", ["a row", "another"], steps=0).model
     encoder.layers.append(Dense(Linear(encoder.transformer.config.width, WIDTH), "Identity"))
-    texts = PackedTexts.pack(f"the text in row {row}" for row in range(rows))
+    texts = StringArray.pack(f"the text in row {row}" for row in range(rows))
     percentiles = np.random.default_rng(2).integers(100, size=rows).tolist()
     records = [{"percentile": n, "half": n // 50} for n in percentiles]
-    entries = Entries.of(random_vectors(rows, 0), texts, records=records)
-    write_index(folder, Saved(encoder, entries, rows, Matching.of(encoder)))
+    entries = Segment.of(random_vectors(rows, 0), texts, records=records)
+    write_index(folder, SavedIndex(encoder, entries, rows, SearchConfig.of(encoder)))
 
 
 def search(folder: str, count: int, threads: int, where: dict | None = None):

@@ -14,9 +14,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from harness import print_table
 from tinyct import Encoder, TinyctWarning
 from tinyct.data.examples import load_examples
+from tinyct.data.retrieval_files import from_rows
 from tinyct.tasks import kmeans, outlier_scores
-from tinyct.tasks.evaluation.metrics import auroc, nmi
-from tinyct.tasks.evaluation.retrieval import score_retrieval
+from tinyct.tasks.evaluation.metrics import auroc, nmi, percentages
+from tinyct.tasks.evaluation.retrieval import score_queries
+from tinyct.tasks.search.knn import nearest
 
 MODELS = ["distilbert/distilbert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
 TITLES = 4000  # the first of stackoverflow's 20,000, which are shuffled
@@ -46,7 +48,9 @@ def retrieval(data: Path, method: Method) -> list[float]:
     """Each question looks for its answers among all the sentences of the file."""
     rows = load_examples(data / "wikiqa/test.tsv.gz", ["scored pair"])
     embed = method(sorted({sentence for _, sentence, _ in rows}))
-    scores = score_retrieval(rows, embed, embed)
+    dataset = from_rows(rows)
+    _, rankings = nearest(embed(dataset.queries), embed(dataset.documents), 10)
+    scores = percentages(score_queries(dataset, rankings.tolist(), 10))
     return [scores[name] for name in ("recall@1", "recall@10", "mrr@10", "ndcg@10")]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import tinyct
 from common import split, start, train
-from tinyct.io.pictures import pictures_of
+from tinyct.data.images import image_files
 from tinyct.vision.geometry import squares
 
 options = start(
@@ -27,7 +27,7 @@ def shape() -> tuple[np.ndarray, str]:
 
 
 if options.data:
-    given = pictures_of(options.data)
+    given = image_files(options.data)
     rows = [*zip(squares(given, 32), (each.label for each in given))]
 else:
     rows = [shape() for _ in range(100 if options.quick else 3000)]

@@ -3,10 +3,12 @@
 from common import picture, start
 from tinyct.nn.block import Block
 from tinyct.nn.config import Config
-from tinyct.nn.layers import blank
+from tinyct.nn.layers import meta_init
 
 options = start(__doc__, data=None)
-block = Block(Config(vocab_size=1), blank)  # the defaults are BERT-base; `blank` weights take no memory
+block = Block(
+    Config(vocab_size=1), meta_init
+)  # the defaults are BERT-base; `meta_init` weights take no memory
 for name, weight in block.named_parameters():
     print(f"{name:<26}{weight.shape}")
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from common import picture, start
 from tinyct.backend import to_device, to_host
+from tinyct.data.images import image_files
 from tinyct.errors import require
-from tinyct.io.pictures import pictures_of
 from tinyct.objectives.images.base import SIMCLR_VIEWS
 from tinyct.vision.augment import AUGMENTATIONS, DRAWS, jitter
 from tinyct.vision.geometry import as_images, squares
@@ -21,7 +21,7 @@ if options.data:
 else:
     matplotlib = require("matplotlib", "plot", "this example")
     source = [f"{matplotlib.get_data_path()}/sample_data/grace_hopper.jpg"]
-x = as_images(to_device(squares(pictures_of(source)[:1], 128), options.device))  # (1, 3, S, S), from 0 to 1
+x = as_images(to_device(squares(image_files(source)[:1], 128), options.device))  # (1, 3, S, S), from 0 to 1
 
 augmentations = AUGMENTATIONS | {"jitter": functools.partial(jitter, strength=0.5)}  # as for small images
 rng = np.random.default_rng(0)

@@ -6,14 +6,14 @@ from unittest import mock
 
 import numpy as np
 
-from tinyct import CrossEncoder, Tensor, TinyctWarning, Tokenizer, gradcheck, train
-from tinyct.models.checkpoints.families import BERT, Origin
+from tinyct import CrossEncoder, Encoder, Tensor, TinyctWarning, Tokenizer, gradcheck, train
+from tinyct.models.checkpoints.families import BERT, SourceCheckpoint
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.config import Config
 from tinyct.nn.layers import normal
 from tinyct.nn.transformer import Transformer
 from tinyct.objectives import OBJECTIVES
-from tinyct.training.loop import Run
+from tinyct.training.loop import TrainingLoop
 
 WHO = ["the dog", "a small cat", "my neighbour", "the old grey horse"]
 WHAT = ["sleeps", "runs home", "eats an apple under the tree"]
@@ -95,8 +95,8 @@ def set_up(name, data=None, model=None, **settings):
     """An objective as `train` has set it up, but in float64; and the examples of the run."""
     seen = []
     with (
-        mock.patch.object(Run, "start"),
-        mock.patch.object(Run, "to_the_end", lambda run, *_: seen.append(run.trainer) or []),
+        mock.patch.object(TrainingLoop, "start"),
+        mock.patch.object(TrainingLoop, "fit", lambda run, *_: seen.append(run.trainer) or []),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore", TinyctWarning)
@@ -130,7 +130,7 @@ def tiny_encoder(seed=0, dtype=np.float32, family=BERT, **settings):
         "positions": family.defaults.get("positions", 40),
     }
     config = Config(**{"vocab_size": tokenizer.vocab_size} | family.defaults | shape | settings)
-    encoder = TextEncoder(tokenizer, Transformer(config, normal(seed)), Origin(family, {}, {}), 32)
+    encoder = TextEncoder(tokenizer, Transformer(config, normal(seed)), SourceCheckpoint(family, {}, {}), 32)
     for p in encoder.parameters():
         p.data = (p.data + rng.normal(0, 0.1, p.shape)).astype(dtype)
     return encoder
@@ -141,6 +141,23 @@ def tiny_cross_encoder():
     encoder = tiny_encoder(seed=1)
     encoder.head("classifier", normal(0, 0.3), labels=["relevance"])
     return CrossEncoder(encoder)
+
+
+class FixedVectors(Encoder):
+    """An encoder whose unit vectors come from a function of the texts."""
+
+    kind = "a function"
+    threads = None
+
+    def __init__(self, embed, width):
+        self.embed = embed
+        self.width = width
+
+    def stream(self, texts, **_):
+        yield self.embed(texts)
+
+    def get_sentence_embedding_dimension(self):
+        return self.width
 
 
 def assert_same_weights(a, b):

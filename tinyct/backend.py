@@ -58,7 +58,7 @@ def mpi_world() -> Any:
     started = _processes_started()
     if started == 1:
         return None
-    world = require("mpi4py.MPI", "mpi", "training in several processes").COMM_WORLD
+    world = require("mpi4py.MPI", "mpi4py", "training in several processes").COMM_WORLD
     if started not in (0, world.size):
         raise TinyctError(
             f"{started} processes were started and mpi4py sees {world.size}: use its own MPI's mpiexec, "
@@ -95,7 +95,7 @@ def device_module(device: str) -> ModuleType:
         return np
     if device != "cuda":
         raise TinyctError(f"device is 'cpu' or 'cuda', not {device!r} (CUDA_VISIBLE_DEVICES picks the GPU)")
-    cupy = require("cupy", "cuda13", "device 'cuda' (with CUDA 12, take the extra cuda12)")
+    cupy = require("cupy", "'cupy-cuda13x[ctk]'", "device 'cuda' (with CUDA 12, write cuda12x)")
     try:
         count = cupy.cuda.runtime.getDeviceCount()
         if count > 1 and _processes_started() != 1 and _is_installed("mpi4py"):
@@ -123,7 +123,7 @@ def working_dtype(precision: str, device: str) -> Any:
         raise TinyctError(
             f"precision 'bfloat16' needs an Ampere GPU or a later one, and this is sm_{capability}"
         )
-    return require("ml_dtypes", "cuda13", "precision 'bfloat16'").bfloat16
+    return require("ml_dtypes", "ml_dtypes", "precision 'bfloat16'").bfloat16
 
 
 def usable_precision(precision: str, device: str) -> str:
@@ -205,7 +205,7 @@ def kernel(name: str, x: Array) -> Callable[..., Any] | None:
 
 
 @contextlib.contextmanager
-def light(wanted: bool = True) -> Iterator[None]:
+def low_latency(wanted: bool = True) -> Iterator[None]:
     """For a job on the CPU, with no gradient, that is over before Numba would have loaded.
 
     Within this block the only kernels are those of cpu/llvm/light.py. Whether a job is light follows from
@@ -298,7 +298,7 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
     """Within this block, compute on `count` threads; None changes nothing."""
     if count is None:
         return contextlib.nullcontext()
-    count = check_count("threads", count, 1)
+    count = check_count("threads", count, 1, 2**16)
     pool = _optional("pool")
     if pool is None or not pool.has_threadpoolctl():
         warn("NumPy picks its own thread count: threads= needs the extra 'fast', or set OMP_NUM_THREADS")
@@ -310,7 +310,7 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if pool is None else pool.threads(count)
 
 
-def reusing(spare: list[np.ndarray]) -> contextlib.AbstractContextManager[None]:
+def buffer_pool(spare: list[np.ndarray]) -> contextlib.AbstractContextManager[None]:
     """Within this block, the CPU's kernels keep in `spare` the memory of results that are done with."""
     buffers = _optional("buffers")
     return contextlib.nullcontext() if buffers is None else buffers.reusing(spare)
@@ -327,7 +327,7 @@ def machine_cores() -> int:
     return (os.cpu_count() or 1) if pool is None else pool.within_quota(os.cpu_count() or 1)
 
 
-def share_out(function: Callable[[Item], Result], items: Sequence[Item], device: str) -> list[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], device: str) -> list[Result]:
     """`function` of each item, in order. On the CPU, each thread of the pool takes whole items."""
     pool = _optional("pool") if device == "cpu" and len(items) > 1 else None
     if pool is not None and pool.has_threadpoolctl():

@@ -10,9 +10,8 @@ from numbers import Integral
 from types import ModuleType
 
 MUTED = ContextVar("muted", default=False)
-WHOLE_BITS = 63  # of a flag or a setting: a larger number cannot be a size or an index
 # Control characters, line separators, and the marks that reverse the direction of text.
-STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class TinyctError(ValueError):
@@ -31,7 +30,7 @@ class TinyctWarning(UserWarning):
 
 def escaped(message: str) -> str:
     """A message quotes names and values from files. None may steer the terminal or break the line."""
-    return STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), message)
+    return CONTROL_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), message)
 
 
 def warn(message: str) -> None:
@@ -49,17 +48,17 @@ def muted(when: bool = True) -> Iterator[None]:
         MUTED.reset(token)
 
 
-def check_count(name: str, value: int, least: int) -> int:
+def check_count(name: str, value: int, least: int, most: int | None = None) -> int:
     if not isinstance(value, (int, Integral)) or value < least:
         raise TinyctError(f"{name} should be a whole number of at least {least}, not {value!r}")
+    if most is not None and value > most:
+        raise TinyctError(f"{name} should be at most {most:,}, not {value}")
     return int(value)
 
 
-def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+def require(module: str, packages: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which packages to install for it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise TinyctError(
-            f'{purpose} needs {module}: pip install ".[{extra}]" in the tinyct folder'
-        ) from error
+        raise TinyctError(f"{purpose} needs {module}: pip install {packages}") from error

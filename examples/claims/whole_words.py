@@ -41,7 +41,10 @@ def run(options, settings, seed):
     # A vocabulary that has the stems and the endings, but no whole name.
     pieces = [" ".join([*WORDS.ravel(), *toy.FILLERS, "met", ".", f"x{ENDINGS}"])] * 5
     model = tinyct.train("bert", pieces, steps=0, seed=seed).model
-    assert all(len(model.tokenizer.bare(stem + ending)) == 2 for stem, ending in zip(STEMS, ENDINGS))
+    assert all(
+        len(model.tokenizer.encode_without_special_tokens(stem + ending)) == 2
+        for stem, ending in zip(STEMS, ENDINGS)
+    )
     documents = [[true_sentence(rng), true_sentence(rng)] for _ in range(claim.sized(options, 4000))]
     as_if_new = {"model": model, "lr": 1e-3, "warmup": 0.1, "dropout": 0, "max_length": 20}
     claim.train(options, data=documents, seed=seed, steps=500, **as_if_new, **settings)

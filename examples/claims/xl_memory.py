@@ -36,7 +36,7 @@ def run(options, memory, seed):
     for _ in range(claim.sized(options, 400)):
         before, text, *_ = document(rng)
         ids = np.array(tokenizer.encode(text))
-        remembered = np.array(tokenizer.bare(before)[:memory], int)
+        remembered = np.array(tokenizer.encode_without_special_tokens(before)[:memory], int)
         samples.append(two_streams(ids, np.array([4]), remembered, tokenizer.mask_id))  # [CLS] is token 0
     with tinyct.no_grad():
         logits, answers = objective.predict(samples)["permuted"]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import tinyct
 from op_checks import assert_matches_reference, tensors
 from op_table import TABLE
-from tinyct.autograd import Tensor, gradcheck, record
+from tinyct.autograd import Tensor, record
+from tinyct.autograd import gradcheck
 
 
 @pytest.mark.parametrize("name", TABLE)

@@ -34,7 +34,7 @@ def test_train_then_evaluate(run):
     status, out, err = run(
         "train instance texts.txt --out new --steps 2 --eval sts.csv --json --set rate=0.3 views=mask"
     )
-    assert status == 0 and json.loads(out)["step"] == 2 and "2/2" in err
+    assert status == 0 and json.loads(out)["step"] == 2 and "2/2" not in err
     scores = json.loads(run("eval sts new sts.csv --json")[1])
     assert (
         list(scores) == ["spearman", "alignment", "uniformity"] and scores.items() <= json.loads(out).items()
@@ -207,7 +207,7 @@ def test_a_missing_extra_says_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "[plot]" in run("map some/name texts.txt")[2]
+    assert "pip install matplotlib" in run("map some/name texts.txt")[2]
     assert "[hub]" in run("search some/name texts.txt dog")[2]
     assert "[cuda13]" in run("search model texts.txt dog --device cuda")[2]
 

@@ -94,7 +94,7 @@ def test_training_with_dropout_follows_the_cpu(objective, pooling, precision, pa
 
 @pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
-    "objective", [name for name in TEXT_OBJECTIVES if not OBJECTIVES[name].has_own_update]
+    "objective", [name for name in TEXT_OBJECTIVES if not OBJECTIVES[name].has_custom_update]
 )
 def test_every_objective_follows_the_cpu(objective, precision):
     """Each on its own architecture. Rounding may change one of ELECTRA's draws, and its gradient with it."""
@@ -321,7 +321,7 @@ def test_running_out_of_memory_gives_one_line_and_leaves_the_checkpoint(command,
     saved, step = {}, Trainer.step
 
     def starved(trainer):
-        if trainer.done < 2:
+        if trainer.global_step < 2:
             return step(trainer)
         saved.update(contents(tmp_path / "out"))
         del saved[tmp_path / "out/.tinyct-lock"]  # which ends with the run

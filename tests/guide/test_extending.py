@@ -44,7 +44,7 @@ def test_what_the_methods_get(layout, texts_of_views, label_type):
     tinyct.train(Spy, rows, model=model, steps=1, chunk_size=2)
 
     context = seen["context"]
-    assert context.encoder is model and context.corpus is None
+    assert context.encoder.tokenizer is model.tokenizer and context.corpus is None
     assert context.init(2, 3).shape == (2, 3) and context.init(1).dtype == np.float32
     assert context.tokenize(TEXTS[0]) == model.tokenizer.encode(TEXTS[0])
     for example, row in zip(context.examples, rows, strict=True):

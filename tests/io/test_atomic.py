@@ -15,14 +15,14 @@ from helpers import TEXTS, assert_same_weights, tiny_encoder
 from tinyct import Encoder, TinyctError, train
 from tinyct.io.folder import Folder
 from tinyct.io.storage import atomic
-from tinyct.io.storage.atomic import STAGING, check_writable, is_vacant, write_file, write_folder
+from tinyct.io.storage.atomic import is_vacant, write_folder
 from tinyct.io.storage.npy import write_rows
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs flock")
 
 STUCK = """
 import sys
-from tinyct.io import atomic
+from tinyct.io.storage import atomic
 with getattr(atomic, sys.argv[1])(sys.argv[2]):
     print(flush=True)
     sys.stdin.read()
@@ -127,16 +127,6 @@ def test_a_run_does_not_replace_one_that_ended_while_it_read_its_data(tmp_path):
     assert_same_weights(Encoder.load(tmp_path / "out"), tiny_encoder(1))
 
 
-def test_a_killed_writers_staging_file_is_removed_and_a_live_ones_is_not(tmp_path):
-    out = tmp_path / "v.npy"
-    with started(STUCK, "write_file", out) as child:
-        write_rows(out, [], 3)
-        assert len([*tmp_path.glob(STAGING + "*")]) == 1
-        child.kill()
-    write_rows(out, [], 3)
-    assert os.listdir(tmp_path) == ["v.npy"]
-
-
 def test_a_disk_without_locks_still_takes_saves(tmp_path, monkeypatch):
     monkeypatch.setattr("fcntl.flock", failing(errno.ENOSYS))
     tiny_encoder().save(tmp_path)
@@ -150,27 +140,21 @@ def failing(number):
     return fail
 
 
-def test_a_disk_that_cannot_rename_is_found_before_the_work(tmp_path, monkeypatch):
-    monkeypatch.setattr(Path, "rename", failing(errno.ENOTSUP))  # of folders
-    with pytest.raises(TinyctError, match="Save to a local disk, and copy"):
-        train("simcse", tmp_path / "never read.txt", out=tmp_path / "out")
-    check_writable(tmp_path / "v.npy")
-    monkeypatch.setattr(Path, "replace", failing(errno.ENOSYS))  # of files
-    with pytest.raises(TinyctError, match="Save to a local disk, and copy"):
-        check_writable(tmp_path / "v.npy")
-    assert not os.listdir(tmp_path)
+def test_a_killed_writer_leaves_the_old_file(tmp_path):
+    out = tmp_path / "v.npy"
+    write_rows(out, [np.ones((2, 3), np.float32)], 3)
+    with started(STUCK, "write_file", out) as child:
+        child.kill()
+    assert np.load(out).sum() == 6
 
 
-def test_a_mount_point_says_to_mount_the_folder_and_keeps_the_result(tmp_path, monkeypatch):
+def test_a_rename_that_fails_gives_the_systems_reason_and_loses_nothing(tmp_path, monkeypatch):
+    (tmp_path / "a.npy").write_bytes(b"old")
     monkeypatch.setattr(Path, "replace", failing(errno.EBUSY))
-    with (
-        pytest.raises(TinyctError, match="mount its folder") as caught,
-        write_file(tmp_path / "a.npy") as file,
-    ):
-        file.write(b"new")
-    (kept,) = tmp_path.glob("a-*.npy")
-    assert kept.read_bytes() == b"new" and str(kept) in str(caught.value)
-    with pytest.raises(TinyctError, match="mount its folder"), write_folder(tmp_path) as staging:
+    with pytest.raises(TinyctError, match="a.npy: Device or resource busy|a.npy: Resource busy"):
+        write_rows(tmp_path / "a.npy", [], 3)
+    assert os.listdir(tmp_path) == ["a.npy"] and (tmp_path / "a.npy").read_bytes() == b"old"
+    with pytest.raises(TinyctError, match="busy"), write_folder(tmp_path) as staging:
         (staging / "b.json").write_text("2")
     assert Folder.open(tmp_path).json("b.json") == 2
 

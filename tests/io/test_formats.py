@@ -178,7 +178,7 @@ def test_stray_quotes_in_tsv_are_text(read, rows):
         ("a.jsonl", '{"text": "a"}\n{"id": 1}\n', {}, "line 2: there is no value for column 1 'text'"),
         ("a.jsonl", '{"text": ["a"]}\n', {}, "line 1: column 1 'text' holds a list"),
         ("a.jsonl", '{"text": "a"}\n["b"]\n', {}, "line 2: a list, but the first row is"),
-        ("a.jsonl", "[" * 100_000, {}, "nested more than 100 deep"),
+        ("a.jsonl", "[" * 100_000, {}, "nested too deeply"),
         ("a.json", '{"train": [{"text": "a"}], "test": []}', {}, "one object with the keys 'train', 'test'"),
         ("a.json", '{\n"train": ["a"],\n"test": []\n}', {}, "one object with the keys 'train', 'test'"),
         ("a.csv", "Why not?,question\nGo away.,order\n", {}, "Pass --header or --no-header"),

@@ -46,7 +46,7 @@ class Hub:
         return self.offline_mode
 
     def snapshot_download(self, name, allow_patterns, revision, local_files_only):
-        assert allow_patterns == []
+        assert all(pattern.endswith(".json") for pattern in allow_patterns)
         if local_files_only or not self.online:
             return self.cached(self.snapshots / str(revision or self.cached_main))
         if name != NAME:
@@ -206,7 +206,7 @@ def test_a_mapped_table_that_is_not_finite_is_an_error_where_it_is_used(
     weights, _ = read_safetensors(hub.remote / "c1/model.safetensors")
     for x in weights.values():
         if np.array_equal(x, model.any_weight):
-            x[model.tokenizer.bare("the")[0], 3] = value
+            x[model.tokenizer.encode_without_special_tokens("the")[0], 3] = value
     write_safetensors(hub.remote / "c1/model.safetensors", weights)
     loaded = Encoder.load(NAME)
     assert is_mapped(loaded.any_weight)

@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from tinyct import TinyctError, TinyctWarning
-from tinyct.data.search_documents import read_indexed
+from tinyct.data.search_documents import read_documents_with_metadata
 from tinyct.io.tables.source import Source
 
 pytestmark = pytest.mark.filterwarnings("error::tinyct.TinyctWarning")
@@ -11,7 +11,7 @@ pytestmark = pytest.mark.filterwarnings("error::tinyct.TinyctWarning")
 
 def read(folder, name, contents, id_column=None, **flags):
     (folder / name).write_text(contents, encoding="utf-8")
-    return read_indexed(Source(folder / name, **flags), id_column)
+    return read_documents_with_metadata(Source(folder / name, **flags), id_column)
 
 
 def test_the_cells_of_a_grid_stay_text_and_empty_ones_are_left_out(tmp_path):
@@ -35,7 +35,9 @@ def test_parquet_gives_dates_as_text_and_leaves_out_binary_cells(tmp_path):
     arrow, parquet = map(pytest.importorskip, ["pyarrow", "pyarrow.parquet"])
     columns = {"text": ["a dog"], "on": [datetime.date(1999, 1, 2)], "image": [b"\xff"], "size": [0.5]}
     parquet.write_table(arrow.table(columns), tmp_path / "a.parquet")
-    assert read_indexed(Source(tmp_path / "a.parquet")).metadata == [{"on": "1999-01-02", "size": 0.5}]
+    assert read_documents_with_metadata(Source(tmp_path / "a.parquet")).metadata == [
+        {"on": "1999-01-02", "size": 0.5}
+    ]
 
 
 @pytest.mark.parametrize("second, cause", [("x", "'x' is also that of line 2"), ("", "is missing")])

@@ -124,8 +124,8 @@ def write_repeats(path, start, piece, megabytes, end=""):
         ("a.csv.gz", "id,text\n", "ab,", 140, "line 2: badly quoted (over 10,000 columns)"),
         ("a.csv.gz", "id,text\n", '"ab",', 140, "over 10,000 columns"),
         ("a.json.gz", "[", "{},", 100, "more values than fit in memory"),
-        ("a.jsonl.gz", "", "[", 50, "nested more than 100 deep"),
-        ("a.json.gz", "[", '{"a":', 50, "nested more than 100 deep"),
+        ("a.jsonl.gz", "", "[", 50, "nested too deeply"),
+        ("a.json.gz", "[", '{"a":', 50, "nested too deeply"),
     ],
     ids=lambda value: str(value)[:20],
 )

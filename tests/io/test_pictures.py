@@ -11,8 +11,8 @@ import pytest
 import tinyct
 from helpers import PIXELS, ROWS, TEXTS, tiny_encoder
 from tinyct import Encoder, Index, TinyctError, TinyctWarning, cli, train
-from tinyct.io import pictures
-from tinyct.io.pictures import pictures_of
+from tinyct.data import images as pictures
+from tinyct.data.images import image_files
 from tinyct.vision.geometry import squares
 
 Image = pytest.importorskip("PIL.Image")
@@ -20,7 +20,7 @@ X = PIXELS[0]
 
 
 def read(data, side=16):
-    return squares(pictures_of(data), side)
+    return squares(image_files(data), side)
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_an_unreadable_file_is_named_and_other_files_are_counted(run):
     Path("pets/notes.txt").write_text("mine")
     Path("pets/.DS_Store").write_text("")
     with pytest.warns(TinyctWarning, match="skipped 1 files.*notes.txt"):
-        assert len(pictures_of("pets")) == 12
+        assert len(image_files("pets")) == 12
     for content in b"", b"text", Path("pets/red/01.PNG").read_bytes()[:200]:
         Path("pets/red/bad.png").write_bytes(content)
         assert "bad.png" in run("encode model pets --out x.npy", 2) and not Path("x.npy").exists()
@@ -141,7 +141,7 @@ def test_arrays_in_any_usual_form(form):
 def test_a_bad_archive_is_named(tmp_path, arrays, message):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(TinyctError, match=f"a.npz.*{message}"):
-        pictures_of(tmp_path / "a.npz")
+        image_files(tmp_path / "a.npz")
 
 
 def test_an_index_of_arrays_and_a_model_that_is_not_whole(tmp_path):
@@ -164,7 +164,7 @@ def test_a_picture_with_a_malformed_exif_block_is_read_as_it_lies(tmp_path, suff
     Image.fromarray(PIXELS[0]).save(
         tmp_path / f"a.{suffix}", exif=b"Exif\0\0not a TIFF header", lossless=True
     )
-    np.testing.assert_array_equal(pictures_of(tmp_path / f"a.{suffix}")[0].read(), PIXELS[0])
+    np.testing.assert_array_equal(image_files(tmp_path / f"a.{suffix}")[0].read(), PIXELS[0])
 
 
 def test_threads_that_read_pictures_leave_the_warning_filters_alone(run, monkeypatch):

@@ -85,7 +85,7 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(read, format):
 @pytest.mark.parametrize("format, module", [("parquet", "pyarrow"), ("xlsx", "openpyxl")])
 def test_a_missing_extra_is_named(read, monkeypatch, format, module):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(TinyctError, match=rf"needs {module}: pip install .*\[{format}\]"):
+    with pytest.raises(TinyctError, match=rf"needs {module}: pip install {module}$"):
         read(read_texts, f"a.{format}", b"")
 
 

@@ -151,7 +151,7 @@ def test_training_takes_the_same_steps_with_kernels_and_reference_ops():
 def test_kernels_that_fail_to_load_fall_back_with_one_warning(monkeypatch):
     encoder = tiny_encoder()
     expected = encoder.encode(TEXTS)
-    monkeypatch.setattr("tinyct.models.batching.LIGHT_TOKENS", 0)
+    monkeypatch.setattr("tinyct.models.batching.LOW_LATENCY_TOKENS", 0)
     monkeypatch.setattr(backend, "_load", backend.functools.cache(backend._load.__wrapped__))
     monkeypatch.setattr(backend, "_failures", {})
     for module in ("attention", "gelu"):
@@ -204,7 +204,7 @@ def test_a_light_job_loads_no_numba_and_gives_the_same_bits_once_it_is_loaded(tm
 
 @pytest.mark.parametrize("light", [0, 1000])
 def test_threads_may_share_an_encoder(light, monkeypatch):
-    monkeypatch.setattr("tinyct.models.batching.LIGHT_TOKENS", light)
+    monkeypatch.setattr("tinyct.models.batching.LOW_LATENCY_TOKENS", light)
     encoder, before = tiny_encoder(), blas_threads()
     expected = encoder.encode(TEXTS, batch_size=2)
     with ThreadPoolExecutor(4) as threads:

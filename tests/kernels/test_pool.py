@@ -51,7 +51,7 @@ def test_a_blas_that_cannot_be_limited_is_told_from_a_missing_extra(monkeypatch)
     monkeypatch.setattr(pool, "_controller", lambda: SimpleNamespace(lib_controllers=[]))
     together = threading.Barrier(2, timeout=30)
     with pytest.warns(TinyctWarning, match="Accelerate, set VECLIB_MAXIMUM_THREADS"), backend.threads(2):
-        assert sorted(backend.share_out(lambda _: together.wait(), range(2), "cpu")) == [0, 1]
+        assert sorted(backend.parallel_map(lambda _: together.wait(), range(2), "cpu")) == [0, 1]
 
     monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "1")
     with warnings.catch_warnings():

@@ -84,7 +84,12 @@ def states(model, lengths, is_light):
         results.append(y is not None)
         return y
 
-    with mock.patch.dict(light.light, block=kernel), backend.light(is_light), backend.threads(3), no_grad():
+    with (
+        mock.patch.dict(light.light, block=kernel),
+        backend.low_latency(is_light),
+        backend.threads(3),
+        no_grad(),
+    ):
         return model(batch).data, sum(results)
 
 

@@ -9,6 +9,8 @@ import tinyct
 from helpers import PIXELS, SCORED, TEXTS, tiny_encoder
 from tinyct import Index, TinyctError, TinyctWarning, losses
 from tinyct.models import batching
+from tinyct.models.images.encoder import ImageEncoder
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.tasks.evaluation.sts import evaluate_sts, spearman
 
 
@@ -106,9 +108,9 @@ def test_an_image_encoder_has_no_tokenizer_and_tasks_on_text_say_so():
         tinyct.tasks.fill_mask(model, "a [MASK]")
 
 
-@pytest.mark.parametrize("objective, data", [("simcse", TEXTS), ("simclr", PIXELS)])
-def test_a_subclass_of_encoder_loads_either_kind_and_keeps_its_methods(objective, data, tmp_path):
-    class Doubling(tinyct.Encoder):
+@pytest.mark.parametrize("objective, data, base", [("simcse", TEXTS, TextEncoder), ("simclr", PIXELS, ImageEncoder)])
+def test_a_subclass_of_either_encoder_loads_and_keeps_its_methods(objective, data, base, tmp_path):
+    class Doubling(base):
         def encode(self, texts):
             return 2 * super().encode(texts)
 
@@ -123,3 +125,8 @@ def test_a_state_dict_under_the_names_of_format_1_loads(encoder):
     other.load_state_dict(state)
     assert "transformer.blocks.0.expand.weight" in state
     np.testing.assert_array_equal(other.encode(TEXTS), encoder.encode(TEXTS))
+
+
+def test_the_constructor_says_to_load():
+    with pytest.raises(tinyct.TinyctError, match=r"use Encoder.load\('some/name'\)"):
+        tinyct.Encoder("some/name", device="cpu")

@@ -12,7 +12,6 @@ from tinyct import Encoder, Index, TinyctError, TinyctWarning, train
 from tinyct.autograd.noise import fold
 from tinyct.cli import main
 from tinyct.io.folder import Folder
-from tinyct.io.storage.json_config import read_section
 from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
 from tinyct.models.images.checkpoint import read_settings
 from tinyct.models.images.encoder import ImageEncoder
@@ -34,7 +33,7 @@ def models(tmp_path_factory):
         (root / name / "config.json").write_text(json.dumps(config | {"model_type": name}))
         (root / name / "preprocessor_config.json").write_text(json.dumps(preprocessor))
         folder = Folder.open(root / name)
-        shape, origin = read_settings(folder, read_section(folder, "config.json"))
+        shape, origin = read_settings(folder, folder.config("config.json"))
         ImageEncoder(shape, normal(0, 0.2), origin=origin).write(root / name)
     return root
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import CORPUS, TEXTS, assert_gradient_through_all, assert_same_weights, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, tasks, train
 from tinyct.models.checkpoints.families import LLAMA, MODERNBERT, QWEN2, QWEN3
-from tinyct.models.text_ends import end_ids
+from tinyct.models.text_ends import eos_ids
 from tinyct.nn.batch import Batch
 from tinyct.nn.kv_cache import Cache
 from tinyct.nn.layers import normal
@@ -79,7 +79,7 @@ def test_an_embedder_takes_the_last_token_and_keeps_its_end_token(name, side, tm
         vectors = encoder.encode(["owl", long])
     np.testing.assert_allclose(encoder.encode("owl"), vectors[0], atol=1e-5)
     for text, vector in zip(["owl", long], vectors):
-        ids = [*encoder.tokenizer.bare(text)[:31], encoder.tokenizer.pad_id]
+        ids = [*encoder.tokenizer.encode_without_special_tokens(text)[:31], encoder.tokenizer.pad_id]
         np.testing.assert_allclose(encoder.transformer(Batch.pack([ids])).data[-1], vector, atol=1e-5)
 
 
@@ -87,12 +87,12 @@ def test_generation_stops_at_any_stated_end_token(tmp_path):
     model("llama").save(tmp_path)
     encoder = Encoder.load(tmp_path)
     assert tasks.generate(encoder, "the dog", greedy=True, max_tokens=3)
-    states = encoder.transformer(Batch.pack([encoder.tokenizer.bare("the dog")]))
+    states = encoder.transformer(Batch.pack([encoder.tokenizer.encode_without_special_tokens("the dog")]))
     first = int(encoder.heads["lm"](states, encoder.transformer.tokens).data[-1].argmax())
     edit(tmp_path / "config.json", eos_token_id=[3, 4])
     (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": first}))
     encoder = Encoder.load(tmp_path)
-    assert end_ids(encoder) == [3, 4, first]
+    assert eos_ids(encoder) == [3, 4, first]
     assert tasks.generate(encoder, "the dog", greedy=True, max_tokens=3) == ""
 
 

@@ -17,7 +17,7 @@ from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.tasks.evaluation import prompting
 from tinyct.tasks.inference import generate
-from tinyct.tasks.inference.generate import Sampler, Writer
+from tinyct.tasks.inference.generate import DecodingState, Sampler
 
 RHYME = "one two, buckle my shoe; three four, 狗 at the door."
 
@@ -184,7 +184,7 @@ def test_the_cache_gives_the_logits_and_the_text_of_reading_all_again(settings):
 
 def test_text_is_streamed_in_whole_characters_and_stops_at_the_end_token(folder, capsys):
     model, pieces = Encoder.load(folder), []
-    assert len(model.tokenizer.bare("狗")) > 1
+    assert len(model.tokenizer.encode_without_special_tokens("狗")) > 1
     text = tasks.generate(model, "one two,", greedy=True, max_tokens=60, callback=pieces.append)
     assert "one two," + text == RHYME and "".join(pieces) == text and len(pieces) > 5
     assert cli.main(["generate", str(folder), "one two,", "--greedy", "--max-tokens", "60"]) == 0
@@ -242,8 +242,11 @@ def test_a_summed_score_is_the_log_probability_of_prompt_and_answer_less_that_of
         logits = model.heads["lm"](model.transformer(Batch.pack([ids[:-1]])), model.transformer.tokens)
         return -nn.cross_entropy(logits, targets=np.array(ids[1:])).item() * (len(ids) - 1)
 
-    prompt, answers = model.tokenizer.bare(TEXTS[0]), [[9], *map(model.tokenizer.bare, WHAT)]
-    scores = [x.sum() for x in prompting.log_probabilities(Writer(model), prompt, answers)]
+    prompt, answers = (
+        model.tokenizer.encode_without_special_tokens(TEXTS[0]),
+        [[9], *map(model.tokenizer.encode_without_special_tokens, WHAT)],
+    )
+    scores = [x.sum() for x in prompting.log_probabilities(DecodingState(model), prompt, answers)]
     assert scores == pytest.approx([log_p(prompt + answer) - log_p(prompt) for answer in answers], abs=1e-3)
 
 

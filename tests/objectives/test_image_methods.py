@@ -10,9 +10,9 @@ from tinyct import Encoder, Tensor, TinyctError, losses, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.losses.distillation import distillation
 from tinyct.models.images.networks import ImageConfig, ResNet, Selective
-from tinyct.nn.layers import blank, normal
+from tinyct.nn.layers import meta_init, normal
 from tinyct.objectives.ablations import LOSSES
-from tinyct.training.loop import Run
+from tinyct.training.loop import TrainingLoop
 
 LABELLED = ROWS["labelled image"]
 RUN = {"steps": 4, "batch_size": 5, "width": 4}
@@ -111,7 +111,7 @@ def test_copies_of_an_image_are_not_negatives():
 
 @pytest.mark.parametrize("depth, weights", [(18, 11_176_512), (50, 23_508_032), (152, 58_143_808)])
 def test_resnets_have_the_published_sizes_less_the_classifier(depth, weights):
-    network = ResNet(ImageConfig("resnet", 224, depth, 64), blank)
+    network = ResNet(ImageConfig("resnet", 224, depth, 64), meta_init)
     assert sum(p.data.size for p in network.parameters()) == weights
 
 
@@ -152,8 +152,8 @@ def test_fine_tuning_starts_at_the_heads_first_layer_and_a_student_learns_from_i
     assert {*objective.parameters()} == {*objective.encoder.parameters()}  # no other layer of the head
     assert objective.encoder.heads["first"].layer.weight.grad.any()
 
-    seen, run = [], Run.to_the_end
-    with mock.patch.object(Run, "to_the_end", lambda self, *a: seen.append(self) or run(self, *a)):
+    seen, run = [], TrainingLoop.fit
+    with mock.patch.object(TrainingLoop, "fit", lambda self, *a: seen.append(self) or run(self, *a)):
         student = train("simclr2", PIXELS, task="distil", teacher=teacher, steps=40, width=4).model
     assert_same_weights(seen[0].trainer.objective.teacher, model)
     assert [x.label for x in tasks.predict(student, PIXELS)] == [label for _, label in LABELLED]
@@ -272,7 +272,7 @@ def test_an_augmentation_of_your_own():
         ("simclr", {"similarity": "bounded"}, "goes with info_nce"),
         ("simclr", {"loss": "supervised"}, "have no label"),
         ("simclr", {"optimizer": "newton"}, "optimizer is one of"),
-        ("byol", {"loss": "triplet"}, "loss of its own"),
+        ("byol", {"loss": "triplet"}, "no setting"),
         ("moco", {"momentum": 2}, "momentum should"),
         ("cpc", {"patch": 16}, "three rows of patches"),
         ("simclr2", {"task": "distil"}, "with a teacher"),

@@ -16,10 +16,9 @@ from tinyct.data.long_documents import load_documents
 from tinyct.models.architectures.cogltx import Document, best_span, recall, rows_of
 from tinyct.models.architectures.long_classifier import LongText
 from tinyct.models.checkpoints import families
-from tinyct.models.text_encoder import embed_all
 from tinyct.tasks.inference import question_answering
 from tinyct.text import chunking
-from tinyct.text.chunking import Blocks
+from tinyct.text.chunking import TextBlocks
 from tinyct.text.long_text import KEEPING, LEARNED, POOLING, Shortening
 from tinyct.text.tokenizer.truncation import Truncation
 
@@ -59,7 +58,7 @@ def test_truncation_keeps_the_head_the_tail_or_one_part_to_three_and_the_special
 
 def test_chunks_cover_the_text_evenly_and_each_has_the_prompt_or_the_query():
     chunks = [ids[1:-1] for ids in read("mean", LONG)]
-    assert sum(chunks, []) == TOKENIZER.bare(LONG) and max(map(len, chunks)) <= min(
+    assert sum(chunks, []) == TOKENIZER.encode_without_special_tokens(LONG) and max(map(len, chunks)) <= min(
         24, min(map(len, chunks)) + 1
     )
     dog = TOKENIZER.encode("the dog")
@@ -74,7 +73,7 @@ def test_chunks_cover_the_text_evenly_and_each_has_the_prompt_or_the_query():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("method", POOLING)
 def test_pooling_joins_the_vectors_of_the_chunks_and_cuts_nothing(method):
-    chunks = next(embed_all(MODEL, read(method, LONG, length=32), 0, False))
+    chunks = next(MODEL.embed_sequences(read(method, LONG, length=32), 0, False))
     vectors = MODEL.encode([TEXTS[0], LONG], long=method)
     np.testing.assert_allclose(vectors[1], getattr(np, method)(chunks, axis=0), atol=1e-5)
     assert np.linalg.norm(MODEL.encode(LONG, long=method, normalize_embeddings=True)) == pytest.approx(1)
@@ -140,7 +139,7 @@ def test_the_command_takes_a_method_and_a_wrong_one_is_named(tmp_path):
 )
 def test_blocks_cover_the_text_and_fit(parts, size, tokenizer):
     with mock.patch.object(chunking, "PIECE", 150):
-        found = Blocks(text := "".join(parts), tokenizer, size)
+        found = TextBlocks(text := "".join(parts), tokenizer, size)
     assert not text[: found.cuts[0]].strip(" \n\0") and list(found.cuts) == sorted(found.cuts)
     assert all(len(ids) <= count <= size for ids, count in zip(found, found.sizes, strict=True))
 
@@ -148,10 +147,10 @@ def test_blocks_cover_the_text_and_fit(parts, size, tokenizer):
 @pytest.mark.parametrize("tokenizer", [TOKENIZER, BYTES], ids=["wordpiece", "bpe"])
 def test_blocks_end_at_sentences_then_at_clauses_and_lose_no_token(tokenizer):
     with mock.patch.object(chunking, "PIECE", 150):
-        found = Blocks(LONG, tokenizer, 24)
-    assert sum(found, []) == tokenizer.bare(LONG) and len(found) < len(TEXTS)
+        found = TextBlocks(LONG, tokenizer, 24)
+    assert sum(found, []) == tokenizer.encode_without_special_tokens(LONG) and len(found) < len(TEXTS)
     assert all(LONG[slice(*found.span(n))].endswith(".") for n in range(len(found)))
-    found = Blocks("the dog runs, the dog sleeps under the tree\n\nthe dog", tokenizer, 8)
+    found = TextBlocks("the dog runs, the dog sleeps under the tree\n\nthe dog", tokenizer, 8)
     assert [found.text_of(n).strip() for n in (0, len(found) - 1)] == ["the dog runs,", "the dog"]
 
 

@@ -92,7 +92,7 @@ def test_gradient_through_the_whole_model_with_dropout(name, settings):
 @each_case
 def test_the_cached_gradient_is_the_plain_one_with_dropout(name, settings):
     objective, batch = prepared(
-        name, **({} if OBJECTIVES[name].has_own_update else {"dropout": 0.5}) | settings
+        name, **({} if OBJECTIVES[name].has_custom_update else {"dropout": 0.5}) | settings
     )
     parameters, loss = objective.parameters(), objective.loss(objective.embed(batch), batch)
     loss.backward()
@@ -210,7 +210,7 @@ def test_without_dropout_r_drop_is_twice_the_cross_entropy():
         ("similarity", {"data": [("a", "b", 1), ("b", "c", 1)]}, "different scores"),
         ("bert", {"data": ["", " "]}, "holds no text"),
         ("bert", {"max_length": 5}, "leaves no room"),
-        ("bert", {"rate": 0}, "rate is above 0"),
+        ("bert", {"mask_rate": 0}, "rate is above 0"),
         ("albert", {"share": "attention"}, "describe a new model"),
         ("xlnet", {"memory": 8, "family": families.BERT}, "needs relative positions"),
     ],

@@ -86,13 +86,13 @@ def test_a_beir_folder_trains_on_train_and_is_scored_on_dev_but_never_on_test(tm
     found = dataset(beir(tmp_path, {"train": [0, 1], "dev": [2], "test": [3]}))
     assert [query.text for query in found.examples if not query.passage] == ["which dog 0", "which dog 1"]
     assert sum(bool(query.passage) for query in found.examples) == 12  # a title and a sentence of each
-    assert hold_out(found, tmp_path, {}).rows[0] == "which dog 2"
+    assert scored_queries(hold_out(None, found, tmp_path, {})[1]) == 1
 
 
 def test_a_beir_folder_with_only_a_test_split_gives_its_documents(tmp_path):
     with pytest.warns(TinyctWarning, match="has no train split"):
         found = dataset(beir(tmp_path, {"test": [3]}))
-    assert all(query.passage for query in found.examples) and hold_out(found, tmp_path, {}) is None
+    assert all(query.passage for query in found.examples) and hold_out(None, found, tmp_path, {})[1] is None
 
 
 def test_a_made_up_query_is_not_in_its_passage():

@@ -1,4 +1,4 @@
-"""A paper's class has only its own settings, and naming another builds the general class on top of it."""
+"""A paper's class has only its own settings, and naming another picks its ablation."""
 
 import dataclasses
 import json
@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import CORPUS, PIXELS, TEXTS, data_for, tiny_encoder
-from tinyct import Objective, TinyctError, objectives
+from helpers import CORPUS, TEXTS, data_for, tiny_encoder
+from tinyct import Objective
 from tinyct.cli import main
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives import OBJECTIVES, SimCSE, settings
-from tinyct.objectives.ablations import Framework, TwoViews
+from tinyct.objectives.ablations import Framework, SimCSEAnyLoss, TwoViews
 
 SWAPPABLE = "simcse simcse-supervised consert instance clustering simclr cpc amdim yadim".split()  # noqa: SIM905
 
@@ -40,34 +41,42 @@ def test_above_a_paper_stand_at_most_one_shared_base_and_papers(name):
 
 
 def test_none_and_the_papers_own_values_swap_nothing():
-    made = SimCSE(loss_="info_nce", temperature=None, margin=None)
+    made = settings.build(SimCSE, {"loss_": "info_nce", "temperature": None, "margin": None})
     assert type(made) is SimCSE and made.temperature == 0.05
     assert losses_of("simcse", TEXTS, temperature="none") == losses_of("simcse", TEXTS)
 
 
+def test_an_instance_takes_further_settings():
+    found = losses_of(SimCSE(head=True), TEXTS, loss="triplet", margin=0.2)
+    assert found == losses_of("simcse", TEXTS, head=True, loss="triplet", margin=0.2)
+
+
+def test_a_subclass_of_an_ablation_reaches_the_swapped_loss():
+    class Doubled(SimCSEAnyLoss):
+        def loss(self, embeddings, batch):
+            return super().loss(embeddings, batch) * 2
+
+    plain = losses_of("simcse", TEXTS, loss="nce")[0][0]
+    assert losses_of(Doubled, TEXTS, loss="nce")[0][0] == pytest.approx(2 * plain)
+
+
+def test_an_objectives_own_setting_comes_before_a_common_one():
+    @dataclasses.dataclass(eq=False)
+    class Own(SimCSE):
+        dropout: float = 0.0
+
+    objective = Own()
+    model = tinyct.train(objective, TEXTS, steps=0, dropout=0.5).model
+    assert objective.dropout == 0.5 and model.transformer.config.dropout == 0.1
+
+
 def test_another_loss_has_its_own_default_temperature():
     swapped = losses_of("simcse", TEXTS, loss="nt_xent")
-    assert swapped == losses_of(SimCSE("nt_xent", 0.1), TEXTS) != losses_of(SimCSE("nt_xent", 0.05), TEXTS)
-
-
-def test_an_instance_takes_further_settings_in_place():
-    objective = SimCSE(head=True)
-    found = losses_of(objective, TEXTS, loss="triplet", margin=0.2)
-    assert found == losses_of("simcse", TEXTS, head=True, loss="triplet", margin=0.2)
-    assert objective.projection is not None and objective.margin == 0.2
-
-
-def test_a_subclass_reaches_the_swapped_loss_and_may_have_settings_of_the_same_names():
-    @dataclasses.dataclass(eq=False)
-    class Scaled(SimCSE):
-        noise: int = 2  # nce has one too
-
-        def loss(self, embeddings, batch):
-            return super().loss(embeddings, batch) * self.noise
-
-    assert losses_of(Scaled, TEXTS, noise=3)[0][0] == pytest.approx(3 * losses_of("simcse", TEXTS)[0][0])
-    plain = losses_of("simcse", TEXTS, loss="nce", noise=2)[0][0]
-    assert losses_of(Scaled, TEXTS, loss="nce")[0][0] == pytest.approx(2 * plain)
+    assert (
+        swapped
+        == losses_of(SimCSE(loss_="nt_xent", temperature=0.1), TEXTS)
+        != losses_of(SimCSE(loss_="nt_xent", temperature=0.05), TEXTS)
+    )
 
 
 def test_an_objective_with_a_constructor_of_its_own_is_left_alone():
@@ -76,14 +85,6 @@ def test_an_objective_with_a_constructor_of_its_own_is_left_alone():
             super().__init__(temperature=0.05 * factor)
 
     assert losses_of(Mine(2), TEXTS, head=True) == losses_of("simcse", TEXTS, temperature=0.1, head=True)
-
-
-def test_the_earlier_names_of_settings_still_work():
-    assert objectives.BERT(rate=0.3).mask_rate == 0.3 and objectives.MoCo(side=8).image_size == 8
-    assert losses_of("bert", CORPUS, rate=0.3) == losses_of("bert", CORPUS, mask_rate=0.3)
-    assert tinyct.train("simclr", PIXELS, side=8, steps=0).model.config.image_size == 8
-    with pytest.raises(TinyctError, match="no setting 'mask_rate'"):
-        tinyct.train("instance", TEXTS, mask_rate=0.3)
 
 
 def test_albert_can_be_told_to_share_none():
@@ -98,7 +99,7 @@ def test_the_list_of_objectives_has_every_setting(capsys):
     assert listed["cpc"].items() >= {"extraction": "context", "head": 1, "image_size": None}.items()
 
 
-class MyEncoder(tinyct.Encoder):
+class MyEncoder(TextEncoder):
     def width(self):
         return self.get_embedding_dimension()
 

@@ -96,7 +96,7 @@ def test_training_gives_queries_and_documents_the_vectors_that_search_would(name
     for x, texts, prompt in zip(
         objective.embed(batch), zip(*rows), ["now ", "but then ", "but then "], strict=True
     ):
-        np.testing.assert_allclose(x.data, model.encode(texts, prompt=prompt), atol=1e-5)
+        np.testing.assert_allclose(x.data, objective.encoder.encode(texts, prompt=prompt), atol=1e-5)
 
 
 def test_scored_pairs_are_not_queries_and_documents():

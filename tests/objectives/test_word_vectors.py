@@ -98,7 +98,7 @@ def test_an_update_is_the_autograds_with_repeated_rows_added_and_no_other_row_to
     loss(objective, batch).backward()
     paces = [4 if name == "cbow" else 1, 1]
     expected = [x.data - 0.1 * count * pace * x.grad for x, pace in zip(objective.tables, paces)]
-    objective.descend(batch, 0.1)
+    objective.custom_update(batch, 0.1)
     for table, want in zip(objective.tables, expected):
         np.testing.assert_allclose(table.data, want, atol=1e-12)
         assert np.array_equal(*(x[~table.grad.any(axis=1)] for x in (table.data, want)))
@@ -109,7 +109,7 @@ def test_glove_is_adagrad_and_its_vectors_are_the_sum_of_both_tables():
     batch = [(np.array([5, 6]), np.array([7, 5]), np.array([3.0, -1.0]), np.array([1.0, 0.5]))]
     loss(objective, batch).backward()
     expected = [x.data - 0.05 * 2 * x.grad / np.sqrt(1 + (2 * x.grad) ** 2) for x in objective.tables]
-    objective.descend(batch, 0.05)
+    objective.custom_update(batch, 0.05)
     for table, want in zip(objective.tables, expected):
         np.testing.assert_allclose(table.data, want, atol=1e-7)
     np.testing.assert_allclose(objective.vectors.data[5:8], (expected[0] + expected[1])[5:8], atol=1e-7)

@@ -10,7 +10,7 @@ import tinyct
 from helpers import ROWS, TEXTS, data_for, tiny_encoder
 from tinyct import Encoder, nn, tasks
 from tinyct.models.architectures.xl_memory import read_chunks
-from tinyct.models.checkpoints.transformers_folder import their_layout, their_name
+from tinyct.models.checkpoints.transformers_folder import hf_name, their_layout
 from tinyct.models.sequence_classification import class_logits
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
@@ -105,7 +105,7 @@ def assert_same_loss_and_gradients(ours, theirs, loss, expected):
     named = {key.removeprefix(family.prefix): p for key, p in theirs.named_parameters(remove_duplicate=False)}
     for head, module in {"": ours.transformer, **ours.heads}.items():
         for name, p in walk(module):
-            key = their_name(name, family, config, head)
+            key = hf_name(name, family, config, head)
             got = their_layout(key, np.zeros(p.shape) if p.grad is None else p.grad, config.heads)
             np.testing.assert_allclose(
                 got, 0 if named[key].grad is None else named[key].grad, atol=1e-5, err_msg=key
@@ -168,7 +168,7 @@ def test_classifiers_have_the_same_gradients(family, tmp_path):
 def test_xlnet_carries_its_memory_from_chunk_to_chunk(tmp_path):
     ours, theirs = small(hf.XLNetLMHeadModel, XLNET, tmp_path)
     chunks = [IDS[start : start + 8] for start in range(0, 32, 8)]
-    before, after = ours.tokenizer.margins
+    before, after = ours.tokenizer.special_token_counts
     mems = None
     for ids, chunk in zip(chunks, read_chunks(ours.transformer, ours.tokenizer, chunks, None)):
         want = theirs.transformer.float()(torch.tensor([ids]), mems=mems, use_mems=True)

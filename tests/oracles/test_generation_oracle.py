@@ -10,7 +10,7 @@ from helpers import CORPUS, ROWS
 from tinyct import Encoder, Tensor, nn, tasks
 from tinyct.autograd.lstm import lstm
 from tinyct.models.checkpoints.families import GPT2
-from tinyct.models.checkpoints.transformers_folder import their_name
+from tinyct.models.checkpoints.transformers_folder import hf_name
 from tinyct.nn.batch import Batch
 from tinyct.tasks.inference.generate import start
 
@@ -72,9 +72,7 @@ def test_transformers_opens_a_trained_gpt_and_has_the_same_gradients(tmp_path):
     loss.backward()
     expected.backward()
     assert loss.item() == pytest.approx(expected.item(), rel=1e-5)
-    named = {
-        their_name(name, ours.origin.family, model.config): p.grad for name, p in model.named_parameters()
-    }
+    named = {hf_name(name, ours.origin.family, model.config): p.grad for name, p in model.named_parameters()}
     gradients = GPT2.conversion.written(named)
     for name, p in theirs.transformer.named_parameters():
         np.testing.assert_allclose(gradients[name], p.grad, atol=1e-5, err_msg=name)

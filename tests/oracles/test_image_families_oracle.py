@@ -12,8 +12,8 @@ from torch.nn import functional
 
 import tinyct
 from tinyct import Encoder, TinyctError, TinyctWarning, tasks
-from tinyct.io.pictures import pictures_of
-from tinyct.io.storage.json_config import Section
+from tinyct.data.images import image_files
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.images.preprocessor_config import read_preprocessing
 
 PATCHES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
@@ -100,7 +100,7 @@ def test_states_vectors_and_logits(folders, name, kernels, monkeypatch):
     assert_close(ours(IMAGES).data, vectors(theirs, x))
 
     states = theirs.base_model(x).last_hidden_state
-    coarse = ours.features(ours.images(ours.pixels(pictures_of(IMAGES)))).coarse.data
+    coarse = ours.features(ours.images(ours.pixels(image_files(IMAGES)))).coarse.data
     assert_close(coarse, states.movedim(1, -1) if states.ndim == 4 else states[:, 1:].reshape(coarse.shape))
     scores = [[found.scores[label] for label in "abc"] for found in tasks.predict(ours, IMAGES)]
     assert_close(np.array(scores), theirs(x).logits.softmax(1))
@@ -187,10 +187,10 @@ def test_simclr2s_own_heads_are_filed_apart(folders, tmp_path):
 def test_preprocessing_gives_the_processors_pixels(word, settings):
     sizes = [(1, 1), (384, 384), (333, 500), (641, 203), (5, 90), (700, 6), (6, 700)]
     images = [RNG.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
-    ours = read_preprocessing(Section(settings, ""), word)
+    ours = read_preprocessing(JsonConfig(settings, ""), word)
     mean, std = ours.statistics
     theirs = pixel_values(their_processor(word, **settings), images).movedim(1, -1).numpy()
-    np.testing.assert_allclose(ours.pixels(pictures_of(images)), (theirs * std + mean) * 255, atol=1e-3)
+    np.testing.assert_allclose(ours.pixels(image_files(images)), (theirs * std + mean) * 255, atol=1e-3)
 
 
 def test_the_real_resnet_on_a_picture_file(tmp_path):

@@ -10,7 +10,7 @@ from test_tokenizer_oracle import EVERY_CHARACTER
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from helpers import TEXTS
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.pre_tokenizer import LLAMA3_WORD, QWEN_WORD, PreTokenizer
 
@@ -140,5 +140,5 @@ def test_the_class_is_the_one_that_transformers_takes(name, model_type, stated, 
     "oracle", [split(LLAMA3_WORD), pre_tokenizers.Digits(False)], ids=["Split", "Digits"]
 )
 def test_every_character_is_split_alike(oracle):
-    ours = PreTokenizer(Section(json.loads(oracle.__getstate__()), "pre_tokenizer"))
+    ours = PreTokenizer(JsonConfig(json.loads(oracle.__getstate__()), "pre_tokenizer"))
     assert [*ours(EVERY_CHARACTER)] == [word for word, _ in oracle.pre_tokenize_str(EVERY_CHARACTER)]

@@ -21,7 +21,7 @@ from sentence_transformers.base.modules import Transformer
 from tokenizers import normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer, CamembertTokenizer, ElectraTokenizer, XLNetTokenizer
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.characters import ACCENT, KEPT_MARK
 from tinyct.text.tokenizer.normalize import Normalizer
@@ -153,7 +153,7 @@ def test_every_code_point_splits_alike():
 
 
 def test_every_code_point_splits_alike_under_whitespace():
-    ours = PreTokenizer(Section({"type": "Whitespace"}, "pre_tokenizer"))
+    ours = PreTokenizer(JsonConfig({"type": "Whitespace"}, "pre_tokenizer"))
     for block in blocks(EVERY_CHARACTER):
         for text in "a".join(block), "+".join(block):
             assert ours(text) == [word for word, _ in pre_tokenizers.Whitespace().pre_tokenize_str(text)]
@@ -256,7 +256,7 @@ def assert_same_as_transformers(ours, folder):
     for text in SAMPLES:
         assert ours.encode(text) == oracle(text)["input_ids"]
         assert ours.encode(text, 9) == oracle(text, truncation=True, max_length=9)["input_ids"]
-        assert ours.cut_pair(text, SAMPLES[1], 12)[:2] == paired(oracle, text, SAMPLES[1], 12)
+        assert ours.encode_pair(text, SAMPLES[1], 12)[:2] == paired(oracle, text, SAMPLES[1], 12)
     assert (ours.mask_id, ours.pad_id) == (oracle.mask_token_id, oracle.pad_token_id)
     assert ours.vocab_size == len(oracle)
     assert ours.special_ids >= set(oracle.all_special_ids)
@@ -416,11 +416,11 @@ def test_other_families_on_real_and_generated_text(name, data, tmp_path):
     for _ in range(200):  # short, since the oracle pairs every cut-off stretch with every other
         first, second = (" ".join(rng.sample(texts, rng.choice([1, 1, 3]))) for _ in "ab")
         limit = rng.choice([None, 9, 16, 17, 40])
-        assert ours.cut_pair(first, second, limit)[:2] == paired(oracle, first, second, limit)
+        assert ours.encode_pair(first, second, limit)[:2] == paired(oracle, first, second, limit)
     for text in (" ".join(rng.sample(texts, 200)) for _ in range(10)):
         assert ours.encode(text, 24) == oracle(text, truncation=True, max_length=24)["input_ids"]
         for both in (text, real[0]), (real[0], text):
-            assert ours.cut_pair(*both, 33)[:2] == paired(oracle, *both, 33)
+            assert ours.encode_pair(*both, 33)[:2] == paired(oracle, *both, 33)
 
     for text in real[::20]:
         found = oracle(text, return_offsets_mapping=True, add_special_tokens=False)
@@ -476,7 +476,7 @@ def test_settings_of_other_families(name, files, config, tmp_path):
 
 
 def spec_of(step):
-    return Section(json.loads(step.__getstate__()), "step")
+    return JsonConfig(json.loads(step.__getstate__()), "step")
 
 
 @pytest.mark.parametrize("kind", ["NFD", "NFKD", "NFC", "NFKC", "StripAccents", "Lowercase", "Precompiled"])

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import tinyct
 from helpers import TEXTS
-from tinyct.models.checkpoints.transformers_folder import their_name
+from tinyct.models.checkpoints.transformers_folder import hf_name
 
 STEPS, LR, DECAY = 10, 5e-5, 0.01
 
@@ -52,7 +52,7 @@ def test_ten_steps_follow_pytorch(name, temperature, kernels, monkeypatch):
     assert records[-1][0] < 0.9 * records[0][0]
 
     for ours, weight in history.model.transformer.state_dict().items():
-        key = their_name(ours, history.model.origin.family, history.model.transformer.config)
+        key = hf_name(ours, history.model.origin.family, history.model.transformer.config)
         if ours.endswith("key.bias"):  # it shifts all of a query's scores alike, so its gradient is rounding
             assert np.abs(weight - end[key]).max() <= STEPS * LR, key
         else:

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from sklearn import cluster, datasets, decomposition, linear_model, manifold, metrics, neighbors
 
+from helpers import FixedVectors
 from tinyct import tasks
 from tinyct.tasks.embedding import unit_rows
 from tinyct.tasks.evaluation import probe
 from tinyct.tasks.evaluation.metrics import auroc, nmi
-from tinyct.tasks.evaluation.retrieval import score_retrieval
 
 PIXELS, DIGITS = datasets.load_digits(return_X_y=True)
 X = unit_rows(PIXELS.astype(np.float32))
@@ -48,8 +48,12 @@ def test_outlier_scores_and_auroc():
 
 def test_ndcg():
     gains = np.random.default_rng(0).choice([0, 0, 0, 1, 3], (20, 50))
-    rows = [(query, 20 + document, gain) for (query, document), gain in np.ndenumerate(gains)]
-    ours = score_retrieval(rows, X.__getitem__, X.__getitem__)
+    rows = [
+        (f"text {query}", f"text {20 + document}", int(gain))
+        for (query, document), gain in np.ndenumerate(gains)
+    ]
+    encoder = FixedVectors(lambda texts: X[[int(text.split()[1]) for text in texts]], X.shape[1])
+    ours = tasks.evaluate_retrieval(encoder, rows)
     assert ours["ndcg@10"] == pytest.approx(100 * metrics.ndcg_score(gains, X[:20] @ X[20:70].T, k=10))
 
 

@@ -18,6 +18,7 @@ from tinyct.objectives import OBJECTIVES, settings
 
 PROBES = ["the old grey horse runs home.", "Then Anna Bell saw a small cat, café 狗!", ""]
 PICTURES = (np.arange(3 * 16 * 16 * 3).reshape(3, 16, 16, 3) ** 2 % 251).astype(np.uint8)
+RENAMED = {"side": "image_size", "rate": "mask_rate"}
 MODULES = ["", ".autograd", ".io.folder", ".io.reader", ".losses", ".nn", ".tasks", ".training.optim"]
 
 
@@ -77,6 +78,8 @@ def train(folder, **arguments):
     stored = json.loads(Path(folder, "arguments.json").read_text())
     if stored["objective"] == "own":
         stored["objective"] = Own
+    elif stored["objective"] not in ("instance", "clustering"):  # the changelog gives these upgrades
+        stored = {RENAMED.get(name, name): value for name, value in stored.items()}
     return tinyct.train(**stored | arguments)
 
 

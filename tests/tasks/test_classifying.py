@@ -3,7 +3,7 @@ import pytest
 
 from helpers import PIXELS, TEXTS, tiny_encoder
 from tinyct import TinyctWarning, train
-from tinyct.io.pictures import pictures_of
+from tinyct.data.images import image_files
 from tinyct.nn import normal
 from tinyct.tasks import evaluate_classifier, predict
 
@@ -30,7 +30,7 @@ def test_a_models_own_class_stays_in_its_test_set():
 def test_an_image_classifier_with_one_label_takes_a_sigmoid_and_one_name_gets_one_score():
     model = train("simclr", PIXELS, steps=0, width=4).model
     model.classifier(["cat"], normal(0, 0.3))
-    (logit,) = next(model.each(model.logits, pictures_of(PIXELS[:1])))[0]
+    (logit,) = next(model.each(model.logits, image_files(PIXELS[:1])))[0]
     assert predict(model, PIXELS[:1])[0].score == pytest.approx(1 / (1 + np.exp(-logit)))
     model.classifier(["crane", "dog", "crane"], normal(0, 0.3))
     assert sum(predict(model, PIXELS[:1])[0].scores.values()) == pytest.approx(1)

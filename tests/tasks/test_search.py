@@ -18,12 +18,11 @@ from tinyct import Encoder, Index, TinyctError
 from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
 from tinyct.models import batching
 from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
-from tinyct.tasks.embedding import Matching, unit_rows
+from tinyct.tasks.embedding import SearchConfig, unit_rows
 from tinyct.tasks.search import knn, persistence
-from tinyct.tasks.search.persistence import FILE, Saved, write_index
-from tinyct.tasks.search.segment import Entries
-from tinyct.tasks.search.store import Store
-from tinyct.tasks.search.string_array import PackedTexts
+from tinyct.tasks.search.persistence import FILE, SavedIndex, write_index
+from tinyct.tasks.search.storage import Segment, Store
+from tinyct.tasks.search.string_array import StringArray
 
 
 @pytest.fixture(scope="module")
@@ -180,8 +179,8 @@ def test_a_damaged_index_is_refused(saved, name, damage, cause):
 def test_a_saved_index_is_searched_without_being_read_into_memory(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(knn, "BLOCK", 2**16)
     vectors = unit_rows(np.random.default_rng(0).standard_normal((100_000, 64), np.float32))  # 26 MB
-    entries = Entries.of(vectors, PackedTexts.pack(map(str, range(100_000))))
-    write_index(tmp_path, Saved(encoder, entries, len(entries), Matching.of(encoder)))
+    entries = Segment.of(vectors, StringArray.pack(map(str, range(100_000))))
+    write_index(tmp_path, SavedIndex(encoder, entries, len(entries), SearchConfig.of(encoder)))
     encoder.encode(TEXTS * 4)  # any kernel compiles now
     tracemalloc.start()
     try:
@@ -291,7 +290,7 @@ def test_settings_that_a_save_tidies_do_not_make_another_model(tmp_path):
 
 def write_format_1(folder, encoder, document_prompt="", noise=0):
     vectors = encoder.encode(TEXTS, prompt=document_prompt, normalize_embeddings=True) + np.float32(noise)
-    texts = PackedTexts.pack(TEXTS)
+    texts = StringArray.pack(TEXTS)
     encoder.save(folder / "encoder")
     arrays = {"vectors": vectors, "texts": texts.data, "offsets": texts.offsets}
     write_safetensors(folder / FILE, arrays, {"tinyct_format": "1"})

@@ -44,7 +44,7 @@ def test_the_answers_restore_the_text(name, task, show):
 
 
 def test_electra_marks_what_its_generator_changed(show):
-    lines = show("electra", TEXT, "--set", "rate=0.5")
+    lines = show("electra", TEXT, "--set", "mask_rate=0.5")
     changed = [str(int(a != b)) for a, b in zip(WORDS, lines["after the generator"].split(), strict=True)]
     assert lines["predict replaced"].split() == changed and "1" in changed
 

@@ -51,7 +51,7 @@ def test_words_are_found_in_the_text_as_it_was_given(kind):
     found = [MIXED[start:end] for start, end in words.spans]
     expected = ["Zoë", "İNÖNÜ", ",", "the", "dog", "'", "s", "北", "京", "(", "👍🏽", ")", "café", "."]
     assert [word for word in found if word != "\u200b"] == expected  # to BPE, it is a character like any
-    assert words.ids == TOKENIZERS[kind].bare(MIXED)
+    assert words.ids == TOKENIZERS[kind].encode_without_special_tokens(MIXED)
 
 
 @pytest.mark.parametrize("kind", TOKENIZERS)
@@ -111,7 +111,7 @@ def test_only_whole_entities_of_the_right_type_count(tagger):
 def test_a_head_is_kept_only_if_it_knows_the_tags():
     model = tiny_encoder()
     head = model.head("tagger", normal(0), labels=["O", "I-WHO", "B-WHO", "B-ACT"])
-    assert train("tag", TAGGED, model=model, steps=0).model.heads["tagger"] is head
+    assert train("tag", TAGGED, model=model, steps=0).model.heads["tagger"].output.weight is head.output.weight
     assert train("tag", [("a dog", "DET NOUN")], model=model, steps=0).model.heads["tagger"].labels == [
         "DET",
         "NOUN",

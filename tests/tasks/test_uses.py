@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from helpers import TEXTS, tiny_encoder
+from helpers import TEXTS, FixedVectors, tiny_encoder
 from tinyct import TinyctError, TinyctWarning, tasks
 from tinyct.tasks.analysis import projection
 from tinyct.tasks.analysis.kmeans import lloyd
@@ -16,7 +16,6 @@ from tinyct.tasks.analysis.plot import plot_history, plot_map
 from tinyct.tasks.embedding import unit_rows
 from tinyct.tasks.evaluation import probe
 from tinyct.tasks.evaluation.metrics import auroc, nmi
-from tinyct.tasks.evaluation.retrieval import score_retrieval
 from tinyct.tasks.search import knn
 
 
@@ -27,7 +26,7 @@ def blobs(sizes, noise=0.1, width=8, seed=0):
 
 
 def on_a_circle(degrees):
-    angles = np.radians(np.array(degrees, np.float32))
+    angles = np.radians(np.array([text.removesuffix(" degrees") for text in degrees], np.float32))
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
@@ -38,8 +37,9 @@ def distances(x):
 def test_retrieval_by_hand():
     # Query 0 ranks the documents 10, 20, 30, 90; query 80 ranks them 90, 30, 20, 10.
     rows = [("0", "10", 0), ("0", "20", 1), ("0", "30", 2), ("0", "30", 1), ("80", "90", 1), ("5", "10", 0)]
+    rows = [(f"{query} degrees", f"{document} degrees", grade) for query, document, grade in rows]
     with pytest.warns(TinyctWarning, match="skipped 1 of 3 queries"):
-        result = score_retrieval(rows, on_a_circle, on_a_circle, top=2)
+        result = tasks.evaluate_retrieval(FixedVectors(on_a_circle, 2), rows, top=2)
     ndcg = (1 / math.log2(3)) / (2 + 1 / math.log2(3))
     expected = {"recall@1": 50, "recall@2": 75, "mrr@2": 75, "ndcg@2": 50 * (ndcg + 1)}
     assert result == pytest.approx(expected | {"queries": 2, "documents": 4})
@@ -47,7 +47,8 @@ def test_retrieval_by_hand():
 
 def test_a_query_does_not_retrieve_itself():
     rows = [("0", "10"), ("10", "0"), ("80", "90"), ("80", "80")]
-    assert score_retrieval(rows, on_a_circle, on_a_circle)["recall@1"] == 100
+    rows = [(f"{query} degrees", f"{document} degrees") for query, document in rows]
+    assert tasks.evaluate_retrieval(FixedVectors(on_a_circle, 2), rows)["recall@1"] == 100
     with pytest.raises(TinyctError, match="other than itself"):
         tasks.evaluate_retrieval(tiny_encoder(), [(text, text) for text in TEXTS])
 

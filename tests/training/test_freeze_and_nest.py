@@ -53,7 +53,7 @@ def test_a_run_resumes_only_with_the_same_layers_frozen(tmp_path):
         ("simcse", {"freeze": -1}, "at least 0"),
         ("albert", {"freeze": 1}, "share weights"),
         ("elmo", {"freeze": 1}, "counts a Transformer's layers"),
-        ("simclr", {"freeze": 1}, "this model is convolutional"),
+        ("simclr", {"freeze": 1}, "has no Transformer"),
         ("simcse", {"matryoshka": "64,129"}, "from 1 to the vectors' 128, not 129"),
         ("simcse", {"matryoshka": "8", "pooling": "cls"}, "on a head"),
         ("sbert-classify", {"matryoshka": "8"}, "on a head"),

@@ -23,8 +23,8 @@ from helpers import (
 from tinyct import Encoder, TinyctError, TinyctWarning, tasks, train
 from tinyct.cli import main
 from tinyct.training import validation
-from tinyct.training.best_model import Evaluation, Score
 from tinyct.training.bootstrap import verdict
+from tinyct.training.validation import Score, Validation
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 RUN = {"steps": 4, "save_every": 1, "batch_size": 4, "lr": 0.01, "eval": HELD_OUT}
@@ -41,7 +41,7 @@ def scoring(*values):
 
     return mock.patch.dict(
         validation.EVALUATORS,
-        sts=lambda _, dataset, *__: validation.Validation(dataset, score, [], needs_setup=False),
+        sts=lambda _, dataset, *__: (dataset, Validation(score, "", scores_head=False)),
     )
 
 
@@ -115,8 +115,8 @@ def test_the_interval_is_paired(name, shift, words):
     rng = np.random.default_rng(0)
     items, change = rng.normal(50, 40, 400), rng.normal(0, 10, 400)  # unpaired, 3 would be noise too
     unit = "targets" if name.endswith("loss") else "queries"
-    before, after = (Score(name, x.mean(), x, unit) for x in (items, items + change - change.mean() + shift))
-    line = verdict(before, after, after, Evaluation(None, ""))
+    before, after = (Score(name, x.mean(), x, unit, is_loss=unit == "targets") for x in (items, items + change - change.mean() + shift))
+    line = verdict(before, after, after, Validation(None, ""))
     assert words in line and f"on 400 held-out {unit}" in line
     low, high = map(float, re.search(r"interval (\S+) to (\S+)\)$", line).groups())
     np.testing.assert_allclose([low, high], shift + np.array([-1.96, 1.96]) * change.std() / 20, atol=0.15)
@@ -190,7 +190,7 @@ def test_a_mistake_is_named_and_changes_nothing(flags, cause):
     assert_same_weights(model, tiny_encoder())
 
 
-def test_an_objectives_own_settings_outrank_later_flags_of_the_same_name():
+def test_an_objectives_own_settings_may_have_the_names_of_flags():
     @dataclass(eq=False)
     class Own(tinyct.objectives.SimCSE):
         keep: float = 0.0
@@ -198,5 +198,5 @@ def test_an_objectives_own_settings_outrank_later_flags_of_the_same_name():
         freeze: bool = False
 
     objective = Own()
-    train(objective, TEXTS, model=tiny_encoder(), steps=1, keep=0.5, corpus="mine", freeze=True)
+    train(objective, TEXTS, model=tiny_encoder(), steps=1, set={"keep": 0.5, "corpus": "mine"}, freeze=True)
     assert (objective.keep, objective.corpus, objective.freeze) == (0.5, "mine", True)

@@ -24,7 +24,7 @@ from helpers import data_for, tiny_encoder
 from tinyct.backend import launch
 warnings.simplefilter("ignore")
 
-def descend(optimizer):
+def custom_update(optimizer):
     for p in optimizer.params:
         p.data = p.data if p.grad is None else p.data - 0.01 * p.grad
     return 1.0
@@ -143,11 +143,11 @@ def test_a_failed_rank_ends_the_job_and_it_resumes(tmp_path, unbroken, how, kept
 PLACE = """
 import os, pathlib
 from tinyct.backend import launch
-from tinyct.training.distributed import joined
+from tinyct.training.distributed import process_group
 
 for name in "MPI_LOCALRANKID", "MPI_LOCALNRANKS":  # not every launcher sets these
     os.environ.pop(name, None)
-with joined() as ranks:
+with process_group() as ranks:
     pathlib.Path(str(ranks.rank)).write_text(str(tuple(launch())))
 """
 

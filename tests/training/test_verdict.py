@@ -18,8 +18,8 @@ from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, cli, tasks, t
 from tinyct.data.overlap import independent_groups, leaking
 from tinyct.data.retrieval_files import load_for_training
 from tinyct.models.text_encoder import new_encoder
-from tinyct.training.best_model import Evaluation, Score
 from tinyct.training.bootstrap import student_t, verdict
+from tinyct.training.validation import Score, Validation
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
@@ -179,20 +179,28 @@ def test_held_out_queries_search_the_training_documents_and_the_corpus():
 def test_copies_of_a_row_are_no_further_evidence():
     change = np.repeat([9.0, 8, -7, 6, -5, 4, 3, -2], 50)
     before, after = (Score("accuracy", x.mean(), x, "rows") for x in (np.zeros(400), change))
-    assert "got better" in verdict(before, after, after, Evaluation(None, ""))
-    assert "within noise" in verdict(before, after, after, Evaluation(None, "", np.arange(400) // 50))
-    assert "too few of the rows" in verdict(before, after, after, Evaluation(None, "", np.arange(400) // 100))
+    assert "got better" in verdict(before, after, after, Validation(None, ""))
+    assert "within noise" in verdict(before, after, after, Validation(None, "", np.arange(400) // 50))
+    assert "too few of the rows" in verdict(before, after, after, Validation(None, "", np.arange(400) // 100))
 
 
 def test_the_best_of_many_checkpoints_needs_a_larger_gain():
     change = np.tile([1.22, -1.0], 200)
     before, after = (Score("accuracy", x.mean(), x, "rows") for x in (np.zeros(400), change + 0.02))
-    assert "got better" in verdict(before, after, after, Evaluation(None, ""), tries=1)
-    assert "within noise" in verdict(before, after, after, Evaluation(None, ""), tries=20)
+    assert "got better" in verdict(before, after, after, Validation(None, ""), tries=1)
+    assert "within noise" in verdict(before, after, after, Validation(None, ""), tries=20)
     assert [student_t(0.975, n) for n in (5, 30)] == pytest.approx([2.571, 2.042], abs=0.005)
 
 
-def test_a_stopped_run_is_scored_and_says_what_its_folder_holds(tmp_path):
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_stopped_run_is_scored_and_says_what_its_folder_holds(tmp_path, ctrl_c):
     def stop(record):
         if record["step"] == 38:
             signal.raise_signal(signal.SIGINT)

@@ -1,4 +1,4 @@
-"""The command line. It parses and prints; the work is in tinyct.tasks."""
+"""The command line. It parses and prints; the work is in tinyct.tasks and tinyct.training."""
 
 import contextlib
 import functools
@@ -15,7 +15,6 @@ from tinyct.backend import first_line, out_of_memory
 from tinyct.cli.output import discard, write_out
 from tinyct.cli.parser import build_parser
 from tinyct.errors import TinyctError, TinyctWarning, escaped
-from tinyct.io.storage.inputs import sparing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             if not out_of_memory(error):
                 raise
             _tell(f"error: out of memory; try a smaller batch or shorter texts ({first_line(error)})")
+        except OverflowError as error:
+            _tell(f"error: a number is too large ({first_line(error)})")
         except KeyboardInterrupt:
             _tell("interrupted")
             return 130
@@ -49,8 +50,7 @@ def _run(argv: Sequence[str] | None) -> None:
         write_out("")  # --help may still be in the buffer
         raise
     command = arguments.pop("command")
-    with sparing(arguments.get("file")):  # `train` names its own inputs
-        command(**arguments)
+    command(**arguments)
 
 
 @contextlib.contextmanager

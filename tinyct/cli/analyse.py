@@ -7,8 +7,7 @@ from typing import Any
 from tinyct import backend
 from tinyct.cli.output import check_out, fields, load, reading, report
 from tinyct.data.examples import load_examples
-from tinyct.data.images import load_pictures
-from tinyct.io.pictures import holds_pictures
+from tinyct.data.images import holds_images, load_images
 from tinyct.tasks.analysis import reports
 from tinyct.tasks.analysis.plot import check_picture, plot_map
 from tinyct.tasks.embedding import embed
@@ -78,7 +77,7 @@ def map(
     **flags: Any,
 ) -> None:
     """Draw the rows of a file as points on a plane, coloured by their labels if they have any."""
-    check_picture(out)
+    check_picture(out, [file])
     check_out(out, overwrite)
     rows = reports.Rows.read(file, **reading(flags))
     drawn, points = reports.project(load(model, flags), rows, method, sample)
@@ -88,6 +87,6 @@ def map(
 
 
 def _labelled(file: str, **reading: Any) -> list[tuple[Any, ...]]:
-    if holds_pictures(file):
-        return [(picture, picture.label) for picture in load_pictures(file, True, **reading)]
+    if holds_images(file):
+        return [(picture, picture.label) for picture in load_images(file, True, **reading)]
     return load_examples(file, ("labelled text",), **reading)

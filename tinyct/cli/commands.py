@@ -10,7 +10,8 @@ from tinyct.backend import launch
 from tinyct.cli.demo import run_demo
 from tinyct.cli.info import describe
 from tinyct.cli.output import check_out, fields, load, pairs, reading, report
-from tinyct.io.storage.inputs import sparing
+from tinyct.data.images import files_in_image_folder
+from tinyct.io.storage.atomic import check_not_an_input
 from tinyct.io.storage.npy import write_rows
 from tinyct.models.progress import track
 from tinyct.objectives import OBJECTIVES
@@ -109,8 +110,11 @@ def encode(
 ) -> None:
     """Write one vector for each row of a file, or each image."""
     folder = Path(os.path.expanduser(model))
-    with sparing(*folder.glob("*.json"), *folder.glob("*.safetensors"), folder / "vocab.txt"):
-        check_out(out, overwrite)
+    check_not_an_input(
+        out, [file, *folder.glob("*.json"), *folder.glob("*.safetensors"), folder / "vocab.txt"]
+    )
+    check_not_an_input(out, files_in_image_folder(file))
+    check_out(out, overwrite)
     encoder = load(model, flags)
     texts = load_inputs(encoder, file, **reading(flags))
     width = encoder.get_sentence_embedding_dimension()

@@ -1,13 +1,12 @@
 """The commands and their flags. A flag that is left out is not passed on, so defaults live in one place."""
 
 import argparse
-import contextlib
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tinyct import __version__
 from tinyct.cli import analyse, commands, language, predict, search
-from tinyct.errors import WHOLE_BITS, TinyctError
+from tinyct.errors import TinyctError
 from tinyct.io.tables.source import CHOICE_LABELS, FORMATS
 from tinyct.models.checkpoints.families import SIZES
 from tinyct.models.pooling import MODES
@@ -27,21 +26,9 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today could be made ambiguous by tomorrow's flag.
         super().__init__(**options, allow_abbrev=False, argument_default=argparse.SUPPRESS)
-        self.register("type", int, _whole_number)
 
     def error(self, message: str) -> NoReturn:
         raise TinyctError(f"{message} (see {self.prog} --help)")
-
-
-def _whole_number(text: str, bits: int = WHOLE_BITS) -> int:
-    with contextlib.suppress(ValueError):
-        if abs(int(text)) < 2**bits:
-            return int(text)
-    raise argparse.ArgumentTypeError(f"should be a whole number below 2**{bits}, not {text!r}")
-
-
-def _seed(text: str) -> int:
-    return _whole_number(text, bits=64)  # it may be a hash
 
 
 def build_parser() -> Parser:
@@ -57,7 +44,7 @@ def build_parser() -> Parser:
     add("objective", metavar="OBJECTIVE", help=OBJECTIVE)
     add("texts", nargs="+", metavar="TEXT", help="a text, those of a pair or a triplet, or a picture's path")
     add("--model", metavar="M", help=f"for its vocabulary, {MODEL} (default: learn one from the text)")
-    add("--seed", type=_seed, metavar="N", help="decides the masks and the views (default: 0)")
+    add("--seed", type=int, metavar="N", help="decides the masks and the views (default: 0)")
     add("--set", action="extend", nargs="+", metavar="KEY=VALUE", help="the objective's settings")
 
     _command(group, commands.train, _training, _reading, _computing, _reporting)
@@ -102,7 +89,7 @@ def _language(group: Any) -> None:
         metavar="P",
         help="keep the fewest tokens whose probabilities add up to P (default: 1)",
     )
-    add("--seed", type=_seed, metavar="N", help="decides the sampling (default: a new seed each time)")
+    add("--seed", type=int, metavar="N", help="decides the sampling (default: a new seed each time)")
 
     add = _command(group, language.nearest, _reporting)
     add("model", metavar="MODEL", help=VECTORS)
@@ -142,7 +129,7 @@ def _evaluations(group: Any) -> None:
         dest="summed",
         help="add up an answer's log-probabilities, not average them",
     )
-    add("--seed", type=_seed, metavar="N", help="decides the examples (default: 0)")
+    add("--seed", type=int, metavar="N", help="decides the examples (default: 0)")
 
     add = _command(group, search.retrieval, *ON_VECTORS, _prompts, _reranking)
     add("--split", metavar="NAME", help="if FILE is a BEIR folder, which of its qrels (default: test)")
@@ -172,7 +159,7 @@ def _uses(group: Any) -> None:
 
     add = _command(group, analyse.cluster, *ON_VECTORS)
     add("--clusters", type=int, metavar="K", help="how many (default: one for each label, or else 2 to 20)")
-    add("--seed", type=_seed, metavar="N", help="decides the first centres (default: 0)")
+    add("--seed", type=int, metavar="N", help="decides the first centres (default: 0)")
 
     add = _command(group, analyse.outliers, *ON_VECTORS)
     add("--normal", metavar="FILE", help="normal examples (default: the other rows of FILE)")
@@ -237,7 +224,7 @@ def _training(command: Parser) -> None:
         "--query-prompt", metavar="TEXT", help="put before the first text of a pair, and saved with the model"
     )
     add("--document-prompt", metavar="TEXT", help="likewise before the others")
-    add("--seed", type=_seed, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
+    add("--seed", type=int, metavar="N", help="decides the order, the dropout and new weights (default: 0)")
     add(
         "--eval",
         metavar="FILE",

@@ -42,7 +42,11 @@ def _print_entities(encoder: Encoder, source: Source, as_json: bool) -> None:
 
 def _rows(encoder: Encoder, path: str, **reading: Any) -> Any:
     source = Source(path, **reading)
-    stated = 2 if "span" in encoder.heads else classifying.classifier_of(encoder).facts.get("tinyct_texts")
+    stated = (
+        2
+        if "span" in encoder.heads
+        else classifying.classifier_of(encoder).config_entries.get("tinyct_texts")
+    )
     count = stated or (2 if len(source.column) > 1 else 1)
     if classifying.is_reasoner(encoder):
         return read_documents(source, count)

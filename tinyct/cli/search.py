@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from tinyct.cli.output import check_out, load, loading, pairs, reading, report
-from tinyct.data.images import load_pictures
-from tinyct.data.search_documents import read_indexed
+from tinyct.data.images import holds_images, load_images
+from tinyct.data.search_documents import read_documents_with_metadata
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.folder import Folder
-from tinyct.io.pictures import holds_pictures
+from tinyct.io.storage.atomic import check_not_an_input
 from tinyct.io.tables.source import Source, parquet_shards
 from tinyct.models.checkpoints.families import IMAGES
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
-from tinyct.tasks.embedding import check_reads
+from tinyct.tasks.embedding import check_modality
 from tinyct.tasks.evaluation.retrieval import evaluate_retrieval
 from tinyct.tasks.search.index import Index
 from tinyct.tasks.search.persistence import FILE as INDEX_FILE
@@ -31,6 +31,7 @@ def index(
     model: str, file: str, out: str, overwrite: bool = False, as_json: bool = False, **flags: Any
 ) -> None:
     """Save a file's texts with their vectors and other columns, so that `search` need not encode them."""
+    check_not_an_input(os.path.join(out, INDEX_FILE), [file])
     check_out(out, overwrite, folder=True)
     made = _index_of(load(model, flags), file, flags)
     made.save(out)
@@ -104,12 +105,12 @@ def _index_of(encoder: Encoder, file: str, flags: dict[str, Any]) -> Index:
     prompts, how_to_read = _prompts_and_reading(flags)
     id_column = how_to_read.pop("id_column", None)
     made = Index(encoder, **prompts)
-    check_reads(encoder, holds_pictures(file), file)
+    check_modality(encoder, holds_images(file), file)
     if encoder.kind != IMAGES:
-        texts, ids, metadata = read_indexed(Source(file, **how_to_read), id_column)
+        texts, ids, metadata = read_documents_with_metadata(Source(file, **how_to_read), id_column)
         made.add(texts, ids=ids, metadata=metadata, progress=True)
     elif id_column is None:
-        made.add(load_pictures(file, **how_to_read), progress=True)
+        made.add(load_images(file, **how_to_read), progress=True)
     else:
         raise TinyctError("--id-column does not apply to images")
     return made
@@ -132,7 +133,7 @@ def _prompts_and_reading(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[st
 def _picture(query: str, file: str) -> Any:
     """The one picture at a path, or a row of the file."""
     is_row = query.isdecimal() and not os.path.exists(query)
-    pictures = load_pictures(file if is_row else query)
+    pictures = load_images(file if is_row else query)
     row = int(query) if is_row else 0
     if row >= len(pictures) or (not is_row and len(pictures) > 1):
         raise TinyctError(f"the query should be one picture, or the number of a row from 0, not {query}")

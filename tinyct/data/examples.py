@@ -35,6 +35,8 @@ class RowDataset:
     layouts: Sequence[str]  # the one schema that they are in
     stored_fingerprint: str = ""  # see migrations.py
 
+    min_examples = 1
+
     @classmethod
     def read(cls, data: Any, layouts: Sequence[str], **reading: Any) -> "RowDataset":
         if layouts == ("document",):

@@ -19,7 +19,7 @@ CONTEXT = "context", "text", "document", "passage"  # its names, the likeliest f
 KEYS = "question", "query", *CONTEXT, "label", "answer"
 
 
-class LongExample(NamedTuple):
+class QAExample(NamedTuple):
     n: int  # its place in the data
     query: str
     text: str
@@ -32,7 +32,7 @@ class LongExample(NamedTuple):
         return (self.query, self.text) if self.query else (self.text,)
 
 
-def load_documents(data: Any, **reading: Any) -> list[LongExample]:
+def load_documents(data: Any, **reading: Any) -> list[QAExample]:
     """Load long texts that all have a label, or all an answer. A row with neither is skipped."""
     source = Source(data, **reading)
     found = list(read_documents(source) if is_file(data) else listed_documents(check_list(data)))
@@ -46,7 +46,7 @@ def load_documents(data: Any, **reading: Any) -> list[LongExample]:
     return list(listed_documents(kept))
 
 
-def read_documents(source: Source, texts: int = 0) -> Iterator[LongExample]:
+def read_documents(source: Source, texts: int = 0) -> Iterator[QAExample]:
     """Given how many `texts` a row has, it needs no label and no answer."""
     with open_table(source, texts or 2) as table:
         named = [column for column in table.columns if column.key in KEYS]
@@ -66,10 +66,10 @@ def read_documents(source: Source, texts: int = 0) -> Iterator[LongExample]:
             yield from listed_documents((texts_of(table, row, columns) for row in table.rows), False)
 
 
-def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[LongExample]:
+def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[QAExample]:
     """A row is a record; or a text or two, and then any label. The shorter of two texts is the query."""
     for n, row in enumerate(rows):
-        if isinstance(row, LongExample):
+        if isinstance(row, QAExample):
             yield row._replace(n=n)
             continue
         if not isinstance(row, Mapping):
@@ -83,7 +83,7 @@ def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[Lon
         yield _from_record(n, row, f"example {n}", labelled)
 
 
-def _from_record(n: int, record: Any, where: str, labelled: bool) -> LongExample:
+def _from_record(n: int, record: Any, where: str, labelled: bool) -> QAExample:
     record = {str(key).lower(): value for key, value in record.items() if value not in (None, "")}
     query = record.get("question", record.get("query", ""))
     label = record.get("label")
@@ -100,7 +100,7 @@ def _from_record(n: int, record: Any, where: str, labelled: bool) -> LongExample
     label = as_label((as_text(label) or "").strip()) or None
     if answer is not None:
         answer = str(answer).strip()
-    return LongExample(n, query, text, label, answer, relevant)
+    return QAExample(n, query, text, label, answer, relevant)
 
 
 def _span(fact: Any, text: str, sentences: dict[Any, Span], where: str) -> Span:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tinyct.text.pretraining.annotations import SENTENCE_END
+from tinyct.text.chunking import SENTENCE_END
 
 # Also after a word in another script, where no capital need follow, and between paragraphs.
 BREAK = re.compile(SENTENCE_END.pattern + r"|[^\s\x00-\x7f]{2}[.!?।؟]+\s+|\n\r?\n")

@@ -53,6 +53,8 @@ class RetrievalDataset:
     documents: list[str]
     titles: dict[int, str] = field(default_factory=dict)  # of the documents that have one
 
+    min_examples = 2
+
     def __len__(self) -> int:
         return len(self.examples)
 

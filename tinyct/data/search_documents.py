@@ -12,13 +12,13 @@ from tinyct.io.tables.source import Source, excerpt
 from tinyct.io.tables.table import Column
 
 
-class Indexed(NamedTuple):
+class Documents(NamedTuple):
     texts: list[str]
     ids: list[int | str] | None
     metadata: list[dict[str, Any]]
 
 
-def read_indexed(source: Source, id_column: str | None = None) -> Indexed:
+def read_documents_with_metadata(source: Source, id_column: str | None = None) -> Documents:
     """A text for each row, as from read_texts. Without `id_column`, one named id or _id gives the ids."""
     texts: list[str] = []
     records = []
@@ -40,15 +40,15 @@ def read_indexed(source: Source, id_column: str | None = None) -> Indexed:
     if not texts:
         warn(f"{source.name} holds no rows")
     if id_key is None:
-        return Indexed(texts, None, records)
+        return Documents(texts, None, records)
     try:
         _check_ids(table.source, [record.get(id_key) for record in records], lines)
     except TinyctError as error:
         if id_column is not None:
             raise
         warn(f"{error}, so the column {excerpt(id_key)} is kept as metadata, and the rows are the ids")
-        return Indexed(texts, None, records)
-    return Indexed(texts, [record.pop(id_key) for record in records], records)
+        return Documents(texts, None, records)
+    return Documents(texts, [record.pop(id_key) for record in records], records)
 
 
 def _keys(columns: list[Column]) -> list[str]:

@@ -38,6 +38,8 @@ class Tagged(NamedTuple):
 class TaggedDataset:
     texts: list[Tagged]
 
+    min_examples = 1
+
     def __len__(self) -> int:
         return len(self.texts)
 

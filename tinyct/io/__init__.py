@@ -1,6 +1,8 @@
 """Files in and out. Nothing here knows what a model is.
 
-A user's data:   reader.py, on top of tables/
-A model's files: safetensors <- folder <- hub
-Saving:          npy, packed, atomic
+reader.py reads a user's data, on top of tables/. folder.py opens a model's files, on top of storage/.
 """
+
+from tinyct.lazy import lazy_attributes
+
+__getattr__ = lazy_attributes(__name__, {"folder": "folder", "reader": "reader"})

@@ -2,25 +2,27 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tinyct.errors import TinyctError
+from tinyct.errors import TinyctError, warn
 from tinyct.io.storage.atomic import COMMITTED, is_vacant, write_file, write_folder, write_json
-from tinyct.io.storage.hub import Repository
-from tinyct.io.storage.jsontext import MAX_BYTES, parse_json
+from tinyct.io.storage.json_config import MAX_BYTES, REQUIRED, JsonConfig, parse_json
+
+if TYPE_CHECKING:
+    from tinyct.io.storage.hub import Repository
 
 __all__ = ["REQUIRED", "Folder", "is_vacant", "write_file", "write_folder", "write_json"]
 
-REQUIRED: Any = object()
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Folder:
     name: str  # as the user gave it, for messages
-    root: Path | Repository
+    root: "Path | Repository"
     prefix: PurePosixPath = PurePosixPath()
 
     @classmethod
@@ -43,17 +45,19 @@ class Folder:
             raise TinyctError(f"{name} is a file: give the folder that holds the model")
         if not isinstance(name_or_path, str) or not HUB_NAME.fullmatch(name):
             raise TinyctError(f"{name or repr(name)}: no such folder")
+        from tinyct.io.storage.hub import Repository
+
         return cls(name, Repository(name, revision, local_files_only, progress, cache_folder, token))
 
     @property
     def is_from_hub(self) -> bool:
         """Its files then lie in the hub's cache, which names each by its contents and never changes it."""
-        return isinstance(self.root, Repository)
+        return not isinstance(self.root, Path)
 
     def find(self, relative: str) -> Path | None:
         """The file's path on this disk, downloaded if need be, or None if the folder has no such file."""
         inside = self._inside(relative)
-        if isinstance(self.root, Repository):
+        if not isinstance(self.root, Path):
             return self.root.find(str(inside))
         try:
             places = self.root / COMMITTED / inside, self.root / inside
@@ -68,14 +72,14 @@ class Folder:
 
     def has(self, relative: str) -> bool:
         """Is there such a file? Downloads nothing."""
-        if isinstance(self.root, Repository):
+        if not isinstance(self.root, Path):
             return self.root.has(str(self._inside(relative)))
         return self.find(relative) is not None
 
     def names_in(self, relative: str) -> list[str]:
         """The names of what a folder within this one holds; none if there is no such folder."""
         inside = self._inside(relative)
-        if isinstance(self.root, Repository):
+        if not isinstance(self.root, Path):
             paths = map(PurePosixPath, self.root.files)
             return sorted(path.name for path in paths if path.parent == inside)
         places = self.root / COMMITTED / inside, self.root / inside
@@ -100,6 +104,10 @@ class Folder:
             return default
         return parse_json(self.read(relative), self._where(relative))
 
+    def config(self, relative: str, default: Any = REQUIRED) -> JsonConfig:
+        """The object in a JSON file, ready to have its values checked."""
+        return JsonConfig(self.json(relative, default), f"{self.name}/{relative}")
+
     def sub(self, relative: str) -> "Folder":
         """A folder within this one; "" is this one."""
         prefix = self._inside(relative)
@@ -117,3 +125,27 @@ class Folder:
         if path.anchor or ".." in path.parts:
             raise TinyctError(f"{self.name}: the path {relative!r} leads out of the folder")
         return self.prefix.joinpath(*path.parts)
+
+
+ExtraFiles = dict[str, bytes | str]  # by name: a file's contents, or why it could not be read
+
+
+def read_extra_files(folder: Folder, names: Iterable[str]) -> ExtraFiles:
+    """The model works without these files, so one that is out of reach matters only to a save."""
+    files: ExtraFiles = {}
+    for name in names:
+        try:
+            if folder.has(name):
+                files[name] = folder.read(name)
+        except TinyctError as error:
+            files[name] = str(error)
+    return files
+
+
+def write_extra_files(files: ExtraFiles, directory: Path) -> None:
+    for name, contents in files.items():
+        if isinstance(contents, str):
+            warn(f"saving without {name}, which could not be read ({contents})")
+        else:
+            (directory / name).parent.mkdir(exist_ok=True)
+            (directory / name).write_bytes(contents)

@@ -1,4 +1,1 @@
-"""Encoders, their heads, and the files that they are saved in. Start at encoder.py."""
-
-import tinyct.models.images.encoder
-import tinyct.models.text_encoder  # noqa: F401
+"""Encoders, their heads, and the files that they are saved in. Start at encoder.py, then text_encoder.py."""

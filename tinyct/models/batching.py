@@ -1,4 +1,8 @@
-"""Running a model over any number of sequences with no gradient: in windows, and each window in batches."""
+"""Running a model over any number of tokenized texts, with no gradient.
+
+The texts are taken a window at a time, so that memory stays flat. A window is split into batches, which the
+threads share. `forward` is a function of a batch, and `size` counts the tokens of one sequence.
+"""
 
 import itertools
 import math
@@ -8,89 +12,84 @@ from typing import Any
 import numpy as np
 
 from tinyct import backend
-from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd import Tensor
 from tinyct.errors import check_count
 from tinyct.models.checkpoints.weights import finite_output
 from tinyct.models.encoder import Encoder
 from tinyct.nn.fused import is_bfloat16, is_int8, suits_rounded_kernel
 from tinyct.nn.transformer import Transformer
 
-WINDOW = 4096  # texts tokenised at a time
-LIGHT_TOKENS = 128  # a query or a few sentences: see backend.light
-# Enough to fill the matrix units; on a CPU, no more than its cache.
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+WINDOW = 4096  # texts
+LOW_LATENCY_TOKENS = 128  # a query or a few sentences: see backend.low_latency
+BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}  # enough to fill the matrix units, and to fit a CPU's cache
 INT8_BATCH_TOKENS = 384
+Forward = Callable[[list[Any]], Tensor]
+Size = Callable[[Any], int]
 
 
-def in_batches(
-    encoder: Encoder,
-    run: Callable[[list[Any]], Tensor],
-    sequences: Iterator[Any],
-    batch_size: int | None = None,
-    size: Callable[[Any], int] = len,
-) -> Iterator[np.ndarray]:
-    """`run` gives a row for each sequence of a batch. This yields all the rows, a window at a time.
+def windows(sequences: Iterator[Any], batch_size: int | None) -> Iterator[list[Any]]:
+    count = WINDOW if batch_size is None else max(WINDOW, check_count("batch_size", batch_size, 1, 2**31))
+    while window := list(itertools.islice(sequences, count)):
+        yield window
 
-    `size` counts a sequence's tokens.
-    """
-    for rows, _, order in _windows(encoder, run, sequences, batch_size, size):
-        yield rows[order]
+
+def run_window(
+    encoder: Encoder, forward: Forward, window: list[Any], batch_size: int | None, size: Size = len
+) -> np.ndarray:
+    """Give a row for each sequence of the window. Equal sequences are computed once."""
+    row_of = {sequence: row for row, sequence in enumerate(dict.fromkeys(window))}
+    rows = run_batches(encoder, forward, list(row_of), batch_size, size)
+    return rows[[row_of[sequence] for sequence in window]]
 
 
 def ragged_in_batches(
     encoder: Encoder,
-    run: Callable[[list[Any]], Tensor],
+    forward: Forward,
     sequences: Iterator[Any],
-    count: Callable[[Any], int],
+    row_count: Size,
     batch_size: int | None = None,
-    size: Callable[[Any], int] = len,
+    size: Size = len,
 ) -> Iterator[np.ndarray]:
-    """The same where `run` gives `count` rows for each sequence. This yields each sequence's rows."""
-    for rows, distinct, order in _windows(encoder, run, sequences, batch_size, size):
-        parts = np.split(rows, np.cumsum([*map(count, distinct)])[:-1])
-        yield from (parts[n].copy() for n in order)
+    """Yield each sequence's rows, where `forward` gives several for each, such as one for each token."""
+    for window in windows(sequences, batch_size):
+        distinct = list(dict.fromkeys(window))
+        rows = run_batches(encoder, forward, distinct, batch_size, size)
+        ends = np.cumsum([row_count(sequence) for sequence in distinct])
+        rows_of = dict(zip(distinct, np.split(rows, ends[:-1])))
+        for sequence in window:
+            yield rows_of[sequence].copy()
 
 
-def _windows(
-    encoder: Encoder,
-    run: Callable[[list[Any]], Tensor],
-    sequences: Iterator[Any],
-    batch_size: int | None,
-    size: Callable[[Any], int],
-) -> Iterator[tuple[np.ndarray, list[Any], list[int]]]:
-    """For each window: the rows of its distinct sequences, those sequences, and which of them each one is."""
-    batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
-    while window := list(itertools.islice(sequences, max(WINDOW, batch_size or 0))):
-        row_of = {ids: n for n, ids in enumerate(dict.fromkeys(window))}  # equal texts, equal results
-        is_light, tokens = _plan(encoder, sum(map(size, row_of)))
-        batches = _batches(list(row_of), batch_size, tokens, size)
-        with backend.threads(encoder.threads), backend.light(is_light), backend.reusing([]), no_grad():
-            results = backend.share_out(lambda batch: run(batch).data, batches, encoder.device)
-        rows = np.concatenate([*map(finite_output, results)])
-        yield rows.astype(np.float32, copy=False), list(row_of), [row_of[ids] for ids in window]
+def run_batches(
+    encoder: Encoder, forward: Forward, sequences: list[Any], batch_size: int | None, size: Size
+) -> np.ndarray:
+    low_latency, batch_tokens = _choose_kernels(encoder, sum(map(size, sequences)))
+    batches = make_batches(sequences, batch_size, batch_tokens, size)
+    with encoder.inference(), backend.low_latency(low_latency), backend.buffer_pool([]):
+        results = backend.parallel_map(lambda batch: forward(batch).data, batches, encoder.device)
+    return np.concatenate([finite_output(result) for result in results]).astype(np.float32, copy=False)
 
 
-def _plan(encoder: Encoder, tokens: int) -> tuple[bool, int]:
-    """Whether a job of so many tokens is light, and how many of them make a batch."""
-    body = getattr(encoder, "transformer", None)
+def make_batches(sequences: list[Any], batch_size: int | None, tokens: int, size: Size) -> list[list[Any]]:
+    """Split into batches of `batch_size` sequences, or else into equal shares of about `tokens` tokens."""
+    if batch_size:
+        return [sequences[start : start + batch_size] for start in range(0, len(sequences), batch_size)]
+    if len(sequences) == 1:
+        return [sequences]
+    ends = np.cumsum([size(sequence) for sequence in sequences])
+    count = math.ceil(ends[-1] / tokens)
+    cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], count + 1)[1:], side="right")]
+    return [sequences[start:stop] for start, stop in itertools.pairwise(cuts) if stop > start]
+
+
+def _choose_kernels(encoder: Encoder, tokens: int) -> tuple[bool, int]:
+    """Say whether a job of so many tokens takes the low-latency kernels, and how many tokens fill a batch."""
+    body = encoder.body
+    is_small = tokens <= LOW_LATENCY_TOKENS
     if isinstance(body, Transformer) and any(map(is_int8, body.blocks)):
         # Quantising magnifies a last bit, so the kernels must not depend on how many texts there are.
         is_fused = suits_rounded_kernel(body.config)
         return is_fused, INT8_BATCH_TOKENS if is_fused else BATCH_TOKENS["cpu"]
     if isinstance(body, Transformer) and any(map(is_bfloat16, body.blocks)):
-        return suits_rounded_kernel(body.config) or tokens <= LIGHT_TOKENS, BATCH_TOKENS["cpu"]
-    return encoder.device == "cpu" and tokens <= LIGHT_TOKENS, BATCH_TOKENS[encoder.device]
-
-
-def _batches(
-    sequences: list[Any], batch_size: int | None, tokens: int, size: Callable[[Any], int]
-) -> list[list[Any]]:
-    """Runs of `batch_size` sequences, or else of equal shares of about `tokens` tokens."""
-    if batch_size:
-        return [sequences[start : start + batch_size] for start in range(0, len(sequences), batch_size)]
-    if len(sequences) == 1:
-        return [sequences]
-    ends = np.cumsum([*map(size, sequences)])
-    count = math.ceil(ends[-1] / tokens)
-    cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], count + 1)[1:], side="right")]
-    return [sequences[start:stop] for start, stop in itertools.pairwise(cuts) if stop > start]
+        return suits_rounded_kernel(body.config) or is_small, BATCH_TOKENS["cpu"]
+    return encoder.device == "cpu" and is_small, BATCH_TOKENS[encoder.device]

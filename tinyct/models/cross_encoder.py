@@ -16,7 +16,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.progress import track
 from tinyct.models.sequence_classification import all_logits, score_activation
-from tinyct.models.text_encoder import of_text
+from tinyct.models.text_encoder import require_text_encoder
 from tinyct.nn import softmax
 from tinyct.text.tokenizer import check_text, check_texts, refuse_table
 
@@ -25,11 +25,11 @@ class CrossEncoder:
     """Get one from `CrossEncoder.load`, or make one of an Encoder that classifies pairs."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self.encoder = of_text(encoder)
+        self.encoder = require_text_encoder(encoder)
         heads = encoder.heads
         if "classifier" not in heads:
             raise TinyctError("this model is no cross-encoder: it has no classifier to score a pair with")
-        if heads["classifier"].facts.get("tinyct_texts") == 1:
+        if heads["classifier"].config_entries.get("tinyct_texts") == 1:
             raise TinyctError("this model is no cross-encoder: its classifier takes single texts")
         if "judge" in heads:
             raise TinyctError("this model is no cross-encoder: it is CogLTX, which `tasks.predict` runs")
@@ -139,7 +139,7 @@ class CrossEncoder:
         """By sentence-transformers' rule: the stated activation; or else a sigmoid, of a lone logit only."""
         head = self.encoder.heads["classifier"]
         activation = "Sigmoid" if self.num_labels == 1 else "Identity"
-        if "sentence_transformers" in head.facts:
+        if "sentence_transformers" in head.config_entries:
             activation = score_activation(head)
         rows = logits.reshape(len(logits), self.num_labels)
         return DENSE_ACTIVATIONS[activation](Tensor(rows)).data.reshape(logits.shape)

@@ -1,42 +1,45 @@
 """An encoder turns each input into one vector. This is what those of text and of images share."""
 
-import functools
+import contextlib
 import os
+import pkgutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tinyct import backend
-from tinyct.autograd import Tensor
+from tinyct.autograd import Tensor, no_grad
 from tinyct.autograd.layers import normalize
 from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.folder import Folder, write_folder
 from tinyct.io.storage import migrations
-from tinyct.io.storage.atomic import read_whole
-from tinyct.models.images.families import IMAGE_TYPES
+from tinyct.io.storage.atomic import read_consistent
+from tinyct.models.checkpoints.families import IMAGE_TYPES
 from tinyct.models.progress import track
-from tinyct.nn.module import Module
+from tinyct.nn.module import Module, walk
 from tinyct.nn.precision import set_precision
 
 E = TypeVar("E", bound="Encoder")
+# The two subclasses. Each is imported when a folder needs it.
+TEXT_ENCODER = "tinyct.models.text_encoder:TextEncoder"
+IMAGE_ENCODER = "tinyct.models.images.encoder:ImageEncoder"
 
 
 class Encoder(Module):
     """Get one from `Encoder.load` or `tinyct.train`. Threads may share it."""
 
-    readers: ClassVar[dict[str, Any]] = {}  # the subclass for "text", and that for "images"
-
     heads: dict[str, Any]  # for other uses than a vector, such as a classifier
     threads: int | None
     precision: str
     similarity_fn_name: str = "cosine"
+    base_digest: str | None = None  # of the weights from which its last run started, for resuming that run
 
-    def __init_subclass__(cls, reads: str | None = None) -> None:
-        if reads is not None:
-            Encoder.readers[reads] = cls
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        name = arguments[0] if arguments else "name or folder"
+        raise TinyctError(f"an Encoder is opened by loading it: use Encoder.load({name!r:.100})")
 
     @classmethod
     def load(
@@ -68,7 +71,9 @@ class Encoder(Module):
             cache_folder=cache_folder,
             token=token,
         )
-        model = read_whole(folder.name, lambda: cls.from_folder(folder, threads=threads, precision=precision))
+        model = read_consistent(
+            folder.name, lambda: cls.from_folder(folder, threads=threads, precision=precision)
+        )
         if truncate_dim is not None:
             model = model.truncated(truncate_dim)
         return model.to(device)
@@ -83,11 +88,19 @@ class Encoder(Module):
     @classmethod
     def from_folder(cls, folder: Folder, **computing: Any) -> "Encoder":
         config = folder.json("config.json", None)
-        of_images = isinstance(config, dict) and config.get("model_type") in IMAGE_TYPES
-        reader = cls.readers["images" if of_images else "text"]
-        if cls not in (Encoder, *cls.readers.values()):  # a user's subclass keeps its own methods
-            reader = _combined(cls, reader)  # type: ignore[arg-type]
-        return reader.read(folder, **computing)
+        reads_images = isinstance(config, dict) and config.get("model_type") in IMAGE_TYPES
+        subclass = pkgutil.resolve_name(IMAGE_ENCODER if reads_images else TEXT_ENCODER)
+        if issubclass(cls, subclass):
+            subclass = cls
+        elif cls is not Encoder:
+            warn(f"{cls.__name__} is no subclass of {subclass.__name__}, which this model is opened as")
+        return subclass.read(folder, **computing)
+
+    @contextlib.contextmanager
+    def inference(self) -> Iterator[None]:
+        """Within this block, the model runs on its own number of threads, and no gradient is recorded."""
+        with backend.threads(self.threads), no_grad():
+            yield
 
     def save(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:
         """Write a folder, atomically. transformers and sentence-transformers open that of a Transformer."""
@@ -209,20 +222,11 @@ class Encoder(Module):
         raise NotImplementedError
 
     @property
-    def any_weight(self) -> Array:
-        """For its type and its device."""
+    def body(self) -> Module:
+        """The network without its heads and its pooling."""
         raise NotImplementedError
 
-
-@functools.cache
-def _combined(subclass: type, reader: type) -> type:
-    """Give a class that is both a user's subclass of Encoder and the encoder of text or of images."""
-
-    def reduce(self: Any) -> Any:  # pickle cannot find this class by its name
-        return _empty_combined, (subclass, reader), vars(self)
-
-    return type(subclass.__name__, (subclass, reader), {"__reduce__": reduce})
-
-
-def _empty_combined(subclass: type, reader: type) -> Any:
-    return object.__new__(_combined(subclass, reader))
+    @property
+    def any_weight(self) -> Array:
+        """One of the weights, which shows their type and their device."""
+        return next(walk(self.body))[1].data

@@ -1,6 +1,7 @@
 """Heads: what turns a Transformer's states into predictions. They are saved with the encoder."""
 
 import dataclasses
+import pkgutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,7 @@ from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise
 from tinyct.backend import to_host
 from tinyct.errors import TinyctError, check_count
-from tinyct.models.architectures.cogltx import Judge
-from tinyct.models.architectures.ernie_entities import Entities
-from tinyct.models.architectures.gpt_task import GPTTask
-from tinyct.models.architectures.long_classifier import LongText
-from tinyct.models.checkpoints.families import Family, Origin
+from tinyct.models.checkpoints.families import Family, SourceCheckpoint
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.config import Config
@@ -25,7 +22,7 @@ from tinyct.nn.module import Module, walk
 from tinyct.nn.transformer import Transformer
 
 
-class Activated(Linear):
+class LinearActivation(Linear):
     """Calling it applies the activation too."""
 
     def __init__(self, in_features: int, out_features: int, activation: str, init: Init, bias: bool = True):
@@ -36,9 +33,11 @@ class Activated(Linear):
         return ACTIVATIONS[self.activation](self.forward(x, bias=False), self.bias)
 
 
-def new_dense(c: Config, init: Init, width: int, activation: str = "") -> Activated:
+def new_dense(c: Config, init: Init, width: int, activation: str = "") -> LinearActivation:
     """The layer that a head begins with."""
-    return Activated(c.width, width, activation or c.head_activation or c.activation, init, c.head_bias)
+    return LinearActivation(
+        c.width, width, activation or c.head_activation or c.activation, init, c.head_bias
+    )
 
 
 class LinearHead(Module):
@@ -72,7 +71,7 @@ class ReluHead(LinearHead):
 
     def __init__(self, c: Config, init: Init):
         super().__init__(dataclasses.replace(c, tied=False), init)
-        self.dense = Activated(c.width, c.width, "relu", init)
+        self.dense = LinearActivation(c.width, c.width, "relu", init)
 
     def forward(self, x: Tensor, tokens: Embedding) -> Tensor:
         return super().forward(self.dense(x), tokens)
@@ -110,7 +109,7 @@ class Classifier(Module):
         self.output = Linear(c.width, len(labels), init=init)
         self.config = c
         self.labels = list(labels)
-        self.facts = facts
+        self.config_entries = facts
 
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
         h = self.dense(basic.widen(x))
@@ -153,7 +152,7 @@ class Tagger(Module):
 
 
 class VectorClassifier(Module):
-    """Logits over a few labels, W u + b, for a sentence vector u of unit length. See objectives/sentence/few_shot.py."""
+    """Logits over a few labels, W u + b, for a sentence vector u of unit length."""
 
     def __init__(self, c: Config, init: Init, labels: list[str], width: int):
         if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
@@ -161,7 +160,7 @@ class VectorClassifier(Module):
         self.output = Linear(check_count("width", width, 1), len(labels), init=init)
         self.labels = labels
         self.width = width
-        self.facts = {"tinyct_texts": 1}
+        self.config_entries = {"tinyct_texts": 1}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -186,6 +185,7 @@ class TaskVectors(Embedding):
         self.options = {"names": names}
 
 
+# Each kind of head, and what builds it. One that only a single paper has is named, and imported on use.
 HEADS: dict[str, Any] = {
     "classifier": SequenceClassifier,
     "tagger": Tagger,
@@ -198,25 +198,28 @@ HEADS: dict[str, Any] = {
     "decoder": Decoder,
     "words": lambda c, init: LinearHead(dataclasses.replace(c, tied=False), init, c.width // 2),  # ELMo's
     "span": lambda c, init: Linear(c.width, 2, init=init),  # whether an answer starts or ends at a token
-    "gpt_task": GPTTask,
-    "judge": Judge,
-    "long": LongText,
+    "gpt_task": "tinyct.models.architectures.gpt_task:GPTTask",
+    "judge": "tinyct.models.architectures.cogltx:Judge",
+    "long": "tinyct.models.architectures.long_classifier:LongText",
     "vector_classifier": VectorClassifier,
-    "entities": Entities,
+    "entities": "tinyct.models.architectures.ernie_entities:Entities",
     "task_vectors": TaskVectors,
 }
-PREDICTING = {"classifier", "tagger", "span", "gpt_task", "vector_classifier"}  # `predict` uses these
+PREDICTION_HEADS = {"classifier", "tagger", "span", "gpt_task", "vector_classifier"}  # `predict` uses these
 # config.json holds the `options` of these.
-STATED = "gpt_task", "judge", "long", "vector_classifier", "entities", "task_vectors"
+HEADS_WITH_OPTIONS = "gpt_task", "judge", "long", "vector_classifier", "entities", "task_vectors"
 
 
 def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Any:
     of_family = family.heads[kind].options if kind in family.heads else {}
-    return HEADS[kind](config, init, **of_family, **options)
+    build = HEADS[kind]
+    if isinstance(build, str):
+        build = pkgutil.resolve_name(build)
+    return build(config, init, **of_family, **options)
 
 
 def get_head(
-    heads: dict[str, Any], kind: str, origin: Origin, config: Config, init: Init, **options: Any
+    heads: dict[str, Any], kind: str, origin: SourceCheckpoint, config: Config, init: Init, **options: Any
 ) -> Any:
     """The head of that kind among a model's `heads`. If there is none, a new one joins them."""
     if kind not in heads:

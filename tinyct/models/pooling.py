@@ -1,7 +1,6 @@
 """From token states to one vector for each text: sentence-transformers' Pooling, and the layers after it."""
 
-import collections
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +31,7 @@ DENSE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "Tanh": basic.tanh,
     "ReLU": basic.relu,
     "GELU": layers.gelu,
-    "Sigmoid": lambda x: basic.tanh(x * 0.5) * 0.5 + 0.5,
+    "Sigmoid": basic.sigmoid,
 }
 
 
@@ -56,10 +55,10 @@ class Pooling:
                 raise TinyctError(f"pooling {mode!r} is not supported: take one of {', '.join(MODES)}")
 
     def __call__(
-        self, states: Iterable[Tensor], offsets: np.ndarray, prompt_length: int | np.ndarray = 0
+        self, states: Sequence[Tensor], offsets: np.ndarray, prompt_length: int | np.ndarray = 0
     ) -> Tensor:
         """(T, C) for each layer -> (N, C) for each mode, side by side."""
-        x, *later = map(basic.widen, collections.deque(states, maxlen=len(self.last_layers)))
+        x, *later = map(basic.widen, states[-len(self.last_layers) :])
         if later:
             shares = np.divide(self.last_layers, sum(self.last_layers))
             x = sum((y * share for y, share in zip(later, shares[1:])), x * shares[0])

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from tqdm import tqdm
 
 
 def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
@@ -11,6 +10,8 @@ def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None
     if not progress:
         yield from chunks
         return
+    from tqdm import tqdm
+
     with tqdm(total=total, unit=" rows", disable=None, leave=False) as bar:
         for chunk in chunks:
             bar.update(len(chunk))

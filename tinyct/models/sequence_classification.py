@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor
-from tinyct.models.batching import in_batches
+from tinyct.models.batching import run_window, windows
 from tinyct.models.pooling import Pooling, activation_name
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import Batch
@@ -48,15 +48,16 @@ def all_logits(
 
     with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
-        yield from in_batches(encoder, run, map(sequences, examples), batch_size, size)
+        for window in windows(map(sequences, examples), batch_size):
+            yield run_window(encoder, run, window, batch_size, size)
 
 
 def score_activation(head: Any) -> str:
     """What makes a classifier's logits its scores: "Softmax", or one of DENSE_ACTIVATIONS."""
-    cross_encoder = head.facts.get("sentence_transformers")
+    cross_encoder = head.config_entries.get("sentence_transformers")
     if cross_encoder is not None:
         return activation_name(cross_encoder["activation_fn"], "the classifier's activation_fn")
-    problem = head.facts.get("problem_type")
+    problem = head.config_entries.get("problem_type")
     if problem == "regression":
         return "Identity"
     if problem == "multi_label_classification" or len(head.labels) == 1:

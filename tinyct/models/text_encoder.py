@@ -1,12 +1,14 @@
-"""The sentence encoder: text -> tokenizer -> Batch -> Transformer -> pooling -> one vector."""
+"""The sentence encoder. `stream` is the whole way from texts to vectors:
+
+tokenize -> batch -> the Transformer's forward pass -> pool
+"""
 
 import collections
 import copy
-import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,20 +20,17 @@ from tinyct.autograd.noise import fold
 from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.folder import Folder
-from tinyct.models.architectures.elmo import BiLM
-from tinyct.models.architectures.xl_memory import Chunk, read_chunks
-from tinyct.models.batching import WINDOW, in_batches, ragged_in_batches
-from tinyct.models.checkpoints.families import BERT, TRANSFORMER, Family, Origin, sized
-from tinyct.models.checkpoints.sentence_transformers_folder import Parts, read_parts, write_parts
+from tinyct.models import batching
+from tinyct.models.checkpoints.families import BERT, BILM, TRANSFORMER, Family, SourceCheckpoint, sized
+from tinyct.models.checkpoints.sentence_transformers_folder import read_encoder, write_encoder
 from tinyct.models.checkpoints.transformers_folder import new_body
-from tinyct.models.checkpoints.weights import finite_output
 from tinyct.models.encoder import Encoder
 from tinyct.models.heads import get_head
 from tinyct.models.pooling import Layer, Normalize, Pooling, apply_layers, output_width
-from tinyct.nn.batch import Batch, offsets_of
+from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init, normal
+from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
-from tinyct.text.long_text import Shortening, check_method
 from tinyct.text.tokenizer import Tokenizer, check_text, refuse_table
 from tinyct.text.tokenizer.truncation import Truncation
 
@@ -39,10 +38,10 @@ PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus
 
 
 @dataclass(eq=False, repr=False)
-class TextEncoder(Encoder, reads="text"):
+class TextEncoder(Encoder):
     tokenizer: Tokenizer
     transformer: Transformer  # or in ELMo, a BiLM
-    origin: Origin
+    origin: SourceCheckpoint
     max_seq_length: int
     pooling: Pooling = field(default_factory=Pooling)
     layers: list[Layer] = field(default_factory=list)  # applied to the pooled vector
@@ -58,21 +57,25 @@ class TextEncoder(Encoder, reads="text"):
     def __post_init__(self) -> None:
         check_count("max_seq_length", self.max_seq_length, self.tokenizer.num_special_tokens + 1)
         self.get_sentence_embedding_dimension()  # the layers must fit each other
-        if isinstance(self.transformer, BiLM):
-            self.transformer.spell(self.tokenizer)
+        if self.kind == BILM:
+            cast(Any, self.transformer).spell(self.tokenizer)
 
     def embed(
         self, batch: Batch, prompt_length: int | np.ndarray = 0, pooling: Pooling | None = None
     ) -> Tensor:
-        """(N, D), in float32 whatever the precision within."""
+        """Run the Transformer on a batch and pool its states: (N, D), in float32 whatever the precision."""
         pooling = pooling or self.pooling
-        states = self.transformer.states(batch, self.dtype)  # (T, C) for each layer
+        states = self.last_states(batch, len(pooling.last_layers))  # (T, C) for each layer that is pooled
         vectors = pooling(states, self.state_offsets(batch), prompt_length)  # (N, C)
-        keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]  # each text's first token's
-        return self.finish(vectors, keys)  # (N, D)
+        keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]  # one dropout key for each text
+        return self.project(vectors, keys)  # (N, D)
 
-    def finish(self, vectors: Tensor, keys: np.ndarray | None = None) -> Tensor:
-        """What follows the pooling."""
+    def last_states(self, batch: Batch, count: int) -> list[Tensor]:
+        """Run the forward pass, and give the hidden states of the last `count` layers."""
+        return list(collections.deque(self.transformer.states(batch, self.dtype), maxlen=count))
+
+    def project(self, vectors: Tensor, keys: np.ndarray | None = None) -> Tensor:
+        """Apply the layers that follow the pooling, such as a dense layer or a normalization."""
         vectors = apply_layers(self.layers, vectors, keys)
         return vectors if self.truncate_dim is None else vectors[:, : self.truncate_dim]
 
@@ -82,7 +85,7 @@ class TextEncoder(Encoder, reads="text"):
         """Vectors (N, D) with a gradient, for a loop of your own. Each `dropout_seed` gives another view."""
         prompt, prompt_length = self.resolve_prompt(prompt)
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
-            sequences = [tokenize(prompt + check_text(text)) for text in each_text(texts)]
+            sequences = [tokenize(prompt + check_text(text)) for text in iter_texts(texts)]
         if not sequences:
             raise TinyctError("there are no texts to embed")
         keys = None if dropout_seed is None else fold(dropout_seed, np.arange(len(sequences)))
@@ -97,49 +100,60 @@ class TextEncoder(Encoder, reads="text"):
         prompt: str | None = None,
         long: str = "head",
     ) -> Iterator[np.ndarray]:
-        texts = each_text(texts)
+        texts = iter_texts(texts)
         if self.is_for_scoring():
             warn(
                 "this model is a cross-encoder or a classifier, made to score texts or pairs with `predict`; "
                 "its vectors were not trained to be compared"
             )
         prompt, prompt_length = self.resolve_prompt(prompt)
-        if long == "memory":
-            for text in texts:
-                yield vector_with_memory(self, prompt + check_text(text), prompt_length, unit)
+        if long != "head":
+            from tinyct.models.long_text import stream_long_texts
+
+            yield from stream_long_texts(self, texts, long, prompt, prompt_length, unit, batch_size)
             return
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
-            shorten = Shortening(tokenize, check_method(long, learned=False))
-            chunked = ([ids for ids, _ in shorten([text], prompt)] for text in texts)
-            if not shorten.pools:  # each text is one chunk
-                yield from embed_all(self, (ids for (ids,) in chunked), prompt_length, unit, batch_size)
-                return
-            unit = unit or self.gives_unit_vectors()
-            while window := list(itertools.islice(chunked, WINDOW // 16)):
-                of_chunks = embed_all(self, itertools.chain(*window), prompt_length, False, batch_size)
-                vectors = Pooling((long,))([Tensor(np.concatenate(list(of_chunks)))], offsets_of(window))
-                yield (normalize(vectors) if unit else vectors).data
+            sequences = (tokenize(prompt + check_text(text)) for text in texts)
+            yield from self.embed_sequences(sequences, prompt_length, unit, batch_size)
+
+    def embed_sequences(
+        self,
+        sequences: Iterable[list[int]],
+        prompt_length: int = 0,
+        unit: bool = False,
+        batch_size: int | None = None,
+    ) -> Iterator[np.ndarray]:
+        """Yield the vectors of tokenized texts, a few thousand at a time, with no gradient."""
+
+        def embed_batch(batch: list[Any]) -> Tensor:
+            vectors = self.embed(Batch.pack(batch), prompt_length)
+            return normalize(vectors) if unit else vectors
+
+        for window in batching.windows(map(tuple, sequences), batch_size):
+            yield batching.run_window(self, embed_batch, window, batch_size)
 
     def token_vectors(
         self, texts: Any, batch_size: int | None, prompt: str | None, long: str = "head"
     ) -> Iterator[np.ndarray]:
         """For each text, the last layer's states (L, C), those of the template and the prompt included."""
-        texts = each_text(texts)
+        texts = iter_texts(texts)
         prompt, _ = self.resolve_prompt(prompt)
         if long == "memory":
+            from tinyct.models.architectures.xl_memory import tokens_with_memory
+
             yield from (tokens_with_memory(self, prompt + check_text(text)) for text in texts)
             return
 
         def run(sequences: list[Any]) -> Tensor:
-            states = self.transformer.states(Batch.pack(sequences), self.dtype)
-            return widen(collections.deque(states, maxlen=1).pop())  # in ELMo, the mix of its layers
+            (states,) = self.last_states(Batch.pack(sequences), 1)  # in ELMo, the mix of its layers
+            return widen(states)
 
         def count(ids: Any) -> int:
             return int(self.state_offsets(Batch.pack([ids]))[-1])
 
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
             sequences = (tuple(tokenize(prompt + check_text(text))) for text in texts)
-            yield from ragged_in_batches(self, run, sequences, count, batch_size)
+            yield from batching.ragged_in_batches(self, run, sequences, count, batch_size)
 
     def encode_query(self, texts: Iterable[str], **options: Any) -> Any:
         """`encode`, with the model's prompt for queries unless another is given."""
@@ -187,7 +201,7 @@ class TextEncoder(Encoder, reads="text"):
         head = self.heads.get("classifier")
         if head is None:
             return False
-        texts = head.facts.get("tinyct_texts")  # how many it reads at once, if it was trained here
+        texts = head.config_entries.get("tinyct_texts")  # how many it reads at once, if it was trained here
         if texts is not None:
             return texts == 2
         return not self.is_sentence_encoder or len(head.labels) == 1
@@ -222,8 +236,8 @@ class TextEncoder(Encoder, reads="text"):
 
     def state_offsets(self, batch: Batch) -> np.ndarray:
         """Where each sequence's states start. ELMo has a state for each word, not for each token."""
-        if isinstance(self.transformer, BiLM):
-            batch, _ = self.transformer.words(batch)
+        if self.kind == BILM:
+            batch, _ = cast(Any, self.transformer).words(batch)
         return batch.offsets
 
     def head(self, kind: str, init: Init, **options: Any) -> Any:
@@ -232,10 +246,10 @@ class TextEncoder(Encoder, reads="text"):
 
     @classmethod
     def read(cls, folder: Folder, **computing: Any) -> "TextEncoder":
-        return cls(**read_parts(folder)._asdict(), **computing)
+        return cls(**read_encoder(folder), **computing)
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
-        write_parts(Parts._make(getattr(self, name) for name in Parts._fields), directory, dtype)
+        write_encoder(self, directory, dtype)
 
     def get_sentence_embedding_dimension(self) -> int:
         width = self.full_width()
@@ -266,51 +280,12 @@ class TextEncoder(Encoder, reads="text"):
         return backend.working_dtype(self.precision, self.device)
 
     @property
+    def body(self) -> Module:
+        return self.transformer
+
+    @property
     def any_weight(self) -> Array:
         return self.transformer.tokens.weight.data
-
-
-def embed_all(
-    encoder: TextEncoder,
-    sequences: Iterable[list[int]],
-    prompt_length: int = 0,
-    unit: bool = False,
-    batch_size: int | None = None,
-) -> Iterator[np.ndarray]:
-    """`embed` for any number of sequences, with no gradient, a window at a time."""
-
-    def run(batch: list[Any]) -> Tensor:
-        vectors = encoder.embed(Batch.pack(batch), prompt_length)
-        return normalize(vectors) if unit else vectors
-
-    return in_batches(encoder, run, map(tuple, sequences), batch_size)
-
-
-def chunks_with_memory(encoder: TextEncoder, text: str) -> Iterator[Chunk]:
-    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
-        chunks = [ids for ids, _ in Shortening(tokenize, "memory")([text])]
-    return read_chunks(encoder.transformer, encoder.tokenizer, chunks, encoder.dtype)
-
-
-def vector_with_memory(encoder: TextEncoder, text: str, prompt_length: int, unit: bool) -> np.ndarray:
-    """(1, D): the mean of its chunks' vectors."""
-    vectors: list[Tensor] = []
-    with backend.threads(encoder.threads), no_grad():
-        for states, _ in chunks_with_memory(encoder, text):
-            offsets = np.array([0, len(states[0])])
-            vectors.append(encoder.finish(encoder.pooling(states, offsets, 0 if vectors else prompt_length)))
-        mean = sum(vectors[1:], vectors[0]) / len(vectors)
-        return finite_output((normalize(mean) if unit or encoder.gives_unit_vectors() else mean).data)
-
-
-def tokens_with_memory(encoder: TextEncoder, text: str) -> np.ndarray:
-    """(L, C), for the whole text with the template around it once."""
-    parts: list[np.ndarray] = []
-    with backend.threads(encoder.threads), no_grad():
-        for states, rows in chunks_with_memory(encoder, text):
-            x = finite_output(widen(states[-1]).data)
-            parts.append(x[rows.start if parts else 0 : rows.stop])
-    return np.concatenate([*parts, x[rows.stop :]])
 
 
 def new_encoder(
@@ -322,19 +297,19 @@ def new_encoder(
     if family.pooler:
         pooler[f"{family.pooler}.weight"] = np.eye(config.width)
         pooler[f"{family.pooler}.bias"] = np.zeros(config.width)
-    origin = Origin(family, {"pad_token_id": tokenizer.pad_id}, pooler)
+    origin = SourceCheckpoint(family, {"pad_token_id": tokenizer.pad_id}, pooler)
     body = new_body(family, config, normal(seed))
     return TextEncoder(tokenizer, body, origin, max_length, is_sentence_encoder=False)
 
 
-def of_text(encoder: Encoder) -> TextEncoder:
+def require_text_encoder(encoder: Encoder) -> TextEncoder:
     if not isinstance(encoder, TextEncoder):
         given = "this model reads images" if isinstance(encoder, Encoder) else f"{encoder!r:.40} is no model"
         raise TinyctError(f"{given}, and the task needs one that reads text")
     return encoder
 
 
-def each_text(texts: Any) -> Iterator[str]:
+def iter_texts(texts: Any) -> Iterator[str]:
     refuse_table(texts)
     if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
         raise TinyctError(f"expected a text or a list of texts, not {type(texts).__name__}")

@@ -65,7 +65,7 @@ def all_tag_logits(encoder: TextEncoder, texts: Iterable[Words]) -> Iterator[tup
         encoder,
         lambda windows: tag_logits(encoder, windows),
         (window for _, windows in ahead for window in windows),
-        count=lambda window: len(window.firsts),
+        row_count=lambda window: len(window.firsts),
         size=lambda window: len(window.ids),
     )
     no_rows = np.empty((0, len(encoder.heads["tagger"].labels)), np.float32)

@@ -90,10 +90,10 @@ class Attention(Module):
         return self.output(self.weighted_values(q, k, v, mask, noise))  # (T, C)
 
     def queries(self, x: Tensor, mask: AttentionMask) -> Tensor:
-        return placed(self.query(x), self.query_norm, mask.rotation)
+        return norm_and_rotate(self.query(x), self.query_norm, mask.rotation)
 
     def keys(self, x: Tensor, mask: AttentionMask) -> Tensor:
-        return placed(self.key(x), self.key_norm, mask.rotation)
+        return norm_and_rotate(self.key(x), self.key_norm, mask.rotation)
 
     def weighted_values(
         self, q: Tensor, k: Tensor, v: Tensor, mask: AttentionMask, noise: Noise | None = None
@@ -109,7 +109,7 @@ class Attention(Module):
         )  # fmt: skip
 
 
-def placed(x: Tensor, norm: RMSNorm | None, rotation: Rotation | None) -> Tensor:
+def norm_and_rotate(x: Tensor, norm: RMSNorm | None, rotation: Rotation | None) -> Tensor:
     """Queries or keys, with each head normalised and then turned to its position, if the model does so."""
     if norm is not None:
         x = norm(x.reshape(-1, len(norm.weight))).reshape(x.shape)

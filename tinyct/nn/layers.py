@@ -28,7 +28,7 @@ def normal(seed: int | None = None, std: float = 0.02) -> Init:
     return init
 
 
-def blank(*shape: int) -> np.ndarray:
+def meta_init(*shape: int) -> np.ndarray:
     """A shape that takes no memory, for weights that a checkpoint is about to replace."""
     return np.broadcast_to(np.float32(0), shape)
 

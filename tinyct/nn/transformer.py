@@ -79,7 +79,7 @@ class Transformer(Module):
             if cache is not None and encoded is not None:
                 encoded = encoded._replace(cache=cache.cross[n])
             x = block(x, mask, dropouts, own_cache, with_mems, encoded)
-        yield self.finish(x, batch)
+        yield self.apply_final_norm(x, batch)
 
     def embed(self, batch: Batch, dtype: Any = None, inputs: Tensor | None = None) -> Tensor:
         """(T, C): the sum of a vector for the token, one for its position and one for its segment."""
@@ -124,7 +124,7 @@ class Transformer(Module):
         count = self.config.layers
         return [self.blocks[n * len(self.blocks) // count] for n in range(count)]
 
-    def finish(self, x: Tensor, batch: Batch) -> Tensor:
+    def apply_final_norm(self, x: Tensor, batch: Batch) -> Tensor:
         if self.final_norm is not None:
             x = self.final_norm(x)
         return drop(x, Dropouts.at(self.config.layers, self.config, batch.keys).final)

@@ -5,7 +5,7 @@ On text, a paper with two views takes any loss. On images, contrastive learning 
 
     augmentation -> encoder -> extraction -> similarity -> loss
 
-settings.py puts a class of this file on top of the paper's own.
+The classes at the end of this file put those choices on top of each paper's own class.
 """
 
 from collections.abc import Callable
@@ -25,11 +25,8 @@ from tinyct.losses.pairs import above_zero, dots, vectors
 from tinyct.objectives.base import Context, Item, Objective, by_view
 from tinyct.objectives.images.amdim import AMDIM, AcrossScales
 from tinyct.objectives.images.base import ImageItem, ImageObjective, duplicate_images, projection_head
-from tinyct.objectives.images.byol import BYOL
-from tinyct.objectives.images.cpc import CPC, PATCHES_ACROSS, Downward, patch_features, patch_groups
-from tinyct.objectives.images.moco import MoCo
+from tinyct.objectives.images.cpc import CPC, PATCHES_ACROSS, ContextPredictor, patch_features, patch_groups
 from tinyct.objectives.images.simclr import SimCLR
-from tinyct.objectives.images.simclr2 import SimCLR2
 from tinyct.objectives.images.yadim import YADIM
 from tinyct.objectives.sentence.candidates import candidate_arguments
 from tinyct.objectives.sentence.clustering import Clustering
@@ -37,7 +34,7 @@ from tinyct.objectives.sentence.consert import ConSERT
 from tinyct.objectives.sentence.false_negatives import duplicates
 from tinyct.objectives.sentence.instance import Instance
 from tinyct.objectives.sentence.simcse import SimCSE, SupervisedSimCSE
-from tinyct.objectives.settings import PARTS, Parts
+from tinyct.objectives.settings import ABLATIONS
 
 
 def following(batch_size: int, k: int) -> list[np.ndarray]:
@@ -83,7 +80,6 @@ LOSSES = {
     "align_uniform": Loss(lambda a, b, groups: losses.align_uniform(a, b), ()),
     "pair_margin": Loss(pair_margin, ("margin",)),
 }
-ALIASES = {"semi_hard_triplet": "triplet", "supcon": "supervised", "supervised_contrastive": "supervised"}
 
 
 @dataclass(eq=False)
@@ -99,7 +95,6 @@ class AnyLoss(Objective):
 
     def loss_name(self) -> str:
         name = self.loss_.lower().replace("-", "_")
-        name = ALIASES.get(name, name)
         if name not in LOSSES:
             raise TinyctError(
                 f"there is no loss {self.loss_!r} for two views: take one of {', '.join(LOSSES)}"
@@ -125,11 +120,7 @@ class TwoViews(AnyLoss):
 
     def accepts(self) -> tuple[str, ...]:
         self.loss_settings()
-        if self.loss_name() != "supervised":
-            return self.layouts
-        if isinstance(self, Clustering):
-            raise TinyctError("clustering finds its own classes, so it cannot take the supervised loss")
-        return ("labelled text",)
+        return ("labelled text",) if self.loss_name() == "supervised" else self.layouts
 
     def view_count(self, example: Example) -> int:
         positives = 1 if self.positives is None else check_count("positives", self.positives, 1)
@@ -142,21 +133,15 @@ class TwoViews(AnyLoss):
             raise TinyctError("several positives are views of a single text, and the data has pairs")
         return max(1 + positives, len(example.texts))
 
-    def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:
-        if isinstance(self, SupervisedSimCSE) and self.loss_name() != "info_nce":
-            return Objective.embed(self, batch)  # plain views, with no negatives
-        return super().embed(batch)
-
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
         first, second, *more = embeddings
-        name = self.loss_name()
         settings = self.loss_settings(besides="positives")
         settings["groups"] = self.groups(batch, duplicates(batch))
-        if name == "info_nce" and isinstance(self, SupervisedSimCSE):
-            settings |= candidate_arguments(more[0], batch) | {"negative_weight": self.negative_weight}
-        elif name == "debiased":
-            settings["more_views"] = more
-        return LOSSES[name].function(first, second, **settings)
+        return LOSSES[self.loss_name()].function(first, second, **settings | self.further_views(more, batch))
+
+    def further_views(self, views: list[Tensor], batch: list[Item]) -> dict[str, Any]:
+        """Give the keywords by which the loss takes the views after the first two."""
+        return {"more_views": views} if self.loss_name() == "debiased" else {}
 
 
 @dataclass(eq=False)
@@ -167,16 +152,14 @@ class Framework(ImageObjective, AnyLoss):
     head: int = 2
     dimensions: int = 128
 
-    spoils_patches = True  # for "context"
+    papers_similarity = "cosine"
 
     def accepts(self) -> tuple[str, ...]:
         self.contrast()
         return ("labelled image",) if self.loss_name() == "supervised" else self.layouts
 
     def patches_across(self) -> int:
-        if self.extraction == "context":
-            return PATCHES_ACROSS
-        return 0 if isinstance(self, CPC) else super().patches_across()
+        return PATCHES_ACROSS if self.extraction == "context" else super().patches_across()
 
     def setup(self, context: Context) -> None:
         ImageObjective.setup(self, context)  # not the paper's, which would build its own extraction
@@ -186,14 +169,14 @@ class Framework(ImageObjective, AnyLoss):
         elif self.extraction == "scales":
             self.extract: Any = AcrossScales(self.encoder, *shape)
         elif self.extraction == "context":
-            self.extract = Downward(self.encoder, *shape)
+            self.extract = ContextPredictor(self.encoder, *shape)
         else:
             raise TinyctError(f"extraction is one of last, scales, context, not {self.extraction!r}")
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
         """Anchors (N, 1 or L, D) and their targets (N, L, D), in turns."""
         if self.extraction == "context":
-            return self.extract(patch_features(self, batch, self.spoils_patches), self.batch_stats)
+            return self.extract(patch_features(self, batch), self.batch_stats)
         features = self.encoder.features(self.views(batch, 1 + (self.positives or 1)), self.batch_stats)
         if self.extraction == "scales":
             return self.extract(features, self.batch_stats, batch)
@@ -222,7 +205,7 @@ class Framework(ImageObjective, AnyLoss):
 
     def contrast(self) -> Callable[..., Tensor]:
         """The similarity and the loss, as a function of anchors (N, D), targets (N, L, D) and groups (N,)."""
-        similarity = self.similarity or self.papers_similarity()
+        similarity = self.similarity or self.papers_similarity
         if similarity not in ("cosine", "dot", "bounded"):
             raise TinyctError("for images, similarity is cosine, dot or bounded")
         given = self.loss_settings(besides="similarity")
@@ -248,22 +231,92 @@ class Framework(ImageObjective, AnyLoss):
 
         return contrast
 
-    def papers_similarity(self) -> str:
-        if isinstance(self, AMDIM | YADIM):
-            return "bounded"
-        return "dot" if isinstance(self, CPC) else "cosine"
+
+# Each paper with its parts open. The defaults are the paper's own choices.
 
 
-PARTS |= {
-    SimCSE: Parts(TwoViews, {"loss_": "info_nce"}),
-    SupervisedSimCSE: Parts(TwoViews, {"loss_": "info_nce"}),
-    ConSERT: Parts(TwoViews, {}),
-    Instance: Parts(TwoViews, {}),
-    SimCLR: Parts(Framework, {}),
-    CPC: Parts(Framework, {"loss_": "info_nce", "extraction": "context"}),
-    AMDIM: Parts(Framework, {"loss_": "info_nce", "extraction": "scales"}),
-    YADIM: Parts(Framework, {"loss_": "info_nce"}),
-    SimCLR2: Parts(Framework, {}, fixed=True),
-    MoCo: Parts(Framework, {}, fixed=True),
-    BYOL: Parts(Framework, {}, fixed=True),
+@dataclass(eq=False)
+class SimCSEAnyLoss(TwoViews, SimCSE):  # type: ignore[misc]
+    loss_: str = "info_nce"
+
+
+@dataclass(eq=False)
+class SupervisedSimCSEAnyLoss(TwoViews, SupervisedSimCSE):  # type: ignore[misc]
+    loss_: str = "info_nce"
+
+    def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:
+        if self.loss_name() == "info_nce":
+            return super().embed(batch)
+        return Objective.embed(self, batch)  # plain views, with no negatives
+
+    def further_views(self, views: list[Tensor], batch: list[Item]) -> dict[str, Any]:
+        if self.loss_name() == "info_nce":
+            return candidate_arguments(views[0], batch) | {"negative_weight": self.negative_weight}
+        return super().further_views(views, batch)
+
+
+@dataclass(eq=False)
+class ConSERTAnyLoss(TwoViews, ConSERT):  # type: ignore[misc]
+    pass
+
+
+@dataclass(eq=False)
+class InstanceAnyLoss(TwoViews, Instance):  # type: ignore[misc]
+    pass
+
+
+@dataclass(eq=False)
+class ClusteringAnyLoss(Clustering, InstanceAnyLoss):
+    temperature: float | None = None  # type: ignore[assignment]
+
+    def accepts(self) -> tuple[str, ...]:
+        if self.loss_name() == "supervised":
+            raise TinyctError("clustering finds its own classes, so it cannot take the supervised loss")
+        return super().accepts()
+
+
+@dataclass(eq=False)
+class SimCLRAnyParts(Framework, SimCLR):  # type: ignore[misc]
+    pass
+
+
+@dataclass(eq=False)
+class CPCAnyParts(Framework, CPC):
+    loss_: str = "info_nce"
+    extraction: str = "context"
+    augment: tuple[Any, ...] = CPC.augment
+    head: int = CPC.head
+    dimensions: int = CPC.dimensions
+
+    papers_similarity = "dot"
+
+    def patches_across(self) -> int:
+        return PATCHES_ACROSS if self.extraction == "context" else 0
+
+
+@dataclass(eq=False)
+class AMDIMAnyParts(Framework, AMDIM):
+    loss_: str = "info_nce"
+    extraction: str = "scales"
+
+    papers_similarity = "bounded"
+
+
+@dataclass(eq=False)
+class YADIMAnyParts(Framework, YADIM):
+    loss_: str = "info_nce"
+
+    papers_similarity = "bounded"
+
+
+ABLATIONS |= {
+    SimCSE: SimCSEAnyLoss,
+    SupervisedSimCSE: SupervisedSimCSEAnyLoss,
+    ConSERT: ConSERTAnyLoss,
+    Instance: InstanceAnyLoss,
+    Clustering: ClusteringAnyLoss,
+    SimCLR: SimCLRAnyParts,
+    CPC: CPCAnyParts,
+    AMDIM: AMDIMAnyParts,
+    YADIM: YADIMAnyParts,
 }

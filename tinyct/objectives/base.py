@@ -1,6 +1,6 @@
 """What the trainer asks of an objective: prepare a batch, embed each example, and score the whole."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,17 +8,18 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
-from tinyct.data.examples import Example
+from tinyct.data.examples import Example, RowDataset
 from tinyct.errors import warn
 from tinyct.models.checkpoints.families import TEXT_KINDS, TRANSFORMER
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
 from tinyct.nn.module import Module
-from tinyct.objectives.settings import Configurable
+from tinyct.objectives.settings import class_for
 from tinyct.text.tokenizer import Tokenizer
 
 ROLES = "query", "document"
+Description = Iterator[tuple[str, str]]  # lines of `tinyct show`: what each is, and its text
 
 
 class View(NamedTuple):
@@ -67,7 +68,7 @@ class Defaults(NamedTuple):
 
 
 @dataclass(eq=False)
-class Objective(Module, metaclass=Configurable):
+class Objective(Module):
     """The base makes and embeds a view of each text, or two of a lone one. A subclass need only add `loss`.
 
     Dataclass fields are its settings. Tensors kept on it are checkpointed, and trained if they require_grad.
@@ -78,7 +79,15 @@ class Objective(Module, metaclass=Configurable):
     kinds: ClassVar[tuple[str, ...]] = TEXT_KINDS  # of model that it can train
     in_batch_negatives: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
     splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
-    has_own_update: ClassVar[bool] = False  # whether its `descend` takes the place of AdamW
+    has_custom_update: ClassVar[bool] = False  # whether its `custom_update` takes the place of AdamW
+    holds_out: ClassVar[bool] = (
+        False  # whether it validates on some of its own data, and keeps the best model
+    )
+    takes_corpus: ClassVar[bool] = False  # whether it has a use for --corpus
+    preview_settings: ClassVar[dict[str, Any]] = {}  # those with which `tinyct show` runs it on one text
+
+    def __new__(cls, *_: Any, **settings: Any) -> Any:
+        return super().__new__(class_for(cls, settings))
 
     def setup(self, context: Context) -> None:
         """Called once before training: build any layers here."""
@@ -136,14 +145,12 @@ class Objective(Module, metaclass=Configurable):
     def after_step(self, step: int) -> None:
         """Called after each update, for what follows the weights: a queue, a target network."""
 
-    def finish(self) -> None:
-        """Turn the encoder into the model that is scored and saved.
+    def finalize(self, encoder: Any) -> Any:
+        """Give the model that is scored and saved. `encoder` is not changed, since its training goes on."""
+        return encoder
 
-        Arrays are replaced, and never written to, so that this can be undone for training to go on.
-        """
-
-    def descend(self, batch: list[Any], lr: float) -> float:
-        """With `has_own_update`: update the weights, and return the loss."""
+    def custom_update(self, batch: list[Any], lr: float) -> float:
+        """With `has_custom_update`: update the weights, and return the loss."""
         raise NotImplementedError
 
     # What `train` asks before the run. An answer may depend on the settings.
@@ -153,6 +160,14 @@ class Objective(Module, metaclass=Configurable):
 
     def accepts(self) -> tuple[str, ...]:
         return self.layouts
+
+    def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> Any:
+        """Read the data set from a file or a list."""
+        return RowDataset.read(data, self.accepts(), **read_options)
+
+    def make_examples(self, dataset: Any, encoder: Any, length: int, cache: Any) -> tuple[Sequence[Any], Any]:
+        """Give the `examples` and the `corpus` of the Context. `cache` is a TokenCache."""
+        return dataset.examples, None
 
     def view_count(self, example: Example) -> int:
         return max(len(example.texts), 2)
@@ -178,9 +193,38 @@ class Objective(Module, metaclass=Configurable):
             return self.get_defaults().lr
         return 0.128 / self.encoder.transformer.config.width
 
+    def default_warmup(self, scratch: bool) -> float:
+        return self.get_defaults().warmup if scratch else 0.0
+
     def new_model(self, texts: Iterable[Any], size: str, vocab_size: int, length: int, seed: int) -> Any:
         """What it trains from scratch."""
         return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed)
+
+    # What `tinyct show` prints.
+
+    def describe(self, item: Any) -> Description:
+        """Put a prepared item into words: what the model reads, and what it must predict."""
+        for n, view in enumerate(item.views, 1):
+            yield f"input {n}", self.spell(view.ids)
+        yield from self.describe_views(item)
+        yield "predict", self.describe_target(item)
+
+    def describe_views(self, item: Item) -> Description:
+        if len({view.source for view in item.views}) < len(item.views):
+            yield "dropout", "a different mask for each input"
+
+    def describe_target(self, item: Item) -> str:
+        if item.label is not None:
+            return "the score of the pair" if "scored pair" in self.layouts else "its label"
+        negatives = []
+        if len({view.source for view in item.views}) == 3 or not self.in_batch_negatives:
+            negatives.append("input 3")
+        if self.in_batch_negatives:
+            negatives.append("the batch's other texts")
+        return f"input 2 is nearer to input 1 than {' and '.join(negatives)}"
+
+    def spell(self, ids: Iterable[Any]) -> str:
+        return " ".join(self.encoder.tokenizer.tokens(map(int, ids)))
 
 
 def warn_without_dropout(encoder: TextEncoder, twins: str) -> None:

@@ -6,13 +6,12 @@ between the trained weights and those that they started from:
     weights = average * start + (1 - average) * trained
 """
 
-import copy
-
 import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError
 from tinyct.models.text_encoder import TextEncoder
+from tinyct.nn.cloning import clone
 
 
 class WeightAveraging:
@@ -32,14 +31,16 @@ class WeightAveraging:
 
     def starting_model(self) -> TextEncoder:
         """Give a copy of the encoder with the weights that the run started from."""
-        model = copy.copy(self.encoder)
+        model = clone(self.encoder)
         weights = model.transformer.named_tensors()
-        replacements = {id(weights[name]): start for name, start in self.start.items()}
-        model.transformer = copy.deepcopy(model.transformer, replacements)
+        for name, start in self.start.items():
+            weights[name].data = start.data
         return model
 
-    def finish(self) -> None:
-        weights = self.encoder.transformer.named_tensors()
+    def finalize(self, encoder: TextEncoder) -> TextEncoder:
+        model = clone(encoder)
+        weights = model.transformer.named_tensors()
         for name, start in getattr(self, "start", {}).items():
             trained = weights[name].data
             weights[name].data = trained + self.start_share.item() * (start.data - trained)
+        return model

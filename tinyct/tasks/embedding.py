@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.data.images import load_pictures
+from tinyct.data.images import ImageFile, holds_images, load_images
 from tinyct.errors import TinyctError
-from tinyct.io.pictures import Picture, holds_pictures
 from tinyct.io.reader import Source, read_texts
 from tinyct.models.checkpoints.families import IMAGES
 from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
@@ -17,7 +16,7 @@ from tinyct.models.progress import track
 from tinyct.models.text_encoder import TextEncoder
 
 
-class Matching(NamedTuple):
+class SearchConfig(NamedTuple):
     """How queries meet documents: the measure that compares them, and what is put before each."""
 
     similarity: str
@@ -27,7 +26,7 @@ class Matching(NamedTuple):
     @classmethod
     def of(
         cls, encoder: Encoder, query_prompt: str | None = None, document_prompt: str | None = None
-    ) -> "Matching":
+    ) -> "SearchConfig":
         """As the model states, but for a prompt that is given."""
         return cls(
             similarity_of(encoder),
@@ -76,7 +75,7 @@ def embed(
     """(N, D). Equal texts get exactly equal vectors."""
     _check_encoder(encoder)
     if len(texts):
-        check_reads(encoder, isinstance(texts[0], Picture), f"{texts[0]!r:.60}")
+        check_modality(encoder, isinstance(texts[0], ImageFile), f"{texts[0]!r:.60}")
     vectors = np.empty((len(texts), encoder.get_sentence_embedding_dimension()), np.float32)
     rows = np.arange(len(texts))
     origin = rows  # the first row with the same input; pictures that share a name may differ
@@ -95,11 +94,11 @@ def embed(
 
 def load_inputs(encoder: Encoder, path: str, **reading: Any) -> Iterable[str]:
     """What a model reads, one for each row of a file: texts or pictures."""
-    check_reads(encoder, holds_pictures(path), path)
-    return load_pictures(path, **reading) if encoder.kind == IMAGES else read_texts(Source(path, **reading))
+    check_modality(encoder, holds_images(path), path)
+    return load_images(path, **reading) if encoder.kind == IMAGES else read_texts(Source(path, **reading))
 
 
-def check_reads(encoder: Encoder, pictures: bool, name: str) -> None:
+def check_modality(encoder: Encoder, pictures: bool, name: str) -> None:
     if pictures and encoder.kind != IMAGES:
         raise TinyctError(f"this model reads text, and {name} is images or a folder")
     if not pictures and encoder.kind == IMAGES:

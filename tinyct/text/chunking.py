@@ -10,8 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tinyct.text.pretraining.annotations import SENTENCE_END
 from tinyct.text.tokenizer import Tokenizer
+
+# A full stop after a short or a capitalised word, as in "Dr. No", is left alone.
+SENTENCE_END = re.compile(
+    r"""(?:\b[a-z]{3,20}|[\d)"”])[.!?]+["”’)]?\s+(?=["“]?[A-Z])| [.!?] |[。！？]+[”」』]?"""
+)
+
 
 PIECE = 1 << 14  # characters tokenised at a time
 WORD, CLAUSE, SENTENCE, LINE = range(1, 5)
@@ -24,7 +29,7 @@ BREAKS = {  # a block may begin after any of these
 TITLED = re.compile(r"(?:\A|(?<=\n\n))([^\n:]{1,100}:) .*")  # a paragraph that opens with "Its title: "
 
 
-class Blocks(Sequence[list[int]]):
+class TextBlocks(Sequence[list[int]]):
     """Each is as many whole sentences of a paragraph as fit in `size` tokens, or without `merge`, just one.
 
     A longer sentence is cut at punctuation, or else between words. Only the places are kept: a block is
@@ -54,7 +59,7 @@ class Blocks(Sequence[list[int]]):
     def repeat_titles(self) -> None:
         """Put a paragraph's title before each of its later blocks, which may only say "he" or "it"."""
         for found in TITLED.finditer(self.text):
-            title = self.tokenizer.bare(found[1])[: self.size // 4]
+            title = self.tokenizer.encode_without_special_tokens(found[1])[: self.size // 4]
             first, stop = (bisect.bisect_left(self.cuts, at) for at in (found.end(1), found.end()))
             for n in range(first, stop):
                 self.titles[n] = title
@@ -64,7 +69,7 @@ class Blocks(Sequence[list[int]]):
         return len(self.sizes)
 
     def __getitem__(self, n: Any) -> Any:
-        ids = self.titles.get(n, []) + self.tokenizer.bare(self.text_of(n))
+        ids = self.titles.get(n, []) + self.tokenizer.encode_without_special_tokens(self.text_of(n))
         return ids[: self.sizes[n]]
 
     def text_of(self, n: int) -> str:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from tinyct.errors import TinyctError, check_count
-from tinyct.text.chunking import Blocks
+from tinyct.text.chunking import TextBlocks
 from tinyct.text.tokenizer import check_text
 from tinyct.text.tokenizer.truncation import Truncation
 
@@ -51,7 +51,9 @@ class Shortening:
             long, short = texts[:2]
         specials = tokenizer.num_pair_special_tokens if is_pair else tokenizer.num_special_tokens
         room = tokenize.max_length - specials
-        short_ids = tokenizer.bare(short, room // 2 + 1)  # one too many shows that it does not fit in half
+        short_ids = tokenizer.encode_without_special_tokens(
+            short, room // 2 + 1
+        )  # one too many shows that it does not fit in half
         repeated = short_ids[: room // 2]
         parts = self.parts(long, room - len(repeated), short_ids if is_pair else None)
         kept = parts[: self.most]
@@ -68,17 +70,17 @@ class Shortening:
     def parts(self, text: str, room: int, query: list[int] | None) -> list[list[int]]:
         check_count("the room for a text, within max_length,", room, 1)
         if self.method == "compress":
-            sentences = Blocks(text, self.tokenizer, room, merge=False)
+            sentences = TextBlocks(text, self.tokenizer, room, merge=False)
             best = sentences.best(sentences.resemblance(query), room)
             return [[token for n in best for token in sentences[n]]]
         if self.pools:  # of equal sizes, since each has an equal say
-            ids = self.tokenizer.bare(text)
+            ids = self.tokenizer.encode_without_special_tokens(text)
             count = max(math.ceil(len(ids) / room), 1)
             cuts = [len(ids) * n // count for n in range(count + 1)]
             return [ids[start:end] for start, end in itertools.pairwise(cuts)]
-        tail = self.tokenizer.keeping(end=True).bare(text, room + 1)
+        tail = self.tokenizer.with_truncation_side(end=True).encode_without_special_tokens(text, room + 1)
         head_size = 0
         if self.method == "both" and len(tail) > room:
             head_size = round(room * 128 / 510)  # the paper's share
-        head = self.tokenizer.keeping(end=False).bare(text, head_size)
+        head = self.tokenizer.with_truncation_side(end=False).encode_without_special_tokens(text, head_size)
         return [head + tail[head_size - room :]]

@@ -11,23 +11,23 @@ from statistics import NormalDist
 import numpy as np
 
 from tinyct.tasks.evaluation.metrics import spearman
-from tinyct.training.best_model import Evaluation, Score
+from tinyct.training.validation import Score, Validation
 
 DRAWS = 1000
 FEWEST_GROUPS = 6  # five coins all fall alike in over 5% of tries
 CEILING = 95
 
 
-def verdict(before: Score, after: Score, kept: Score, evaluation: Evaluation, tries: int = 1) -> str:
+def verdict(before: Score, after: Score, kept: Score, validation: Validation, tries: int = 1) -> str:
     """`after` is the best of so many `tries`."""
     if not len(after.items):
         return f"the held-out data has no {after.unit} to score"
     line = f"{change(before, after)} on {len(after.items):,} held-out {after.unit}"
-    if evaluation.searched:
-        line += f", searching {evaluation.searched:,} documents"
+    if validation.searched:
+        line += f", searching {validation.searched:,} documents"
     if before.step:
         line += f", since the run was resumed at step {before.step}"
-    groups = np.arange(len(after.items)) if evaluation.groups is None else evaluation.groups
+    groups = np.arange(len(after.items)) if validation.groups is None else validation.groups
     if len(set(groups.tolist())) < FEWEST_GROUPS:
         line += f": too few of the {after.unit} are independent to tell a change from noise"
     else:

@@ -1,6 +1,7 @@
 """The training state: one safetensors file, saved with the model, from which a run goes on bit for bit."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,19 @@ import numpy as np
 from tinyct import backend
 from tinyct.errors import TinyctError, warn
 from tinyct.io.storage import migrations
-from tinyct.io.storage.json_config import Section
-from tinyct.io.storage.jsontext import parse_json
+from tinyct.io.storage.json_config import JsonConfig, parse_json
 from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
-from tinyct.nn.module import check_state
+from tinyct.models.encoder import Encoder
+from tinyct.nn.module import check_state, digest
 from tinyct.objectives import settings
-from tinyct.training.best_model import Keeper, Score
+from tinyct.training.best_model import BestModel
 from tinyct.training.trainer import Trainer
+from tinyct.training.validation import Score
 
 FILE = "training_state.safetensors"
 FORMAT = 2
-BEGAN = "the format that the run began in"  # a key of its identity
-SCORES = "before", "after"  # the keeper's
+SCORES = "before", "after"  # of the BestModel
+DIGEST_SAMPLES = 32  # values of each weight
 
 
 def write_state(
@@ -29,27 +31,31 @@ def write_state(
     identity: dict[str, Any],
     history: list[Any],
     start: dict[str, str] | None,
-    keeper: Keeper,
+    best: BestModel,
 ) -> None:
     """`identity` is all that makes this run this run: objective, settings, data."""
     arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
     arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for the header
-    facts: dict[str, Any] = {"tinyct_format": FORMAT, "step": trainer.done, "steps": trainer.config.steps}
-    if keeper.evaluation:
-        facts["scores"] = {"data": keeper.evaluation.fingerprint}
+    facts: dict[str, Any] = {
+        "tinyct_format": FORMAT,
+        "step": trainer.global_step,
+        "steps": trainer.config.steps,
+    }
+    if best.validation:
+        facts["scores"] = {"data": best.validation.fingerprint}
         for when in SCORES:
-            if score := getattr(keeper, when):
+            if score := getattr(best, when):
                 facts["scores"][when] = {key: x for key, x in score._asdict().items() if key != "items"}
                 arrays[f"scores.{when}"] = score.items
     facts_json = json.dumps({**facts, "identity": identity, "start": start, "machine": _machine(trainer)})
     write_safetensors(directory / FILE, arrays, {"tinyct": facts_json})
 
 
-def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], keeper: Keeper) -> list[Any]:
+def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], best: BestModel) -> list[Any]:
     """Put the trainer where the saved run stood, and return its history. On any error, nothing changes."""
     arrays, facts = _open(path)
     history = parse_json(arrays.pop("history").tobytes(), str(path))
-    scores = _pop_scores(arrays, facts.section("scores", {}), keeper)
+    scores = _pop_scores(arrays, facts.section("scores", {}), best)
     live = _arrays(trainer)
     saved_identity = facts.get("identity", dict)
     saved_machine = facts.get("machine", dict)
@@ -59,7 +65,7 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], keeper: K
         saved_identity = migrations.run_identity(saved_identity, identity, temperature)
         saved_machine = migrations.run_machine(saved_machine)
 
-    if keeper.evaluation is None:  # with nothing to score, there is no best model to keep
+    if best.validation is None:  # with nothing to score, there is no best model to keep
         saved_identity.pop("the kept model", None)
     if change := _changes(saved_identity, identity):
         raise facts.error(
@@ -71,22 +77,25 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], keeper: K
         raise facts.error(f"cannot resume to step {trainer.config.steps}: the run is at step {step} already")
     check_state({name: array.shape for name, array in live.items()}, arrays, f"{path}: ")
 
+    first_format = saved_identity.get(migrations.FIRST_FORMAT, facts.get("tinyct_format", int))
+    if identity["objective"] in migrations.CHANGED_METHODS.get(first_format, ()):
+        warn(f"{identity['objective']} has changed since this run began, and goes on with today's method")
     if steps != trainer.config.steps:
         warn(f"the run was planned for {steps} steps; its learning rate now follows {trainer.config.steps}")
     if change := _changes(saved_machine, _machine(trainer)):
         warn(f"{change}, so the resumed run may round differently from an unbroken one")
     for name, array in live.items():
         array[...] = backend.to_device(arrays.pop(name), backend.device_of(array))
-    trainer.done = step
-    keeper.before, keeper.after = scores
+    trainer.global_step = step
+    best.before, best.after = scores
     if trainer.optimizer:
         trainer.optimizer.steps = step
     return history
 
 
-def _pop_scores(arrays: dict[str, np.ndarray], facts: Section, keeper: Keeper) -> list[Score | None]:
+def _pop_scores(arrays: dict[str, np.ndarray], facts: JsonConfig, best: BestModel) -> list[Score | None]:
     """Those from other data than this run's cannot be compared with, and are dropped."""
-    is_same_data = keeper.evaluation is not None and facts.values.get("data") == keeper.evaluation.fingerprint
+    is_same_data = best.validation is not None and facts.values.get("data") == best.validation.fingerprint
     scores: list[Score | None] = []
     for when in SCORES:
         items = arrays.pop(f"scores.{when}", None)
@@ -94,7 +103,9 @@ def _pop_scores(arrays: dict[str, np.ndarray], facts: Section, keeper: Keeper) -
             scores.append(None)
             continue
         get = facts.section(when).get
-        scores.append(Score(get("name", str), get("value", float), items, get("unit", str), get("step", int)))
+        unit = get("unit", str)
+        is_loss = get("is_loss", bool, unit == "targets")  # earlier states did not say
+        scores.append(Score(get("name", str), get("value", float), items, unit, get("step", int), is_loss))
     return scores
 
 
@@ -110,29 +121,51 @@ def check_resumable(trainer: Trainer, first_shapes: dict[str, tuple[int, ...]]) 
             return
 
 
-def read_start(path: Path) -> dict[str, str]:
-    """The name and the digest of the model that the saved run started from; nothing if it does not say."""
-    start = _open(path, mapped=True)[1].section("start", {})
-    return {key: start.get(key, str) for key in ("name", "digest")} if start.values else {}
+def check_same_base_model(
+    given: Any, encoder: Encoder, saved: Path | None, out: Any
+) -> dict[str, str] | None:
+    """Give the name and the digest of the model that the run started from. `given` is `train`'s `model`.
+
+    A resumed run takes its weights from the checkpoint, so it would ignore another model in silence.
+    It takes the base model, wherever that lies now, or what the run has made of it.
+    """
+    if given is None:
+        return None
+    name = "an Encoder" if given is encoder else os.fspath(given)
+    if saved is None:
+        return {"name": name, "digest": _digest(encoder)}
+    stored = _open(saved, mapped=True)[1].section("start", {})
+    if not stored.values:  # format 1 did not say
+        return None
+    base = {key: stored.get(key, str) for key in ("name", "digest")}
+    if given is not encoder and name == base["name"]:  # it need not be there any more
+        return base
+    if given is encoder and encoder.base_digest == base["digest"]:  # this run has trained it in place
+        return base
+    own = _digest(encoder if given is encoder else Encoder.load(given))
+    if own != base["digest"] and own != _digest(Encoder.load(out)):
+        now = "another Encoder" if given is encoder else name
+        raise TinyctError(
+            f"cannot resume, since the model was {base['name']} and is now {now}: "
+            "give the first, or --overwrite"
+        )
+    return base
+
+
+def _digest(encoder: Encoder) -> str:
+    """Hash the body alone, since setting up a run adds and drops heads."""
+    return digest([encoder.body], DIGEST_SAMPLES)
 
 
 def read_data_fingerprint(path: Path) -> str:
     return _open(path, mapped=True)[1].section("identity").get("the data", str)
 
 
-def first_format(path: Path | None) -> int:
-    """The one that a run began in. A new run has no `path`."""
-    if path is None:
-        return FORMAT
-    facts = _open(path, mapped=True)[1]
-    return 1 if migrations.is_old(facts.values) else facts.section("identity").get(BEGAN, int, FORMAT)
-
-
-def _open(path: Path, mapped: bool = False) -> tuple[dict[str, np.ndarray], Section]:
+def _open(path: Path, mapped: bool = False) -> tuple[dict[str, np.ndarray], JsonConfig]:
     arrays, metadata = read_safetensors(path, mapped=mapped)
     if "tinyct" not in metadata or "history" not in arrays:
         raise TinyctError(f"{path} is not a training state of tinyct")
-    facts = Section(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
+    facts = JsonConfig(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
     facts.check_format(FORMAT)
     return arrays, facts
 
@@ -161,5 +194,5 @@ def _machine(trainer: Trainer) -> dict[str, Any]:
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     new = json.loads(json.dumps(new))  # as it would be stored: tuples become lists
     return "; ".join(
-        f"{key} was {old[key]} and is now {new.get(key)}" for key in old if old[key] != new.get(key)
+        f"{key} was {old[key]} and is now {new.get(key)}" for key in old if old[key] != new.get(key, old[key])
     )

@@ -24,7 +24,7 @@ class Ranks:
         self.size = 1 if world is None else world.size
         self.stopped_together = False
 
-    def share(self, items: Sequence[Any]) -> Sequence[Any]:
+    def shard(self, items: Sequence[Any]) -> Sequence[Any]:
         """This rank's run of the items. Of a last, small batch it may be empty."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
@@ -36,13 +36,13 @@ class Ranks:
         """Until all have got this far."""
         self.gather(None)
 
-    def copy_first(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         for tensor in tensors if self.world else ():
             values = np.array(backend.to_host(tensor.data), order="C")
             self.world.Bcast(values)
             tensor.data = backend.to_device(values, backend.device_of(tensor.data))
 
-    def add_gradients(self, parameters: Sequence[Tensor]) -> None:
+    def all_reduce(self, parameters: Sequence[Tensor]) -> None:
         """One rank adds them up and tells the others, so that all have the same bits and never drift."""
         if not self.world:
             return
@@ -63,7 +63,7 @@ class Ranks:
 
 
 @contextlib.contextmanager
-def joined() -> Iterator[Ranks]:
+def process_group() -> Iterator[Ranks]:
     """The first rank speaks for all. A rank that fails ends the job, or the rest would wait for ever."""
     ranks = Ranks(backend.mpi_world())
     if ranks.size == 1:

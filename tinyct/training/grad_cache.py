@@ -32,7 +32,7 @@ class GradCache:
     ) -> None:
         self.objective = objective
         self.ranks = ranks
-        mine = list(ranks.share(batch))
+        mine = list(ranks.shard(batch))
         self.chunks = [mine[start : start + chunk_size] for start in range(0, len(mine), chunk_size)]
 
         # 1. Embed each chunk. Only the last one's graph is kept, so a batch of one chunk is embedded once.
@@ -69,7 +69,7 @@ class GradCache:
             terms = [(x * leaf.grad).sum() for x, leaf in zip(outputs, leaves) if leaf.grad is not None]
             if any(term.requires_grad for term in terms):  # none does if the encoder is frozen
                 sum(terms[1:], terms[0]).backward()
-        self.ranks.add_gradients(parameters)
+        self.ranks.all_reduce(parameters)
 
     def _gather(self, values: list[list[Array]]) -> list[list[list[Array]]]:
         """Every rank's arrays, for each of its chunks. They travel through the host."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from tqdm import tqdm
 
 from tinyct.errors import TinyctError, warn
 from tinyct.io.folder import Folder, is_vacant, write_file, write_folder
-from tinyct.io.storage.atomic import check_writable, holding
+from tinyct.io.storage.atomic import check_not_an_input, check_writable, write_lock
+from tinyct.models.encoder import Encoder
 from tinyct.training import checkpoint
-from tinyct.training.best_model import Keeper
+from tinyct.training.best_model import BestModel
 from tinyct.training.trainer import RECENT_STEPS, Trainer
 
 LOG = "metrics.jsonl"
@@ -23,7 +24,7 @@ SHOWN = "loss", "spearman", "ndcg@10", "accuracy", "linear"  # beside the progre
 Record = dict[str, Any]
 
 
-def find_state(out: Path | None, resume: bool, overwrite: bool) -> Path | None:
+def find_state(out: Path | None, resume: bool, overwrite: bool, inputs: Sequence[Any] = ()) -> Path | None:
     """The training state to go on from, if there is one. Refuses an `out` whose contents would be lost."""
     if resume and overwrite:
         raise TinyctError("give --resume or --overwrite, not both")
@@ -34,6 +35,7 @@ def find_state(out: Path | None, resume: bool, overwrite: bool) -> Path | None:
     if out.is_file():
         raise TinyctError(f"{out} is a file, and --out takes a folder")
     check_writable(out, folder=True)
+    check_not_an_input(out / LOG, inputs)
     if is_vacant(out):
         return None
     if not resume and not overwrite:
@@ -48,40 +50,46 @@ def find_state(out: Path | None, resume: bool, overwrite: bool) -> Path | None:
 
 
 @contextlib.contextmanager
-def claimed(out: Path, saved: Path | None, resume: bool, overwrite: bool) -> Iterator[None]:
+def lock_output(out: Path, saved: Path | None, resume: bool, overwrite: bool) -> Iterator[None]:
     """Keep other runs and saves out of `out`. `saved` is what `find_state` gave, before the data was read."""
-    with holding(out):
+    with write_lock(out):
         if find_state(out, resume, overwrite) != saved:
             raise TinyctError(f"another run has written to {out} since this one started")
         yield
 
 
 @dataclass
-class Run:
+class TrainingLoop:
     trainer: Trainer
     identity: dict[str, Any]
     out: Path | None
     save_every: int
-    keeper: Keeper
+    best: BestModel
     callback: Callable[[Record], Any] | None = None
-    started_from: dict[str, str] | None = None  # the model: see training/lineage.py
+    started_from: dict[str, str] | None = None  # the name and the digest of the base model
+    inputs: Sequence[Any] = ()  # the files that no save may replace
     history: list[Record] = field(default_factory=list)
     shown: dict[str, str] = field(default_factory=dict)
     first_shapes: dict[str, Any] = field(default_factory=dict)  # of the objective's tensors, after its setup
 
-    def start(self, saved: Path | None) -> None:
-        """All that can still refuse the run, before a weight changes."""
+    def __post_init__(self) -> None:
+        self.result: Encoder = (
+            self.trainer.objective.encoder
+        )  # and once the run ends or stops, the kept model
+
+    def start(self, model: Encoder, saved: Path | None) -> None:
+        """Resume from `saved`, or else score the starting `model`. The run can still be refused here."""
         trainer = self.trainer
         ranks = self.trainer.ranks
         steps = self.trainer.config.steps
         self.first_shapes = checkpoint.shapes(trainer)
         if saved:
-            self.history = checkpoint.read_state(saved, trainer, self.identity, self.keeper)
+            self.history = checkpoint.read_state(saved, trainer, self.identity, self.best)
         mine = {
             **self.identity,
             "steps": steps,
             "save_every": self.save_every,
-            "the step to resume from": trainer.done,
+            "the step to resume from": trainer.global_step,
         }
         for rank, theirs in enumerate(ranks.gather(mine)):
             if differing := [key for key in mine if mine[key] != theirs.get(key)]:
@@ -89,42 +97,42 @@ class Run:
                     f"ranks {ranks.rank} and {rank} differ in {differing[0]}: all must see the same files"
                 )
         if saved and self.out:
-            self.keeper.resume(self.out, trainer.done)
+            self.best.resume(self.out, trainer.global_step)
         else:
             trainer.check_next_loss()  # a setting that cannot work shows before `out` is touched
-            measures = self.keeper.start()
-            self.history = [{"step": 0, **measures}] if self.keeper.evaluation else []
+            measures = self.best.start(model)
+            self.history = [{"step": 0, **measures}] if self.best.validation else []
         self.out = None if ranks.rank else self.out  # the first rank writes for all
         if self.out:  # lines after the last checkpoint are about to be written again
             with write_file(self.out / LOG) as file:
                 file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
 
-    def to_the_end(self, progress: bool) -> list[Record]:
+    def fit(self, progress: bool) -> list[Record]:
         trainer = self.trainer
         steps = self.trainer.config.steps
-        quiet = not progress or trainer.ranks.rank > 0
+        hidden = None if progress else True  # None hides the bar unless standard error is a terminal
         with (
             _held_signals() as signals,
-            tqdm(total=steps, initial=trainer.done, unit="step", disable=quiet) as bar,
+            tqdm(total=steps, initial=trainer.global_step, unit="step", disable=hidden) as bar,
         ):
-            if trainer.done == steps:
-                self.keeper.checkpoint(steps, scored=False)
+            if trainer.global_step == steps:
+                self.best.consider(steps, scored=False)
                 self.save()
-            while trainer.done < steps and self.advance(bar, signals):
+            while trainer.global_step < steps and self.step(bar, signals):
                 pass
-            if trainer.done == steps:
-                self.keeper.hand_back()
+            if trainer.global_step == steps:
+                self.result = self.best.model
         return self.history
 
-    def advance(self, bar: tqdm, signals: list[int]) -> bool:
+    def step(self, bar: tqdm, signals: list[int]) -> bool:
         """One step. False if a signal has stopped the run, once all is saved."""
         trainer = self.trainer
         stop = None
         record = trainer.step()
-        due = trainer.done % self.save_every == 0 or trainer.done == trainer.config.steps
+        due = trainer.global_step % self.save_every == 0 or trainer.global_step == trainer.config.steps
         if due:
             trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
-            record |= self.keeper.checkpoint(trainer.done, scored=True)
+            record |= self.best.consider(trainer.global_step, scored=True)
         shown = record | {"loss": trainer.recent_loss([*self.history[-RECENT_STEPS:], record])}
         self.shown |= {key: f"{shown[key]:.4g}" for key in SHOWN if key in shown}
         bar.set_postfix(self.shown, refresh=False)
@@ -136,22 +144,26 @@ class Run:
         stopping = trainer.ranks.gather(bool(stop or signals))
         if any(stopping) and not due:
             trainer.check_next_loss()
-            self.keeper.checkpoint(trainer.done, scored=False)
-            if self.keeper.evaluation:
+            self.best.consider(trainer.global_step, scored=False)
+            if self.best.validation:
                 self.save()  # scoring takes time, and a kill may follow
-                self.keeper.checkpoint(trainer.done, scored=True)
+                self.best.consider(trainer.global_step, scored=True)
         if any(stopping) or due:
             self.save()
+        if any(stopping):
+            self.result = self.best.model
         if any(stopping) and self.out:
             warn(self.what_is_saved())
         trainer.ranks.stopped_together = any(stopping)
         if stop or (any(stopping) and not signals):
-            raise stop or TinyctError(f"rank {stopping.index(True)} stopped the run at step {trainer.done}")
+            raise stop or TinyctError(
+                f"rank {stopping.index(True)} stopped the run at step {trainer.global_step}"
+            )
         return not any(stopping)
 
     def what_is_saved(self) -> str:
-        step = self.trainer.done
-        before, kept = self.keeper.before, self.keeper.kept
+        step = self.trainer.global_step
+        before, kept = self.best.before, self.best.kept
         model = f"the model of step {step if kept is None else kept.step}"
         if before and kept is before:
             model = "the starting model, since no checkpoint has scored better"
@@ -177,10 +189,10 @@ class Run:
         """The model and the training state change together or not at all."""
         if self.out:
             checkpoint.check_resumable(self.trainer, self.first_shapes)
-            with write_folder(self.out) as staging:
-                self.keeper.write(staging)
+            with write_folder(self.out, self.inputs) as staging:
+                self.best.model.write(staging)
                 checkpoint.write_state(
-                    staging, self.trainer, self.identity, self.history, self.started_from, self.keeper
+                    staging, self.trainer, self.identity, self.history, self.started_from, self.best
                 )
         self.trainer.ranks.wait()  # no rank may exit, and so end the job, during a save
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from tinyct import backend
-from tinyct.errors import WHOLE_BITS, TinyctError, check_count
+from tinyct.errors import TinyctError, check_count
 from tinyct.models.checkpoints.families import IMAGES, SIZES
 from tinyct.models.encoder import Encoder
 from tinyct.objectives import OBJECTIVES, Objective, settings
@@ -18,18 +18,17 @@ from tinyct.training.optim import OPTIMIZERS
 
 TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 KEEP = "best", "last"
-LATER = "freeze", "matryoshka"  # a user's objective may be older than these, with a setting of the same name
 IN_WORDS = {
     str: "a text",
     bool: "true or false",
-    int: f"a whole number below 2**{WHOLE_BITS}",
+    int: "a whole number",
     float: "a finite number",
     tuple: "a list",
 }
 
 
 @dataclass
-class Shared:
+class CommonSettings:
     """The settings that every objective takes."""
 
     warmup: float | None = None  # 0 from a checkpoint, and from scratch the objective's own
@@ -53,111 +52,100 @@ class Shared:
             raise TinyctError(f"optimizer is one of {', '.join(OPTIMIZERS)}, not {self.optimizer!r}")
 
 
+@dataclass
 class Options:
-    """The flags, with the objective's defaults filled in. What is still None depends on the model or data."""
+    """The flags of `train`. One that is still None after these checks depends on the model or the data."""
 
-    def __init__(
-        self,
-        objective: Objective,
-        shared: Shared,
-        *,
-        model: Any,
-        size: str | None,
-        steps: int | None,
-        epochs: int | None,
-        batch_size: int | None,
-        chunk_size: int | None,
-        lr: float | None,
-        max_length: int | None,
-        pooling: str | None,
-        seed: int,
-        save_every: int | None,
-        device: str | None,
-        precision: str | None,
-        prompts: Mapping[str, str | None],
-        keep: str | None,
-    ) -> None:
-        usual = objective.get_defaults()
-        self.shared = shared
-        self.model = model
-        self.scratch = model is None
-        if not self.scratch and (size is not None or shared.vocab_size is not None):
+    objective: Objective
+    common: CommonSettings
+    model: Any
+    size: Any
+    steps: int | None
+    epochs: int | None
+    batch_size: Any
+    chunk_size: int | None
+    lr: float | None
+    max_length: int | None
+    pooling: Any
+    prompts: dict[str, Any]
+    seed: int
+    keep: str | None
+    save_every: Any
+    device: str | None
+    precision: str | None
+
+    def __post_init__(self) -> None:
+        self._check_model()
+        self._check_schedule()
+        if self.keep not in (None, *KEEP):
+            raise TinyctError(f"keep is one of {', '.join(KEEP)}, not {self.keep!r}")
+        backend.device_module(self.device or "cpu")
+
+    @property
+    def scratch(self) -> bool:
+        return self.model is None
+
+    def _check_model(self) -> None:
+        if not self.scratch and (self.size is not None or self.common.vocab_size is not None):
             raise TinyctError(
                 "size and vocab_size describe a new model, so they cannot go with a model to start from"
             )
-        if not (
-            self.scratch or isinstance(model, Encoder) or (isinstance(model, str | os.PathLike) and model)
-        ):
-            raise TinyctError(f"model should be an Encoder, a folder or a name, not {model!r}")
-        self.size = size or "tiny"
+        if self.model == "" or not isinstance(self.model, Encoder | str | os.PathLike | None):
+            raise TinyctError(f"model should be an Encoder, a folder or a name, not {self.model!r}")
+        self.size = self.size or "tiny"
         if self.size not in SIZES:
-            raise TinyctError(f"size is one of {', '.join(SIZES)}, not {size!r}")
-        self.vocab_size = _count("vocab_size", shared.vocab_size, 1, usual.vocab_size)
-        self.max_length = _count("max_length", max_length, 3)
-        self.pooling = None if pooling is None else convert("pooling", pooling, tuple[str, ...])
-        self.prompts = {
-            role: convert(f"{role}_prompt", text, str) for role, text in prompts.items() if text is not None
-        }
+            raise TinyctError(f"size is one of {', '.join(SIZES)}, not {self.size!r}")
+        self.vocab_size = _count(
+            "vocab_size", self.common.vocab_size, 1, self.objective.get_defaults().vocab_size
+        )
+        self.max_length = _count("max_length", self.max_length, 3)
+        if self.pooling is not None:
+            self.pooling = convert("pooling", self.pooling, tuple[str, ...])
+        given = {role: text for role, text in self.prompts.items() if text is not None}
+        self.prompts = {role: convert(f"{role}_prompt", text, str) for role, text in given.items()}
 
-        if steps is not None and epochs is not None:
+    def _check_schedule(self) -> None:
+        defaults = self.objective.get_defaults()
+        if self.steps is not None and self.epochs is not None:
             raise TinyctError("give steps or epochs, not both")
-        self.steps = _count("steps", steps, 0)
-        self.epochs = _count("epochs", epochs, 0)
-        least = 2 if objective.in_batch_negatives else 1
-        self.batch_size = _count("batch_size", batch_size, least, usual.batch_size)
-        self.chunk_size = _count("chunk_size", chunk_size, 1)
-        self.save_every = _count("save_every", save_every, 1, usual.save_every)
-        self.seed = check_count("seed", seed, 0)
+        self.steps = _count("steps", self.steps, 0)
+        self.epochs = _count("epochs", self.epochs, 0)
+        least = 2 if self.objective.in_batch_negatives else 1
+        self.batch_size = _count("batch_size", self.batch_size, least, defaults.batch_size)
+        self.chunk_size = _count("chunk_size", self.chunk_size, 1)
+        self.save_every = _count("save_every", self.save_every, 1, defaults.save_every)
+        self.seed = check_count("seed", self.seed, 0)
         if self.seed >= 2**32:
-            raise TinyctError(f"seed should be below 2**32, not {seed}")
-        self.lr = None if lr is None else convert("lr", lr, float)
+            raise TinyctError(f"seed should be below 2**32, not {self.seed}")
+        self.lr = convert("lr", self.lr, float | None)
         if self.lr is not None and self.lr < 0:
             raise TinyctError(f"lr should be at least 0, not {self.lr}")
 
-        if keep not in (None, *KEEP):
-            raise TinyctError(f"keep is one of {', '.join(KEEP)}, not {keep!r}")
-        self.keep = keep
 
-        backend.device_module(device or "cpu")
-        self.device = device
-        self.precision = precision
-
-
-def configure(objective: Any, given: Mapping[str, Any]) -> tuple[Objective, Shared]:
-    """The objective, which may come as a name, a class or an instance, with the settings that are its own."""
-    kind = _class_of(objective)
-    given = {settings.current_name(kind, name): value for name, value in given.items()}
+def configure(objective: Any, given: Mapping[str, Any]) -> tuple[Objective, CommonSettings]:
+    """Give the objective with its own settings, and the common ones. It may be a name, class or instance."""
+    kind = class_of(objective)
     own_fields = {field.rstrip("_"): field for field in settings.defaults(kind)}
-    shared_types = typing.get_type_hints(Shared)
-    for name in own_fields.keys() & LATER:
-        del shared_types[name]
-    known = [*own_fields, *shared_types]
-    for name in given:
-        if name not in known:
+    common_types = typing.get_type_hints(CommonSettings)
+    own = {}
+    common = {}
+    for name, value in given.items():
+        if name in own_fields:
+            own[own_fields[name]] = convert(name, value, settings.types(kind)[own_fields[name]])
+        elif name in _unused_by(kind):
+            raise TinyctError(f"{kind.__name__} has no {name}")
+        elif name in common_types:
+            common[name] = convert(name, value, common_types[name])
+        else:
+            known = ", ".join(own_fields | common_types)
             hint = "; its class needs @dataclass(eq=False)" if name in kind.__annotations__ else ""
-            raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {', '.join(known)}{hint}")
-    if unused := sorted(given.keys() & _unused_by(kind) & shared_types.keys()):
-        raise TinyctError(f"{kind.__name__} has no {unused[0]}")
-
-    own = {
-        field: convert(name, given[name], settings.types(kind)[field])
-        for name, field in own_fields.items()
-        if name in given
-    }
-    shared = Shared(
-        **{name: convert(name, given[name], hint) for name, hint in shared_types.items() if name in given}
+            raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {known}{hint}")
+    return settings.build(objective if isinstance(objective, Objective) else kind, own), CommonSettings(
+        **common
     )
-    if not isinstance(objective, Objective):
-        return kind(**own), shared
-    settings.update(objective, own)
-    return objective, shared
 
 
-def own_settings(objective: Any) -> set[str]:
-    return set(settings.defaults(_class_of(objective)))
-
-
-def _class_of(objective: Any) -> type[Objective]:
+def class_of(objective: Any) -> type[Objective]:
     kind = OBJECTIVES.get(objective) if isinstance(objective, str) else objective
     if isinstance(kind, Objective):
         kind = type(kind)
@@ -187,7 +175,7 @@ def convert(name: str, value: Any, hint: Any) -> Any:
         return TRUTH[str(value).lower()]
     if hint in (int, float) and isinstance(value, str | (numbers.Integral if hint is int else numbers.Real)):
         with contextlib.suppress(ValueError):
-            if abs(hint(value)) < (2**WHOLE_BITS if hint is int else math.inf):
+            if hint is int or math.isfinite(float(value)):
                 return hint(value)
     if hint is str and isinstance(value, str | os.PathLike):
         return os.fspath(value)
@@ -197,10 +185,12 @@ def convert(name: str, value: Any, hint: Any) -> Any:
 
 
 def _unused_by(kind: type[Objective]) -> set[str]:
-    """Of the shared settings."""
+    """Give the common settings that mean nothing to this objective."""
     if IMAGES in kind.kinds:
         return {"dropout", "vocab_size", "matryoshka"}
-    return {"weight_decay", "max_grad_norm", "dropout", "optimizer", *LATER} if kind.has_own_update else set()
+    if kind.has_custom_update:
+        return {"weight_decay", "max_grad_norm", "dropout", "optimizer", "freeze", "matryoshka"}
+    return set()
 
 
 def _count(name: str, value: int | None, least: int, default: int | None = None) -> Any:

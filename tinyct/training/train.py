@@ -1,40 +1,36 @@
 """`tinyct.train`. Everything flows one way:
 
-    arguments -> options -> dataset -> encoder -> objective.setup -> steps -> save
+    options -> data -> the two splits -> model -> objective.setup -> steps -> the kept model
 
-A step is prepare -> embed -> loss -> backward -> update, and is in training/trainer.py.
+options.py checks the arguments, validation.py holds data out, setup.py prepares the model, and loop.py runs
+the steps. One step is in trainer.py. best_model.py chooses the model that is saved and returned.
 """
 
 import contextlib
-import dataclasses
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from tinyct import backend
 from tinyct.data.flags import first_flags
 from tinyct.errors import TinyctError, warn
-from tinyct.io.storage.inputs import sparing
 from tinyct.io.tables.source import FLAGS
 from tinyct.models.encoder import Encoder
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.nn.layers import normal
-from tinyct.objectives.base import Objective
-from tinyct.objectives.sentence.recipe import Recipe
-from tinyct.objectives.settings import values
+from tinyct.nn.cloning import assign, clone
+from tinyct.objectives import Objective
+from tinyct.objectives import settings as objective_settings
 from tinyct.tasks.analysis.plot import check_picture, plot_history
-from tinyct.training import setup
-from tinyct.training.best_model import Keeper
+from tinyct.text.pretraining.token_cache import TokenCache
+from tinyct.training import checkpoint, setup
+from tinyct.training.best_model import BestModel
 from tinyct.training.bootstrap import verdict
-from tinyct.training.distributed import joined
-from tinyct.training.lineage import start_of_run
-from tinyct.training.loop import Record, Run, claimed, find_state
-from tinyct.training.options import Options, configure, own_settings
-from tinyct.training.snapshot import Snapshot, restored_on_error
+from tinyct.training.distributed import process_group
+from tinyct.training.loop import Record, TrainingLoop, find_state, lock_output
+from tinyct.training.options import Options, configure
 from tinyct.training.trainer import Trainer
-from tinyct.training.validation import as_evaluation
 
 FilePath = str | os.PathLike[str]
 
@@ -84,100 +80,95 @@ def train(
 
     The keywords are the flags of `tinyct train`. Those of `--set` may be given directly, or in `set`.
     """
-    with joined() as ranks, contextlib.ExitStack() as until_the_end:
-        # Options.
+    with process_group() as ranks, contextlib.ExitStack() as until_the_end:
+        # The options.
         if not isinstance(set or {}, Mapping):
             raise TinyctError("set takes a dict of settings, such as {'temperature': 0.1}")
-        reading = {key: settings.pop(key, None) for key in FLAGS}
-        flags = {"corpus": corpus, "keep": keep}
-        for name in own_settings(objective) & flags.keys():  # a user's objective may be older than the flag
-            if flags[name] is not None:
-                settings[name] = flags.pop(name)
-        objective, shared = configure(objective, {**(set or {}), **settings})
+        read_options = {key: settings.pop(key, None) for key in FLAGS}
+        objective, common = configure(objective, {**(set or {}), **settings})
         options = Options(
-            objective, shared, model=model, size=size, steps=steps, epochs=epochs, batch_size=batch_size,
-            chunk_size=chunk_size, lr=lr, max_length=max_length, pooling=pooling, seed=seed,
-            save_every=save_every, device=device, precision=precision,
-            prompts={"query": query_prompt, "document": document_prompt}, keep=flags.get("keep"),
+            objective, common, model, size, steps, epochs, batch_size, chunk_size, lr, max_length, pooling,
+            {"query": query_prompt, "document": document_prompt}, seed, keep, save_every, device, precision,
         )  # fmt: skip
-        until_the_end.enter_context(sparing(data, corpus, eval, *values(objective).values()))
+        inputs = [data, corpus, eval, *objective_settings.values(objective).values()]
         if plot is not None:
-            check_picture(plot)
+            check_picture(plot, inputs)
         folder = None if out is None else Path(out).expanduser()
-        saved = find_state(folder, resume, overwrite)
+        saved = find_state(folder, resume, overwrite, inputs)
         ranks.wait()  # all look before any writes
+        progress = progress and ranks.rank == 0
 
-        # Dataset. The objective may read other rows for another kind of model.
+        # The data. The objective may read other rows for another kind of model.
         if ranks.size > 1 and isinstance(data, str) and data == "-":
             raise TinyctError("standard input reaches only one of the processes: give a file")
-        shows_progress = progress and ranks.rank == 0
-        encoder = setup.given_model(objective, options, folder if saved else None, shows_progress)
-        objective.adapt_to(encoder)
-        reading = first_flags(data, [flags.get("corpus"), eval], reading)
-        whole = setup.load_dataset(objective, data, reading, flags.get("corpus"))
-        dataset, validation = setup.split_dataset(objective, whole, data, eval, reading, options)
-        keep_best = options.keep == "best" or (options.keep is None and isinstance(objective, Recipe))
-        best = keep_best and validation is not None
-        if saved and (own_rows := setup.rows_of_saved_run(whole, dataset, saved)) is not dataset:
-            warn("this run may have trained on what is now held out, so it gives no verdict")
-            dataset, validation = own_rows, None
-        setup.check_enough(objective, whole, dataset)
-        evaluation = validation and as_evaluation(validation, objective, shows_progress)
+        given = setup.given_model(options, folder if saved else None, progress)
+        objective.adapt_to(given)
+        read_options = first_flags(data, [corpus, eval], read_options)
+        dataset, validation = setup.load_splits(options, data, corpus, eval, read_options, saved)
+        keeps_best = validation is not None and (keep == "best" or (keep is None and objective.holds_out))
 
-        # Encoder.
-        encoder = encoder or setup.new_model(objective, dataset, options)
-        started_from = start_of_run(model, encoder, saved, folder)
-        length = setup.choose_length(objective, encoder, options.max_length, options.scratch)
+        # The model. The run works on a clone, so a run that is refused leaves the caller's as it was.
+        # The two share their weights' arrays, which therefore take memory only once.
+        given = given or setup.new_model(options, dataset)
+        base_model = checkpoint.check_same_base_model(model, given, saved, folder)
+        start = setup.on_device(clone(given), options)
+        encoder = clone(start)
+        length = setup.choose_length(options, encoder)
+        setup.apply_overrides(encoder, options, length)
+
+        # The objective and the trainer.
         if threads is None:
             threads = encoder.threads or ranks.threads()
         until_the_end.enter_context(backend.threads(threads))
         if folder is not None and ranks.rank == 0:
-            until_the_end.enter_context(claimed(folder, saved, resume, overwrite))
+            until_the_end.enter_context(lock_output(folder, saved, resume, overwrite))
+        cache = TokenCache(folder and folder / checkpoint.FILE, ranks.rank == 0, ranks.wait)
+        context = setup.make_context(options, dataset, encoder, length, until_the_end, cache, progress)
+        has_own_heads = setup.set_up_objective(options, context)
+        config = setup.train_config(options, len(context.examples))
+        trainer = Trainer(objective, context.examples, config, options.chunk_size, ranks)
+        trainer.log_alignment = plot is not None and objective.in_batch_negatives
+        if config.steps and objective.trains_vectors() and isinstance(encoder, TextEncoder):
+            encoder.is_sentence_encoder = True
+        if validation and validation.scores_head and not has_own_heads and not saved:
+            start = setup.with_new_heads(start, objective)
 
-        # Setup. It changes the encoder, and the run can still be refused.
-        with restored_on_error(encoder):
-            setup.set_device(encoder, options)
-            given = Snapshot(encoder)
-            given_heads = dict(encoder.heads)
-            setup.adapt(encoder, options, length)
-            init = normal(options.seed + 2**32)  # no encoder starts from that seed
-            opened = setup.open_context(objective, dataset, encoder, length, init, folder, ranks)
-            context = dataclasses.replace(
-                until_the_end.enter_context(opened),
-                scratch=options.scratch, widths=shared.matryoshka, progress=shows_progress,
-            )  # fmt: skip
-            began = setup.keep_its_ways(objective, saved)
-            objective.setup(context)
-            setup.drop_unused_heads(objective, given_heads)
-            until_the_end.enter_context(setup.freezing(objective, shared.freeze))
-
-            config = setup.train_config(objective, options, len(context.examples))
-            trainer = Trainer(
-                objective.to(encoder.device), context.examples, config, options.chunk_size, ranks
-            )
-            if config.steps and objective.trains_vectors() and isinstance(encoder, TextEncoder):
-                encoder.is_sentence_encoder = True
-            trainer.watch_geometry = plot is not None and objective.in_batch_negatives
-            identity = setup.run_identity(objective, dataset, options, length, config, best) | began
-            keeper = Keeper(objective, evaluation, best, given)
-            run = Run(trainer, identity, folder, options.save_every, keeper, callback, started_from)
-            run.start(saved)
-
-        # Steps, with a save at each checkpoint.
-        history = History(run.to_the_end(progress))
-        history.model = encoder
+        # The steps, with a save at each checkpoint.
+        identity = setup.run_identity(options, dataset, length, config, keeps_best)
+        best = BestModel(objective, validation, keeps_best, progress)
+        run = TrainingLoop(trainer, identity, folder, options.save_every, best, callback, base_model, inputs)
+        run.start(start, saved)
+        with _in_place(given, run):
+            history = History(run.fit(progress))
+        history.model = given
         history.loss = trainer.recent_loss(history)
-        _judge(history, keeper, math.ceil(config.steps / options.save_every) if keeper.best else 1)
+        _add_verdict(history, best, math.ceil(config.steps / options.save_every) if keeps_best else 1)
     if plot is not None and ranks.rank == 0:
-        plot_history(_curves(history) if trainer.watch_geometry else history, plot)
+        plot_history(_curves(history) if trainer.log_alignment else history, plot)
     return history
 
 
-def _judge(history: History, keeper: Keeper, checkpoints: int) -> None:
-    before, after, kept = keeper.before, keeper.after, keeper.kept
-    if not (before and after and kept and keeper.evaluation):
+@contextlib.contextmanager
+def _in_place(given: Encoder, run: TrainingLoop) -> Iterator[None]:
+    """The one place that writes to the caller's Encoder, once the run can no longer be refused.
+
+    During the steps it is the model that is being trained, so a callback can use it. Then it is the kept
+    model, with its own Tensor objects, so an optimizer that the caller made earlier still trains it.
+    """
+    tensors = given.named_tensors()
+    vars(given).update(vars(run.result))
+    try:
+        yield
+    finally:
+        assign(given, run.result, tensors)
+        given.base_digest = run.started_from["digest"] if run.started_from else None
+
+
+def _add_verdict(history: History, best: BestModel, checkpoints: int) -> None:
+    before, after, kept = best.before, best.after, best.kept
+    if not (before and after and kept and best.validation):
         return
-    history.verdict = verdict(before, after, kept, keeper.evaluation, checkpoints)
+    history.verdict = verdict(before, after, kept, best.validation, checkpoints)
     history.kept_step = kept.step
     if kept is before:
         warn("no checkpoint scored better than the starting model, so that was kept")

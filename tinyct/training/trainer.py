@@ -54,10 +54,12 @@ class Trainer:
         self.config = config
         self.ranks = ranks or Ranks()
         self.chunk_size = _chunk_size(objective, examples, config.batch_size, chunk_size, self.ranks)
-        self.ranks.copy_first(objective.named_tensors().values())
-        self.optimizer = None if objective.has_own_update else _new_optimizer(objective.parameters(), config)
-        self.done = 0  # steps
-        self.watch_geometry = False  # whether to report on the embeddings too
+        self.ranks.broadcast(objective.named_tensors().values())
+        self.optimizer = (
+            None if objective.has_custom_update else _new_optimizer(objective.parameters(), config)
+        )
+        self.global_step = 0  # steps
+        self.log_alignment = False  # whether to report on the embeddings too
         self._has_stepped = False
         self._epoch = -1
         self._order = np.arange(0)  # of the examples, in that epoch
@@ -66,22 +68,22 @@ class Trainer:
 
     def step(self) -> dict[str, float]:
         lr = self.learning_rate()
-        if self.done % self.steps_per_epoch == 0:
+        if self.global_step % self.steps_per_epoch == 0:
             self.objective.before_epoch(self.coming_examples())
         elif not self._has_stepped:
             self.objective.after_resume(self.coming_examples())
         self._has_stepped = True
-        with np.errstate(all="ignore"), backend.reusing(self._spare):  # an overflow is reported below
-            record = self.descend(lr) if self.optimizer is None else self.update(self.optimizer, lr)
+        with np.errstate(all="ignore"), backend.buffer_pool(self._spare):  # an overflow is reported below
+            record = self.custom_update(lr) if self.optimizer is None else self.update(self.optimizer, lr)
         self._check(record)
-        self.done += 1
-        self.objective.after_step(self.done)
-        return {"step": self.done, **record, "lr": lr}
+        self.global_step += 1
+        self.objective.after_step(self.global_step)
+        return {"step": self.global_step, **record, "lr": lr}
 
     def coming_examples(self) -> Iterator[Any]:
         """Yield the examples that the rest of this epoch will use."""
-        start = self.done % self.steps_per_epoch * self.config.batch_size
-        count = (self.config.steps - self.done) * self.config.batch_size
+        start = self.global_step % self.steps_per_epoch * self.config.batch_size
+        count = (self.config.steps - self.global_step) * self.config.batch_size
         return (self.examples[n] for n in self.order()[start : start + count])
 
     def update(self, optimizer: Optimizer, lr: float) -> dict[str, float]:
@@ -92,20 +94,20 @@ class Trainer:
         norm = optimizer.step()
         optimizer.zero_grad()
         record = {"loss": batch.loss.item(), "grad_norm": float(norm)}
-        return record | _geometry(batch.embeddings) if self.watch_geometry else record
+        return record | _geometry(batch.embeddings) if self.log_alignment else record
 
-    def descend(self, lr: float) -> dict[str, float]:
+    def custom_update(self, lr: float) -> dict[str, float]:
         """An objective's own update is one thread's work. Meanwhile another prepares the next batch."""
-        batch = self._prepared.pop(self.done, None) or self.prepare()
-        following = self.done + 1
-        jobs: list[Callable[[], Any]] = [lambda: self.objective.descend(batch, lr)]
+        batch = self._prepared.pop(self.global_step, None) or self.prepare()
+        following = self.global_step + 1
+        jobs: list[Callable[[], Any]] = [lambda: self.objective.custom_update(batch, lr)]
         if following % self.steps_per_epoch and following < self.config.steps:
             jobs.append(lambda: self._prepared.update({following: self.prepare(ahead=1)}))
-        return {"loss": backend.share_out(lambda job: job(), jobs, self.objective.encoder.device)[0]}
+        return {"loss": backend.parallel_map(lambda job: job(), jobs, self.objective.encoder.device)[0]}
 
     def prepare(self, ahead: int = 0) -> list[Any]:
         """The next step's batch, or that of a later step in the same epoch."""
-        step = self.done + ahead
+        step = self.global_step + ahead
         examples = [self.examples[n] for n in self.indices(ahead)]
         keys = fold(fold(self.config.seed, step), np.arange(len(examples)))
         self.objective.at_step(step, self.config.steps)
@@ -128,9 +130,9 @@ class Trainer:
     def learning_rate(self) -> float:
         c = self.config
         warmup_steps = round(c.warmup * c.steps)
-        if not c.decay and self.done >= warmup_steps:
+        if not c.decay and self.global_step >= warmup_steps:
             return c.lr
-        return c.lr * linear_schedule(self.done, c.steps, warmup_steps)
+        return c.lr * linear_schedule(self.global_step, c.steps, warmup_steps)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -138,7 +140,7 @@ class Trainer:
 
     def order(self) -> np.ndarray:
         """Each epoch is a new shuffle."""
-        epoch = self.done // self.steps_per_epoch
+        epoch = self.global_step // self.steps_per_epoch
         if epoch != self._epoch:
             self._epoch = epoch
             self._order = np.random.default_rng([self.config.seed, epoch]).permutation(len(self.examples))
@@ -146,7 +148,7 @@ class Trainer:
 
     def indices(self, ahead: int = 0) -> np.ndarray:
         """Of the next step's examples. An epoch's last batch is what is left."""
-        start = (self.done + ahead) % self.steps_per_epoch * self.config.batch_size
+        start = (self.global_step + ahead) % self.steps_per_epoch * self.config.batch_size
         return self.order()[start : start + self.config.batch_size]
 
     def check_next_loss(self) -> None:
@@ -165,8 +167,8 @@ class Trainer:
                 if len(self.indices()) == 1 < self.config.batch_size:
                     advice = f"this batch, an epoch's last, has one example; if that is not why, {advice}"
                 raise TinyctError(
-                    f"the {name} is not finite ({value}) at step {self.done + 1}, so training stopped and "
-                    f"the last checkpoint, if any, stands: {advice}"
+                    f"the {name} is not finite ({value}) at step {self.global_step + 1}, so training "
+                    f"stopped and the last checkpoint, if any, stands: {advice}"
                 )
 
 

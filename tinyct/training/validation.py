@@ -14,7 +14,7 @@ import numpy as np
 from tinyct.data.beir import is_beir, splits_of
 from tinyct.data.corpus import CorpusDataset
 from tinyct.data.examples import RowDataset, check_scores_differ, fingerprint
-from tinyct.data.images import load_pictures, pixel_digest
+from tinyct.data.images import load_images, pixel_digest
 from tinyct.data.long_documents import load_documents
 from tinyct.data.overlap import independent_groups
 from tinyct.data.retrieval import RetrievalDataset, shuffled
@@ -24,7 +24,7 @@ from tinyct.errors import TinyctError, muted, warn
 from tinyct.io.reader import Source, examples_of, open_examples
 from tinyct.io.tables.columns import SCHEMAS, choose_columns
 from tinyct.objectives import Objective
-from tinyct.tasks.embedding import Matching
+from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.evaluation.graded_pairs import ranked_queries, score_graded_rows
 from tinyct.tasks.evaluation.metrics import percentages
 from tinyct.tasks.evaluation.probe import probe_halves
@@ -33,23 +33,47 @@ from tinyct.tasks.evaluation.sts import score_pairs
 from tinyct.tasks.inference.classify import score_labels
 from tinyct.tasks.inference.question_answering import score_answers
 from tinyct.tasks.inference.tag import count_entities, entity_measures
-from tinyct.training.best_model import Evaluation, Measures, Score
+from tinyct.text.pretraining.token_cache import TokenCache
 from tinyct.training.pretraining_metrics import evaluate_pretraining
 
 MOST_SEARCHED = 20_000  # the held-out queries' own documents are topped up to so many
+
+
+class Score(NamedTuple):
+    """The one measure by which models are compared, with what each held-out item added to it."""
+
+    name: str  # such as "nDCG@10"
+    value: float
+    items: np.ndarray  # (N,), whose mean is the value; or (N, 2), whose correlation is
+    unit: str  # what an item is, in the plural
+    step: int = 0
+    is_loss: bool = False  # whether lower is better; the other measures go up to 100
+
+    @property
+    def digits(self) -> int:
+        return 3 if self.is_loss else 1
+
+    def gain_over(self, other: "Score") -> float:
+        change = self.value - other.value
+        return -change if self.is_loss else change
+
+
+Measures = dict[str, float]
 EvalResult = tuple[Measures, Score]
 
 
 class Validation(NamedTuple):
-    training: Any  # the data set, without whatever is held out
     score: Callable[[Any, bool], EvalResult]  # of an encoder, with or without a progress bar
-    rows: Sequence[Any]  # by which the held-out data is known again
+    fingerprint: str  # by which a resumed run knows the held-out data again
     groups: np.ndarray | None = None  # of the scored items: those of one group are not independent
-    needs_setup: bool = True  # whether it scores a head, which the model may not have come with
+    scores_head: bool = True  # whether it needs a head, which the model may not have come with
     searched: int = 0  # documents
 
 
-def validate_on(objective: Objective, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+Splits = tuple[Any, Validation | None]  # the data set to train on, without whatever is held out; and that
+
+
+def validate_on(objective: Objective, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
     """Read `--eval` at once, so that a mistake in it shows before training."""
     name = objective.evaluator_name()
     if name in ("classifier", "reasoner", "pretraining") and _has_scored_pairs(dataset, data, reading):
@@ -57,29 +81,19 @@ def validate_on(objective: Objective, dataset: Any, data: Any, reading: dict[str
     return EVALUATORS[name](objective, dataset, data, reading)
 
 
-def hold_out(dataset: Any, data: Any, reading: dict[str, Any]) -> Validation | None:
-    """Take a BEIR folder's dev split, or else some of the data, if there is enough."""
+def hold_out(objective: Objective, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+    """Validate on a BEIR folder's dev split, or else on some of the data, if there is enough."""
     if is_beir(data) and "dev" in splits_of(data):
-        return _retrieval(None, dataset, data, reading)
+        return _retrieval(objective, dataset, data, reading)
     splits = dataset.split()
     if splits is None:
-        return None
+        return dataset, None
     training, held_out = splits
     if isinstance(held_out, RowDataset):
         return _labelled_rows(training, held_out)
     if held_out.examples[0].passage:
         return _searching(training, held_out, training.passages(), "made-up queries")
     return _searching(training, held_out, training.documents)
-
-
-def as_evaluation(validation: Validation, objective: Objective, progress: bool) -> Evaluation:
-    calls = itertools.count()
-
-    def warning_once() -> EvalResult:
-        with muted(when=next(calls) > 0):
-            return validation.score(objective.encoder, progress)
-
-    return Evaluation(warning_once, fingerprint(validation.rows), *validation[3:])
 
 
 def _has_scored_pairs(dataset: Any, data: Any, reading: dict[str, Any]) -> bool:
@@ -103,7 +117,7 @@ def _by_item(scores: Mapping[str, Any], key: str, name: str, unit: str) -> EvalR
     return measures, Score(name, measures[key], 100 * np.array(scores[key], np.float64), unit)
 
 
-def _sentence_vectors(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+def _sentence_vectors(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
     """Scored pairs give a correlation. Plain pairs, and the scores of a query or a relevance, give nDCG."""
     if is_beir(data):
         return _retrieval(objective, dataset, data, reading)
@@ -120,10 +134,10 @@ def _sentence_vectors(objective: Any, dataset: Any, data: Any, reading: dict[str
 
     pairs = [row[:2] for row in rows]
     training = dataset.without(itertools.chain(*pairs))
-    return Validation(training, correlation, rows, independent_groups(pairs), needs_setup=False)
+    return training, Validation(correlation, fingerprint(rows), independent_groups(pairs), scores_head=False)
 
 
-def _retrieval(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+def _retrieval(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
     split = "dev" if is_beir(data) and "dev" in splits_of(data) else None
     held_out = load_retrieval(data, split, **reading)
     if is_beir(data) and split is None:
@@ -131,15 +145,13 @@ def _retrieval(objective: Any, dataset: Any, data: Any, reading: dict[str, Any])
     return _searching_all(dataset, held_out)
 
 
-def _searching_all(dataset: Any, held_out: RetrievalDataset) -> Validation:
+def _searching_all(dataset: Any, held_out: RetrievalDataset) -> Splits:
     """The queries are held out. Their documents are part of the corpus, which training shares."""
     training = dataset.without(held_out.queries)
     return _searching(training, held_out, training.documents)
 
 
-def _searching(
-    training: Any, held_out: RetrievalDataset, corpus: list[str], unit: str = "queries"
-) -> Validation:
+def _searching(training: Any, held_out: RetrievalDataset, corpus: list[str], unit: str = "queries") -> Splits:
     linked = []  # a query is not independent of those with its first positive, nor of its own reverse
     for query in held_out.examples:
         documents = [n for n in (*query.positives[:1], query.self_match) if n >= 0]
@@ -147,14 +159,15 @@ def _searching(
     searched = held_out.with_documents(shuffled(corpus), MOST_SEARCHED)
 
     def score(encoder: Any, progress: bool) -> EvalResult:
-        rankings = rank_documents(encoder, searched, Matching.of(encoder), 10, progress)
+        rankings = rank_documents(encoder, searched, SearchConfig.of(encoder), 10, progress)
         return _by_item(score_queries(searched, rankings, 10), "ndcg@10", "nDCG@10", unit)
 
+    groups = independent_groups(linked)
     rows = [*searched.inputs(), *(query.qrels for query in searched.examples)]
-    return Validation(training, score, rows, independent_groups(linked), False, len(searched.documents))
+    return training, Validation(score, fingerprint(rows), groups, False, len(searched.documents))
 
 
-def _classifier(objective: Any, dataset: RowDataset, data: Any, reading: dict[str, Any]) -> Validation:
+def _classifier(objective: Any, dataset: RowDataset, data: Any, reading: dict[str, Any]) -> Splits:
     held_out = RowDataset.read(data, dataset.layouts, **reading)
     if isinstance(held_out.examples[0].label, float):
         return _reranker(dataset, held_out.rows)
@@ -167,16 +180,16 @@ def _held_out_texts(held_out: RowDataset) -> list[str]:
     return [text for example in held_out.examples for text in example.texts[:count]]
 
 
-def _labelled_rows(training: Any, held_out: RowDataset) -> Validation:
+def _labelled_rows(training: Any, held_out: RowDataset) -> Splits:
     def score(encoder: Any, _: bool) -> EvalResult:
         inputs, labels = zip(*held_out.examples)
         return _by_item(score_labels(encoder, inputs, labels), "accuracy", "accuracy", "rows")
 
     groups = independent_groups([example.texts[:1] for example in held_out.examples])
-    return Validation(training, score, held_out.rows, groups)
+    return training, Validation(score, fingerprint(held_out.rows), groups)
 
 
-def _reranker(dataset: RowDataset, rows: list[Any]) -> Validation:
+def _reranker(dataset: RowDataset, rows: list[Any]) -> Splits:
     """Its measure is nDCG, if the rows rank documents for queries, and otherwise a correlation."""
     queries = list(ranked_queries(rows))
 
@@ -187,35 +200,37 @@ def _reranker(dataset: RowDataset, rows: list[Any]) -> Validation:
         return measures, Score("Spearman", measures["spearman"], by_row, "pairs")
 
     if queries:
-        return Validation(
-            dataset.without(x[0] for x in rows), score, rows, independent_groups([*zip(queries)])
-        )
-    pairs = [row[:2] for row in rows]
-    return Validation(dataset.without(itertools.chain(*pairs)), score, rows, independent_groups(pairs))
+        held_out = [row[0] for row in rows]
+        groups = independent_groups([(query,) for query in queries])
+    else:
+        held_out = [text for row in rows for text in row[:2]]
+        groups = independent_groups([row[:2] for row in rows])
+    return dataset.without(held_out), Validation(score, fingerprint(rows), groups)
 
 
-def _image_classifier(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
-    pictures = load_pictures(data, labelled=True)
+def _image_classifier(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+    pictures = load_images(data, labelled=True)
     digests = [pixel_digest(picture) for picture in pictures]
 
     def score(encoder: Any, _: bool) -> EvalResult:
         scores = score_labels(encoder, list(pictures), [picture.label for picture in pictures])
         return _by_item(scores, "accuracy", "accuracy", "images")
 
-    return Validation(dataset.without(digests), score, pictures, independent_groups([*zip(digests)]))
+    groups = independent_groups([(digest,) for digest in digests])
+    return dataset.without(digests), Validation(score, fingerprint(pictures), groups)
 
 
-def _probe(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
-    pictures = load_pictures(data, labelled=True)
+def _probe(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+    pictures = load_images(data, labelled=True)
 
     def score(encoder: Any, _: bool) -> EvalResult:
         return _by_item(probe_halves(encoder, pictures), "linear", "linear probe", "images")
 
     training = dataset.without(map(pixel_digest, pictures))
-    return Validation(training, score, [(picture, picture.label) for picture in pictures])
+    return training, Validation(score, fingerprint([(picture, picture.label) for picture in pictures]))
 
 
-def _tagger(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+def _tagger(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
     texts = load_tagged(data, **reading)
     joined = list(TaggedDataset(texts).inputs())
 
@@ -228,10 +243,11 @@ def _tagger(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) ->
         pulls = (100 * 2 * right - f1 * (predicted + gold)) / (np.mean(predicted + gold) or 1)  # of mean 0
         return measures, Score("F1", f1, f1 + pulls, "texts")
 
-    return Validation(dataset.without(joined), score, texts, independent_groups([*zip(joined)]))
+    groups = independent_groups([(text,) for text in joined])
+    return dataset.without(joined), Validation(score, fingerprint(texts), groups)
 
 
-def _reasoner(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+def _reasoner(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
     documents = load_documents(data, **reading)
 
     def score(encoder: Any, _: bool) -> EvalResult:
@@ -242,30 +258,32 @@ def _reasoner(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) 
 
     texts = [document.texts for document in documents]
     training = dataset.without(itertools.chain(*texts))
-    return Validation(training, score, documents, independent_groups([own[:1] for own in texts]))
+    return training, Validation(score, fingerprint(documents), independent_groups([own[:1] for own in texts]))
 
 
-def _pretraining(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Validation:
+def _pretraining(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
     held_out = CorpusDataset(data, objective.layouts, reading, dict.fromkeys(objective.extra_files()))
 
     @functools.cache
-    def examples(encoder: Any) -> Sequence[Any]:
+    def examples() -> Sequence[Any]:
         # A mapped file outlives its name, so the examples outlive this block.
-        with held_out.tokenized(encoder.tokenizer, objective.marked) as corpus:
-            return objective.cut(corpus, encoder.tokenizer, objective.tokenize.max_length)
+        with TokenCache() as cache:
+            return objective.make_examples(held_out, objective.encoder, objective.tokenize.max_length, cache)[
+                0
+            ]
 
     def score(encoder: Any, _: bool) -> EvalResult:
         """The first task's loss decides."""
-        measures, losses = evaluate_pretraining(objective, examples(encoder))
+        measures, losses = evaluate_pretraining(objective, examples())
         if not losses:  # the text is too short to hold a target
-            return measures, Score("loss", 0.0, np.empty(0), "targets")
+            return measures, Score("loss", 0.0, np.empty(0), "targets", is_loss=True)
         key, items = next(iter(losses.items()))
-        return measures, Score(key.replace("_", " "), measures[key], items, "targets")
+        return measures, Score(key.replace("_", " "), measures[key], items, "targets", is_loss=True)
 
-    return Validation(dataset.without(held_out.inputs()), score, [held_out.fingerprint])
+    return dataset.without(held_out.inputs()), Validation(score, fingerprint([held_out.fingerprint]))
 
 
-EVALUATORS: dict[str, Callable[[Any, Any, Any, dict[str, Any]], Validation]] = {
+EVALUATORS: dict[str, Callable[[Any, Any, Any, dict[str, Any]], Splits]] = {
     "sts": _sentence_vectors,
     "retrieval": _retrieval,
     "classifier": _classifier,

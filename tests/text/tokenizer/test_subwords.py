@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tinyct.errors import TinyctError
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.bpe import BPE
 from tinyct.text.tokenizer.normalize import Normalizer
@@ -91,7 +91,7 @@ def test_the_heap_joins_what_a_full_search_would(choices, word):
     while found := [(merges.index(pair), n) for n, pair in enumerate(pairwise(expected)) if pair in merges]:
         n = min(found)[1]
         expected[n : n + 2] = [expected[n] + expected[n + 1]]
-    model = BPE(Section({"vocab": {piece: n for n, piece in enumerate(pieces)}, "merges": merges}, ""))
+    model = BPE(JsonConfig({"vocab": {piece: n for n, piece in enumerate(pieces)}, "merges": merges}, ""))
     assert [pieces[index] for index in model.encode([word])] == expected
 
 
@@ -103,7 +103,7 @@ def test_viterbi_finds_the_likeliest_spelling(scores, word):
     scores = {"?": 0, "a": -5, "b": -5} | scores
     pieces = [
         list(scores)[n]
-        for n in Unigram(Section({"vocab": [*scores.items()], "unk_id": 0}, "")).encode([word])
+        for n in Unigram(JsonConfig({"vocab": [*scores.items()], "unk_id": 0}, "")).encode([word])
     ]
     assert "".join(pieces) == word and sum(map(scores.get, pieces)) == best(word)
 
@@ -146,7 +146,7 @@ def test_the_class_builds_the_steps(tmp_path):
     ],
 )
 def test_normalisers(spec, text, expected, origins):
-    normalizer = Normalizer(Section(spec, ""))
+    normalizer = Normalizer(JsonConfig(spec, ""))
     assert normalizer(text) == expected and normalizer.trace(text, 0) == (expected, origins)
 
 
@@ -171,7 +171,7 @@ def test_join(kinds):
 )
 def test_the_longer_of_a_pair_is_cut_first(each, lengths, kept):
     ids, segments = each.join(*(each.locate(" cat")[0] * count for count in kept))
-    found = each.cut_pair(*(" cat" * count for count in lengths), each.num_pair_special_tokens + 5)
+    found = each.encode_pair(*(" cat" * count for count in lengths), each.num_pair_special_tokens + 5)
     assert found == (ids, segments, lengths != kept)
 
 
@@ -222,7 +222,7 @@ def test_saving_and_pickling_change_nothing(each, tmp_path):
     each.save(tmp_path / "a")
     each.lowercased().save(tmp_path / "b")
     for twin in Tokenizer.load(tmp_path / "a"), pickle.loads(pickle.dumps(each)):
-        assert twin.cut_pair(text, text, None) == each.cut_pair(text, text, None)
+        assert twin.encode_pair(text, text, None) == each.encode_pair(text, text, None)
         assert (twin.special_ids, twin.vocab_size) == (each.special_ids, each.vocab_size)
     assert Tokenizer.load(tmp_path / "b").encode("The Cat") == each.encode("the cat")
 

@@ -9,52 +9,55 @@ A folder cannot be renamed over one that holds files, so it is saved from within
 A writer holds a lock, so savers take turns. A reader holds none: it starts again if a save overtook it.
 """
 
-import errno
 import json
 import os
 import shutil
+import time
 import uuid
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from tinyct.errors import TinyctError
-from tinyct.io.storage.inputs import check_spared
-from tinyct.io.storage.locks import LOCK, locked, try_lock
 
 STAGING = ".tinyct-staging-"
 COMMITTED = ".tinyct-committed"
 PATIENCE = 10.0  # seconds that a save waits for another to end
 READ_ATTEMPTS = 100
+STANDARD_INPUT = 0  # its file descriptor
 Result = TypeVar("Result")
+_locked: ContextVar[frozenset[Path]] = ContextVar("locked", default=frozenset())  # this thread's folders
 
 
 @contextmanager
 def write_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` when the block ends without an exception."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))  # write through a link, not over it
+    target = _real_path(path)  # write through a link, not over it
+    staging = target.with_name(_unique(STAGING))
     with _writing(path):
         if target.exists() and not target.is_file():
             raise TinyctError(f"cannot write {path}: it is a folder or a device, not a file")
-        check_spared(path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _staging_file(target) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            if os.name == "nt":  # it renames no open file; elsewhere the lock must last until the rename
-                file.close()
-            _replace(Path(file.name), target)
-            _sync(target.parent)
+        try:
+            with open(staging, "xb") as file:
+                yield file
+            _sync(staging)
+            staging.replace(target)
+        finally:
+            staging.unlink(missing_ok=True)
+        _sync(target.parent)
 
 
 @contextmanager
-def write_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield an empty folder whose files all join `path`, or none do. Other files in `path` stay."""
+def write_folder(path: str | os.PathLike[str], inputs: Iterable[Any] = ()) -> Iterator[Path]:
+    """Yield an empty folder whose files all join `path`, or none do.
+
+    Other files in `path` stay. A save that would replace one of the files in `inputs` is refused.
+    """
     target = Path(path).expanduser()
-    with holding(path, PATIENCE), _writing(path):
+    with write_lock(path, PATIENCE), _writing(path):
         _move_into_place(target)  # the last save may have been killed half way
         for dead in target.glob(STAGING + "*"):
             shutil.rmtree(dead, ignore_errors=True)  # leaves files: those belong to write_file
@@ -66,7 +69,7 @@ def write_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
                 place = target / entry.relative_to(staging)
                 if place.exists() and place.is_dir() != entry.is_dir():
                     raise TinyctError(f"cannot write the folder {path}: {place} is in the way")
-                check_spared(place)
+                check_not_an_input(place, inputs)
                 _sync(entry)
             _sync(staging)
             staging.rename(target / COMMITTED)
@@ -78,18 +81,51 @@ def write_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def holding(path: str | os.PathLike[str], seconds: float = 0) -> Iterator[None]:
-    """Within this block, only this thread saves to the folder. It waits so long for another writer."""
-    target = Path(path).expanduser()
-    with ExitStack() as until_the_end:
-        with _writing(path):
-            if target.exists() and not target.is_dir():
-                raise TinyctError(f"cannot write the folder {path}: a file has that name")
-            until_the_end.enter_context(locked(target, seconds))
+def write_lock(path: str | os.PathLike[str], seconds: float = 0) -> Iterator[None]:
+    """Within this block, only this thread saves to the folder. It waits `seconds` for another writer.
+
+    The system frees the lock when its process ends. A new folder that is still empty goes on an error.
+    """
+    folder = _real_path(path)
+    if folder in _locked.get():
         yield
+        return
+    is_new = not folder.exists()
+    with ExitStack() as on_leaving:
+        with _writing(path):
+            if not is_new and not folder.is_dir():
+                raise TinyctError(f"cannot write the folder {path}: a file has that name")
+            folder.mkdir(parents=True, exist_ok=True)
+        deadline = time.monotonic() + seconds
+        while not _try_lock(folder, on_leaving):
+            if time.monotonic() >= deadline:
+                raise TinyctError(f"cannot write {path}: another run or save is writing to it")
+            time.sleep(0.01)
+        on_leaving.callback(_locked.reset, _locked.set(_locked.get() | {folder}))
+        try:
+            yield
+        except BaseException:
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()
+            raise
 
 
-def read_whole(path: str | os.PathLike[str], read: Callable[[], Result]) -> Result:
+def _try_lock(folder: Path, on_leaving: ExitStack) -> bool:
+    with suppress(ImportError, OSError):  # Windows and some network disks have no such locks
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        on_leaving.callback(os.close, descriptor)
+    return True
+
+
+def read_consistent(path: str | os.PathLike[str], read: Callable[[], Result]) -> Result:
     """The result of `read`, from a call during which no save changed the folder."""
     folder = Path(os.path.expanduser(path))
     for _ in range(READ_ATTEMPTS):
@@ -116,83 +152,39 @@ def is_vacant(path: str | os.PathLike[str]) -> bool:
     target = Path(path).expanduser()
     with _writing(path):
         if target.is_dir():
-            return all(entry.name.startswith((STAGING, LOCK)) for entry in target.iterdir())
+            return all(entry.name.startswith((STAGING, ".tinyct-lock")) for entry in target.iterdir())
         return not target.exists()
 
 
 def check_writable(path: str | os.PathLike[str], *, folder: bool = False) -> None:
     """Fail before the work, not after it, if a file or a folder plainly cannot be saved here."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
+    target = _real_path(path)
     with _writing(path):
         if target.exists() and target.is_dir() != folder:
             raise TinyctError(f"cannot write {path}: a {'file' if folder else 'folder'} has that name")
-        check_spared(path)
-        home = target if folder else target.parent
-        while not home.exists():
-            home = home.parent
-        if not home.is_dir() or not os.access(home, os.W_OK):
-            raise TinyctError(f"cannot write {path}: {home} is not a folder that can be written to")
-        _try_a_rename(path, home, folder)
+        parent = target if folder else target.parent
+        while not parent.exists():
+            parent = parent.parent
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            raise TinyctError(f"cannot write {path}: {parent} is not a folder that can be written to")
 
 
-def _try_a_rename(path: str | os.PathLike[str], home: Path, folder: bool) -> None:
-    """A bucket that is mounted as a disk may take files, yet rename no folder, or nothing at all."""
-    trial = home / _unique(STAGING)
-    inner = trial / "old"
-    try:
-        inner.mkdir(parents=True)
-        (inner / "file").touch()
-        (inner / "file").replace(inner / "renamed")
-        if folder:
-            inner.rename(trial / "new")
-    except FileNotFoundError:  # another process's save has cleared the trial away
-        pass
-    except OSError as error:
-        if not any(inner.glob("*")):  # it did not get as far as a rename
-            raise
-        raise TinyctError(
-            f"cannot write {path}: a save needs a rename, which fails here ({error.strerror}). "
-            "Save to a local disk, and copy the result"
-        ) from None
-    finally:
-        shutil.rmtree(trial, ignore_errors=True)
+def check_not_an_input(output: str | os.PathLike[str], inputs: Iterable[Any]) -> None:
+    """Refuse to write over one of a command's own files. An input that is no path is passed over."""
+    for given in inputs:
+        if not isinstance(given, str | os.PathLike):
+            continue
+        is_input = False
+        with suppress(OSError, ValueError):  # one of the two is no file
+            status = os.fstat(STANDARD_INPUT) if given == "-" else os.stat(_real_path(given))
+            is_input = os.path.samestat(status, os.stat(_real_path(output)))
+        if is_input:
+            name = "standard input" if given == "-" else given
+            raise TinyctError(f"cannot write {output}: it would replace this command's own input, {name}")
 
 
-@contextmanager
-def _staging_file(target: Path) -> Iterator[BinaryIO]:
-    """A new file beside the target, locked while in use. So one that is not locked was left by a kill."""
-    prefix = f"{STAGING}{zlib.crc32(os.fsencode(target.name)):08x}-"
-    for earlier in target.parent.glob(prefix + "*"):
-        with suppress(OSError), open(earlier, "rb+") as left:
-            if try_lock(left):
-                if os.name == "nt":  # it removes no open file, and so none that is in use
-                    left.close()
-                earlier.unlink()
-    while True:
-        staging = target.with_name(_unique(prefix))
-        try:
-            with open(staging, "xb") as file:
-                if try_lock(file):  # unless another writer has just taken it for a dead one
-                    yield file
-                    return
-        finally:
-            staging.unlink(missing_ok=True)
-
-
-def _replace(staging: Path, target: Path) -> None:
-    try:
-        staging.replace(target)
-    except OSError as error:
-        if error.errno != errno.EBUSY:
-            raise
-        kept = staging.rename(target.with_stem(_unique(target.stem + "-")))
-        raise _mount_point(target, kept) from None
-
-
-def _mount_point(target: Path, kept: Path) -> TinyctError:
-    return TinyctError(
-        f"cannot replace {target}, which is a mount point: mount its folder instead. The result is in {kept}"
-    )
+def _real_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
 
 
 def _move_into_place(target: Path) -> None:
@@ -205,13 +197,8 @@ def _move_into_place(target: Path) -> None:
         if entry.is_dir():
             place.mkdir(exist_ok=True)
             folders.add(place)
-            continue
-        try:
+        else:
             entry.replace(place)
-        except OSError as error:
-            if error.errno != errno.EBUSY:
-                raise
-            raise _mount_point(place, committed) from None
     for folder in folders:
         _sync(folder)
     shutil.rmtree(committed)

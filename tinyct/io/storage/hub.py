@@ -1,6 +1,5 @@
 """One revision of a model on the Hugging Face hub, fetched a file at a time into the usual cache."""
 
-import logging
 import os
 import threading
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from tinyct.errors import TinyctError, require, warn
 
-_QUIET = threading.RLock()  # the client's log level and progress bars are process-wide
+_BARS = threading.RLock()  # the client's switch for its progress bars is process-wide
 
 
 class Repository:
@@ -25,9 +24,9 @@ class Repository:
         token: str | bool | None = None,
     ) -> None:
         purpose = f"{name} is not a folder, and fetching it by name"
-        self.client = require("huggingface_hub", "hub", purpose)
-        self.errors = require("huggingface_hub.errors", "hub", purpose)
-        self.utils = require("huggingface_hub.utils", "hub", purpose)
+        self.client = require("huggingface_hub", "huggingface_hub", purpose)
+        self.errors = require("huggingface_hub.errors", "huggingface_hub", purpose)
+        self.utils = require("huggingface_hub.utils", "huggingface_hub", purpose)
         self.name = name
         self.revision = revision
         self.progress = progress
@@ -39,9 +38,10 @@ class Repository:
         elif local_files_only:
             self.offline = "offline mode is on (local_files_only)"
 
-        # Asked for no files, the client still finds the commit, and keeps the list of its files in the cache.
+        # The client finds the commit, and keeps the list of its files in the cache. It is asked for little.
+        patterns = [] if self.offline else ["config.json", "tokenizer_config.json", "modules.json"]
         with self._request("no such folder, and no such model in the cache", progress=False):
-            snapshot = Path(self.client.snapshot_download(name, allow_patterns=[], **self._options()))
+            snapshot = Path(self.client.snapshot_download(name, allow_patterns=patterns, **self._options()))
             # Asking for that commit from here on keeps the files consistent if the branch moves.
             self.revision = snapshot.name
         self.files = self._list_files(snapshot)
@@ -73,7 +73,7 @@ class Repository:
     @contextmanager
     def _request(self, lack: str, progress: bool) -> Iterator[None]:
         try:
-            with self._quiet(progress):
+            with self._showing_bars(progress):
                 yield
         except Exception as error:  # which classes depends on the client's version and HTTP library
             if self.offline:
@@ -93,17 +93,13 @@ class Repository:
         return f"the request to the hub failed ({reason[:300]})"
 
     @contextmanager
-    def _quiet(self, progress: bool) -> Iterator[None]:
-        logger = self.client.logging.get_logger()  # its first use sets the level, so that must come first
-        with _QUIET:
-            level = logger.level
+    def _showing_bars(self, progress: bool) -> Iterator[None]:
+        with _BARS:
             hide = not progress and not self.utils.are_progress_bars_disabled()
-            logger.setLevel(logging.CRITICAL)
             if hide:
                 self.utils.disable_progress_bars()
             try:
                 yield
             finally:
-                logger.setLevel(level)
                 if hide:
                     self.utils.enable_progress_bars()

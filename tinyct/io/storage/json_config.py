@@ -1,13 +1,31 @@
-"""Settings read from a JSON file, checked as they are taken."""
+"""JSON from a file that anyone may have written. A fault in it gives a one-line error that says where."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.folder import REQUIRED, Folder
+
+MAX_BYTES = 100_000_000
+REQUIRED: Any = object()  # the default of a value that must be there
 
 
-class Section:
+def parse_json(text: str | bytes, where: str) -> Any:
+    """Parse `text`; bytes may be UTF-8 or UTF-16 and start with a BOM. `where` opens any error."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise TinyctError(f"{where}: the JSON is nested too deeply") from None
+    except MemoryError:
+        raise TinyctError(f"{where}: the JSON holds more values than fit in memory") from None
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in error.doc else ""
+        raise TinyctError(f"{where}: not valid JSON ({error.msg}: {line}character {error.colno})") from None
+    except ValueError as error:  # bytes that are not text, or an integer of thousands of digits
+        raise TinyctError(f"{where}: not valid JSON ({error})") from None
+
+
+class JsonConfig:
     """A JSON object that checks the type of each value it hands out, and knows where it came from."""
 
     def __init__(self, values: Any, where: str) -> None:
@@ -28,11 +46,11 @@ class Section:
             raise self.error(f"{key!r} should be of type {kind.__name__}, not {value!r:.40}")
         return default if value is None else value
 
-    def section(self, key: str, default: Any = REQUIRED) -> "Section":
-        return Section(self.get(key, dict, default), f"{self.where}, {key}")
+    def section(self, key: str, default: Any = REQUIRED) -> "JsonConfig":
+        return JsonConfig(self.get(key, dict, default), f"{self.where}, {key}")
 
-    def sections(self, key: str, default: Any = REQUIRED) -> list["Section"]:
-        return [Section(item, f"{self.where}, {key}") for item in self.get(key, list, default)]
+    def sections(self, key: str, default: Any = REQUIRED) -> list["JsonConfig"]:
+        return [JsonConfig(item, f"{self.where}, {key}") for item in self.get(key, list, default)]
 
     def choice(self, key: str, *supported: Any, default: Any = None) -> Any:
         value = default if self.values.get(key) is None else self.values[key]
@@ -49,7 +67,3 @@ class Section:
     def check_format(self, newest: int) -> None:
         if (version := self.get("tinyct_format", int, newest)) > newest:
             raise self.error(f"written in format {version} by a newer tinyct; upgrade tinyct to read it")
-
-
-def read_section(folder: Folder, name: str, default: Any = REQUIRED) -> Section:
-    return Section(folder.json(name, default), f"{folder.name}/{name}")

@@ -18,8 +18,9 @@ CONFIG = {
     "side": "image_size",
 }
 SETTINGS = {"side": "image_size", "rate": "mask_rate"}
-# What the objectives did not yet do. A run that began in format 1 goes on without, to its end.
-LATER = "spoils_patches", "limits_queue", "gives_hints", "judges_lone_blocks", "derives_vectors"
+# By format, the objectives whose method has changed since. Such a run resumes with today's method.
+CHANGED_METHODS = {1: ("CPC", "MoCo", "CogLTX", "ERNIEEntities")}
+FIRST_FORMAT = "the format that the run began in"  # a key of the identity of some stored runs
 CLASSIFIER_DROPOUT = {  # by model_type: the classifier's key, and the body's
     "distilbert": ("seq_classif_dropout", "dropout"),
     "albert": ("classifier_dropout_prob", "hidden_dropout_prob"),

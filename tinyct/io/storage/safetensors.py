@@ -12,7 +12,7 @@ import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder
-from tinyct.io.storage.jsontext import MAX_BYTES, parse_json
+from tinyct.io.storage.json_config import MAX_BYTES, parse_json
 
 DTYPES = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2", "BOOL": "|b1",

@@ -20,8 +20,8 @@ BATCH_BYTES = 128_000_000
 
 
 def parquet_rows(source: Source) -> Generator[Row, None, None]:
-    require("pyarrow", "parquet", "reading Parquet")
-    parquet = require("pyarrow.parquet", "parquet", "reading Parquet")
+    require("pyarrow", "pyarrow", "reading Parquet")
+    parquet = require("pyarrow.parquet", "pyarrow", "reading Parquet")
     shards = parquet_shards(source.path)
     splits = {found[0] for shard in shards if (found := re.search("train|test|valid|dev", shard.stem))}
     if len(splits) > 1:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.storage.jsontext import parse_json
+from tinyct.io.storage.json_config import parse_json
 from tinyct.io.tables.cells import Row
 from tinyct.io.tables.delimited import split_plain
 from tinyct.io.tables.header import skip_blank

@@ -19,7 +19,7 @@ UNSAVED = Unreadable("is a formula with no saved value: open the file in a sprea
 
 
 def workbook_rows(source: Source) -> Generator[Row, None, None]:
-    openpyxl = require("openpyxl", "xlsx", "reading a workbook")
+    openpyxl = require("openpyxl", "openpyxl", "reading a workbook")
     with open_seekable(source, ".xlsx workbook") as file:
         with zipfile.ZipFile(file) as archive:  # zipfile unpacks no more than a part's stated size
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:

@@ -14,7 +14,7 @@ from tinyct.nn.config import Config
 from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
-from tinyct.text.chunking import Blocks
+from tinyct.text.chunking import TextBlocks
 from tinyct.text.tokenizer.truncation import Truncation
 
 BLOCK = 63  # tokens; with a small memory, a quarter of it
@@ -37,16 +37,16 @@ class Document:
         """The query may take up to half of the memory. A text without one takes no `hints`."""
         self.tokenizer = tokenize.tokenizer
         capacity = check_count("max_length", tokenize.max_length, 16)
-        self.query = [tokenize.bare(query, capacity // 2)] if query else []
+        self.query = [tokenize.encode_without_special_tokens(query, capacity // 2)] if query else []
         self.opening = self.query
         self.word_rows: dict[str, int] = {}  # of answers that the text lacks, in every memory
         if query and "yes-no" in hints:  # the reasoner can only point, so give it these words to point at
-            yes, no = (self.tokenizer.bare(f" {word}") for word in ("yes", "no"))
-            first, _ = self.tokenizer.margins
+            yes, no = (self.tokenizer.encode_without_special_tokens(f" {word}") for word in ("yes", "no"))
+            first, _ = self.tokenizer.special_token_counts
             self.word_rows = {"yes": first, "no": first + len(yes)}
             self.opening = [(yes + no + self.query[0])[: capacity // 2]]
         self.room = capacity - len(self.tokenizer.join(*self.opening, [])[0])
-        self.blocks = Blocks(text, self.tokenizer, min(BLOCK, self.room // 4))
+        self.blocks = TextBlocks(text, self.tokenizer, min(BLOCK, self.room // 4))
         if query and "titles" in hints:
             self.blocks.repeat_titles()
 
@@ -92,7 +92,7 @@ class Judge(Module):
         return (totals.reshape(-1) / np.bincount(ids, minlength=len(totals)).clip(1))[:-1]
 
 
-def recall(blocks: Blocks, room: int, score: Scorer, rounds: int = 2, keep: int = 3) -> dict[int, float]:
+def recall(blocks: TextBlocks, room: int, score: Scorer, rounds: int = 2, keep: int = 3) -> dict[int, float]:
     """The blocks that the task needs most, in the order of the text, with their scores."""
     z: list[int] = []
     for _ in range(rounds if sum(blocks.sizes) > room else 1):

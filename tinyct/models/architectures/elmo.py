@@ -28,7 +28,7 @@ LONGEST = 48  # bytes that are read of a word
 FILTERS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 8, 7: 8}  # for each width, its share in 32 of the filters
 
 
-class Letters(Embedding):
+class CharCNN(Embedding):
     """The character CNN (Kim et al. 2016): filters, each one's maximum over the word, and two highways.
 
     Maxima are nearly all positive, so they are normalised, or every word would start out much the same.
@@ -94,7 +94,7 @@ class BiLM(Module):
             raise TinyctError(f"ELMo's width is two directions, so it cannot be {c.width}")
         self.config = c
         P = c.width // 2
-        self.tokens = Letters(c, init) if c.char_dim else Embedding(c.vocab_size, P, init)
+        self.tokens = CharCNN(c, init) if c.char_dim else Embedding(c.vocab_size, P, init)
         self.stacks = [
             [LSTM(P, c.intermediate_size, init) for _ in range(c.layers)] for _ in ("forward", "backward")
         ]

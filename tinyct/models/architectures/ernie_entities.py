@@ -123,7 +123,7 @@ class Entities(Module):
                 w = block(w, mask, dropouts)
             else:
                 w, e = self.fusions[n - lower](block, w, mask, dropouts, e, mentions)
-        yield model.finish(w, tokens)
+        yield model.apply_final_norm(w, tokens)
 
     def write_table(self, directory: Path) -> None:
         write_safetensors(directory / FILE, {"names": self.names.view(np.int64), "vectors": self.vectors})

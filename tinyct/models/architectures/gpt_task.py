@@ -45,7 +45,7 @@ class GPTTask(Module):
         self.labels = [*map(str, labels)]
         self.options = {"task": task, "labels": self.labels, "concatenate": concatenate}
         count = check_count("the number of labels", len(self.labels), 2)
-        self.facts = {"tinyct_texts": {"classification": 1, "choice": 1 + count}.get(task, 2)}
+        self.config_entries = {"tinyct_texts": {"classification": 1, "choice": 1 + count}.get(task, 2)}
         self.marks = Tensor(init(3, c.token_width), requires_grad=True)
         width = 2 * c.width if concatenate else c.width
         self.output = Linear(width, 1 if task == "choice" else count, init=init)
@@ -56,7 +56,9 @@ class GPTTask(Module):
         pairs = [tokenize.share(texts[0], text, room) for text in texts[1:]]
         if self.task == "similarity":
             pairs += [(b, a) for a, b in pairs]
-        bodies = [[*a, DELIMITER, *b] for a, b in pairs] or [tokenize.bare(texts[0], room + 1)]
+        bodies = [[*a, DELIMITER, *b] for a, b in pairs] or [
+            tokenize.encode_without_special_tokens(texts[0], room + 1)
+        ]
         return [([START, *ids, END], [0] * (len(ids) + 2)) for ids in bodies]
 
     def forward(

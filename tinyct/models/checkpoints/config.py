@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.checkpoints.families import ELECTRA, T5, Family
 from tinyct.models.checkpoints.rope_config import read_positions
 from tinyct.nn.config import Config
@@ -45,7 +45,7 @@ RANGES = {  # of whole numbers, where it is not 1 to 2**24
 }
 
 
-def read_config(file: Section, family: Family) -> Config:
+def read_config(file: JsonConfig, family: Family) -> Config:
     for key, supported in REQUIRED.items():
         file.choice(key, *supported)
     for key, value in family.required.items():
@@ -80,7 +80,7 @@ def read_config(file: Section, family: Family) -> Config:
     return c
 
 
-def _read_setting(file: Section, key: str, c: Config, name: str) -> None:
+def _read_setting(file: JsonConfig, key: str, c: Config, name: str) -> None:
     kind = float if name == "classifier_dropout" else type(getattr(c, name))
     value = file.get(key, kind)
     if name == "activation" and not c.gated:  # unless the family always has a gate, this may add one
@@ -97,7 +97,7 @@ def _read_setting(file: Section, key: str, c: Config, name: str) -> None:
     setattr(c, name, value)
 
 
-def _read_t5_activation(file: Section, c: Config) -> None:
+def _read_t5_activation(file: JsonConfig, c: Config) -> None:
     """Each of these two keys overrules its half of feed_forward_proj."""
     c.gated = file.get("is_gated_act", bool, c.gated)
     stated = file.choice("dense_act_fn", None, *ACTIVATIONS)
@@ -105,7 +105,7 @@ def _read_t5_activation(file: Section, c: Config) -> None:
         c.activation = ACTIVATIONS[stated]
 
 
-def _read_is_causal(file: Section, family: Family, c: Config) -> None:
+def _read_is_causal(file: JsonConfig, family: Family, c: Config) -> None:
     """This key lifts a decoder's causal mask. In transformers it adds one only where there is no padding."""
     stated = file.get("is_causal", bool, None)
     if stated is None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.io.storage.extra_files import Carried
+from tinyct.io.folder import ExtraFiles
 from tinyct.models.checkpoints.conversion import Conversion
 from tinyct.nn.config import Config
 
@@ -19,6 +19,7 @@ BILM = "ELMo"
 IMAGES = "an image encoder"  # of no family: see models/images/encoder.py
 TEXT_KINDS = TRANSFORMER, VECTORS, BILM
 IMAGES_TYPE = "tinyct-images"
+IMAGE_TYPES = IMAGES_TYPE, "vit", "dinov2", "resnet"  # the values of model_type that models/images/ reads
 
 
 class Head(NamedTuple):
@@ -45,13 +46,13 @@ class Family:
     kind: str = TRANSFORMER  # objectives say which kinds of model they can train
 
 
-class Origin(NamedTuple):
+class SourceCheckpoint(NamedTuple):
     """What a checkpoint holds that the Transformer does not use. It is written back on saving."""
 
     family: Family
     config: dict[str, Any]
     pooler: dict[str, np.ndarray]  # or the transform; transformers would fill a pooler that is gone at random
-    files: Carried = {}
+    files: ExtraFiles = {}
     skipped: tuple[str, ...] = ()  # the layers of heads that tinyct lacks; these alone are not written back
 
 

@@ -5,14 +5,14 @@ Training changes none of these, so a save leaves their keys as they were.
 
 import math
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.checkpoints.families import LLAMA, MODERNBERT, Family
 from tinyct.nn.config import Config
 
 GLOBAL, LOCAL = "full_attention", "sliding_attention"
 
 
-def read_positions(file: Section, family: Family, c: Config) -> None:
+def read_positions(file: JsonConfig, family: Family, c: Config) -> None:
     if c.head_width % 2:
         raise file.error(f"rotary positions need heads of an even size, not {c.head_width}")
     file.choice("partial_rotary_factor", None, 1)
@@ -24,7 +24,7 @@ def read_positions(file: Section, family: Family, c: Config) -> None:
         _read_qwen_window(file, c)
 
 
-def _read_modernbert(file: Section, c: Config) -> None:
+def _read_modernbert(file: JsonConfig, c: Config) -> None:
     """Global and local layers each have their own base."""
     _rope_type(file.section("rope_scaling", {}))
     by_layer = file.section("rope_parameters", {})
@@ -42,7 +42,7 @@ def _read_modernbert(file: Section, c: Config) -> None:
     c.local_layers = _local_layers(file, [LOCAL if n % every else GLOBAL for n in range(c.layers)])
 
 
-def _read_rope(file: Section, c: Config) -> None:
+def _read_rope(file: JsonConfig, c: Config) -> None:
     rope = file.section("rope_scaling" if file.values.get("rope_scaling") else "rope_parameters", {})
     for kind in GLOBAL, LOCAL:
         rope.choice(kind, None)
@@ -59,7 +59,7 @@ def _read_rope(file: Section, c: Config) -> None:
         c.rope_ramp = length, few, many
 
 
-def _read_qwen_window(file: Section, c: Config) -> None:
+def _read_qwen_window(file: JsonConfig, c: Config) -> None:
     """Its `sliding_window` counts the token itself."""
     slides = file.get("use_sliding_window", bool, False) and file.values.get("sliding_window", 1) is not None
     first = file.get("max_window_layers", int, 28) if slides else c.layers
@@ -73,13 +73,13 @@ def _read_qwen_window(file: Section, c: Config) -> None:
     c.window = _count(file, "sliding_window", 4096) - 1
 
 
-def _rope_type(rope: Section, *scalings: str) -> str:
+def _rope_type(rope: JsonConfig, *scalings: str) -> str:
     rope.choice("partial_rotary_factor", None, 1)
     key = "rope_type" if "rope_type" in rope.values else "type"
     return rope.choice(key, "default", *scalings, default="default")
 
 
-def _local_layers(file: Section, usual: list[str]) -> tuple[int, ...]:
+def _local_layers(file: JsonConfig, usual: list[str]) -> tuple[int, ...]:
     kinds = file.get("layer_types", list, usual)
     for kind in kinds:
         if kind not in (GLOBAL, LOCAL):
@@ -89,14 +89,14 @@ def _local_layers(file: Section, usual: list[str]) -> tuple[int, ...]:
     return tuple(n for n, kind in enumerate(kinds) if kind == LOCAL)
 
 
-def _positive(section: Section, key: str, *default: float) -> float:
+def _positive(section: JsonConfig, key: str, *default: float) -> float:
     value = section.get(key, float, *default)
     if not 0 < value < math.inf:
         raise section.error(f"{key} should be above 0, not {value}")
     return value
 
 
-def _count(section: Section, key: str, default: int) -> int:
+def _count(section: JsonConfig, key: str, default: int) -> int:
     value = section.get(key, int, default)
     if not 0 < value < 1 << 24:
         raise section.error(f"{key} {value} is out of range")

@@ -4,19 +4,18 @@ Folders of any version are read. What is written is the older layout, which ever
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.storage.json_config import Section, read_section
-from tinyct.io.storage.word2vec import write_vectors
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.checkpoints import sentence_transformers_modules
-from tinyct.models.checkpoints.families import WORDS, Origin
+from tinyct.models.checkpoints.families import WORDS
 from tinyct.models.checkpoints.transformers_folder import read_transformer, write_transformer
 from tinyct.models.checkpoints.weights import finite_output
-from tinyct.models.pooling import Layer, Pooling
+from tinyct.models.pooling import Pooling
 from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer
 
@@ -29,26 +28,9 @@ TASKS = {
 }
 
 
-class Parts(NamedTuple):
-    """All that such a folder holds. They are the fields of a TextEncoder."""
-
-    tokenizer: Tokenizer
-    transformer: Transformer
-    origin: Origin
-    max_seq_length: int
-    pooling: Pooling
-    layers: list[Layer]
-    heads: dict[str, Any]
-    prompts: dict[str, str]
-    default_prompt_name: str | None
-    similarity_fn_name: str
-    truncate_dim: int | None
-    is_sentence_encoder: bool
-
-
-def read_parts(folder: Folder) -> Parts:
-    """A plain transformers folder gets a default pooling. So does a cross-encoder's."""
-    general = read_section(folder, "config_sentence_transformers.json", {})
+def read_encoder(folder: Folder) -> dict[str, Any]:
+    """Give the fields of a TextEncoder. A folder that states no pooling gets the default one."""
+    general = folder.config("config_sentence_transformers.json", {})
     model_type = general.choice("model_type", *TASKS, default="SentenceTransformer")
     (_, home), *modules = _list_modules(folder, model_type)
     transformer, heads, origin = read_transformer(home)
@@ -76,7 +58,7 @@ def read_parts(folder: Folder) -> Parts:
     truncate_dim = general.get("truncate_dim", int, None)
     if truncate_dim is not None and truncate_dim < 1:
         raise general.error(f"truncate_dim should be at least 1, not {truncate_dim}")
-    return Parts(
+    return dict(  # noqa: C408
         tokenizer=tokenizer.lowercased() if reading.get("do_lower_case", bool, False) else tokenizer,
         transformer=transformer,
         origin=origin,
@@ -96,7 +78,7 @@ def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
     """The kind of each module, and its folder."""
     if not folder.has("modules.json"):
         return [("Transformer", folder)]
-    file = Section({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json")
+    file = JsonConfig({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json")
     modules = []
     follows = {"": ["Transformer"]}  # the kinds that cannot be the last, and what each needs next
     later = []
@@ -117,11 +99,11 @@ def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
     return modules
 
 
-def _read_transformer_settings(home: Folder, family: str, model_type: str) -> Section:
+def _read_transformer_settings(home: Folder, family: str, model_type: str) -> JsonConfig:
     name = "sentence_bert_config.json"
     if not home.has(name):
         name = f"sentence_{family}_config.json"
-    file = read_section(home, name, {})
+    file = home.config(name, {})
     task, output, output_name = TASKS[model_type]
     file.only(
         ["max_seq_length", "do_lower_case", "unpad_inputs"],
@@ -132,30 +114,32 @@ def _read_transformer_settings(home: Folder, family: str, model_type: str) -> Se
     return file
 
 
-def _read_cross_encoder(general: Section, heads: dict[str, Any]) -> None:
+def _read_cross_encoder(general: JsonConfig, heads: dict[str, Any]) -> None:
     """An activation that is stated here overrules that of config.json."""
     if "classifier" not in heads:
         raise general.error("a CrossEncoder needs a model for sequence classification")
     general.choice("default_prompt_name", None)  # a classifier reads its texts as they are
     activation = general.get("activation_fn", str, None)
     if activation is not None:
-        heads["classifier"].facts["sentence_transformers"] = {"activation_fn": activation}
+        heads["classifier"].config_entries["sentence_transformers"] = {"activation_fn": activation}
 
 
-def write_parts(parts: Parts, directory: Path, dtype: str = "float32") -> None:
-    c = parts.transformer.config
-    mix = parts.pooling.last_layers
+def write_encoder(encoder: Any, directory: Path, dtype: str = "float32") -> None:
+    c = encoder.transformer.config
+    mix = encoder.pooling.last_layers
     mixing = {"output_hidden_states": True} if len(mix) > 1 else {}
-    write_transformer(parts.transformer, parts.heads, parts.origin, directory, dtype, **mixing)
-    parts.tokenizer.write(directory, parts.max_seq_length)
-    if parts.origin.family is WORDS:
-        write_vectors(directory / "vectors.txt", *word_table(parts.tokenizer, parts.transformer))
-    reading = {"max_seq_length": parts.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
+    write_transformer(encoder.transformer, encoder.heads, encoder.origin, directory, dtype, **mixing)
+    encoder.tokenizer.write(directory, encoder.max_seq_length)
+    if encoder.origin.family is WORDS:
+        from tinyct.io.storage.word2vec import write_vectors
+
+        write_vectors(directory / "vectors.txt", *word_table(encoder.tokenizer, encoder.transformer))
+    reading = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
     write_json(directory / "sentence_bert_config.json", reading)
-    general = {key: getattr(parts, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
-    general["tinyct_sentence_encoder"] = parts.is_sentence_encoder
-    if parts.truncate_dim is not None:
-        general["truncate_dim"] = parts.truncate_dim
+    general = {key: getattr(encoder, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
+    general["tinyct_sentence_encoder"] = encoder.is_sentence_encoder
+    if encoder.truncate_dim is not None:
+        general["truncate_dim"] = encoder.truncate_dim
     write_json(directory / "config_sentence_transformers.json", general)
 
     modules = [_module_entry(0, "Transformer", "")]
@@ -168,8 +152,8 @@ def write_parts(parts: Parts, directory: Path, dtype: str = "float32") -> None:
 
     if mixing:
         sentence_transformers_modules.write_mix(mix, c, add(MIX), dtype)
-    sentence_transformers_modules.write_pooling(parts.pooling, c.width, add("Pooling"))
-    for layer in parts.layers:
+    sentence_transformers_modules.write_pooling(encoder.pooling, c.width, add("Pooling"))
+    for layer in encoder.layers:
         sentence_transformers_modules.write_layer(layer, add(type(layer).__name__), dtype)
     write_json(directory / "modules.json", modules)
 

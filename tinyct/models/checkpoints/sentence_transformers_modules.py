@@ -7,12 +7,12 @@ import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.storage.json_config import Section, read_section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.io.storage.safetensors import read_weights
-from tinyct.models.checkpoints.weights import adopt, write_weights
+from tinyct.models.checkpoints.weights import assign_weights, write_weights
 from tinyct.models.pooling import MODES, Dense, Dropout, Layer, LayerNorm, Normalize, Pooling, activation_name
 from tinyct.nn.config import Config
-from tinyct.nn.layers import Linear, blank
+from tinyct.nn.layers import Linear, meta_init
 
 LAYERS = ["Dense", "Normalize", "LayerNorm", "Dropout"]
 ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
@@ -21,7 +21,7 @@ ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sent
 def read_mix(folder: Folder, config: Config, settings: dict[str, Any]) -> tuple[float, ...]:
     if not settings.get("output_hidden_states"):  # sentence-transformers then passes the module by
         return (1.0,)
-    count = config.layers + 1 - read_section(folder, "config.json").get("layer_start", int, 4)
+    count = config.layers + 1 - folder.config("config.json").get("layer_start", int, 4)
     weights = read_weights(folder).get("layer_weights", np.empty(0))
     if weights.shape != (count,) or count > config.layers + 1 or not 0 < abs(weights.sum()) < np.inf:
         raise TinyctError(f"{folder.name}: layer_weights should be {count} numbers that do not add up to 0")
@@ -29,7 +29,7 @@ def read_mix(folder: Folder, config: Config, settings: dict[str, Any]) -> tuple[
 
 
 def read_pooling(folder: Folder, width: int, mix: tuple[float, ...]) -> Pooling:
-    file = read_section(folder, "config.json")
+    file = folder.config("config.json")
     widths = ["word_embedding_dimension", "embedding_dimension"]
     file.only([*widths, "pooling_mode", "include_prompt", *MODES.values()])
     for key in widths:
@@ -46,9 +46,9 @@ def read_pooling(folder: Folder, width: int, mix: tuple[float, ...]) -> Pooling:
 
 def read_layer(kind: str, folder: Folder) -> Layer:
     if kind == "Normalize":
-        read_section(folder, "config.json", {}).only([], **ON_THE_VECTOR)
+        folder.config("config.json", {}).only([], **ON_THE_VECTOR)
         return Normalize()
-    file = read_section(folder, "config.json")
+    file = folder.config("config.json")
     if kind == "Dropout":
         file.only(["dropout"])
         rate = file.get("dropout", float, 0.2)
@@ -57,20 +57,20 @@ def read_layer(kind: str, folder: Folder) -> Layer:
         return Dropout(rate)
     if kind == "LayerNorm":
         file.only(["dimension"])
-        return adopt(LayerNorm(_read_size(file, "dimension")), read_weights(folder), folder.name)
-    return adopt(_blank_dense(file), read_weights(folder), folder.name)
+        return assign_weights(LayerNorm(_read_size(file, "dimension")), read_weights(folder), folder.name)
+    return assign_weights(_blank_dense(file), read_weights(folder), folder.name)
 
 
-def _blank_dense(file: Section) -> Dense:
+def _blank_dense(file: JsonConfig) -> Dense:
     file.only(["in_features", "out_features", "bias", "activation_function"], **ON_THE_VECTOR)
     function = file.get("activation_function", str, "torch.nn.Tanh")
     activation = activation_name(function, f"{file.where}: activation_function")
     inputs = _read_size(file, "in_features")
     outputs = _read_size(file, "out_features")
-    return Dense(Linear(inputs, outputs, file.get("bias", bool, True), blank), activation)
+    return Dense(Linear(inputs, outputs, file.get("bias", bool, True), meta_init), activation)
 
 
-def _read_size(file: Section, key: str) -> int:
+def _read_size(file: JsonConfig, key: str) -> int:
     size = file.get(key, int)
     if not 0 < size <= 1 << 24:
         raise file.error(f"{key} {size} is out of range")

@@ -9,13 +9,13 @@ import numpy as np
 from tinyct.backend import Array, to_host
 from tinyct.errors import TinyctError
 from tinyct.io.storage.safetensors import is_mapped, write_safetensors
-from tinyct.nn.layers import blank
+from tinyct.nn.layers import meta_init
 from tinyct.nn.module import Module, check_state, walk
 
 Weights = dict[str, np.ndarray]
 
 
-def their_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
+def hf_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
     """XLNet gives the heads an axis, and stores most projections transposed. This is a view of x."""
     if name == "mask_emb":
         return x[None, None]
@@ -25,10 +25,12 @@ def their_layout(name: str, x: np.ndarray, heads: int) -> np.ndarray:
     return x
 
 
-def adopt(module: Module, weights: Weights, source: str, names: Any = None, heads: int = 1) -> Any:
+def assign_weights(module: Module, weights: Weights, source: str, names: Any = None, heads: int = 1) -> Any:
     """Make these arrays the module's weights, as float32 and where possible without a copy."""
     tensors = {names[name] if names else name: tensor for name, tensor in walk(module)}
-    shapes = {name: their_layout(name, blank(*tensor.shape), heads).shape for name, tensor in tensors.items()}
+    shapes = {
+        name: hf_layout(name, meta_init(*tensor.shape), heads).shape for name, tensor in tensors.items()
+    }
     check_state(shapes, weights, f"{source}: ")
     for name, tensor in tensors.items():
         if weights[name].dtype.kind != "f":
@@ -37,7 +39,7 @@ def adopt(module: Module, weights: Weights, source: str, names: Any = None, head
             tensor.data = weights[name].astype(np.float32, copy=False)
         else:
             tensor.data = np.empty(tensor.shape, np.float32)
-            their_layout(name, tensor.data, heads)[...] = weights[name]
+            hf_layout(name, tensor.data, heads)[...] = weights[name]
         # A mapped table stays unread. What comes of its rows is checked instead: see finite_output.
         if not is_mapped(tensor.data) and not is_finite(tensor.data):
             raise TinyctError(f"{source}: the weight {name} has a value that is not finite")

@@ -8,16 +8,15 @@ import numpy as np
 
 from tinyct.backend import to_host
 from tinyct.errors import TinyctError, warn
-from tinyct.io.folder import Folder, write_json
-from tinyct.io.storage.extra_files import Carried, write_carried
-from tinyct.io.storage.json_config import Section, read_section
+from tinyct.io.folder import ExtraFiles, Folder, write_extra_files, write_json
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.io.storage.safetensors import read_weights
 from tinyct.models.checkpoints.config import ACTIVATIONS, FORMAT, REQUIRED, STALE
-from tinyct.models.checkpoints.weights import Weights, adopt, write_weights
+from tinyct.models.checkpoints.weights import Weights, assign_weights, write_weights
 from tinyct.models.images import preprocessor_config
 from tinyct.models.images.families import DINOV2, IMAGE_FAMILIES, ImageFamily
 from tinyct.models.images.networks import ImageConfig, PatchLayout, ResNetLayout
-from tinyct.nn.layers import blank
+from tinyct.nn.layers import meta_init
 from tinyct.nn.module import Module, check_state, walk
 from tinyct.vision.preprocessing import Preprocessing
 
@@ -28,19 +27,19 @@ OWN_HEADS = "tinyct."  # transformers has no place for SimCLR v2's first layer, 
 LABEL_KEYS = "id2label", "label2id", "problem_type"
 
 
-class ImageOrigin(NamedTuple):
+class ImageSourceCheckpoint(NamedTuple):
     """What a family's checkpoint states beyond an ImageConfig, and what is written back on saving."""
 
     family: ImageFamily
     layout: ResNetLayout | PatchLayout
     preprocessing: Preprocessing
     config: dict[str, Any]
-    files: Carried
+    files: ExtraFiles
     spare: Weights = {}
     skipped: tuple[str, ...] = ()  # the layers of heads that tinyct lacks; these alone are not written back
 
 
-def read_settings(folder: Folder, file: Section) -> tuple[ImageConfig, ImageOrigin]:
+def read_settings(folder: Folder, file: JsonConfig) -> tuple[ImageConfig, ImageSourceCheckpoint]:
     """From config.json, which is `file`, and preprocessor_config.json."""
     family = IMAGE_FAMILIES[file.values["model_type"]]
     for name in "adapter_config.json", "modules.json":
@@ -50,18 +49,18 @@ def read_settings(folder: Folder, file: Section) -> tuple[ImageConfig, ImageOrig
         file.choice(key, *supported)
     for key, value in family.required.items():
         file.choice(key, None, value)
-    processor = read_section(folder, preprocessor_config.FILE)
+    processor = folder.config(preprocessor_config.FILE)
     preprocessing = preprocessor_config.read_preprocessing(processor, family.processor)
 
     stated = {key: value for key, value in file.values.items() if value is not None}
-    settings = Section(family.settings | stated, file.where)
+    settings = JsonConfig(family.settings | stated, file.where)
     read_shape = _resnet_shape if family.network == "resnet" else _transformer_shape
     config, layout = read_shape(settings, family, preprocessing.side)
-    files: Carried = {preprocessor_config.FILE: folder.read(preprocessor_config.FILE)}
-    return config, ImageOrigin(family, layout, preprocessing, file.values, files)
+    files: ExtraFiles = {preprocessor_config.FILE: folder.read(preprocessor_config.FILE)}
+    return config, ImageSourceCheckpoint(family, layout, preprocessing, file.values, files)
 
 
-def _resnet_shape(file: Section, family: ImageFamily, side: int) -> tuple[ImageConfig, ResNetLayout]:
+def _resnet_shape(file: JsonConfig, family: ImageFamily, side: int) -> tuple[ImageConfig, ResNetLayout]:
     bottleneck = file.choice("layer_type", "basic", "bottleneck") == "bottleneck"
     blocks = _counts(file, "depths", 64)
     widths = _counts(file, "hidden_sizes", 1 << 16)
@@ -76,7 +75,7 @@ def _resnet_shape(file: Section, family: ImageFamily, side: int) -> tuple[ImageC
     return config, ResNetLayout(blocks, widths, bottleneck, large=True)
 
 
-def _transformer_shape(file: Section, family: ImageFamily, side: int) -> tuple[ImageConfig, PatchLayout]:
+def _transformer_shape(file: JsonConfig, family: ImageFamily, side: int) -> tuple[ImageConfig, PatchLayout]:
     width = _count(file, "hidden_size", 8192)
     square = _count(file, "patch_size", side)
     if family is DINOV2:
@@ -99,24 +98,24 @@ def _transformer_shape(file: Section, family: ImageFamily, side: int) -> tuple[I
     return ImageConfig(family.network, side, _count(file, "num_hidden_layers", 200), width, "group"), layout
 
 
-def _count(file: Section, key: str, most: int) -> int:
+def _count(file: JsonConfig, key: str, most: int) -> int:
     value = file.get(key, int)
     if not 1 <= value <= most:
         raise file.error(f"{key} should be from 1 to {most:,}, not {value}")
     return value
 
 
-def _counts(file: Section, key: str, most: int) -> tuple[int, ...]:
-    return tuple(_count(Section({key: value}, file.where), key, most) for value in file.get(key, list))
+def _counts(file: JsonConfig, key: str, most: int) -> tuple[int, ...]:
+    return tuple(_count(JsonConfig({key: value}, file.where), key, most) for value in file.get(key, list))
 
 
-def read_family_weights(folder: Folder, file: Section) -> Weights:
+def read_family_weights(folder: Folder, file: JsonConfig) -> Weights:
     """Beside a head, the body's weights have the model_type as a prefix. These do not."""
     prefix = file.values["model_type"] + "."
     return {name.removeprefix(prefix): x for name, x in read_weights(folder).items()}
 
 
-def stated_heads(file: Section, weights: Weights, family: ImageFamily) -> tuple[bool, list[str]]:
+def heads_in_config(file: JsonConfig, weights: Weights, family: ImageFamily) -> tuple[bool, list[str]]:
     """Whether there is a first layer; and the labels, if there is a classifier that picks one of them."""
     has_first = f"{OWN_HEADS}first.layer.weight" in weights
     count = np.size(weights.get(f"{_classifier_name(family, has_first)}.bias", ()))
@@ -126,24 +125,26 @@ def stated_heads(file: Section, weights: Weights, family: ImageFamily) -> tuple[
     return has_first, [str(named.get(str(n), f"LABEL_{n}")) for n in range(count)]
 
 
-def fill(encoder: Module, origin: ImageOrigin, weights: Weights, source: str) -> ImageOrigin:
+def fill(
+    encoder: Module, origin: ImageSourceCheckpoint, weights: Weights, source: str
+) -> ImageSourceCheckpoint:
     """Give an encoder its weights. Returns the origin, with a note of those that are left over."""
-    names = their_names(encoder, origin)
-    shapes = {names[name]: their_layout(name, blank(*x.shape)).shape for name, x in walk(encoder)}
+    names = hf_names(encoder, origin)
+    shapes = {names[name]: hf_layout(name, meta_init(*x.shape)).shape for name, x in walk(encoder)}
     spare = {name: x for name, x in weights.items() if SPARE.fullmatch(name)}
     skipped = {name for name in weights if name not in shapes and not name.startswith(BODY)}
     used = {name: x for name, x in weights.items() if name not in spare and name not in skipped}
     check_state(shapes, used, f"{source}: ")
     ours = {names[name]: our_layout(used[names[name]], x.shape) for name, x in walk(encoder)}
-    adopt(encoder, ours, source, names)
+    assign_weights(encoder, ours, source, names)
     return origin._replace(spare=spare, skipped=tuple(sorted({name.split(".")[0] for name in skipped})))
 
 
 def write_family(
-    encoder: Module, origin: ImageOrigin, labels: list[str], directory: Path, dtype: str
+    encoder: Module, origin: ImageSourceCheckpoint, labels: list[str], directory: Path, dtype: str
 ) -> None:
-    names = their_names(encoder, origin)
-    weights = {names[name]: their_layout(name, to_host(x.data)) for name, x in walk(encoder)} | origin.spare
+    names = hf_names(encoder, origin)
+    weights = {names[name]: hf_layout(name, to_host(x.data)) for name, x in walk(encoder)} | origin.spare
     config = {key: value for key, value in origin.config.items() if key not in (*STALE, *LABEL_KEYS)}
     config["dtype"] = "float32"  # transformers computes in this, however the weights are stored
     config["tinyct_format"] = FORMAT
@@ -158,13 +159,13 @@ def write_family(
     config["architectures"] = [architecture]
     write_json(directory / "config.json", dict(sorted(config.items())))
     write_weights(weights, directory, dtype)
-    write_carried(origin.files, directory)
+    write_extra_files(origin.files, directory)
     if origin.skipped:
         lost = ", ".join(origin.skipped)
         warn(f"saving as {architecture}, without the heads that tinyct does not load: {lost}")
 
 
-def their_names(encoder: Any, origin: ImageOrigin) -> dict[str, str]:
+def hf_names(encoder: Any, origin: ImageSourceCheckpoint) -> dict[str, str]:
     """Ours -> theirs, for every tensor of the network and the heads."""
     known = origin.family.names
     is_bottleneck = isinstance(origin.layout, ResNetLayout) and origin.layout.bottleneck
@@ -184,7 +185,7 @@ def _classifier_name(family: ImageFamily, has_first: bool) -> str:
     return f"{OWN_HEADS}classifier" if has_first else family.classifier
 
 
-def their_layout(name: str, x: np.ndarray) -> np.ndarray:
+def hf_layout(name: str, x: np.ndarray) -> np.ndarray:
     """A convolution is (Out, In, rows, columns) there. The embeddings are a batch of one sequence."""
     if x.ndim == 4:
         return x.transpose(3, 2, 0, 1)

@@ -10,25 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyct import backend
-from tinyct.autograd import Tensor, no_grad
+from tinyct.autograd import Tensor
 from tinyct.autograd.basic import concatenate
 from tinyct.autograd.layers import normalize
 from tinyct.backend import Array
+from tinyct.data.images import ImageFile, image_files
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.pictures import Picture, pictures_of
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.checkpoints.config import FORMAT
 from tinyct.models.checkpoints.families import IMAGES, IMAGES_TYPE
 from tinyct.models.checkpoints.transformers_folder import read_config_file, read_model_weights
-from tinyct.models.checkpoints.weights import adopt, finite_output, write_weights
+from tinyct.models.checkpoints.weights import assign_weights, finite_output, write_weights
 from tinyct.models.encoder import Encoder
 from tinyct.models.images import checkpoint
-from tinyct.models.images.checkpoint import ImageOrigin
+from tinyct.models.images.checkpoint import ImageSourceCheckpoint
 from tinyct.models.images.networks import NETWORKS, ImageConfig
 from tinyct.nn.convolution import BatchStats, Normed, scaled
-from tinyct.nn.layers import Init, Linear, blank
-from tinyct.nn.module import walk
+from tinyct.nn.layers import Init, Linear, meta_init
+from tinyct.nn.module import Module
 from tinyct.vision.geometry import as_images, patches, squares
 
 WINDOW_PIXELS = 1 << 22  # read at a time
@@ -43,14 +43,14 @@ class Features(NamedTuple):
     h: Tensor  # (N, D)
 
 
-class ImageEncoder(Encoder, reads="images"):
+class ImageEncoder(Encoder):
     def __init__(
         self,
         config: ImageConfig,
         init: Init,
         threads: int | None = None,
         precision: str = "float32",
-        origin: ImageOrigin | None = None,
+        origin: ImageSourceCheckpoint | None = None,
     ):
         self.config = config
         self.origin = origin  # of a ViT, a DINOv2 or a ResNet from transformers
@@ -100,23 +100,23 @@ class ImageEncoder(Encoder, reads="images"):
             config = ImageConfig(**stated)
         except TinyctError as error:
             raise file.error(str(error)) from None
-        encoder = cls(config, blank, **computing)
+        encoder = cls(config, meta_init, **computing)
         if file.get("first_layer", bool, False):
-            encoder.first_layer(blank)
+            encoder.first_layer(meta_init)
         if labels := file.get("labels", list, []):
-            encoder.classifier([str(label) for label in labels], blank)
-        return adopt(encoder, read_model_weights(folder, file), folder.name)
+            encoder.classifier([str(label) for label in labels], meta_init)
+        return assign_weights(encoder, read_model_weights(folder, file), folder.name)
 
     @classmethod
-    def read_family(cls, folder: Folder, file: Section, **computing: Any) -> "ImageEncoder":
+    def read_family(cls, folder: Folder, file: JsonConfig, **computing: Any) -> "ImageEncoder":
         config, origin = checkpoint.read_settings(folder, file)
-        encoder = cls(config, blank, origin=origin, **computing)
+        encoder = cls(config, meta_init, origin=origin, **computing)
         weights = checkpoint.read_family_weights(folder, file)
-        has_first, labels = checkpoint.stated_heads(file, weights, origin.family)
+        has_first, labels = checkpoint.heads_in_config(file, weights, origin.family)
         if has_first:
-            encoder.first_layer(blank)
+            encoder.first_layer(meta_init)
         if labels:
-            encoder.classifier(labels, blank)
+            encoder.classifier(labels, meta_init)
         encoder.origin = checkpoint.fill(encoder, origin, weights, folder.name)
         return encoder
 
@@ -166,9 +166,9 @@ class ImageEncoder(Encoder, reads="images"):
     def forward(self, images: Any) -> Tensor:
         """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
         with backend.threads(self.threads):
-            return self.vectors(self.images(self.pixels(pictures_of(images))))
+            return self.vectors(self.images(self.pixels(image_files(images))))
 
-    def pixels(self, pictures: Sequence[Picture]) -> np.ndarray:
+    def pixels(self, pictures: Sequence[ImageFile]) -> np.ndarray:
         """(N, S, S, 3) uint8: the pictures, scaled and cropped as this model expects."""
         if self.origin is None:
             return squares(pictures, self.config.image_size)
@@ -178,8 +178,8 @@ class ImageEncoder(Encoder, reads="images"):
         return as_images(backend.to_device(pixels, self.device))
 
     def encode(self, texts: Any, **options: Any) -> np.ndarray:
-        """float32 vectors: (N, D) for N images, (D,) for one. See `pictures_of` for what an image may be."""
-        pictures = pictures_of(texts)
+        """float32 vectors: (N, D) for N images, (D,) for one. See `image_files` for what an image may be."""
+        pictures = image_files(texts)
         vectors = super().encode(pictures, **options)
         return vectors[0] if pictures.single else vectors
 
@@ -193,7 +193,7 @@ class ImageEncoder(Encoder, reads="images"):
     ) -> Iterator[np.ndarray]:
         if prompt or long != "head":
             raise TinyctError("a prompt, and the ways to read a long text, do not apply to images")
-        for vectors in self.each(self.vectors, pictures_of(texts), batch_size):
+        for vectors in self.each(self.vectors, image_files(texts), batch_size):
             yield normalize(Tensor(vectors)).data if unit else vectors
 
     def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
@@ -206,12 +206,12 @@ class ImageEncoder(Encoder, reads="images"):
         size = check_count("batch_size", batch_size, 1)
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
-            with backend.threads(self.threads), backend.reusing([]), no_grad():
+            with self.inference(), backend.buffer_pool([]):
                 pixels = self.pixels(pictures[start : start + window])
                 threads = backend.thread_count() if self.device == "cpu" else 1
                 count = threads * math.ceil(len(pixels) / size / threads)  # as many batches for each
                 batches = np.array_split(pixels, min(count, len(pixels)))
-                rows = backend.share_out(lambda x: run(self.images(x)).data, batches, self.device)
+                rows = backend.parallel_map(lambda x: run(self.images(x)).data, batches, self.device)
             yield np.concatenate([*map(finite_output, rows)]).astype(np.float32, copy=False)
 
     @property
@@ -228,8 +228,8 @@ class ImageEncoder(Encoder, reads="images"):
         return IMAGES
 
     @property
-    def any_weight(self) -> Array:
-        return next(walk(self.network))[1].data
+    def body(self) -> Module:
+        return self.network
 
 
 def check_precision(precision: str) -> str:

@@ -6,7 +6,7 @@ A name is of a layer, whose .weight and .bias follow it, or of one tensor. {} is
 from dataclasses import dataclass
 from typing import Any
 
-from tinyct.models.checkpoints.families import IMAGES_TYPE, block, within
+from tinyct.models.checkpoints.families import block, within
 
 
 @dataclass(frozen=True)
@@ -99,4 +99,3 @@ RESNET = ImageFamily(
 )
 
 IMAGE_FAMILIES = {"vit": VIT, "dinov2": DINOV2, "resnet": RESNET}  # by model_type in config.json
-IMAGE_TYPES = (IMAGES_TYPE, *IMAGE_FAMILIES)

@@ -180,7 +180,7 @@ class ResNet(Module):
         return maps[-2:]
 
 
-class Shrinking(Module):
+class UnpaddedResidual(Module):
     """A residual block with no padding. After its one wide convolution come `depth` of 1 x 1."""
 
     def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, size: int, stride: int):
@@ -214,7 +214,7 @@ class Multiscale(Module):
         plan += [(2, 3, 1), (4, 3, 1), (8, 3, 1)]  # 5 x 5, 3 x 3, 1 x 1
         widths = [c.width, *(c.width * times for times, _, _ in plan)]
         self.blocks = [
-            Shrinking(c, init, inputs, outputs, size, stride)
+            UnpaddedResidual(c, init, inputs, outputs, size, stride)
             for (inputs, outputs), (_, size, stride) in zip(pairwise(widths), plan)
         ]
         self.widths = [widths[n] for n in (-4, -3, -1)]
@@ -301,7 +301,7 @@ class PatchTransformer(Module):
         states = next(islice(self.transformer.states(batch, inputs=tokens.reshape(-1, C)), len(lower), None))
         one_query_each = AttentionMask(np.arange(N + 1), key_offsets=batch.offsets)
         h = last(states[::L], one_query_each, Dropouts(), with_mems=states)
-        return self.transformer.finish(h, batch)
+        return self.transformer.apply_final_norm(h, batch)
 
 
 NETWORKS: dict[str, Any] = {"resnet": ResNet, "multiscale": Multiscale, "transformer": PatchTransformer}

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.vision.preprocessing import Preprocessing
 
 FILE = "preprocessor_config.json"
@@ -41,11 +41,11 @@ CLASS_KEYS = "image_processor_type", "feature_extractor_type"
 HARMLESS = "do_convert_rgb", "data_format", "return_tensors", "processor_class", "_valid_processor_keys"
 
 
-def read_preprocessing(file: Section, usual_processor: str) -> Preprocessing:
+def read_preprocessing(file: JsonConfig, usual_processor: str) -> Preprocessing:
     processor = _processor(file) or usual_processor
     file.only([*PROCESSORS[processor], *CLASS_KEYS, *HARMLESS])
     stated = {key: value for key, value in file.values.items() if value is not None}
-    file = Section(PROCESSORS[processor] | stated, file.where)
+    file = JsonConfig(PROCESSORS[processor] | stated, file.where)
 
     file.choice("do_resize", True)
     scaled, keeps_aspect = _side(file, "size", is_square=file.get("default_to_square", bool))
@@ -67,7 +67,7 @@ def read_preprocessing(file: Section, usual_processor: str) -> Preprocessing:
     return Preprocessing(scaled, keeps_aspect, resample, side, _statistics(file))
 
 
-def _processor(file: Section) -> str | None:
+def _processor(file: JsonConfig) -> str | None:
     """The first word of the class that the file names."""
     for key in CLASS_KEYS:
         if name := file.get(key, str, None):
@@ -78,7 +78,7 @@ def _processor(file: Section) -> str | None:
     return None
 
 
-def _side(file: Section, key: str, is_square: bool) -> tuple[int, bool]:
+def _side(file: JsonConfig, key: str, is_square: bool) -> tuple[int, bool]:
     """A number of pixels, and whether it is that of the shorter side alone."""
     size = file.values[key]
     if isinstance(size, dict):
@@ -97,14 +97,14 @@ def _side(file: Section, key: str, is_square: bool) -> tuple[int, bool]:
     return side, not is_square
 
 
-def _share(file: Section, key: str, least: float) -> float:
+def _share(file: JsonConfig, key: str, least: float) -> float:
     share = file.get(key, float)
     if not least <= share <= 1:
         raise file.error(f"{key} should be from {least} to 1, not {share}")
     return share
 
 
-def _statistics(file: Section) -> tuple[list[float], list[float]]:
+def _statistics(file: JsonConfig) -> tuple[list[float], list[float]]:
     """The mean and the deviation of each channel, on a scale where white is 1."""
     white = 255 * (_share(file, "rescale_factor", least=1e-6) if file.get("do_rescale", bool) else 1)
     mean, std = [0.0] * 3, [1.0] * 3
@@ -114,7 +114,7 @@ def _statistics(file: Section) -> tuple[list[float], list[float]]:
     return [x / white for x in mean], [x / white for x in std]
 
 
-def _channels(file: Section, key: str, above: float) -> list[float]:
+def _channels(file: JsonConfig, key: str, above: float) -> list[float]:
     stated = file.values[key]
     values = stated if isinstance(stated, list) else [stated] * 3
     if len(values) != 3 or not all(type(x) in (int, float) and above < x < math.inf for x in values):

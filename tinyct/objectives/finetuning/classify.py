@@ -29,7 +29,7 @@ from tinyct.models.heads import keep_head
 from tinyct.models.sequence_classification import class_logits
 from tinyct.nn import softplus
 from tinyct.nn.batch import Batch
-from tinyct.objectives.base import Context, Defaults, Objective, by_view, warn_without_dropout
+from tinyct.objectives.base import Context, Defaults, Description, Objective, by_view, warn_without_dropout
 from tinyct.objectives.sentence.false_negatives import classifier, reranker, score_range
 from tinyct.objectives.weight_averaging import WeightAveraging
 from tinyct.text.long_text import KEEPING, Shortening
@@ -111,7 +111,7 @@ class Classify(WeightAveraging, Objective):
         return cross_entropy(embeddings[0], targets=targets)
 
     def graded_loss(self, logits: Tensor, grades: np.ndarray) -> Tensor:
-        if self.head.facts.get("problem_type") == "regression":  # its output is the score itself
+        if self.head.config_entries.get("problem_type") == "regression":  # its output is the score itself
             return ((logits - grades) ** 2).mean()
         return (softplus(logits) - logits * np.interp(grades, self.range, (0, 1))).mean()
 
@@ -120,3 +120,11 @@ class Classify(WeightAveraging, Objective):
 
     def evaluator_name(self) -> str:
         return "classifier"
+
+    def describe(self, item: Labelled) -> Description:
+        for n in range(1, len(item.keys) + 1):
+            for ids, _ in item.chunks:
+                yield f"input {n}", self.spell(ids)
+        if len(item.keys) > 1:
+            yield "dropout", "a different mask for each input"
+        yield "predict", "its label"

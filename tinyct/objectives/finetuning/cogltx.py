@@ -19,20 +19,20 @@ from tinyct.autograd.basic import concatenate, softplus, widen
 from tinyct.autograd.layers import cross_entropy, pool
 from tinyct.autograd.noise import fold
 from tinyct.backend import array_module, to_host
-from tinyct.data.long_documents import LongExample, Span
+from tinyct.data.long_documents import QAExample, Span
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.models.architectures.cogltx import Document, Memory, pack, rows_of
 from tinyct.models.checkpoints.families import TRANSFORMER
 from tinyct.models.sequence_classification import class_logits
 from tinyct.nn.batch import join, offsets_of
-from tinyct.objectives.base import Context, Defaults, Objective
+from tinyct.objectives.base import Context, Defaults, Description, Objective
 from tinyct.objectives.sentence.false_negatives import classifier
 
 RUNS = 3  # of blocks, from which the judge picks the reasoner's distractors
 
 
-class Lesson(NamedTuple):
-    example: LongExample
+class CogLTXItem(NamedTuple):
+    example: QAExample
     judged: list[Memory]  # blocks in a row; the relevant ones among others at random; and one alone
     relevant: np.ndarray  # for each block of the document
     memory: Memory  # the reasoner's: the relevant blocks, and those that the judge likes best
@@ -51,15 +51,13 @@ class CogLTX(Objective):
     defaults = Defaults(batch_size=8, max_length=512, lr=5e-5, epochs=3)
     kinds = (TRANSFORMER,)
     in_batch_negatives = False
-    gives_hints = True  # see Document
-    judges_lone_blocks = True  # as MemRecall's first round does
 
     def setup(self, context: Context) -> None:
         super().setup(context)
         encoder = self.encoder
         examples = context.examples
         is_new = "judge" not in encoder.heads
-        hints = hints_for(examples) if self.gives_hints else []
+        hints = hints_for(examples)
         self.documents = [Document(each.query, each.text, self.tokenize, hints) for each in examples]
         self.answers = [find_answer(example) for example in examples]
         if examples[0].label is not None:
@@ -81,18 +79,18 @@ class CogLTX(Objective):
         self.levels = Tensor(join([*first_levels(examples, self.documents)]).astype(np.float32))
         self.offsets = offsets_of([document.blocks for document in self.documents])
 
-    def word_row(self, example: LongExample) -> int | None:
+    def word_row(self, example: QAExample) -> int | None:
         """Where an answer of yes or no stands in each of its memories."""
         return self.documents[example.n].word_rows.get((example.answer or "").lower())
 
-    def can_answer(self, example: LongExample) -> bool:
+    def can_answer(self, example: QAExample) -> bool:
         return bool(self.answers[example.n]) or self.word_row(example) is not None
 
-    def prepare(self, examples: Sequence[LongExample], keys: np.ndarray) -> list[Lesson]:
+    def prepare(self, examples: Sequence[QAExample], keys: np.ndarray) -> list[CogLTXItem]:
         self.last = [self.lesson(example, key) for example, key in zip(examples, keys.tolist())]
         return self.last
 
-    def lesson(self, example: LongExample, key: int) -> Lesson:
+    def lesson(self, example: QAExample, key: int) -> CogLTXItem:
         rng = np.random.default_rng(key)
         n = example.n
         document = self.documents[n]
@@ -109,13 +107,12 @@ class CogLTX(Objective):
         # The answer comes first, then the relevant blocks.
         priority = scores + 2 * relevant + 4 * blocks.touching(self.answers[n])
         chosen = blocks.best(priority, room)
-        memories = [runs[0], mixture]
-        if self.judges_lone_blocks:  # half the time, a relevant one
-            draws = rng.random(len(blocks)) + relevant * rng.integers(2)
-            memories.append(document.memory(np.argsort(-draws)[:1].tolist()))
-        return Lesson(example, memories, relevant, document.memory(chosen), key)
+        # MemRecall's first round judges one block alone. Half the time, this is a relevant one.
+        draws = rng.random(len(blocks)) + relevant * rng.integers(2)
+        memories = [runs[0], mixture, document.memory(np.argsort(-draws)[:1].tolist())]
+        return CogLTXItem(example, memories, relevant, document.memory(chosen), key)
 
-    def embed(self, batch: list[Lesson]) -> tuple[Tensor, ...]:
+    def embed(self, batch: list[CogLTXItem]) -> tuple[Tensor, ...]:
         """Each example's loss for the judge, and for the reasoner."""
         count = len(batch[0].judged)
         keys = fold(np.array([lesson.key for lesson in batch])[:, None], np.arange(count + 1))
@@ -129,7 +126,7 @@ class CogLTX(Objective):
         judging = pool(bce, offsets=offsets, weights=shares)
         return judging, self.reason([(lesson.example, lesson.memory) for lesson in batch], keys[:, -1])
 
-    def reason(self, cases: list[tuple[LongExample, Memory]], keys: Any = None) -> Tensor:
+    def reason(self, cases: list[tuple[QAExample, Memory]], keys: Any = None) -> Tensor:
         """(N, 1): the reasoner's loss on each example, given that memory of it."""
         batch = pack([memory for _, memory in cases], keys)
         losses = []
@@ -147,7 +144,7 @@ class CogLTX(Objective):
             losses.append(cross_entropy(own, targets=targets) if len(targets) else own.sum() * 0)
         return concatenate(*(loss.reshape(1, 1) for loss in losses))
 
-    def answer_rows(self, example: LongExample, memory: Memory) -> np.ndarray:
+    def answer_rows(self, example: QAExample, memory: Memory) -> np.ndarray:
         """The answer's first and last token, or nothing if the memory lacks it."""
         if (row := self.word_row(example)) is not None:
             return np.array([row, row])
@@ -178,8 +175,18 @@ class CogLTX(Objective):
     def evaluator_name(self) -> str:
         return "reasoner"
 
+    def describe(self, item: CogLTXItem) -> Description:
+        blocks = self.documents[item.example.n].blocks
+        for n in item.judged[1].blocks:
+            yield (
+                f"judge block {n}",
+                f"{'relevant' if item.relevant[n] else 'irrelevant'}: {blocks.text_of(n)}",
+            )
+        yield "reasoner's input", self.spell(item.memory.ids)
+        yield "predict", "its label"
 
-def hints_for(examples: Sequence[LongExample]) -> list[str]:
+
+def hints_for(examples: Sequence[QAExample]) -> list[str]:
     has_yes_no = any(each.label is None and (each.answer or "").lower() in ("yes", "no") for each in examples)
     return ["titles", "yes-no"] if has_yes_no else ["titles"]
 
@@ -187,7 +194,7 @@ def hints_for(examples: Sequence[LongExample]) -> list[str]:
 # What is known, before any training, of which blocks matter.
 
 
-def first_levels(examples: Sequence[LongExample], documents: list[Document]) -> Iterator[np.ndarray]:
+def first_levels(examples: Sequence[QAExample], documents: list[Document]) -> Iterator[np.ndarray]:
     """2 for a block that is marked or holds the answer. Without marks, 1 for a likely block or two."""
     telling = telling_tokens(examples, documents)
     for example, document in zip(examples, documents):
@@ -204,7 +211,7 @@ def first_levels(examples: Sequence[LongExample], documents: list[Document]) -> 
         yield levels.clip(max=2)
 
 
-def find_answer(example: LongExample) -> list[Span]:
+def find_answer(example: QAExample) -> list[Span]:
     """One place where it stands as whole words, by choice in a marked sentence. Yes and no have none."""
     if example.label is not None or not example.answer or example.answer.lower() in ("yes", "no"):
         return []
@@ -214,7 +221,7 @@ def find_answer(example: LongExample) -> list[Span]:
     return [found.span() for found in places if found][:1]
 
 
-def telling_tokens(examples: Sequence[LongExample], documents: list[Document]) -> dict[Any, dict[int, float]]:
+def telling_tokens(examples: Sequence[QAExample], documents: list[Document]) -> dict[Any, dict[int, float]]:
     """For each label and token: how much likelier than others its texts are to hold it, for its noise."""
     holders: dict[Any, Counter[int]] = defaultdict(Counter)
     for example, document in zip(examples, documents):

@@ -5,19 +5,18 @@ A word may be several tokens. One layer reads the state h of its first, and the 
     loss = mean over the batch's words of CE(W h + b, tag)
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy
-from tinyct.data.tagging import Tagged
+from tinyct.data.tagging import TaggedDataset, load_tagged
 from tinyct.errors import TinyctError
 from tinyct.models.token_classification import Window, tag_logits, windows_of
-from tinyct.objectives.base import Context, Defaults, Objective
-from tinyct.text.tokenizer import Tokenizer
+from tinyct.objectives.base import Context, Defaults, Description, Objective
 
 
 class TaggedWindow(NamedTuple):
@@ -34,13 +33,18 @@ class Tag(Objective):
     defaults = Defaults(batch_size=16, lr=5e-5, epochs=3)
     in_batch_negatives = False
 
-    def cut(self, texts: Sequence[Tagged], tokenizer: Tokenizer, length: int) -> Iterator[TaggedWindow]:
-        """The examples: a text, or each window of a long one."""
-        for words, tags in texts:
+    def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> TaggedDataset:
+        return TaggedDataset(load_tagged(data, **read_options))
+
+    def make_examples(self, dataset: Any, encoder: Any, length: int, cache: Any) -> tuple[Sequence[Any], Any]:
+        """An example is a text, or one window of a long text."""
+        examples = []
+        for words, tags in dataset.texts:
             done = 0
-            for window in windows_of(tokenizer.words(words), tokenizer, length):
-                yield TaggedWindow(window, tags[done : done + len(window.firsts)])
+            for window in windows_of(encoder.tokenizer.words(words), encoder.tokenizer, length):
+                examples.append(TaggedWindow(window, tags[done : done + len(window.firsts)]))
                 done += len(window.firsts)
+        return examples, None
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -68,3 +72,7 @@ class Tag(Objective):
 
     def evaluator_name(self) -> str:
         return "tagger"
+
+    def describe(self, item: TaggedWindow) -> Description:
+        yield "input", self.spell(item.window.ids)
+        yield "predict", ", ".join(f"{first}: {tag}" for first, tag in zip(item.window.firsts, item.tags))

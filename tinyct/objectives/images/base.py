@@ -12,13 +12,15 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd.noise import fold
 from tinyct.backend import Array
+from tinyct.data.images import ImageDataset, load_images
 from tinyct.errors import TinyctError, warn
 from tinyct.models.checkpoints.families import IMAGES
 from tinyct.models.images.encoder import ImageEncoder
 from tinyct.models.images.networks import SHAPES, ImageConfig
 from tinyct.nn.convolution import BatchNorm, ProjectionHead
 from tinyct.nn.layers import Init, normal
-from tinyct.objectives.base import Context, Defaults, Objective
+from tinyct.objectives.base import Context, Defaults, Description, Objective
+from tinyct.objectives.settings import ABLATIONS
 from tinyct.vision.augment import AUGMENTATIONS, DRAWS
 
 SIMCLR_VIEWS = ("crop", "flip", "jitter", "grey", "blur")
@@ -90,7 +92,7 @@ class ImageObjective(Objective):
                 x = augment(x, uniform)
             return x
 
-        parts = backend.share_out(part, range(0, len(keys), size), device)
+        parts = backend.parallel_map(part, range(0, len(keys), size), device)
         return backend.array_module(parts[0]).concatenate(parts)
 
     def after_step(self, step: int) -> None:
@@ -163,6 +165,29 @@ class ImageObjective(Objective):
 
     def evaluator_name(self) -> str:
         return "probe"
+
+    def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> ImageDataset:
+        pictures = load_images(data, labelled=self.accepts() == ("labelled image",), **read_options)
+        if len(pictures) < 2:
+            raise TinyctError("training needs at least two images")
+        return ImageDataset(pictures)
+
+    def make_examples(self, dataset: Any, encoder: Any, length: int, cache: Any) -> tuple[Sequence[Any], Any]:
+        return dataset.examples(encoder.pixels), None
+
+    def describe(self, item: ImageItem) -> Description:
+        c = self.encoder.config
+        stages = ", ".join(getattr(stage, "func", stage).__name__ for stage in self.stages)
+        patches = f", in patches of {c.patch}" if c.patch else ""
+        yield "input", f"views of {c.image_size} x {c.image_size}{patches}, by {stages or 'no change'}"
+        yield "encoder", f"{c.network}, depth {c.depth}, width {c.width}"
+        if type(self) in ABLATIONS or type(self) in ABLATIONS.values():  # `embed` gives anchors and targets
+            counts = [x.shape[1] if x.data.ndim == 3 else 1 for x in self.embed([item, item])]
+            for anchors, targets in dict.fromkeys(zip(counts[::2], counts[1::2])):
+                yield (
+                    "predict",
+                    f"from {anchors} of its vectors, {targets} of its others, against the batch's",
+                )
 
 
 def usual_size(pictures: list[Any], largest: int) -> int:

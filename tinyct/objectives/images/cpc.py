@@ -43,17 +43,16 @@ class CPC(ImageObjective):
     dimensions: int = 64  # of z
 
     defaults = ImageObjective.defaults._replace(batch_size=64, epochs=10)
-    spoils_patches = True
 
     def patches_across(self) -> int:
         return PATCHES_ACROSS
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.extract = Downward(self.encoder, self.head, self.dimensions, context.init)
+        self.extract = ContextPredictor(self.encoder, self.head, self.dimensions, context.init)
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
-        return self.extract(patch_features(self, batch, self.spoils_patches), self.batch_stats)
+        return self.extract(patch_features(self, batch), self.batch_stats)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[ImageItem]) -> Tensor:
         images = duplicate_images(batch)
@@ -67,22 +66,19 @@ class CPC(ImageObjective):
         return sum(terms[1:], terms[0]) * (1 / len(terms))
 
 
-def patch_features(objective: ImageObjective, batch: list[ImageItem], spoiled: bool) -> Features:
+def patch_features(objective: ImageObjective, batch: list[ImageItem]) -> Features:
     """Colour, or lines that run on, would give a patch away. So the image is grey, and each patch is cropped.
 
     Each also gets a brightness of its own, as in CPC's second version (Hénaff et al. 2019).
     """
     encoder = objective.encoder
     x = objective.views(batch, 1)  # (N, 3, S, S)
-    if not spoiled:
-        return encoder.features(x, objective.batch_stats)
     xp = array_module(x)
     P = encoder.config.patch
     grid = patches(luma(x).transpose(0, 2, 3, 1), P)  # (N, rows, columns, P, P, 1)
     N, rows, columns = grid.shape[:3]
-    keys = fold(
-        np.array([item.key for item in batch])[:, None], 1 + np.arange(rows * columns)
-    )  # 0 is the view's
+    image_keys = np.array([item.key for item in batch])
+    keys = fold(image_keys[:, None], 1 + np.arange(rows * columns))  # 0 is the view's
     u = fold(keys.reshape(-1, 1), np.arange(DRAWS)) / 2**32  # each patch's own draws
     x = crop(grid.reshape(-1, 1, P, P), u, PATCH_AREA)
     x = x + xp.asarray(PATCH_SHIFT * (2 * u[:, -1] - 1), x.dtype).reshape(-1, 1, 1, 1)
@@ -90,7 +86,7 @@ def patch_features(objective: ImageObjective, batch: list[ImageItem], spoiled: b
     return encoder.patch_features(x.reshape(N, rows, columns, P, P, 3), objective.batch_stats)
 
 
-class Downward(Module):
+class ContextPredictor(Module):
     """The context network, and the W_k."""
 
     def __init__(self, encoder: ImageEncoder, layers: int, dimensions: int, init: Init):

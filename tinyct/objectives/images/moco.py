@@ -37,8 +37,6 @@ class MoCo(ImageObjective):
     queue_: int | None = None  # 65,536, or half the images, or as many as are fresh: whichever is least
     momentum: float | None = None
 
-    limits_queue = True
-
     def setup(self, context: Context) -> None:
         super().setup(context)
         width = self.encoder.widths[-1]
@@ -68,7 +66,7 @@ class MoCo(ImageObjective):
     def negatives(self, batch_size: int) -> Tensor:
         """The key network renews itself in 1 / (1 - m) steps. A key is stale after a quarter of that."""
         keys = self.queue.contents()
-        if self.queue_ is None and self.limits_queue and self.m < 1:
+        if self.queue_ is None and self.m < 1:
             return keys[: math.ceil(batch_size / (4 * (1 - self.m)))]
         return keys
 

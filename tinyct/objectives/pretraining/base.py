@@ -25,7 +25,8 @@ from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch, join, offsets_of
 from tinyct.nn.layers import Embedding
 from tinyct.nn.local_attention_init import start_local
-from tinyct.objectives.base import Context, Defaults, Objective, warn_without_dropout
+from tinyct.objectives.base import Context, Defaults, Description, Objective, warn_without_dropout
+from tinyct.objectives.corpus import OnCorpus
 from tinyct.text.pretraining.annotations import TOKEN
 from tinyct.text.pretraining.masking import Masker, Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
@@ -36,6 +37,15 @@ BESIDE = 1 << 20  # the child of a key that a second pass takes; no token has su
 AGAIN = BESIDE + 1  # and R-Drop's
 Targets = tuple[Any, Any]  # rows of a sequence, and the right answers there
 Predictions = dict[str, tuple[Tensor, np.ndarray]]  # for each task, logits and the right answers
+CLASS_NAMES: dict[str, Sequence[str]] = {  # what the answers of a task stand for, where they are no tokens
+    "next": ("B follows A", "B is from elsewhere"),
+    "order": ("in order", "swapped"),
+    "sentence": ("B follows A", "B precedes A", "B is from elsewhere"),
+    "distance": ("neighbours", "the same document", "different documents"),
+    "fake": ("real", "fake"),
+    "capital": ("no", "yes"),
+    "recurs": ("no", "yes"),
+}
 
 
 class Sample(NamedTuple):
@@ -47,16 +57,13 @@ class Sample(NamedTuple):
 
 
 @dataclass(eq=False)
-class Pretraining(Objective):
+class Pretraining(OnCorpus, Objective):
     mask_rate: float = 0.15  # the share of the tokens to predict
 
     layouts: ClassVar[tuple[str, ...]] = ("corpus",)
     defaults = Defaults(batch_size=32, lr=5e-5, weight_decay=0.01)
     kinds: ClassVar[tuple[str, ...]] = (TRANSFORMER,)
     in_batch_negatives = False
-    marked = (
-        True  # whether it needs more of the corpus than ids and lines: see text/pretraining/annotations.py
-    )
     r_drop = 0.0  # R-Drop's alpha, in the papers that make it a setting
     family: ClassVar[Family] = BERT  # of a model trained from scratch
     parts: ClassVar[int] = 1  # how many segments a sequence may have
@@ -167,10 +174,6 @@ class Pretraining(Objective):
 
     # What `train` asks before the run.
 
-    def extra_files(self) -> dict[str, str | None]:
-        """Files named in its settings, by kind, to be read along with the corpus."""
-        return {}
-
     def new_model(
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
     ) -> TextEncoder:
@@ -190,6 +193,27 @@ class Pretraining(Objective):
 
     def evaluator_name(self) -> str:
         return "pretraining"
+
+    # What `tinyct show` prints.
+
+    def describe(self, item: Sample) -> Description:
+        yield "input", self.spell(item.ids)
+        if "decoded" in item.targets:
+            yield "decoder's input", self.spell(item.extra)
+        for task, (rows, answers) in item.targets.items():
+            yield self.describe_task(task, rows, answers)
+
+    def describe_task(self, task: str, rows: Any, answers: Any) -> tuple[str, str]:
+        if task == "decoded":
+            return "predict", self.spell(answers)
+        classes = self.class_names(task)
+        words = [classes[n] if classes else self.spell([n]) for n in answers]
+        if len(rows) > 1 or not classes:
+            words = [f"{row}: {word}" for row, word in zip(rows, words)]
+        return f"predict {task}", ", ".join(words) or "nothing, in this draw"
+
+    def class_names(self, task: str) -> Sequence[str]:
+        return CLASS_NAMES.get(task, ())
 
 
 def new_local_encoder(

@@ -22,7 +22,7 @@ from tinyct.nn.batch import Batch
 from tinyct.nn.config import Config
 from tinyct.nn.local_attention_init import start_local
 from tinyct.nn.transformer import Transformer
-from tinyct.objectives.base import Context
+from tinyct.objectives.base import Context, Description
 from tinyct.objectives.pretraining.base import BESIDE, Predictions, Pretraining, Sample, at, pack, targets_of
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.windows import Window
@@ -77,6 +77,12 @@ class ELECTRA(Pretraining):
         replaced = np.zeros_like(ids)
         replaced[rows] = ids[rows] != originals  # a right guess counts as the original
         return {"mlm": (logits, originals)}, tokens._replace(ids=ids), replaced
+
+    def describe(self, item: Sample) -> Description:
+        yield from super().describe(item)
+        _, packed, replaced = self.corrupt([item])
+        yield "after the generator", self.spell(packed.ids)
+        yield "predict replaced", " ".join(map(str, replaced))
 
 
 def narrower(c: Config, share: float) -> Config:

@@ -19,7 +19,7 @@ from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.dropouts import HEAD_SITE
 from tinyct.nn.layers import drop
-from tinyct.objectives.base import Context
+from tinyct.objectives.base import Context, Description
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack
 from tinyct.objectives.words.base import word_tokenizer
 from tinyct.text.pretraining.masking import Random
@@ -79,3 +79,9 @@ class ELMo(Pretraining):
             "forward": (softmax(embedding(forward, ids=earlier), None), words.ids[later]),
             "backward": (softmax(embedding(backward, ids=later), None), words.ids[earlier]),
         }
+
+    def describe(self, item: Sample) -> Description:
+        yield from super().describe(item)
+        words, _ = self.model.words(pack([item]))
+        yield "predict forward", self.spell(words.ids[1:])
+        yield "predict backward", self.spell(words.ids[-2::-1])

@@ -13,12 +13,12 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import warn
-from tinyct.io.corpus import SENTENCE
 from tinyct.models.heads import TaskVectors, keep_head
 from tinyct.nn.batch import join
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, select
 from tinyct.objectives.pretraining.bert import mlm_head
+from tinyct.text.pretraining.lines import SENTENCE
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window, Windows

@@ -10,6 +10,7 @@ Adam counts steps for all weights at once, so the first updates of a head that a
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -183,7 +184,17 @@ class ERNIE2(Pretraining):
         if has_random_class and other.first != pair.first and rng.random() < 1 / 3:
             pair = pair._replace(second=other.second)
             label = len(labels)
-        return *(unmarked(self.tokenize.bare(text, room)) for text in (pair.first, pair.second)), label
+        return *(
+            unmarked(self.tokenize.encode_without_special_tokens(text, room))
+            for text in (pair.first, pair.second)
+        ), label
+
+    def class_names(self, task: str) -> Sequence[str]:
+        if self.labels.get(task):
+            return [*self.labels[task], "unrelated"]
+        if task == "reorder":
+            return [" ".join(str(n + 1) for n in order) for order in ORDERS]
+        return list(RELATIONS) if task == "discourse" else super().class_names(task)
 
 
 def unmarked(ids: list[int]) -> np.ndarray:

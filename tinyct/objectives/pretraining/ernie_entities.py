@@ -2,14 +2,14 @@
 
 Each mention of an entity brings that entity's vector from a knowledge graph, and the upper layers fuse it
 into the tokens: see models/architectures/ernie_entities.py.
-Some entities are hidden or swapped, and the mention must pick the
-right one out of the batch's.
+Some entities are hidden or swapped, and the mention must pick the right one out of the batch's.
 
     loss = BERT's  +  CE(W h_mention . entity vectors, entity)
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -40,8 +40,6 @@ class ERNIEEntities(BERT):
 
     vectors: str | None = None  # a file in word2vec's text format
 
-    derives_vectors = True  # from the text, where none are given; or else they are random
-
     def setup(self, context: Context) -> None:
         super().setup(context)
         if not self.corpus.has_entities:
@@ -61,9 +59,7 @@ class ERNIEEntities(BERT):
         if own := self.encoder.heads.get("entities"):
             return own.names, own.vectors
         names = commonest_names(self.corpus)
-        if self.derives_vectors:
-            return names, from_contexts(names, self.corpus)
-        return names, np.random.default_rng(0).standard_normal((len(names), WIDTH), np.float32)
+        return names, from_contexts(names, self.corpus)
 
     def sample(self, window: Window, rng: Random) -> Sample:
         sample = super().sample(window, rng)
@@ -88,6 +84,11 @@ class ERNIEEntities(BERT):
         predicted = widen(self.heads["entity"](h_mentions))  # (mentions, E)
         logits = predicted @ self.entities.look_up(candidates).T  # (mentions, candidates)
         return self.from_states(h, batch) | {"entity": (logits, candidates.searchsorted(entities))}
+
+    def describe_task(self, task: str, rows: Any, answers: Any) -> tuple[str, str]:
+        if task != "entity":
+            return super().describe_task(task, rows, answers)
+        return "predict entity", ", ".join(f"which one is named at {row}" for row in rows) or "none is named"
 
 
 def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:

@@ -15,16 +15,16 @@ import numpy as np
 
 from tinyct.autograd.layers import embedding
 from tinyct.errors import TinyctError
-from tinyct.io.corpus import DOCUMENT
-from tinyct.models.architectures.gpt_task import LAYOUTS, GPTTask
+from tinyct.models.architectures.gpt_task import DELIMITER, END, LAYOUTS, START, GPTTask
 from tinyct.models.checkpoints.families import GPT2
 from tinyct.models.heads import keep_head
 from tinyct.models.text_encoder import TextEncoder, new_encoder
-from tinyct.models.text_ends import end_ids, start_ids
+from tinyct.models.text_ends import bos_ids, eos_ids
 from tinyct.nn.batch import Batch
-from tinyct.objectives.base import Context, Defaults
+from tinyct.objectives.base import Context, Defaults, Description
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack, select
 from tinyct.objectives.sentence.false_negatives import classes
+from tinyct.text.pretraining.lines import DOCUMENT
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window, Windows
@@ -57,8 +57,8 @@ class GPT(Pretraining):
         if self.lm_weight < 0 or (self.concatenate and self.task != "similarity"):
             raise TinyctError("lm_weight should be at least 0, and concatenate is for the task similarity")
         self.heads["next"] = self.encoder.head("lm", context.init)
-        self.start_ids = np.array(start_ids(self.encoder), np.int64)
-        self.end_id = end_ids(self.encoder)[0]
+        self.start_ids = np.array(bos_ids(self.encoder), np.int64)
+        self.end_id = eos_ids(self.encoder)[0]
         if self.task is None:
             return
         if self.task == "choice":
@@ -132,3 +132,15 @@ class GPT(Pretraining):
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Windows:
         return Windows(corpus, max_length - 1, across=True)
+
+    def describe(self, item: Any) -> Description:
+        if isinstance(item, Sample):
+            yield "input", self.spell(item.ids)
+            for _, answers in item.targets.values():
+                yield "predict", self.spell(answers)
+            return
+        marks = {START: "<start>", DELIMITER: "<$>", END: "<end>"}  # these are not in the vocabulary
+        for n, (ids, _) in enumerate(item.sequences, 1):
+            yield f"input {n}", " ".join(marks.get(token) or self.spell([token]) for token in ids)
+        target = "the right input" if self.task == "choice" else "its label"
+        yield "predict", f"{target}, and each next token"

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyct.io.corpus import DOCUMENT
 from tinyct.models.checkpoints.families import ROBERTA
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
@@ -26,6 +25,7 @@ from tinyct.objectives.pretraining.base import (
 )
 from tinyct.objectives.pretraining.bert import mlm_head
 from tinyct.text.pretraining.annotations import TOKEN
+from tinyct.text.pretraining.lines import DOCUMENT
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window, Windows

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tinyct.io.corpus import SENTENCE, Pair
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import join
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample
 from tinyct.objectives.pretraining.decoding import new_t5, teacher_forced, translation
 from tinyct.text.augment import TokenViews
+from tinyct.text.pretraining.lines import SENTENCE, Pair
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window
@@ -51,7 +51,11 @@ class Seq2Seq(Pretraining):
     def sample(self, window: Window | Pair, rng: Random) -> Sample:
         tokenizer = self.encoder.tokenizer
         if isinstance(window, Pair):
-            return translation(tokenizer, self.tokenize.bare(window.first), self.tokenize.bare(window.second))
+            return translation(
+                tokenizer,
+                self.tokenize.encode_without_special_tokens(window.first),
+                self.tokenize.encode_without_special_tokens(window.second),
+            )
         ids = window.tokens["id"]
         room = self.tokenize.max_length - tokenizer.num_special_tokens
         if self.views:

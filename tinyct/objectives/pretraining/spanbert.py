@@ -15,10 +15,10 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast, concatenate
 from tinyct.autograd.layers import embedding
-from tinyct.models.heads import Activated, MaskedHead
+from tinyct.models.heads import LinearActivation, MaskedHead
 from tinyct.nn.batch import places, sequence_ids
 from tinyct.nn.layers import Embedding, LayerNorm
-from tinyct.objectives.base import Context
+from tinyct.objectives.base import Context, Description
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, targets_of
 from tinyct.objectives.pretraining.bert import mlm_head
 from tinyct.text.pretraining.masking import Random, runs
@@ -41,7 +41,7 @@ class SpanBERT(Pretraining):
         c = self.config
         self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
         self.places = Embedding(PLACES, PLACE_WIDTH, context.init)
-        self.dense = Activated(2 * c.width + PLACE_WIDTH, c.width, "gelu", context.init)
+        self.dense = LinearActivation(2 * c.width + PLACE_WIDTH, c.width, "gelu", context.init)
         self.norm = LayerNorm(c.width, c.eps)
         self.heads["boundary"] = self.init_bias(MaskedHead(c, context.init, "gelu"))
 
@@ -79,3 +79,7 @@ class SpanBERT(Pretraining):
         borders = embedding(h, ids=border_rows).reshape(len(rows), -1)  # (M, 2C)
         p = cast(self.places(np.minimum(places(offsets), PLACES - 1)), dtype=h.dtype)
         return self.norm(self.dense(concatenate(borders, p, axis=1)))
+
+    def describe(self, item: Sample) -> Description:
+        yield from super().describe(item)
+        yield "predict boundary", "the same tokens, from the two beside each span alone"

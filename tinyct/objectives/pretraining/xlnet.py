@@ -20,7 +20,7 @@ from tinyct.errors import TinyctError, check_count
 from tinyct.models.checkpoints import families
 from tinyct.nn.batch import join
 from tinyct.nn.kv_cache import Mems
-from tinyct.objectives.base import Context
+from tinyct.objectives.base import Context, Description
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack, pack_beside, select
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.windows import Window
@@ -100,3 +100,9 @@ class XLNet(Pretraining):
         with no_grad():
             states = self.encoder.transformer.states(earlier, self.encoder.dtype)
             return Mems(earlier, [next(states) for _ in range(self.config.layers)])
+
+    def describe(self, item: Sample) -> Description:
+        _, answers = item.targets["permuted"]
+        content, queries = np.split(item.extra.positions, [len(item.ids) - len(answers)])
+        yield "input", self.spell(item.ids[content])
+        yield self.describe_task("in this order", queries, answers)

@@ -18,7 +18,6 @@ from tinyct.autograd.layers import normalize, sum_by
 from tinyct.data.examples import Example
 from tinyct.errors import TinyctError
 from tinyct.losses.pairs import dots
-from tinyct.models.text_encoder import embed_all
 from tinyct.objectives.base import Context, Item
 from tinyct.objectives.sentence.instance import Instance
 from tinyct.tasks.analysis.kmeans import assign
@@ -49,7 +48,7 @@ class Clustering(Instance):
         texts = list(dict.fromkeys(example.texts[0] for example in examples))
         tokenizer = self.encoder.tokenizer
         sequences = (tokenizer.encode(self.prompt + text, self.tokenize.max_length) for text in texts)
-        x = np.concatenate(list(embed_all(self.encoder, sequences, self.prompt_length, unit=True)))
+        x = np.concatenate(list(self.encoder.embed_sequences(sequences, self.prompt_length, unit=True)))
         clusters = assign(x, min(len(self.centres), len(x)), np.random.default_rng(0))  # k-means
         centres = normalize(sum_by(Tensor(x), ids=clusters, count=len(self.centres))).data
         assigned = np.full(len(self.row), -1)
@@ -71,3 +70,6 @@ class Clustering(Instance):
         cross_entropies = logsumexp(z @ centres.T) - dots(z, centres[cluster])
         to_centres = (cross_entropies * (cluster >= 0)).mean()
         return super().loss(embeddings, batch) + self.weight * to_centres
+
+    def describe_target(self, item: Item) -> str:
+        return "the other input among the batch's, and the centre of the text's cluster"

@@ -8,6 +8,7 @@ last layer; the trained model's vector is the mean of the last two.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,17 @@ from tinyct.errors import TinyctError
 from tinyct.losses import nt_xent
 from tinyct.models.checkpoints.families import TRANSFORMER
 from tinyct.nn.batch import Batch, join
-from tinyct.objectives.base import Context, Defaults, Item, Objective, View, all_views, by_view, pack_views
+from tinyct.objectives.base import (
+    Context,
+    Defaults,
+    Description,
+    Item,
+    Objective,
+    View,
+    all_views,
+    by_view,
+    pack_views,
+)
 from tinyct.objectives.sentence.false_negatives import duplicates
 
 AUGMENTATIONS = "shuffle", "token_cutoff", "feature_cutoff", "dropout", "none"
@@ -87,3 +98,9 @@ class ConSERT(Objective):
         elif name == "dropout":  # with no rescaling of what is left
             mask = rng.random((L, C)) >= self.dropout_rate
         return positions, mask
+
+    def describe_views(self, item: Item) -> Description:
+        batch: Any = self.augment([item])
+        for n, rows in enumerate(np.split(np.arange(len(batch.ids)), batch.offsets[1:-1]), 1):
+            yield f"positions {n}", " ".join(map(str, batch.positions[rows]))
+            yield f"zeroed {n}", f"{1 - batch.embedding_mask[rows].mean():.0%} of the embeddings' values"

@@ -27,7 +27,7 @@ def classifier(context: Context, texts: int) -> tuple[Classifier, dict[str, int]
     if "classifier" in heads and not set(labels) <= set(heads["classifier"].labels):
         del heads["classifier"]
     head = context.encoder.head("classifier", context.init, labels=labels)
-    head.facts = {"tinyct_texts": texts, "problem_type": None}
+    head.config_entries = {"tinyct_texts": texts, "problem_type": None}
     return head, {name: n for n, name in enumerate(head.labels)}
 
 
@@ -37,7 +37,7 @@ def reranker(context: Context) -> Classifier:
     if "classifier" in heads and len(heads["classifier"].labels) != 1:
         del heads["classifier"]
     head = context.encoder.head("classifier", context.init, labels=["score"])
-    head.facts = {"problem_type": None} | head.facts | {"tinyct_texts": 2}
+    head.config_entries = {"problem_type": None} | head.config_entries | {"tinyct_texts": 2}
     return head
 
 

@@ -19,6 +19,7 @@ from tinyct.autograd.basic import concatenate
 from tinyct.data.examples import Example
 from tinyct.losses import supervised_contrastive
 from tinyct.models.heads import VectorClassifier, keep_head
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context, Defaults, Item, View, embed_views
 from tinyct.objectives.sentence.false_negatives import classes
 from tinyct.objectives.sentence.recipe import Recipe
@@ -77,24 +78,29 @@ class FewShot(Recipe):
         labels = [self.classes[label] for _, label in labelled_views(batch)]
         return supervised_contrastive(concatenate(*embeddings), labels, self.temperature)
 
-    def finish(self) -> None:
-        super().finish()
+    def finalize(self, encoder: TextEncoder) -> TextEncoder:
+        """Fit the logistic regression to the vectors of the averaged model."""
+        model = super().finalize(encoder)
+        head = model.heads["vector_classifier"]
         rows = [(text, label) for label, own in self.members.items() for text in spread(own, MOST_FITTED)]
         texts = [text for text, _ in rows]
-        x = self.vectors(self.encoder, texts, self.encoder.resolve_prompt(None))  # (N, D)
+        x = self.vectors(model, texts, model.resolve_prompt(None))  # (N, D)
         targets = np.array([self.classes[label] for _, label in rows])
         start = np.zeros((x.shape[1] + 1, len(self.classes)))
         # A text of a large class stands for those that are not fitted, so that each class keeps its share.
         counts = np.array([max(len(self.members[label]) / MOST_FITTED, 1) for _, label in rows])
-        weights = logistic_regression.fit(
-            x, targets, 1 / (INVERSE_PENALTY * counts.sum()), start, counts
-        )  # (D + 1, C)
-        self.head.width = x.shape[1]  # the start's pooling may be another than the run's
-        for tensor, values in zip(self.head.parameters(), (weights[:-1].T, weights[-1])):
-            tensor.data = backend.to_device(np.ascontiguousarray(values, np.float32), self.encoder.device)
+        penalty = 1 / (INVERSE_PENALTY * counts.sum())
+        weights = logistic_regression.fit(x, targets, penalty, start, counts)  # (D + 1, C)
+        head.width = x.shape[1]  # the start's pooling may be another than the run's
+        for tensor, values in zip((head.output.weight, head.output.bias), (weights[:-1].T, weights[-1])):
+            tensor.data = backend.to_device(np.ascontiguousarray(values, np.float32), model.device)
+        return model
 
     def evaluator_name(self) -> str:
         return "classifier"
+
+    def describe_target(self, item: Item) -> str:
+        return "its classmates, among the batch's texts"
 
 
 def labelled_views(batch: list[Item]) -> list[tuple[View, str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyct.models.progress import track
-from tinyct.models.text_encoder import TextEncoder, embed_all
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.objectives.weight_averaging import WeightAveraging
 from tinyct.text.tokenizer.truncation import Truncation
@@ -17,6 +17,8 @@ EPOCHS_FROM_SCRATCH = 10  # at least
 @dataclass(eq=False)
 class Recipe(WeightAveraging, Objective):
     average: float | None = None  # the start's share: a half, or none of a model that is no sentence encoder
+
+    holds_out = True
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -34,6 +36,9 @@ class Recipe(WeightAveraging, Objective):
     def get_defaults(self) -> Defaults:
         return getattr(self, "sized", self.defaults)
 
+    def default_warmup(self, scratch: bool) -> float:
+        return self.get_defaults().warmup
+
     def trains_vectors(self) -> bool:
         return True
 
@@ -42,5 +47,5 @@ class Recipe(WeightAveraging, Objective):
         text_before, prompt_length = prompt
         tokenize = Truncation(encoder.tokenizer, self.tokenize.max_length)  # its counts are not the run's
         sequences: Iterable[list[int]] = (tokenize(text_before + text) for text in texts)
-        windows = embed_all(encoder, sequences, prompt_length, unit=True)
+        windows = encoder.embed_sequences(sequences, prompt_length, unit=True)
         return np.concatenate([*track(windows, self.progress, len(texts))])

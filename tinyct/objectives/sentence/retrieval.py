@@ -13,7 +13,7 @@ A reranker may say how good each document is.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
-from tinyct.data.retrieval import Query, shuffled
+from tinyct.data.retrieval import Query, RetrievalDataset, shuffled
+from tinyct.data.retrieval_files import load_for_training
 from tinyct.errors import TinyctError, check_count, muted
 from tinyct.losses.distillation import distillation
 from tinyct.losses.pairs import above_zero
@@ -31,7 +32,7 @@ from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn import logsumexp
 from tinyct.nn.batch import Batch, offsets_of
 from tinyct.nn.layers import Linear
-from tinyct.objectives.base import Context, Defaults, View
+from tinyct.objectives.base import Context, Defaults, Description, View
 from tinyct.objectives.sentence.hard_negatives import HardNegatives
 from tinyct.objectives.sentence.recipe import Recipe
 from tinyct.objectives.sentence.topics import topic_layer
@@ -43,7 +44,7 @@ TEACHER_TEMPERATURE = 2  # a reranker is very sure of itself, and its doubts are
 NEVER = -1e4  # a score whose probability is 0
 
 
-class Search(NamedTuple):
+class QueryItem(NamedTuple):
     """A query, prepared."""
 
     views: tuple[View, ...]  # its text, a positive, and its negatives; a document's source is its number
@@ -65,6 +66,13 @@ class Retrieval(Recipe):
 
     layouts = ("pair", "triplet", "scored pair", "text")
     defaults = Defaults(batch_size=32, max_length=512, lr=1e-4)
+    takes_corpus = True
+
+    def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> RetrievalDataset:
+        return load_for_training(data, corpus, self.made_up, **read_options)
+
+    def make_examples(self, dataset: Any, encoder: Any, length: int, cache: Any) -> tuple[Sequence[Any], Any]:
+        return dataset.examples, dataset.documents
 
     def setup(self, context: Context) -> None:
         check_count("negatives", self.negatives, 0)
@@ -114,8 +122,8 @@ class Retrieval(Recipe):
         fits_layer = self.layer is not None and not self.is_surveyed.item()
         if lacking or fits_layer:
             rows, x = self.read_corpus(lacking)
-            if fits_layer:
-                self.fit_layer(rows, x)
+            if fits_layer and self.layer is not None:
+                self.fit_layer(self.layer, rows, x)
         self.is_surveyed.data[0] = 1
 
     def after_resume(self, examples: Iterable[Query]) -> None:
@@ -133,12 +141,13 @@ class Retrieval(Recipe):
             self.hard.mine(lacking, queries, rows, x)
         return rows, x
 
-    def fit_layer(self, rows: list[int], x: np.ndarray) -> None:
+    def fit_layer(self, projection: Linear, rows: list[int], x: np.ndarray) -> None:
         x = x[: TOPIC_DOCUMENTS[1]]
         if self.is_nested:
             # Turn the space so that its first axes are the principal ones. That changes no cosine.
             axes = np.linalg.eigh(x.T @ x)[1][:, ::-1]
-            self.follow_with(backend.to_device(np.ascontiguousarray(axes.T), self.encoder.device))
+            rotation = backend.to_device(np.ascontiguousarray(axes.T), self.encoder.device)
+            projection.weight.data = rotation @ projection.weight.data
             x = x @ axes
         if self.topic_weight:
             tokens = [self.encoder.tokenizer.encode(self.documents[n], 512) for n in rows[: len(x)]]
@@ -147,7 +156,7 @@ class Retrieval(Recipe):
 
     # A step.
 
-    def prepare(self, examples: Sequence[Query], keys: np.ndarray) -> list[Search]:
+    def prepare(self, examples: Sequence[Query], keys: np.ndarray) -> list[QueryItem]:
         batch = []
         pairs = []
         for query, key in zip(examples, keys):
@@ -161,7 +170,7 @@ class Retrieval(Recipe):
             ]
             as_good = tuple(n for n, grade in query.qrels.items() if grade >= query.qrels[numbers[0]])
             weight = 1.0 if query.passage else max(query.qrels.values()) / self.top_grade
-            batch.append(Search(tuple(views), as_good, weight))
+            batch.append(QueryItem(tuple(views), as_good, weight))
             pairs += [(query.text, text) for text in texts]
         if self.reranker is None:
             return batch
@@ -184,7 +193,7 @@ class Retrieval(Recipe):
         prompt, prompt_length = self.role_prompts[role]
         return View(self.tokenize(prompt + text), key, source, prompt_length)
 
-    def embed(self, batch: list[Search]) -> tuple[Tensor, ...]:
+    def embed(self, batch: list[QueryItem]) -> tuple[Tensor, ...]:
         """The queries (N, D), and their documents (M, D), each query's together."""
         views = [search.views[0] for search in batch] + documents_of(batch)
         keys = [view.key for view in views] if self.encoder_dropout else None
@@ -192,7 +201,7 @@ class Retrieval(Recipe):
         h = self.encoder.embed(tokens, np.array([view.prompt_length for view in views]))
         return h[: len(batch)], h[len(batch) :]
 
-    def loss(self, embeddings: tuple[Tensor, ...], batch: list[Search]) -> Tensor:
+    def loss(self, embeddings: tuple[Tensor, ...], batch: list[QueryItem]) -> Tensor:
         queries, documents = map(normalize, embeddings)
         scores = queries @ documents.T / above_zero("temperature", self.temperature)  # (N, M)
         starts = offsets_of([search.views[1:] for search in batch])  # of each query's documents
@@ -214,22 +223,24 @@ class Retrieval(Recipe):
         softened = backend.to_device(taught.astype(scores.dtype) / TEACHER_TEMPERATURE, self.encoder.device)
         return (loss + distillation(scores, Tensor(softened))) / 2
 
-    def finish(self) -> None:
-        super().finish()
+    def finalize(self, encoder: TextEncoder) -> TextEncoder:
+        model = super().finalize(encoder)
         if self.layer is not None:
-            self.follow_with(self.stretch.data)
-            self.layer.weight.requires_grad = True
-
-    def follow_with(self, matrix: backend.Array) -> None:
-        """Make the last layer apply this matrix too."""
-        assert self.layer is not None
-        self.layer.weight.data = matrix @ self.layer.weight.data
+            weight = last_layer(model).weight
+            weight.data = self.stretch.data @ weight.data
+            weight.requires_grad = True
+        return model
 
     def evaluator_name(self) -> str:
         return "retrieval"
 
+    def describe(self, item: QueryItem) -> Description:
+        for name, view in zip(("query", "positive", "negative"), item.views):
+            yield name, self.spell(view.ids)
+        yield "predict", "its positive, among its hard negatives and the batch's other documents"
 
-def documents_of(batch: list[Search]) -> list[View]:
+
+def documents_of(batch: list[QueryItem]) -> list[View]:
     return [view for search in batch for view in search.views[1:]]
 
 

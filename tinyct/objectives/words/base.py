@@ -16,17 +16,19 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import embedding
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.corpus import SENTENCE
 from tinyct.models.checkpoints.families import SIZES, VECTORS, WORDS
 from tinyct.models.text_encoder import TextEncoder, new_encoder
-from tinyct.objectives.base import Context, Objective
+from tinyct.objectives.base import Context, Description, Objective
+from tinyct.objectives.corpus import OnCorpus
 from tinyct.text.pretraining.annotations import has_spaced_chinese
+from tinyct.text.pretraining.lines import SENTENCE
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Windows
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.train import train_config, train_words
 
 Items = Sequence[np.ndarray]  # arrays with a row for each item
+PREVIEW_ROWS = 12  # the most that `tinyct show` lists
 
 
 def word_tokenizer(texts: Iterable[str], size: int, least: int, lowercase: bool, spelled: bool) -> Tokenizer:
@@ -45,7 +47,7 @@ def known_words(tokens: np.ndarray, tokenizer: Tokenizer) -> tuple[np.ndarray, n
 
 
 @dataclass(eq=False)
-class WordVectors(Objective):
+class WordVectors(OnCorpus, Objective):
     window: int = 5  # the most words on each side that count as context
     min_count: int = 5
     dimensions: int | None = None  # the width of the size
@@ -55,7 +57,7 @@ class WordVectors(Objective):
     kinds = (VECTORS,)
     in_batch_negatives = False
     splits = False
-    has_own_update = True
+    has_custom_update = True
     marked = False  # of the corpus it needs only ids and lines
     kernel: ClassVar[str]  # the name of what may replace `updates`
 
@@ -70,9 +72,6 @@ class WordVectors(Objective):
         table *= 30 / width  # about as far from zero as word2vec's uniform start
         table[list(tokenizer.special_ids)] = 0  # so an unknown word does not turn a text's vector
         return encoder
-
-    def extra_files(self) -> dict[str, str | None]:
-        return {}
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
         return Windows(corpus, max_length, across=True)
@@ -114,11 +113,11 @@ class WordVectors(Objective):
         return self.total(rows, items).reshape(1, 1), Tensor(count)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Items]) -> Tensor:
-        """The mean that `descend` lowers, as one graph, so that its gradient can be checked."""
+        """The mean that `custom_update` lowers, as one graph, so that its gradient can be checked."""
         totals, counts = embeddings
         return totals.sum() / counts.data.sum().clip(1, None)
 
-    def descend(self, batch: list[Items], lr: float) -> float:
+    def custom_update(self, batch: list[Items], lr: float) -> float:
         items = [*map(np.concatenate, zip(*batch))]
         kernel = backend.kernel(self.kernel, self.vectors.data)
         total = None
@@ -146,3 +145,13 @@ class WordVectors(Objective):
                 xp.add.at(table.data, ids, -lr * gradient)  # `table[ids] -=` would move a repeated row once
             total = total + loss.data
         return total
+
+    def describe(self, item: Items) -> Description:
+        rows = list(zip(*item))
+        for row in rows[:PREVIEW_ROWS]:
+            yield self.describe_row(*row)
+        if len(rows) > PREVIEW_ROWS:
+            yield "and", f"{len(rows) - PREVIEW_ROWS:,} more"
+
+    def describe_row(self, *row: Any) -> tuple[str, str]:
+        raise NotImplementedError

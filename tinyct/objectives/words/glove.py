@@ -9,6 +9,7 @@ vectors whose products are the logarithms of those counts, by AdaGrad. A word's 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -87,9 +88,13 @@ class GloVe(WordVectors):
         error = (w * other).sum(axis=1) + (b + other_b).reshape(-1) - log_count
         return (error * error * weight).sum()
 
-    def descend(self, batch: list[Items], lr: float) -> float:
-        loss = super().descend(batch, lr)
+    def custom_update(self, batch: list[Items], lr: float) -> float:
+        loss = super().custom_update(batch, lr)
         used = np.concatenate([ids for items in batch for ids in items[:2]])
         moved = array_module(self.vectors.data).asarray(np.flatnonzero(np.bincount(used)))
         self.vectors.data[moved] = self.tables[0].data[moved] + self.tables[1].data[moved]
         return loss
+
+    def describe_row(self, *row: Any) -> tuple[str, str]:
+        word, context, log_count, weight = row
+        return "fit", f"{self.spell([word, context])}: log count {log_count:.2f}, weight {weight:.2f}"

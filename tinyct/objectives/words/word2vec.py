@@ -33,6 +33,7 @@ class SkipGram(WordVectors):
 
     defaults = Defaults(8, 1024, 0.025, epochs=5, warmup=0, vocab_size=1 << 20, save_every=10_000)
     kernel = "word2vec"
+    preview_settings = {"subsample": 0}  # in one text, every word is frequent
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -89,6 +90,13 @@ class SkipGram(WordVectors):
         scores = (u * mean).sum(axis=2)  # (N, 1 + k): the true word, then the noise
         signs = [-1] + [1] * self.negatives
         return softplus(scores * signs).sum()  # softplus(-x) is -log sigmoid(x)
+
+    def describe_row(self, *row: Any) -> tuple[str, str]:
+        given, (target, *noise) = row
+        return (
+            "predict",
+            f"{self.spell(given[given >= 0])} -> {self.spell([target])}, against {self.spell(noise)}",
+        )
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""k-means seeded as by Arthur and Vassilvitskii 2007: each new centre is likely to be far from the rest.
+"""k-means, seeded as by Arthur and Vassilvitskii 2007: each new centre is likely to be far from the rest.
 
 N is the number of rows, D their width and K the number of clusters.
 """
@@ -6,6 +6,37 @@ N is the number of rows, D their width and K the number of clusters.
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from tinyct.errors import TinyctError, check_count
+from tinyct.tasks.embedding import as_vectors
+
+
+def kmeans(vectors: ArrayLike, clusters: int, *, seed: int = 0) -> np.ndarray:
+    """Each row's cluster (N,), from the best of ten starts. They are numbered from 0, the largest first."""
+    x = as_vectors(vectors)
+    check_clusters(clusters, len(x))
+    rng = np.random.default_rng(check_count("seed", seed, 0))
+    assigned = assign(x - x.mean(axis=0), clusters, rng)
+    largest_first = np.argsort(-np.bincount(assigned), kind="stable")
+    new_numbers = np.argsort(largest_first)
+    return new_numbers[assigned]
+
+
+def check_clusters(clusters: int, rows: int) -> None:
+    if check_count("clusters", clusters, 1) > rows:
+        raise TinyctError(f"cannot make {clusters:,} clusters of {rows:,} rows")
+
+
+def typical_rows(x: np.ndarray, assigned: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each cluster, the `count` rows nearest to its mean."""
+    typical = []
+    for cluster in range(assigned.max() + 1):
+        rows = np.flatnonzero(assigned == cluster)
+        distances = np.linalg.norm(x[rows] - x[rows].mean(axis=0), axis=1)
+        typical.append(rows[np.argsort(distances, kind="stable")[:count]])
+    return typical
+
 
 STARTS = 10
 STEPS = 100  # at most, from each start

@@ -1,8 +1,9 @@
 """Softmax regression on fixed vectors. N is the number of rows, D their width and C the number of classes."""
 
-import numpy as np
+from collections import deque
+from collections.abc import Callable
 
-from tinyct.tasks.analysis.lbfgs import minimise
+import numpy as np
 
 
 def fit(
@@ -33,3 +34,45 @@ def log_probabilities(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     logits = x @ weights[:-1] + weights[-1]
     logits -= logits.max(axis=1, keepdims=True)
     return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # its value and its gradient
+
+
+def minimise(loss: Loss, x: np.ndarray, steps: int = 300, tolerance: float = 1e-7) -> np.ndarray:
+    """L-BFGS (Liu and Nocedal 1989): Newton's method, with the curvature guessed from the last few steps.
+
+    It goes downhill from x on a smooth convex loss, until a step gains less than `tolerance`.
+    """
+    value, gradient = loss(x)
+    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=10)  # changes in x, and in the gradient
+    for _ in range(steps):
+        move = -_divide_by_curvature(gradient, history)
+        for _ in range(30):
+            new_value, new_gradient = loss(x + move)
+            promised = np.vdot(move, gradient)  # the change that the slope predicts
+            if new_value <= value + 1e-4 * promised:  # Armijo's condition
+                break
+            move /= 2
+        if not new_value < value - tolerance:
+            break
+        if np.vdot(move, new_gradient - gradient) > 0:
+            history.append((move, new_gradient - gradient))
+        x = x + move
+        value, gradient = new_value, new_gradient
+    return x
+
+
+def _divide_by_curvature(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The two-loop recursion: the gradient times an estimate of the inverse Hessian."""
+    result = gradient.copy()
+    shares = []
+    for s, y in reversed(history):
+        shares.append(np.vdot(s, result) / np.vdot(s, y))
+        result -= shares[-1] * y
+    if history:
+        s, y = history[-1]
+        result *= np.vdot(s, y) / np.vdot(y, y)
+    for (s, y), share in zip(history, reversed(shares)):
+        result += (share - np.vdot(y, result) / np.vdot(s, y)) * s
+    return result

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from tinyct.data.images import files_in_image_folder
 from tinyct.errors import TinyctError, require
-from tinyct.io.storage.atomic import check_writable, write_file
+from tinyct.io.storage.atomic import check_not_an_input, check_writable, write_file
 
 FORMATS = ("png", "svg", "pdf")
 CURVES = {
@@ -29,15 +30,17 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-WIDE_FONTS = {"Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "Arial Unicode MS"}
 
 
-def check_picture(path: str | os.PathLike[str]) -> None:
-    """Fail now, rather than after the work, if this picture cannot be made."""
+def check_picture(path: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> None:
+    """Fail now, rather than after the work, if this picture cannot be made or would replace an input."""
     if not isinstance(path, str | os.PathLike) or _format(path) not in FORMATS:
         raise TinyctError(f"{path}: a picture's name should end in .png, .svg or .pdf")
     check_writable(path)
-    require("matplotlib", "plot", "drawing a picture")
+    for given in inputs:
+        if isinstance(given, str | os.PathLike):
+            check_not_an_input(path, [given, *files_in_image_folder(given)])
+    require("matplotlib", "matplotlib", "drawing a picture")
 
 
 def plot_history(records: Sequence[Mapping[str, Any]], path: str | os.PathLike[str]) -> None:
@@ -84,8 +87,7 @@ def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | 
 def _figure(path: str | os.PathLike[str], inches: tuple[float, float]) -> Iterator[Any]:
     """Yield an empty figure, and save it when the block ends."""
     check_picture(path)
-    installed = {font.name for font in _matplotlib(".font_manager").fontManager.ttflist}
-    with _matplotlib().rc_context(STYLE | {"font.family": ["sans-serif", *sorted(WIDE_FONTS & installed)]}):
+    with _matplotlib().rc_context(STYLE):
         figure = _matplotlib(".figure").Figure(inches, dpi=130, layout="constrained")
         yield figure
         with write_file(path) as file:
@@ -93,7 +95,7 @@ def _figure(path: str | os.PathLike[str], inches: tuple[float, float]) -> Iterat
 
 
 def _matplotlib(part: str = "") -> ModuleType:
-    return require("matplotlib" + part, "plot", "drawing a picture")
+    return require("matplotlib" + part, "matplotlib", "drawing a picture")
 
 
 def _format(path: str | os.PathLike[str]) -> str:

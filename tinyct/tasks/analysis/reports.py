@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyct import backend
-from tinyct.data.images import load_pictures
+from tinyct.data.images import holds_images, load_images
 from tinyct.data.labels import check_labels
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.pictures import holds_pictures
 from tinyct.io.reader import Source, read_labelled
 from tinyct.io.tables.cells import as_label
 from tinyct.models.encoder import Encoder
-from tinyct.tasks.analysis.clustering import check_clusters, kmeans, typical_rows
+from tinyct.tasks.analysis.kmeans import check_clusters, kmeans, typical_rows
 from tinyct.tasks.analysis.outliers import odd_labels, outlier_scores, threshold
 from tinyct.tasks.analysis.projection import pca, tsne
 from tinyct.tasks.embedding import embed
 from tinyct.tasks.evaluation.metrics import auroc, nmi
-from tinyct.tasks.search.hits import Scored
+from tinyct.tasks.search.hits import HitTuple
 
 METHODS = {"pca": "PCA", "tsne": "t-SNE"}
 TSNE_ROWS = 5000  # its time grows with the square of the rows
@@ -35,8 +34,8 @@ class Rows(NamedTuple):
     @classmethod
     def read(cls, path: str, **reading: Any) -> "Rows":
         source = Source(path, **reading)
-        if holds_pictures(path):
-            rows: list[Any] = [(picture, picture.label) for picture in load_pictures(path, **reading)]
+        if holds_images(path):
+            rows: list[Any] = [(picture, picture.label) for picture in load_images(path, **reading)]
         else:
             rows = [*read_labelled(source)]
         if len(rows) < 2:
@@ -103,7 +102,7 @@ def outliers(
         scores = outlier_scores(own, normal_vectors if apart else None, neighbours=neighbours)
         limit = None if normal is None else threshold(normal_vectors, neighbours)
     worst = np.argsort(-scores, kind="stable")[:top].tolist()
-    hits = [Scored(row, float(scores[row]), rows.texts[row])._asdict() for row in worst]
+    hits = [HitTuple(row, float(scores[row]), rows.texts[row])._asdict() for row in worst]
     result: dict[str, Any] = {"outliers": hits, "scores": scores.tolist()}
     if limit is not None:
         result |= {"threshold": limit, "above_threshold": int(np.count_nonzero(scores > limit))}

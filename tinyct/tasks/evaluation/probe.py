@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tinyct.data.images import ImageFile
 from tinyct.errors import TinyctError, warn
-from tinyct.io.pictures import Picture
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.analysis.logistic_regression import fit, log_probabilities
 from tinyct.tasks.embedding import as_vectors, unit_rows
@@ -46,7 +46,7 @@ def _right_guesses(
     return {name: guess == truth for name, guess in guesses.items()}
 
 
-def probe_halves(encoder: Encoder, pictures: Sequence[Picture]) -> dict[str, np.ndarray]:
+def probe_halves(encoder: Encoder, pictures: Sequence[ImageFile]) -> dict[str, np.ndarray]:
     """Fit to every second picture of each class. Gives which of the others each classifier gets right."""
     order = sorted(pictures, key=lambda picture: picture.label)
     x = encoder.encode(order)

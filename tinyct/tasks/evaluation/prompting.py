@@ -18,8 +18,8 @@ from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.reader import Source, examples_of, open_examples
 from tinyct.io.tables.columns import choose_columns
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.models.text_ends import end_ids, start_ids
-from tinyct.tasks.inference.generate import Writer, has_decoder
+from tinyct.models.text_ends import bos_ids, eos_ids
+from tinyct.tasks.inference.generate import DecodingState, has_decoder
 
 LAYOUTS = "labelled text", "labelled pair"
 TEMPLATES = {1: "{1}\nAnswer:", 2: "{1}\n{2}\nAnswer:"}  # by the number of texts
@@ -27,7 +27,7 @@ SLOT = re.compile(r"\{([12]?)\}")
 GAP = "\n\n"
 
 
-def log_probabilities(writer: Writer, ids: list[int], answers: list[list[int]]) -> list[np.ndarray]:
+def log_probabilities(writer: DecodingState, ids: list[int], answers: list[list[int]]) -> list[np.ndarray]:
     """Of each token of each answer, after `ids`. Those are read once, and the writer stays where it was."""
     writer = writer.branch()
     found = []
@@ -50,19 +50,19 @@ class Prompt:
         self.longest = encoder.max_seq_length if self.decodes else encoder.transformer.config.longest
         self.instruction = [instruction] if instruction else []
         self.solved = solved
-        self.start = [] if self.decodes else start_ids(encoder)
-        self.end = end_ids(encoder)[:1]
+        self.start = [] if self.decodes else bos_ids(encoder)
+        self.end = eos_ids(encoder)[:1]
         self.opening = functools.cache(self._opening)
         self.primed = functools.lru_cache(2)(self._primed)
 
     def ids(self, text: str) -> list[int]:
-        return self.encoder.tokenizer.bare(text, self.longest + 1)
+        return self.encoder.tokenizer.encode_without_special_tokens(text, self.longest + 1)
 
     def _opening(self, dropped: int) -> list[int]:
         return self.ids(GAP.join(self.instruction + self.solved[dropped:]))
 
-    def _primed(self, dropped: int) -> Writer:
-        writer = Writer(self.encoder)
+    def _primed(self, dropped: int) -> DecodingState:
+        writer = DecodingState(self.encoder)
         if ids := self.start + self.opening(dropped):
             writer.read(ids)
         return writer
@@ -82,7 +82,7 @@ class Prompt:
         self.crowded += dropped > 0
         if not self.decodes:
             return log_probabilities(self.primed(dropped), ids, answers)
-        writer = Writer(self.encoder, tokenizer.join(self.opening(dropped) + ids)[0])
+        writer = DecodingState(self.encoder, tokenizer.join(self.opening(dropped) + ids)[0])
         return log_probabilities(writer, [tokenizer.pad_id or 0], answers)
 
 

@@ -1,7 +1,5 @@
 """Retrieval: among all the documents of a data set, does each query find its own?"""
 
-from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +7,14 @@ import numpy as np
 from tinyct import backend
 from tinyct.data.flags import corpus_flags, first_flags
 from tinyct.data.retrieval import RetrievalDataset
-from tinyct.data.retrieval_files import from_rows, load_corpus, load_retrieval
+from tinyct.data.retrieval_files import load_corpus, load_retrieval
 from tinyct.errors import check_count
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
-from tinyct.tasks.embedding import Matching
+from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.evaluation.metrics import ndcg, percentages
 from tinyct.tasks.search.knn import nearest
 from tinyct.tasks.search.rerank import fetch_depth, reranked
-
-Embed = Callable[[list[str]], np.ndarray]  # gives float32 vectors, of unit length for the cosine
 
 
 def evaluate_retrieval(
@@ -43,7 +39,7 @@ def evaluate_retrieval(
     """
     top = check_count("top", top, 1)
     depth = fetch_depth(top, rerank, rerank_depth)
-    matching = Matching.of(encoder, query_prompt, document_prompt)
+    matching = SearchConfig.of(encoder, query_prompt, document_prompt)
     dataset = load_retrieval(data, split, **first_flags(data, [corpus], reading))
     if corpus is not None:
         further = load_corpus(corpus, **corpus_flags(data, corpus, reading))
@@ -51,46 +47,26 @@ def evaluate_retrieval(
     rankings = rank_documents(encoder, dataset, matching, depth, progress)
     if rerank is not None:
         _, rankings = reranked(rerank, dataset.queries, dataset.documents, rankings, top, progress)
-    return _score(dataset, rankings, top)
-
-
-def score_retrieval(
-    rows: Sequence[tuple[Any, ...]], embed_queries: Embed, embed_documents: Embed, top: int = 10
-) -> dict[str, float]:
-    """The same for any way to make vectors, by the cosine."""
-    dataset = from_rows(rows)
-    return _score(dataset, _rank(dataset, embed_queries, embed_documents, top, "cosine"), top)
+    means = percentages(score_queries(dataset, rankings, top))
+    return means | {"queries": len(dataset.queries), "documents": len(dataset.documents)}
 
 
 def rank_documents(
-    encoder: Encoder, dataset: RetrievalDataset, matching: Matching, top: int, progress: bool
+    encoder: Encoder, dataset: RetrievalDataset, matching: SearchConfig, top: int, progress: bool
 ) -> list[list[int]]:
     """Each query's `top` documents, best first."""
-    embed_queries = partial(matching.embed_queries, encoder, progress=progress)
-    embed_documents = partial(matching.embed_documents, encoder, progress=progress)
+    queries = matching.embed_queries(encoder, dataset.queries, progress)
+    documents = matching.embed_documents(encoder, dataset.documents, progress)
+    self_matches = np.array([query.self_match for query in dataset.examples])
     with backend.threads(encoder.threads):
-        return _rank(dataset, embed_queries, embed_documents, top, matching.similarity)
+        _, rankings = nearest(queries, documents, top, self_matches, matching.similarity)
+    return rankings.tolist()
 
 
 def score_queries(dataset: RetrievalDataset, rankings: list[list[int]], top: int) -> dict[str, list[float]]:
     """Each measure, for each query."""
     scores = [_metrics(ranking, query.qrels, top) for ranking, query in zip(rankings, dataset.examples)]
     return {name: [score[name] for score in scores] for name in scores[0]}
-
-
-def _rank(
-    dataset: RetrievalDataset, embed_queries: Embed, embed_documents: Embed, top: int, similarity: str
-) -> list[list[int]]:
-    queries = embed_queries(dataset.queries)
-    documents = embed_documents(dataset.documents)
-    self_matches = np.array([query.self_match for query in dataset.examples])
-    _, rankings = nearest(queries, documents, top, self_matches, similarity)
-    return rankings.tolist()
-
-
-def _score(dataset: RetrievalDataset, rankings: list[list[int]], top: int) -> dict[str, float]:
-    means = percentages(score_queries(dataset, rankings, top))
-    return means | {"queries": len(dataset.queries), "documents": len(dataset.documents)}
 
 
 def _metrics(ranking: list[int], gains: dict[int, float], top: int) -> dict[str, float]:

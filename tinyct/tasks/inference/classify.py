@@ -7,17 +7,16 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.data.examples import load_examples
-from tinyct.data.images import load_pictures
+from tinyct.data.images import image_files, load_images
 from tinyct.data.long_documents import listed_documents
 from tinyct.errors import TinyctError, warn
-from tinyct.io.pictures import pictures_of
 from tinyct.io.tables.cells import as_score
 from tinyct.models.encoder import Encoder
 from tinyct.models.heads import VectorClassifier
 from tinyct.models.images.encoder import ImageEncoder
 from tinyct.models.pooling import DENSE_ACTIVATIONS
 from tinyct.models.sequence_classification import all_logits, score_activation
-from tinyct.models.text_encoder import each_text, of_text
+from tinyct.models.text_encoder import iter_texts, require_text_encoder
 from tinyct.tasks.evaluation.graded_pairs import score_graded_rows
 from tinyct.tasks.evaluation.metrics import percentages, softmax
 from tinyct.tasks.inference.question_answering import Prediction, evaluate_reasoner, is_reasoner, reason
@@ -51,17 +50,17 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     if isinstance(encoder, ImageEncoder):
         if "classifier" not in encoder.heads:
             raise TinyctError("this model has no classifier: train one with simclr2 and task=finetune")
-        for x in encoder.each(encoder.logits, pictures_of(texts)):
+        for x in encoder.each(encoder.logits, image_files(texts)):
             scores = _scores(x, "Sigmoid" if len(encoder.labels) == 1 else "Softmax")
             yield from _likeliest(scores, encoder.labels)
         return
     if is_reasoner(encoder):
-        rows = [texts] if isinstance(texts, dict) else each_text(texts)
+        rows = [texts] if isinstance(texts, dict) else iter_texts(texts)
         yield from reason(encoder, listed_documents(rows, labelled=False))
         return
     head = classifier_of(encoder)
-    encoder = of_text(encoder)
-    count = head.facts.get("tinyct_texts")
+    encoder = require_text_encoder(encoder)
+    count = head.config_entries.get("tinyct_texts")
     activation = score_activation(head)
 
     def checked(item: Any) -> Any:
@@ -71,7 +70,7 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
             raise TinyctError(f"this classifier takes {need}, not {item!r:.60}")
         return parts
 
-    examples = map(checked, each_text(texts))
+    examples = map(checked, iter_texts(texts))
     if isinstance(head, VectorClassifier):
         vectors = encoder.truncated(head.width).stream((text for (text,) in examples), unit=True)
         logits: Iterator[np.ndarray] = map(head.logits, vectors)
@@ -102,7 +101,7 @@ def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str
     if is_reasoner(encoder):
         return evaluate_reasoner(encoder, data, **reading)
     if isinstance(encoder, ImageEncoder):
-        pictures = load_pictures(data, True, **reading)
+        pictures = load_images(data, True, **reading)
         return percentages(score_labels(encoder, list(pictures), [picture.label for picture in pictures]))
     head = classifier_of(encoder)
     if len(head.labels) == 1:
@@ -110,8 +109,8 @@ def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str
         graded = [(*texts, as_score(str(label))) for *texts, label in rows]
         if any(row[-1] is None for row in graded):
             raise TinyctError("this model gives one score, so each label should be a number")
-        return score_graded_rows(of_text(encoder), graded)[0]
-    rows = load_examples(data, LAYOUTS.get(head.facts.get("tinyct_texts"), ("choice",)), **reading)
+        return score_graded_rows(require_text_encoder(encoder), graded)[0]
+    rows = load_examples(data, LAYOUTS.get(head.config_entries.get("tinyct_texts"), ("choice",)), **reading)
     return percentages(score_labels(encoder, [row[:-1] for row in rows], [row[-1] for row in rows]))
 
 

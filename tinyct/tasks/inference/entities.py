@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor
+from tinyct.data.corpus import from_record
 from tinyct.errors import TinyctError, warn
-from tinyct.io.corpus import Line, from_record
 from tinyct.models.architectures.ernie_entities import Entities, GivenEntities
-from tinyct.models.batching import in_batches
+from tinyct.models.batching import run_window, windows
 from tinyct.models.encoder import Encoder
-from tinyct.models.text_encoder import TextEncoder, of_text
+from tinyct.models.text_encoder import TextEncoder, require_text_encoder
 from tinyct.nn.batch import Batch
 from tinyct.text.pretraining.annotations import mark
+from tinyct.text.pretraining.lines import Line
 from tinyct.text.tokenizer.truncation import Truncation
 
 
@@ -22,7 +23,7 @@ def encode_with_entities(encoder: Encoder, records: Iterable[Any]) -> np.ndarray
 
     In a plain text, as in a corpus without spans, each run of capitalised words is taken for a name.
     """
-    model = of_text(encoder)
+    model = require_text_encoder(encoder)
     head = entities_of(model)
     if isinstance(records, str | Mapping):
         raise TinyctError("encode_with_entities takes a list of records or texts")
@@ -35,9 +36,12 @@ def encode_with_entities(encoder: Encoder, records: Iterable[Any]) -> np.ndarray
     def run(rows: list[int]) -> Tensor:
         batch = Batch.pack([sequences[n] for n in rows])
         states = head.states(model.transformer, batch, [given[n] for n in rows], model.dtype)
-        return model.finish(model.pooling(states, batch.offsets))
+        return model.project(model.pooling(list(states), batch.offsets))
 
-    vectors = in_batches(model, run, iter(range(len(lines))), size=lambda n: len(sequences[n]))
+    vectors = [
+        run_window(model, run, window, None, size=lambda n: len(sequences[n]))
+        for window in windows(iter(range(len(lines))), None)
+    ]
     return np.concatenate([np.empty((0, model.get_embedding_dimension()), np.float32), *vectors])
 
 
@@ -60,7 +64,7 @@ def line_of(record: Any, where: str) -> tuple[Line, bool]:
 
 def given_in(encoder: TextEncoder, line: Line, length: int, find_names: bool = False) -> GivenEntities:
     """The known entities of a text, whose sequence has `length` tokens with the template's."""
-    before, after = encoder.tokenizer.margins
+    before, after = encoder.tokenizer.special_token_counts
     tokens = mark([line], encoder.tokenizer, find_names)[: length - before - after]
     given = entities_of(encoder).find(tokens)
     return given._replace(rows=given.rows + before)

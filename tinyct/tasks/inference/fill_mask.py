@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct import backend
-from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count
 from tinyct.models.checkpoints.weights import finite_output
 from tinyct.models.encoder import Encoder
-from tinyct.models.text_encoder import of_text
+from tinyct.models.text_encoder import require_text_encoder
 from tinyct.nn.batch import Batch
 from tinyct.tasks.evaluation.metrics import softmax
 from tinyct.tasks.inference.entities import entities_of, given_in, line_of, warn_of_unknown
@@ -31,7 +29,7 @@ def fill_mask(encoder: Encoder, text: str, top: int = 5, *, entities: Sequence[A
 
     `entities` are spans of the text, [start, end] or [start, end, name], for a model that knows them.
     """
-    encoder = of_text(encoder)
+    encoder = require_text_encoder(encoder)
     tokenizer = encoder.tokenizer
     top = check_count("top", top, 1)
     head = next((head for kind, head in encoder.heads.items() if kind.startswith("mlm")), None)
@@ -55,7 +53,7 @@ def fill_mask(encoder: Encoder, text: str, top: int = 5, *, entities: Sequence[A
     blanks = np.flatnonzero(ids == tokenizer.mask_id)
     candidates: list[list[tuple[str, float]]] = []
     while len(rows := np.flatnonzero(ids == tokenizer.mask_id)):
-        with no_grad(), backend.threads(encoder.threads):
+        with encoder.inference():
             batch = Batch.pack([ids])
             if given:
                 *_, states = entities_of(encoder).states(encoder.transformer, batch, given, encoder.dtype)

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from tinyct import backend
-from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.models.text_ends import end_ids, start_ids
+from tinyct.models.text_ends import bos_ids, eos_ids
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.kv_cache import Cache
@@ -22,7 +21,7 @@ from tinyct.tasks.evaluation.metrics import softmax
 from tinyct.text.tokenizer.truncation import Truncation
 
 
-class Writer:
+class DecodingState:
     """A language model part of the way through a text. With a decoder, that text answers a `source`."""
 
     def __init__(self, encoder: TextEncoder, source: list[int] | None = None) -> None:
@@ -30,13 +29,13 @@ class Writer:
         self.cache = Cache()
         self.source = None
         if source:
-            with no_grad(), backend.threads(encoder.threads):
+            with encoder.inference():
                 batch = Batch.pack([source])
                 self.source = Encoded(encoder.transformer(batch, encoder.dtype), batch.offsets)
 
-    def branch(self) -> "Writer":
+    def branch(self) -> "DecodingState":
         """Another, that goes on from here."""
-        other = Writer(self.encoder)
+        other = DecodingState(self.encoder)
         other.cache = self.cache.branch()
         other.source = self.source
         return other
@@ -47,7 +46,7 @@ class Writer:
         batch = Batch.pack([ids])
         head = encoder.heads["decoder" if self.source else "lm"]
         model = encoder.transformer
-        with no_grad(), backend.threads(encoder.threads):
+        with encoder.inference():
             if self.source:
                 states = head.states(batch, self.source, model.tokens, self.cache)
             else:
@@ -118,7 +117,7 @@ def generate(
     return text
 
 
-def start(encoder: TextEncoder, prompt: str) -> tuple[Writer, list[int]]:
+def start(encoder: TextEncoder, prompt: str) -> tuple[DecodingState, list[int]]:
     """A writer, and the tokens that it must read first."""
     decodes = has_decoder(encoder)
     tokenizer = encoder.tokenizer
@@ -126,17 +125,17 @@ def start(encoder: TextEncoder, prompt: str) -> tuple[Writer, list[int]]:
     if decodes:
         with Truncation(tokenizer, encoder.max_seq_length) as tokenize:
             source = tokenize(prompt)
-        return Writer(encoder, source), [tokenizer.pad_id or 0]
-    ids = start_ids(encoder) + tokenizer.bare(prompt, longest + 1)
+        return DecodingState(encoder, source), [tokenizer.pad_id or 0]
+    ids = bos_ids(encoder) + tokenizer.encode_without_special_tokens(prompt, longest + 1)
     if len(ids) > longest:
         raise TinyctError(f"the prompt is longer than the model's {longest:,} tokens")
-    return Writer(encoder), ids or end_ids(encoder)[:1]
+    return DecodingState(encoder), ids or eos_ids(encoder)[:1]
 
 
-def tokens_after(writer: Writer, ids: list[int], choose: Callable[[np.ndarray], int]) -> Iterator[int]:
+def tokens_after(writer: DecodingState, ids: list[int], choose: Callable[[np.ndarray], int]) -> Iterator[int]:
     encoder = writer.encoder
     longest = encoder.transformer.config.longest
-    ends = end_ids(encoder)
+    ends = eos_ids(encoder)
     while len(writer.cache.ids) + len(ids) <= longest:
         ids = [choose(writer.read(ids)[0, : encoder.tokenizer.vocab_size])]  # a model may have spare rows
         if ids[0] in ends:

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from tinyct import backend
-from tinyct.autograd import no_grad
 from tinyct.autograd.basic import widen
-from tinyct.data.long_documents import LongExample, load_documents
+from tinyct.data.long_documents import QAExample, load_documents
 from tinyct.errors import TinyctError
 from tinyct.models.architectures.cogltx import Document, best_span, pack, recall
 from tinyct.models.checkpoints.weights import finite_output
@@ -25,7 +23,7 @@ MEMORIES = 16  # judged at a time
 Choose = Callable[[TextEncoder, Document], dict[int, float]]  # the blocks to read, in order, and their scores
 
 
-class Block(NamedTuple):
+class Evidence(NamedTuple):
     start: int  # in characters
     end: int
     score: float
@@ -36,7 +34,7 @@ class Prediction(NamedTuple):
     label: str  # or the answer
     score: float
     scores: dict[str, float]  # of every label
-    blocks: tuple[Block, ...] = ()  # what it relied on, if it read only some of the text
+    blocks: tuple[Evidence, ...] = ()  # what it relied on, if it read only some of the text
 
 
 def is_reasoner(encoder: object) -> TypeGuard[TextEncoder]:
@@ -60,7 +58,7 @@ def by_words(encoder: TextEncoder, document: Document) -> dict[int, float]:
 
 
 def reason(
-    encoder: TextEncoder, examples: Iterable[LongExample], choose: Choose | None = None
+    encoder: TextEncoder, examples: Iterable[QAExample], choose: Choose | None = None
 ) -> Iterator[Prediction]:
     """A model that answers questions but has no judge reads the blocks most like the question."""
     choose = choose or (by_judge if "judge" in encoder.heads else by_words)
@@ -68,12 +66,12 @@ def reason(
     with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         for example in examples:
             document = Document(example.query, example.text, tokenize, hints)
-            with no_grad(), backend.threads(encoder.threads):
+            with encoder.inference():
                 chosen = choose(encoder, document)
                 found = _read(encoder, document, [*chosen])
             spans = {document.blocks.span(n): score for n, score in chosen.items()}
             yield found._replace(
-                blocks=tuple(Block(a, b, x, example.text[a:b]) for (a, b), x in spans.items())
+                blocks=tuple(Evidence(a, b, x, example.text[a:b]) for (a, b), x in spans.items())
             )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tinyct.data.tagging import Tagged, load_tagged
 from tinyct.errors import TinyctError, warn
 from tinyct.models.encoder import Encoder
-from tinyct.models.text_encoder import each_text, of_text
+from tinyct.models.text_encoder import iter_texts, require_text_encoder
 from tinyct.models.token_classification import all_tag_logits
 from tinyct.tasks.evaluation.metrics import softmax
 from tinyct.text.bio import Scheme
@@ -36,8 +36,8 @@ def find_entities(encoder: Encoder, texts: Iterable[str | Sequence[str]]) -> Ite
     """For each text. One that comes as a list of words is those joined by spaces."""
     tags = tags_of(encoder)
     scheme = Scheme(tags)
-    encoder = of_text(encoder)
-    for words, logits in all_tag_logits(encoder, map(encoder.tokenizer.words, each_text(texts))):
+    encoder = require_text_encoder(encoder)
+    for words, logits in all_tag_logits(encoder, map(encoder.tokenizer.words, iter_texts(texts))):
         probabilities = softmax(logits).max(axis=1)  # (words,)
         found = []
         for label, first, after in scheme.entities([tags[n] for n in logits.argmax(axis=1)]):
@@ -65,7 +65,7 @@ def count_entities(encoder: Encoder, texts: Sequence[Tagged]) -> np.ndarray:
         )
     scheme = Scheme([*tags, *gold_tags])
     _warn_of_unknown_types(scheme, tags)
-    encoder = of_text(encoder)
+    encoder = require_text_encoder(encoder)
     counts = []
     split = (encoder.tokenizer.words(text.words) for text in texts)
     for (_, logits), text in zip(all_tag_logits(encoder, split), texts):

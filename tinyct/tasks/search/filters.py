@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyct.errors import TinyctError
-from tinyct.io.storage.jsontext import parse_json
+from tinyct.io.storage.json_config import parse_json
 
 Filter = list[list[int]]  # for each key, the terms of which a text must have one
 COLLECTIONS = (list, tuple, set, frozenset, range, np.ndarray)  # of the values that a filter allows
@@ -40,7 +40,7 @@ class Postings(NamedTuple):
         order = np.argsort(terms, kind="stable")
         return cls(terms[order], places[order])
 
-    def is_whole(self) -> bool:
+    def is_valid(self) -> bool:
         terms, places = self
         return terms.dtype == places.dtype == np.int64 and terms.ndim == 1 and terms.shape == places.shape
 

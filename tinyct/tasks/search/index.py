@@ -8,22 +8,20 @@ from typing import Any, overload
 import numpy as np
 
 from tinyct import backend
+from tinyct.data.images import ImageFiles, image_files
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.pictures import Pictures, pictures_of
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.models.images.encoder import ImageEncoder
-from tinyct.models.text_encoder import each_text
-from tinyct.tasks.embedding import Matching
+from tinyct.models.text_encoder import iter_texts
+from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.search.filters import Filter, checked_filter, checked_records
-from tinyct.tasks.search.hits import Hit
-from tinyct.tasks.search.ids import Id, checked_ids, new_ids
+from tinyct.tasks.search.hits import Hit, Id, checked_ids, new_ids
 from tinyct.tasks.search.knn import nearest
-from tinyct.tasks.search.persistence import Saved, identity, read_index, write_index
+from tinyct.tasks.search.persistence import SavedIndex, fingerprint, read_index, write_index
 from tinyct.tasks.search.rerank import fetch_depth, reranked
-from tinyct.tasks.search.segment import Entries
-from tinyct.tasks.search.store import Store
-from tinyct.tasks.search.string_array import PackedTexts
+from tinyct.tasks.search.storage import Segment, Store
+from tinyct.tasks.search.string_array import StringArray
 from tinyct.text.tokenizer import check_text
 
 SAMPLES = 32  # values of each weight by which an index sees, at every use, that its encoder was trained
@@ -43,7 +41,7 @@ class Index:
         self.encoder = encoder
         self._given_prompts = (query_prompt, document_prompt)
         self._lock = threading.RLock()  # over all that follows
-        self._matching = Matching.of(encoder, query_prompt, document_prompt)
+        self._matching = SearchConfig.of(encoder, query_prompt, document_prompt)
         self._made_by: dict[str, Any] = {}
         self._store = _empty_store(encoder, next_row=0)
 
@@ -69,9 +67,9 @@ class Index:
         given_ids = None if ids is None else new_ids(ids, len(texts))
         records = None if metadata is None else checked_records(metadata, len(texts))
         vectors = matching.embed_documents(self.encoder, texts, progress)
-        new = Entries.of(vectors, PackedTexts.pack(texts), given_ids, records)  # a picture leaves its name
+        new = Segment.of(vectors, StringArray.pack(texts), given_ids, records)  # a picture leaves its name
         with self._lock:
-            self._store.add(new, given_ids, are_texts=not isinstance(texts, Pictures))
+            self._store.add(new, given_ids, are_texts=not isinstance(texts, ImageFiles))
             self._tidy()
 
     def remove(self, ids: Id | Iterable[Id]) -> None:
@@ -110,7 +108,7 @@ class Index:
         if rerank is not None:
             scores, places = reranked(rerank, queries, entries.texts, places, top)
         hits = [list(map(entries.hit, found, values)) for found, values in zip(places, scores)]
-        is_single = queries.single if isinstance(queries, Pictures) else isinstance(query, str)
+        is_single = queries.single if isinstance(queries, ImageFiles) else isinstance(query, str)
         return hits[0] if is_single else hits
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -118,7 +116,7 @@ class Index:
         with self._lock:
             matching = self._check_encoder()
             store = self._store.compacted()
-            write_index(path, Saved(self.encoder, store.entries(), store.next_row, matching))
+            write_index(path, SavedIndex(self.encoder, store.entries(), store.next_row, matching))
 
     @classmethod
     def load(
@@ -160,12 +158,12 @@ class Index:
 
     def _inputs(self, given: Any) -> Any:
         if isinstance(self.encoder, ImageEncoder):
-            return pictures_of(given)
-        return [check_text(text) for text in each_text(given)]
+            return image_files(given)
+        return [check_text(text) for text in iter_texts(given)]
 
     def _nearest(
         self, queries: np.ndarray, top: int, wanted: Filter
-    ) -> tuple[Entries, list[list[float]], list[list[int]]]:
+    ) -> tuple[Segment, list[list[float]], list[list[int]]]:
         """The entries that were searched; and for each query, the scores and places of its nearest."""
         with self._lock:
             entries = self._store.entries()
@@ -181,15 +179,15 @@ class Index:
         if len(self._store.removed) > len(self._store):
             self._store = self._store.compacted()
 
-    def _check_encoder(self) -> Matching:
+    def _check_encoder(self) -> SearchConfig:
         """Training works in place, and would leave new queries facing old vectors.
 
         While the index is empty, it follows the encoder. This returns how to use it.
         """
-        now = identity(self.encoder, SAMPLES)
+        now = fingerprint(self.encoder, SAMPLES)
         with self._lock:
             if not len(self):
-                self._matching = Matching.of(self.encoder, *self._given_prompts)
+                self._matching = SearchConfig.of(self.encoder, *self._given_prompts)
                 self._made_by = now
                 self._store = _empty_store(self.encoder, self._store.next_row)
             elif now != self._made_by:
@@ -201,4 +199,4 @@ class Index:
 
 def _empty_store(encoder: Encoder, next_row: int) -> Store:
     vectors = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
-    return Store(Entries.of(vectors, PackedTexts.pack([])), next_row)
+    return Store(Segment.of(vectors, StringArray.pack([])), next_row)

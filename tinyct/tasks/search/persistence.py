@@ -14,21 +14,19 @@ import numpy as np
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_folder
 from tinyct.io.storage import migrations
-from tinyct.io.storage.atomic import read_whole
-from tinyct.io.storage.json_config import Section
-from tinyct.io.storage.jsontext import parse_json
+from tinyct.io.storage.atomic import read_consistent
+from tinyct.io.storage.json_config import JsonConfig, parse_json
 from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
 from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
 from tinyct.models.encoder import Encoder
 from tinyct.models.images.encoder import ImageEncoder
-from tinyct.models.text_encoder import TextEncoder, embed_all, of_text
+from tinyct.models.text_encoder import TextEncoder, require_text_encoder
 from tinyct.nn.module import digest
-from tinyct.tasks.embedding import Matching
+from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.search.filters import Postings
-from tinyct.tasks.search.segment import Entries
-from tinyct.tasks.search.string_array import PackedTexts
+from tinyct.tasks.search.storage import Segment
+from tinyct.tasks.search.string_array import StringArray
 from tinyct.text.tokenizer.truncation import Truncation
-from tinyct.training.checkpoint import FILE as TRAINING_STATE
 
 FILE = "index.safetensors"
 FORMAT = 2
@@ -41,14 +39,14 @@ FLOAT32_DRIFT = 1e-4
 BFLOAT16_DRIFT = 0.1
 
 
-class Saved(NamedTuple):
+class SavedIndex(NamedTuple):
     encoder: Encoder
-    entries: Entries
+    entries: Segment
     next_row: int  # past the last of the entries' rows, if later texts were removed
-    matching: Matching
+    matching: SearchConfig
 
 
-def write_index(path: str | os.PathLike[str], saved: Saved) -> None:
+def write_index(path: str | os.PathLike[str], saved: SavedIndex) -> None:
     encoder, entries, next_row, matching = saved
     arrays = {
         "vectors": entries.vectors,
@@ -62,19 +60,19 @@ def write_index(path: str | os.PathLike[str], saved: Saved) -> None:
         "terms": entries.postings.terms,
         "term_places": entries.postings.places,
     }
-    facts = {"tinyct_format": str(FORMAT), "model": json.dumps(identity(encoder)), **matching._asdict()}
+    facts = {"tinyct_format": str(FORMAT), "model": json.dumps(fingerprint(encoder)), **matching._asdict()}
     with write_folder(path) as staging:
         (staging / "encoder").mkdir()
         encoder.write(staging / "encoder")
         write_safetensors(staging / FILE, arrays, facts)
 
 
-def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> Saved:
+def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> SavedIndex:
     """With the `given` encoder, or else the index's own. Either must be the model that made the vectors."""
-    return read_whole(path, lambda: _read_folder(path, given, threads))
+    return read_consistent(path, lambda: _read_folder(path, given, threads))
 
 
-def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> Saved:
+def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> SavedIndex:
     folder = Folder.open(path) if os.path.isdir(os.path.expanduser(path)) else None
     if folder is None or (file := folder.find(FILE)) is None:
         raise TinyctError(f"{path} is not a saved index: it has no {FILE}")
@@ -84,24 +82,24 @@ def _read_folder(path: str | os.PathLike[str], given: Encoder | None, threads: i
     if migrations.is_old(facts.values):
         encoder = Encoder.from_folder(home, threads=threads)
         matching = _old_matching(encoder)
-        made_by = identity(encoder) if _made(encoder, entries, matching, home) else None
+        made_by = fingerprint(encoder) if _made(encoder, entries, matching, home) else None
     else:
         encoder = Encoder.from_folder(home, threads=threads) if given is None else given
         similarity = facts.choice("similarity", *SIMILARITIES)
-        matching = Matching(similarity, facts.get("query_prompt", str), facts.get("document_prompt", str))
+        matching = SearchConfig(similarity, facts.get("query_prompt", str), facts.get("document_prompt", str))
         made_by = parse_json(facts.get("model", str), facts.where)
     if given is not None:
         encoder = _as_wide_as(vectors, given)
-    if identity(encoder) != made_by:
+    if fingerprint(encoder) != made_by:
         advice = f"use its own, {home.name}, unless that has been trained since, or index the texts again"
-        if identity(encoder) | {"width": vectors.shape[1]} == made_by:
+        if fingerprint(encoder) | {"width": vectors.shape[1]} == made_by:
             advice = f"its vectors have {vectors.shape[1]} values, so give that as truncate_dim"
         if given is None or made_by is None:
             advice = f"{home.name} has changed since, so index the texts again"
         raise TinyctError(f"{path} was made with another model: {advice}")
     if vectors.shape[1] != encoder.get_sentence_embedding_dimension():
         raise TinyctError(f"{file} is damaged: its vectors do not match its encoder")
-    return Saved(encoder, entries, next_row, matching)
+    return SavedIndex(encoder, entries, next_row, matching)
 
 
 def _as_wide_as(vectors: np.ndarray, encoder: Encoder) -> Encoder:
@@ -112,14 +110,14 @@ def _as_wide_as(vectors: np.ndarray, encoder: Encoder) -> Encoder:
     return encoder
 
 
-def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
+def fingerprint(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
     """What decides an encoder's vectors, as JSON: its settings, and its weights or samples of each."""
     if isinstance(encoder, ImageEncoder):
         settings = dataclasses.asdict(encoder.config)
         if encoder.origin is not None:
             settings |= encoder.origin.layout._asdict() | encoder.origin.preprocessing._asdict()
         return {"weights": digest([encoder.network], samples), **json.loads(json.dumps(settings))}
-    encoder = of_text(encoder)
+    encoder = require_text_encoder(encoder)
     mix = np.array(encoder.pooling.last_layers, np.float32)
     return {  # each as it is after a save and a load
         "weights": digest([encoder.transformer, *encoder.layers], samples),
@@ -134,11 +132,11 @@ def identity(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
     }
 
 
-def _read_file(file: os.PathLike[str]) -> tuple[Entries, int, Section]:
+def _read_file(file: os.PathLike[str]) -> tuple[Segment, int, JsonConfig]:
     # Windows cannot replace a file while it is mapped, so nothing could be saved over a loaded index.
     arrays, metadata = read_safetensors(file, mapped=sys.platform != "win32")
     try:
-        facts = Section({**metadata, "tinyct_format": int(metadata["tinyct_format"])}, str(file))
+        facts = JsonConfig({**metadata, "tinyct_format": int(metadata["tinyct_format"])}, str(file))
     except (KeyError, ValueError):
         raise TinyctError(f"{file} is damaged: it states no format") from None
     facts.check_format(FORMAT)
@@ -146,32 +144,32 @@ def _read_file(file: os.PathLike[str]) -> tuple[Entries, int, Section]:
     if missing := (TEXT_ARRAYS | ROW_ARRAYS if has_rows else TEXT_ARRAYS) - arrays.keys():
         raise TinyctError(f"{file} is damaged: it has no {min(missing)}")
     vectors = arrays["vectors"]
-    texts = PackedTexts(arrays["texts"], arrays["offsets"], str(file))
-    if not texts.is_whole() or vectors.dtype != np.float32 or vectors.shape[:-1] != (len(texts),):
+    texts = StringArray(arrays["texts"], arrays["offsets"], str(file))
+    if not texts.is_valid() or vectors.dtype != np.float32 or vectors.shape[:-1] != (len(texts),):
         raise TinyctError(f"{file} is damaged: its vectors do not match its texts")
     if not has_rows:
-        return Entries.of(vectors, texts), len(texts), facts
+        return Segment.of(vectors, texts), len(texts), facts
 
     rows = arrays["rows"]  # the last is the next text's
     if rows.dtype != np.int64 or rows.shape != (len(texts) + 1,) or (rows[:-1] >= rows[1:]).any():
         raise TinyctError(f"{file} is damaged: its rows do not match its texts")
-    ids = PackedTexts(arrays["ids"], arrays["id_offsets"], str(file))
-    records = PackedTexts(arrays["metadata"], arrays["metadata_offsets"], str(file))
+    ids = StringArray(arrays["ids"], arrays["id_offsets"], str(file))
+    records = StringArray(arrays["metadata"], arrays["metadata_offsets"], str(file))
     postings = Postings(arrays["terms"], arrays["term_places"])
-    are_whole = all(packed.is_whole() and len(packed) == len(texts) for packed in (ids, records))
-    if not are_whole or not postings.is_whole():
+    are_whole = all(packed.is_valid() and len(packed) == len(texts) for packed in (ids, records))
+    if not are_whole or not postings.is_valid():
         raise TinyctError(f"{file} is damaged: its ids or metadata do not match its texts")
-    return Entries(vectors, rows[:-1], texts, ids, records, postings), int(rows[-1]), facts
+    return Segment(vectors, rows[:-1], texts, ids, records, postings), int(rows[-1]), facts
 
 
-def _old_matching(encoder: Encoder) -> Matching:
+def _old_matching(encoder: Encoder) -> SearchConfig:
     """Format 1 holds unit vectors, whatever measure its model states."""
     if not isinstance(encoder, TextEncoder):
-        return Matching("cosine", "", "")
-    return Matching("cosine", *migrations.index_prompts(encoder.prompts, encoder.default_prompt_name))
+        return SearchConfig("cosine", "", "")
+    return SearchConfig("cosine", *migrations.index_prompts(encoder.prompts, encoder.default_prompt_name))
 
 
-def _made(encoder: Encoder, entries: Entries, matching: Matching, home: Folder) -> bool:
+def _made(encoder: Encoder, entries: Segment, matching: SearchConfig, home: Folder) -> bool:
     """Did this encoder make these vectors? Format 1 does not record it, so a few texts are encoded again."""
     vectors, texts = entries.vectors, entries.texts
     saved_since = not migrations.is_old(home.json("config.json"))
@@ -185,8 +183,8 @@ def _made(encoder: Encoder, entries: Entries, matching: Matching, home: Folder) 
     prompt, prompt_length = encoder.resolve_prompt(matching.document_prompt)
     tokenize = Truncation(encoder.tokenizer, encoder.max_seq_length)
     sequences = (tokenize(prompt + texts[row]) for row in rows)
-    again = np.concatenate(list(embed_all(encoder, sequences, prompt_length, unit=True)))
+    again = np.concatenate(list(encoder.embed_sequences(sequences, prompt_length, unit=True)))
     drift = np.linalg.norm(again - vectors[rows], axis=1).max()
     # Nor does it record its precision, so bfloat16 is allowed for unless the folder shows a sign of training.
-    is_suspect = saved_since or home.has(TRAINING_STATE)
+    is_suspect = saved_since or home.has("training_state.safetensors")
     return drift <= (FLOAT32_DRIFT if is_suspect else BFLOAT16_DRIFT)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.models.cross_encoder import CrossEncoder
-from tinyct.tasks.search.string_array import PackedTexts
+from tinyct.tasks.search.string_array import StringArray
 
 DEPTH = 50  # documents that are reranked for each query, by default
 
@@ -24,7 +24,7 @@ def fetch_depth(top: int, rerank: CrossEncoder | None, depth: int | None) -> int
 def reranked(
     rerank: CrossEncoder,
     queries: Sequence[str],
-    documents: Sequence[str] | PackedTexts,
+    documents: Sequence[str] | StringArray,
     fetched: list[list[int]],
     top: int,
     progress: bool = False,

@@ -9,28 +9,28 @@ from tinyct.errors import TinyctError
 
 
 @dataclass(frozen=True)
-class PackedTexts:
+class StringArray:
     data: np.ndarray  # the UTF-8 of them all, end to end
     offsets: np.ndarray  # (N + 1,)
     name: str = "the file"  # that they came from, for messages
 
     @classmethod
-    def pack(cls, texts: Iterable[str]) -> "PackedTexts":
+    def pack(cls, texts: Iterable[str]) -> "StringArray":
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         lengths = np.fromiter(map(len, encoded), np.int64)
         return cls(np.frombuffer(b"".join(encoded), np.uint8), _offsets(lengths))
 
     @classmethod
-    def join(cls, parts: Sequence["PackedTexts"]) -> "PackedTexts":
+    def join(cls, parts: Sequence["StringArray"]) -> "StringArray":
         lengths = np.concatenate([np.diff(part.offsets) for part in parts])
         return cls(np.concatenate([part.data for part in parts]), _offsets(lengths))
 
-    def select(self, kept: np.ndarray) -> "PackedTexts":
+    def select(self, kept: np.ndarray) -> "StringArray":
         """Those where the mask (N,) is true."""
         lengths = np.diff(self.offsets)
-        return PackedTexts(self.data[np.repeat(kept, lengths)], _offsets(lengths[kept]))
+        return StringArray(self.data[np.repeat(kept, lengths)], _offsets(lengths[kept]))
 
-    def is_whole(self) -> bool:
+    def is_valid(self) -> bool:
         offsets = self.offsets
         if self.data.dtype != np.uint8 or self.data.ndim != 1:
             return False

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tinyct.io.corpus import SENTENCE, Line
+from tinyct.text.chunking import SENTENCE_END
+from tinyct.text.pretraining.lines import SENTENCE, Line
 from tinyct.text.tokenizer import Tokenizer
 
 TOKEN = np.dtype(
@@ -27,10 +28,6 @@ BEGINS, GOES_ON = 1, 2
 KINDS = " .aAHh"  # space, punctuation, other letters and digits, capitals; Chinese, and where it has spaces
 SPACE, PUNCTUATION, LETTER, CAPITAL, HAN, SPACED_HAN = range(6)
 
-# A full stop after a short or a capitalised word, as in "Dr. No", is left alone.
-SENTENCE_END = re.compile(
-    r"""(?:\b[a-z]{3,20}|[\d)"”])[.!?]+["”’)]?\s+(?=["“]?[A-Z])| [.!?] |[。！？]+[”」』]?"""
-)
 # Written in KINDS: capitalised words in a row.
 CAPITALS = re.compile("(?<![aA])A[aA]*(?: A[aA]*)*")
 
@@ -114,7 +111,7 @@ def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np
 
 def unmarked(lines: Sequence[Line], tokenizer: Tokenizer) -> np.ndarray:
     """The lines' TOKENs with only their ids, and what each line opens. This is several times as quick."""
-    found = [tokenizer.bare(line.text) for line in lines]
+    found = [tokenizer.encode_without_special_tokens(line.text) for line in lines]
     *starts, count = itertools.accumulate(map(len, found), initial=0)
     tokens = np.zeros(count + 1, TOKEN)  # the last line may have none
     tokens["id"][:-1] = np.fromiter(itertools.chain(*found), np.int32, count)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tinyct.io.corpus import SENTENCE
 from tinyct.text.pretraining.annotations import PUNCTUATION, WORD
+from tinyct.text.pretraining.lines import SENTENCE
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.tokenizer import Tokenizer
 

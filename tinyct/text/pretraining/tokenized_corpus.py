@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from tinyct.errors import TinyctError
-from tinyct.io.corpus import DOCUMENT, SENTENCE, Line, Pair
 from tinyct.io.storage.atomic import write_file
 from tinyct.text.pretraining.annotations import TOKEN, mark, unmarked
 from tinyct.text.pretraining.collocations import PART, join_characters, join_words
+from tinyct.text.pretraining.lines import DOCUMENT, SENTENCE, Line, Pair
 from tinyct.text.tokenizer import Tokenizer
 
 PREFIX = ".corpus-"

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.io.corpus import DIALOGUE, DOCUMENT, SENTENCE
 from tinyct.text.pretraining.annotations import WORD
+from tinyct.text.pretraining.lines import DIALOGUE, DOCUMENT, SENTENCE
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 
 

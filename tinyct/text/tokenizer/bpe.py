@@ -5,7 +5,7 @@ import json
 from itertools import pairwise
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.model import Model, Spelling, read_vocab
 
 # A vocabulary writes each byte as a visible character: its own in Latin-1, or else one from U+0100 on.
@@ -23,7 +23,7 @@ def symbols(word: str) -> list[str]:
 class BPE(Model):
     settings: tuple[str, ...] = ("ignore_merges",)  # the switches that tokenizer.json may turn on
 
-    def __init__(self, spec: Section) -> None:
+    def __init__(self, spec: JsonConfig) -> None:
         spec.only(["type", "vocab", "merges", "unk_token", *self.settings])
         self.switches = {key: True for key in self.settings if spec.get(key, bool, False)}
         super().__init__(read_vocab(spec), spec.get("unk_token", str, None))

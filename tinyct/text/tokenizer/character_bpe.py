@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.bpe import BPE
 from tinyct.text.tokenizer.model import Spelling
 from tinyct.text.tokenizer.pre_tokenizer import META
@@ -23,7 +23,7 @@ DECODERS: list[dict[str, Any]] = [
 class CharacterBPE(BPE):
     settings = ("byte_fallback", "fuse_unk")
 
-    def __init__(self, spec: Section) -> None:
+    def __init__(self, spec: JsonConfig) -> None:
         super().__init__(spec)
         self.unk_id = None if self.unk_token is None else self.vocab.get(self.unk_token)
         self.byte_ids = [self.vocab.get(piece) for piece in BYTE_PIECES]

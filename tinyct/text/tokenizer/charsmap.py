@@ -3,7 +3,7 @@
 import base64
 import struct
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.categories import CONTROL, JOINS_NEXT, JOINS_PREVIOUS
 from tinyct.text.tokenizer.rewrite import NOT_LATIN, Step
 
@@ -15,7 +15,7 @@ class CharsMap(Step):
         f"|[^{CONTROL}]{NOT_LATIN}[{JOINS_PREVIOUS}]+"
     )
 
-    def __init__(self, step: Section) -> None:
+    def __init__(self, step: JsonConfig) -> None:
         """The map is the trie's size in bytes, its 32-bit units, and the texts, each ending in a zero."""
         encoded = step.get("precompiled_charsmap", str)
         try:

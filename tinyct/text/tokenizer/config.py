@@ -4,9 +4,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tinyct.io.folder import write_json
-from tinyct.io.storage.extra_files import Carried, write_carried
-from tinyct.io.storage.json_config import Section
+from tinyct.io.folder import ExtraFiles, write_extra_files, write_json
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.model import Model
 from tinyct.text.tokenizer.normalize import Normalizer
@@ -29,7 +28,7 @@ class TokenizerConfig:
     settings: dict[str, Any]  # and what that class needs to build the same steps
     truncation_side: str = "right"
     model_max_length: int | None = None
-    chat_templates: Carried = field(default_factory=dict)
+    chat_templates: ExtraFiles = field(default_factory=dict)
 
     def lowercased(self) -> "TokenizerConfig":
         preset = preset_of(self.tokenizer_class)
@@ -39,7 +38,7 @@ class TokenizerConfig:
             if strip_accents is None:
                 strip_accents = bool(self.settings["do_lower_case"])
             settings = self.settings | {"do_lower_case": True, "strip_accents": strip_accents}
-            normalizer = Normalizer(Section(preset.normalizer(settings, []), "normalizer"))
+            normalizer = Normalizer(JsonConfig(preset.normalizer(settings, []), "normalizer"))
             return replace(self, normalizer=normalizer, settings=settings)
         normalizer = self.normalizer.lowercased()
         name = self.tokenizer_class if normalizer is self.normalizer else GENERIC_CLASSES[0]
@@ -81,4 +80,4 @@ def write_config(config: TokenizerConfig, directory: Path) -> None:
     write_json(directory / "tokenizer_config.json", stated)
     for name, text in config.model.older_files().items():
         (directory / name).write_bytes(text.encode(errors="replace"))
-    write_carried(config.chat_templates, directory)
+    write_extra_files(config.chat_templates, directory)

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.folder import Folder
-from tinyct.io.storage.extra_files import Carried, read_carried
-from tinyct.io.storage.json_config import Section
+from tinyct.io.folder import ExtraFiles, Folder, read_extra_files
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.bpe import BPE
 from tinyct.text.tokenizer.character_bpe import DECODERS, CharacterBPE
@@ -29,7 +28,7 @@ from tinyct.text.tokenizer.template import Template
 from tinyct.text.tokenizer.unigram import Unigram
 from tinyct.text.tokenizer.wordpiece import WordPiece
 
-MODELS: dict[str, Callable[[Section], Model]] = {"WordPiece": WordPiece, "BPE": BPE, "Unigram": Unigram}
+MODELS: dict[str, Callable[[JsonConfig], Model]] = {"WordPiece": WordPiece, "BPE": BPE, "Unigram": Unigram}
 SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "tokenizer.model")
 PASSED_ON = ("padding_side", "model_input_names", "chat_template")  # settings that only transformers uses
 
@@ -74,7 +73,7 @@ def read_config(folder: Folder) -> TokenizerConfig:
     )  # fmt: skip
 
 
-def check_fit(model: Model, pre_tokenizer: PreTokenizer, steps: Section) -> None:
+def check_fit(model: Model, pre_tokenizer: PreTokenizer, steps: JsonConfig) -> None:
     if pre_tokenizer.byte_level != (type(model) is BPE):
         raise steps.error(
             "BPE without byte_fallback and the ByteLevel pre_tokenizer are supported only together"
@@ -85,7 +84,7 @@ def check_fit(model: Model, pre_tokenizer: PreTokenizer, steps: Section) -> None
         )
 
 
-def read_strips(steps: Section) -> bool:
+def read_strips(steps: JsonConfig) -> bool:
     """Whether the decoder of a BPE with byte_fallback drops a text's first space."""
     decoders = [step.values for step in flatten(steps.section("decoder", {}), "decoders")]
     if decoders not in ([], DECODERS, DECODERS[:-1]):
@@ -95,26 +94,26 @@ def read_strips(steps: Section) -> bool:
     return decoders != DECODERS[:-1]
 
 
-def read_chat_templates(folder: Folder) -> Carried:
+def read_chat_templates(folder: Folder) -> ExtraFiles:
     """Those that have files of their own. Older folders have theirs in tokenizer_config.json."""
     others = "additional_chat_templates"
     names = [f"{others}/{name}" for name in folder.names_in(others) if name.endswith(".jinja")]
-    return read_carried(folder, ["chat_template.jinja", "chat_template.json", *names])
+    return read_extra_files(folder, ["chat_template.jinja", "chat_template.json", *names])
 
 
-def read_older_files(folder: Folder, config: Section) -> Section:
+def read_older_files(folder: Folder, config: JsonConfig) -> JsonConfig:
     """The model that vocab.txt, or vocab.json and merges.txt, describe."""
     if folder.has("vocab.txt"):
         lines = enumerate(read_lines(folder, "vocab.txt"))
         vocab = {line.rstrip(WHITESPACE): index for index, line in lines}
-        return Section({"type": "WordPiece", "vocab": vocab}, f"{folder.name}/vocab.txt")
+        return JsonConfig({"type": "WordPiece", "vocab": vocab}, f"{folder.name}/vocab.txt")
     if folder.has("vocab.json"):
         for key in ("add_bos_token", "add_eos_token"):  # beside a tokenizer.json, these count for nothing
             config.choice(key, False, None)
         merges = [line.removesuffix("\r") for line in read_lines(folder, "merges.txt")]
         merges = [line for line in merges if line and not line.startswith("#version")]
         values = {"type": "BPE", "vocab": folder.json("vocab.json"), "merges": merges}
-        return Section(values, f"{folder.name}/vocab.json and merges.txt")
+        return JsonConfig(values, f"{folder.name}/vocab.json and merges.txt")
     if found := next(filter(folder.has, SENTENCEPIECE_FILES), None):
         raise TinyctError(
             f"{folder.name} has {found} but no tokenizer.json. To convert it, pip install transformers "
@@ -134,7 +133,7 @@ def read_lines(folder: Folder, name: str) -> list[str]:
         raise TinyctError(f"{folder.name}/{name} can't be read: {error}") from error
 
 
-def class_name(folder: Folder, config: Section, spec: Section, has_steps: bool) -> str:
+def class_name(folder: Folder, config: JsonConfig, spec: JsonConfig, has_steps: bool) -> str:
     """The class that transformers would choose; for files that name no class or model, the likely one."""
     name: str | None = config.get("tokenizer_class", str, None)
     if name is None:
@@ -159,7 +158,7 @@ def class_name(folder: Folder, config: Section, spec: Section, has_steps: bool) 
     return name
 
 
-def corrected(name: str, folder: Folder, config: Section, steps: Section) -> str:
+def corrected(name: str, folder: Folder, config: JsonConfig, steps: JsonConfig) -> str:
     """Many folders with a BPE state the wrong class, and transformers knows which."""
     family = read_file(folder, "config.json").values.get("model_type")
     if family in OVERRULING_TYPES and "tinyct_format" not in config.values:
@@ -172,7 +171,7 @@ def corrected(name: str, folder: Folder, config: Section, steps: Section) -> str
     return name
 
 
-def read_settings(config: Section, preset: Preset | None) -> Spec:
+def read_settings(config: JsonConfig, preset: Preset | None) -> Spec:
     settings = {key: config.values[key] for key in PASSED_ON if key in config.values}
     if preset is not None:
         for key, default in preset.settings.items():
@@ -188,7 +187,7 @@ def default_specials(preset: Preset, settings: Spec) -> dict[str, Any]:
     return {**preset.roles, "additional_special_tokens": preset.extra + sentinels}
 
 
-def read_model(spec: Section, name: str, roles: dict[str, str], settings: Spec) -> Model:
+def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: Spec) -> Model:
     # Early files state no type, and are told by their keys.
     if "merges" in spec.values:
         guess = "BPE"
@@ -209,7 +208,7 @@ def read_model(spec: Section, name: str, roles: dict[str, str], settings: Spec) 
                 values["unk_id"] = place_of(roles.get("unk_token"), spec.get("vocab", list))
         elif isinstance(preset, LlamaPreset):
             values |= {"byte_fallback": True, "fuse_unk": True}
-        spec = Section(values, spec.where)
+        spec = JsonConfig(values, spec.where)
     has_characters = kind == "BPE" and spec.get("byte_fallback", bool, False)
     model = CharacterBPE(spec) if has_characters else MODELS[kind](spec)
     if model.unk_token is not None and model.unk_token not in model.vocab:
@@ -223,8 +222,12 @@ def place_of(token: str | None, vocab: list[Any]) -> int:
 
 
 def overruled(
-    parts: dict[str, Section], preset: Preset, settings: Spec, roles: dict[str, str], added: list[AddedToken]
-) -> dict[str, Section]:
+    parts: dict[str, JsonConfig],
+    preset: Preset,
+    settings: Spec,
+    roles: dict[str, str],
+    added: list[AddedToken],
+) -> dict[str, JsonConfig]:
     """The steps that a class builds in place of the file's. An unknown one in the file is still an error."""
     normalizers = list(flatten(parts["normalizer"], "normalizers"))
     charsmaps = [step.values for step in normalizers if step.choice("type", *NORMALIZERS) == "Precompiled"]
@@ -237,10 +240,10 @@ def overruled(
         "pre_tokenizer": preset.pre_tokenizer(settings),
         "post_processor": stated if stated and preset.keeps_template else preset.template(roles, ids),
     }
-    return {key: Section(spec, parts[key].where) for key, spec in built.items()}
+    return {key: JsonConfig(spec, parts[key].where) for key, spec in built.items()}
 
 
-def refuse_unsupported(config: Section, added: list[AddedToken]) -> None:
+def refuse_unsupported(config: JsonConfig, added: list[AddedToken]) -> None:
     config.choice("do_basic_tokenize", True, None)
     config.choice("split_special_tokens", False, None)
     config.choice("auto_map", None)  # asks for the checkpoint's own code
@@ -249,7 +252,7 @@ def refuse_unsupported(config: Section, added: list[AddedToken]) -> None:
         raise config.error("never_split is not supported; make its words added tokens")
 
 
-def read_limit(config: Section) -> int | None:
+def read_limit(config: JsonConfig) -> int | None:
     limit = config.values.get("model_max_length", config.values.get("max_len"))
     if limit is not None and not (type(limit) in (int, float) and limit >= 1):
         raise config.error(f"model_max_length should be a positive number, not {limit!r:.40}")

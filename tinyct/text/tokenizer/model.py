@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 
 MAX_CHARS = 100  # a longer word is neither cached nor learned from
 CACHED_WORDS = 1 << 17
@@ -68,7 +68,7 @@ class Model(ABC):
         return {}
 
 
-def read_vocab(model: Section) -> dict[str, int]:
+def read_vocab(model: JsonConfig) -> dict[str, int]:
     vocab: dict[str, int] = model.get("vocab", dict)
     if not vocab or not all(type(index) is int and 0 <= index < 1 << 24 for index in vocab.values()):
         raise model.error("'vocab' should give each piece an id from 0 to 16777215")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer import rewrite
 from tinyct.text.tokenizer.characters import WHITESPACE
 from tinyct.text.tokenizer.charsmap import CharsMap
@@ -23,7 +23,7 @@ SPACE = f"[{WHITESPACE}]"
 
 
 class Normalizer:
-    def __init__(self, spec: Section) -> None:
+    def __init__(self, spec: JsonConfig) -> None:
         self.spec = spec.values or None
         self.steps = [step for each in flatten(spec, "normalizers") for step in read_steps(each)]
 
@@ -43,14 +43,14 @@ class Normalizer:
         return text, origins
 
     def lowercased(self) -> "Normalizer":
-        specs = [each.values for each in flatten(Section(self.spec or {}, ""), "normalizers")]
+        specs = [each.values for each in flatten(JsonConfig(self.spec or {}, ""), "normalizers")]
         if {"type": "Lowercase"} in specs:
             return self
         spec = {"type": "Sequence", "normalizers": [{"type": "Lowercase"}, *specs]}
-        return Normalizer(Section(spec, "normalizer"))
+        return Normalizer(JsonConfig(spec, "normalizer"))
 
 
-def flatten(spec: Section, key: str) -> Iterator[Section]:
+def flatten(spec: JsonConfig, key: str) -> Iterator[JsonConfig]:
     """The steps of a sequence, however it is nested; or the one step; or none."""
     if spec.values.get("type") == "Sequence":
         for inner in spec.sections(key):
@@ -59,7 +59,7 @@ def flatten(spec: Section, key: str) -> Iterator[Section]:
         yield spec
 
 
-def read_steps(step: Section) -> list[rewrite.Step]:
+def read_steps(step: JsonConfig) -> list[rewrite.Step]:
     kind = step.choice("type", *NORMALIZERS)
     if kind == "BertNormalizer":
         lowercase = step.get("lowercase", bool)
@@ -83,7 +83,7 @@ def read_steps(step: Section) -> list[rewrite.Step]:
     return [rewrite.Lowercase() if kind == "Lowercase" else rewrite.StripAccents()]
 
 
-def read_pattern(pattern: Section) -> str:
+def read_pattern(pattern: JsonConfig) -> str:
     """A string, or a run of spaces. Other expressions may mean something else to Python, or never end."""
     if pattern.get("String", str, ""):
         return re.escape(pattern.values["String"])

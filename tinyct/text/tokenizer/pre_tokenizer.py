@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import chain
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.categories import DIGIT, LETTER, NUMBER, WORD
 from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
 from tinyct.text.tokenizer.normalize import Normalizer, flatten
@@ -29,7 +29,7 @@ SHORT_RUN = ".{1,32}"  # cuts a longer word into several
 
 
 class PreTokenizer:
-    def __init__(self, spec: Section) -> None:
+    def __init__(self, spec: JsonConfig) -> None:
         self.spec = spec.values or None
         steps = list(flatten(spec, "pretokenizers"))
         self.steps = [read_step(step) for step in steps]
@@ -44,7 +44,9 @@ class PreTokenizer:
         if any(step.values.get("prepend_scheme") == "first" for step in steps):
             if len(steps) > 1:
                 raise spec.error("prepend_scheme 'first' is not supported in a Sequence")
-            self.later_steps = [read_step(Section(steps[0].values | {"prepend_scheme": "never"}, spec.where))]
+            self.later_steps = [
+                read_step(JsonConfig(steps[0].values | {"prepend_scheme": "never"}, spec.where))
+            ]
 
     def __call__(self, text: str, is_first: bool = True) -> Iterable[str]:
         """`is_first`: whether nothing stands before this stretch of the text."""
@@ -68,7 +70,7 @@ class PreTokenizer:
         return text.replace(" ", META) if META in self.blanks else text
 
 
-def read_step(step: Section) -> Callable[[str], Iterable[str]]:
+def read_step(step: JsonConfig) -> Callable[[str], Iterable[str]]:
     kind = step.choice("type", *SPLITTERS)
     if kind == "ByteLevel":
         word = GPT2_WORD if step.get("use_regex", bool, True) else None

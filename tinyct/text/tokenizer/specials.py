@@ -6,16 +6,16 @@ from typing import Any
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder
-from tinyct.io.storage.json_config import Section, read_section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.added import AddedToken
 
 
-def read_file(folder: Folder, name: str) -> Section:
-    return read_section(folder, name, {})
+def read_file(folder: Folder, name: str) -> JsonConfig:
+    return folder.config(name, {})
 
 
 def read_added(
-    folder: Folder, config: Section, steps: Section, defaults: dict[str, Any]
+    folder: Folder, config: JsonConfig, steps: JsonConfig, defaults: dict[str, Any]
 ) -> tuple[dict[str, str], list[AddedToken]]:
     """The special tokens by role, and all added tokens. One that no file numbers has the id -1."""
     settings = defaults | config.values
@@ -23,7 +23,7 @@ def read_added(
     modern = "added_tokens_decoder" in settings  # it replaces the two older files
     if not modern:
         settings |= read_file(folder, "special_tokens_map.json").values
-    roles, specials = read_specials(Section(settings, f"{folder.name}, special tokens"))
+    roles, specials = read_specials(JsonConfig(settings, f"{folder.name}, special tokens"))
 
     if modern:
         table = config.section("added_tokens_decoder", {})
@@ -49,10 +49,10 @@ def read_added(
     return roles, list(tokens.values())
 
 
-def read_specials(settings: Section) -> tuple[dict[str, str], list[AddedToken]]:
+def read_specials(settings: JsonConfig) -> tuple[dict[str, str], list[AddedToken]]:
     def special(value: Any) -> AddedToken:
         values = {"content": value} if isinstance(value, str) else value
-        return read_token(Section(values, settings.where), -1, special=True)
+        return read_token(JsonConfig(values, settings.where), -1, special=True)
 
     extra = settings.values.get("extra_special_tokens") or settings.get("additional_special_tokens", list, [])
     if not isinstance(extra, list | dict):
@@ -67,7 +67,7 @@ def read_specials(settings: Section) -> tuple[dict[str, str], list[AddedToken]]:
     return {key: token.content for key, token in roles.items()}, [*roles.values(), *others]
 
 
-def read_token(token: Section, index: int, special: bool = False) -> AddedToken:
+def read_token(token: JsonConfig, index: int, special: bool = False) -> AddedToken:
     special = special or token.get("special", bool, False)
     return AddedToken(
         id=index,

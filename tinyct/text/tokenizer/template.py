@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.normalize import flatten
 
 Item = tuple[int | str, int]  # an id, or "A" or "B" for a text; and its segment
@@ -12,7 +12,7 @@ Item = tuple[int | str, int]  # an id, or "A" or "B" for a text; and its segment
 class Template:
     """Made from the post-processor of a tokenizer.json, which it keeps as `spec`."""
 
-    def __init__(self, step: Section) -> None:
+    def __init__(self, step: JsonConfig) -> None:
         self.spec = step.values or None
         self.single, self.pair = read_items(step)
         for items, texts in ((self.single, ["A"]), (self.pair, ["A", "B"])):
@@ -40,7 +40,7 @@ class Template:
         return ids, segments
 
 
-def read_items(step: Section) -> tuple[list[Item], list[Item]]:
+def read_items(step: JsonConfig) -> tuple[list[Item], list[Item]]:
     # ByteLevel only adjusts offsets.
     steps = [each for each in flatten(step, "processors") if each.values.get("type") != "ByteLevel"]
     if not steps:
@@ -58,7 +58,7 @@ def read_items(step: Section) -> tuple[list[Item], list[Item]]:
     return single, single + [(item, 1) for item in ["B", *sep]]
 
 
-def read_list(step: Section, key: str) -> list[Item]:
+def read_list(step: JsonConfig, key: str) -> list[Item]:
     items: list[Item] = []
     for entry in step.sections(key):
         is_text = "Sequence" in entry.values

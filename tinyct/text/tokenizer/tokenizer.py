@@ -9,13 +9,12 @@ from pathlib import Path
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_folder
-from tinyct.io.storage.atomic import read_whole
+from tinyct.io.storage.atomic import read_consistent
 from tinyct.text.tokenizer.added import Finder
 from tinyct.text.tokenizer.config import TokenizerConfig, write_config
 from tinyct.text.tokenizer.load import read_config
 from tinyct.text.tokenizer.model import CACHED_WORDS, MAX_CHARS
 from tinyct.text.tokenizer.offsets import Words, found_words, given_words
-from tinyct.text.tokenizer.train import train_bpe, train_config, train_wordpiece
 from tinyct.text.tokenizer.wordpiece import WordPiece
 
 HUGE = 100_000  # characters; the docs say how a longer text is spared being read whole
@@ -58,7 +57,7 @@ class Tokenizer:
         cls, name_or_folder: str | Path, *, revision: str | None = None, local_files_only: bool = False
     ) -> "Tokenizer":
         folder = Folder.open(name_or_folder, revision=revision, local_files_only=local_files_only)
-        return read_whole(folder.name, lambda: cls.from_folder(folder))
+        return read_consistent(folder.name, lambda: cls.from_folder(folder))
 
     @classmethod
     def from_folder(cls, folder: Folder) -> "Tokenizer":
@@ -78,6 +77,8 @@ class Tokenizer:
 
         "wordpiece" is like BERT's, and by default uncased, but it keeps accents; "bpe" is like RoBERTa's.
         """
+        from tinyct.text.tokenizer.train import train_bpe, train_config, train_wordpiece
+
         if kind not in ("wordpiece", "bpe"):
             raise TinyctError(f"kind should be 'wordpiece' or 'bpe', not {kind!r}")
         extra = list(check_texts(specials, "specials"))
@@ -86,13 +87,6 @@ class Tokenizer:
         lowercase = kind == "wordpiece" if lowercase is None else bool(lowercase)
         learn = train_bpe if kind == "bpe" else train_wordpiece
         return cls(train_config(check_texts(texts, "texts"), vocab_size, learn, lowercase, extra))
-
-    learn = train  # its earlier name
-
-    @property
-    def overhead(self) -> int:
-        """The earlier name of `num_special_tokens`."""
-        return self.num_special_tokens
 
     def lowercased(self) -> "Tokenizer":
         """A copy that lower-cases, as sentence-transformers' `do_lower_case` does: accents fare as before."""
@@ -111,18 +105,20 @@ class Tokenizer:
         ids = self._enough_ids(text, room)
         return self._before + self.keep(ids, room) + self._after, len(ids) > room
 
-    def bare(self, text: str, room: int | None = None) -> list[int]:
+    def encode_without_special_tokens(self, text: str, room: int | None = None) -> list[int]:
         """The ids of a text without the template's; at most `room` of them."""
         check_text(text)
         return self._ids(text) if room is None else self.keep(self._enough_ids(text, room), room)
 
-    def keeping(self, end: bool) -> "Tokenizer":
+    def with_truncation_side(self, end: bool) -> "Tokenizer":
         """The same, but of a long text it keeps the end, or else the start."""
         other = copy.copy(self)
         other._keep_end = end
         return other
 
-    def cut_pair(self, first: str, second: str, max_length: int | None) -> tuple[list[int], list[int], bool]:
+    def encode_pair(
+        self, first: str, second: str, max_length: int | None
+    ) -> tuple[list[int], list[int], bool]:
         """The ids and segments of two texts, and whether any were left out. The longer text is cut first."""
         check_text(first)
         check_text(second)
@@ -147,7 +143,7 @@ class Tokenizer:
         return self._config.template.join(parts)
 
     @property
-    def margins(self) -> tuple[int, int]:
+    def special_token_counts(self) -> tuple[int, int]:
         """How many special tokens stand before a lone text, and how many after it."""
         ids, _ = self.join([-1])
         return ids.index(-1), ids[::-1].index(-1)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from tinyct.errors import TinyctError, check_count
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.bpe import BPE, SYMBOLS, symbols
 from tinyct.text.tokenizer.characters import CHINESE, PUNCTUATION
@@ -40,12 +40,12 @@ def train_config(
     settings = preset.settings | settings
     # NFC gives a letter and its accent one spelling, however they were typed.
     normalizers = filter(None, [{"type": "NFC"}, preset.normalizer(settings, [])])
-    normalize = Normalizer(Section({"type": "Sequence", "normalizers": [*normalizers]}, "normalizer"))
+    normalize = Normalizer(JsonConfig({"type": "Sequence", "normalizers": [*normalizers]}, "normalizer"))
     splitter = preset.pre_tokenizer(settings)
     if learn is train_wordpiece:  # to WordPiece a long word is unknown, and in Thai a sentence is one word
         cut = {"type": "Split", "pattern": {"Regex": SHORT_RUN}, "behavior": "Isolated", "invert": False}
         splitter = {"type": "Sequence", "pretokenizers": [splitter, cut]}
-    split = PreTokenizer(Section(splitter, "pre_tokenizer"))
+    split = PreTokenizer(JsonConfig(splitter, "pre_tokenizer"))
     counted = normalize.lowercased() if bpe and lowercase else normalize
 
     words: Counter[str] = Counter()
@@ -66,7 +66,7 @@ def train_config(
     model = learn(words, specials, size)
     # "<mask>" stands for a word together with the space before it.
     added = [AddedToken(model.vocab[token], token, lstrip=bpe and token == "<mask>") for token in specials]
-    template = Template(Section(preset.template(preset.roles, model.vocab), "post_processor"))
+    template = Template(JsonConfig(preset.template(preset.roles, model.vocab), "post_processor"))
     # transformers' BertTokenizer would build its own steps. The generic class follows tokenizer.json.
     inputs = ["input_ids", "attention_mask"] if bpe else ["input_ids", "token_type_ids", "attention_mask"]
     stated = {"model_input_names": inputs}
@@ -98,7 +98,7 @@ def train_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
         pair, piece = merge
         pairs[pair] = None
         vocab.setdefault(piece, len(vocab))
-    return BPE(Section({"vocab": vocab, "merges": list(pairs)}, "model"))
+    return BPE(JsonConfig({"vocab": vocab, "merges": list(pairs)}, "model"))
 
 
 def alphabet(words: Counter[str], specials: list[str], size: int) -> dict[str, None]:
@@ -141,7 +141,7 @@ def train_words(words: Counter[str], specials: list[str], size: int, least: int,
 
 def wordpiece(pieces: Iterable[str]) -> WordPiece:
     vocab = {piece: index for index, piece in enumerate(pieces)}
-    return WordPiece(Section({"vocab": vocab, "unk_token": "[UNK]"}, "model"))
+    return WordPiece(JsonConfig({"vocab": vocab, "unk_token": "[UNK]"}, "model"))
 
 
 def merges(words: Counter[str], spell: Callable[[str], list[str]], prefix: str) -> Iterator[tuple[Pair, str]]:

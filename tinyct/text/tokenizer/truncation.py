@@ -29,17 +29,17 @@ class Truncation:
         """GPT-2 puts no token around a text, and an empty one must still give a state."""
         return [self.tokenizer.unk_id or 0]
 
-    def bare(self, text: str, room: int | None = None) -> list[int]:
+    def encode_without_special_tokens(self, text: str, room: int | None = None) -> list[int]:
         """Without the tokens around a text; at most `room` ids, if that is given."""
         if room is None:
             room = self.max_length - self.tokenizer.num_special_tokens
-        ids = self.tokenizer.bare(text, room + 1)
+        ids = self.tokenizer.encode_without_special_tokens(text, room + 1)
         self._count(was_cut=len(ids) > room)
         return self.tokenizer.keep(ids, room)
 
     def share(self, first: str, second: str, room: int) -> tuple[list[int], list[int]]:
         """Two bare texts in `room` tokens. Each may have half, and whatever the other leaves."""
-        a, b = (self.tokenizer.bare(text, room + 1) for text in (first, second))
+        a, b = (self.tokenizer.encode_without_special_tokens(text, room + 1) for text in (first, second))
         self._count(was_cut=len(a) + len(b) > room)
         room_a = max(room // 2, room - len(b))
         room_b = max(room // 2, room - len(a))
@@ -50,7 +50,7 @@ class Truncation:
         if len(texts) == 1:
             ids = self(texts[0])
             return ids, [0] * len(ids)
-        ids, segments, was_cut = self.tokenizer.cut_pair(texts[0], texts[1], self.max_length)
+        ids, segments, was_cut = self.tokenizer.encode_pair(texts[0], texts[1], self.max_length)
         self._count(was_cut)
         if not ids:
             return self.nothing(), [0]

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.characters import WHITESPACE
 from tinyct.text.tokenizer.model import Model, Spelling
 from tinyct.text.tokenizer.pre_tokenizer import META
@@ -13,7 +13,7 @@ UNKNOWN_PENALTY = 10.0  # SentencePiece puts an unknown character this far below
 
 
 class Unigram(Model):
-    def __init__(self, spec: Section) -> None:
+    def __init__(self, spec: JsonConfig) -> None:
         spec.only(["type", "vocab", "unk_id"])
         entries = spec.get("vocab", list)
         self.unk_id = spec.get("unk_id", int)

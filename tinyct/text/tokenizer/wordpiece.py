@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tinyct.io.storage.json_config import Section
+from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.model import MAX_CHARS, Model, Spelling, read_vocab
 
 
@@ -11,7 +11,7 @@ class WordPiece(Model):
     max_chars: int
     unk_token: str
 
-    def __init__(self, spec: Section) -> None:
+    def __init__(self, spec: JsonConfig) -> None:
         super().__init__(read_vocab(spec), spec.get("unk_token", str))
         self.prefix = spec.get("continuing_subword_prefix", str, "##")  # marks a piece that follows another
         self.max_chars = spec.get("max_input_chars_per_word", int, MAX_CHARS)
