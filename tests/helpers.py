@@ -5,6 +5,7 @@ import warnings
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from tinyct import CrossEncoder, Encoder, Tensor, TinyctWarning, Tokenizer, gradcheck, train
 from tinyct.models.checkpoints.families import BERT, SourceCheckpoint
@@ -69,6 +70,11 @@ ROWS = {
         for who, what in zip(WHO, ["sleeps", "runs", "eats"])
     ],
 }
+
+
+def allowing(*messages):
+    """A mark for tests in which these warnings are beside the point. Any other is an error."""
+    return pytest.mark.filterwarnings(f"ignore:.*({'|'.join(messages)})")
 
 
 def data_for(objective):

@@ -37,7 +37,7 @@ def test_a_copy_of_the_library_alone_trains_saves_and_encodes(tmp_path):
 
 def test_a_plain_install_is_silent_and_info_says_what_fast_brings(tmp_path):
     info = info_after_training(tmp_path, "numba", "llvmlite", "threadpoolctl")
-    assert "off (the extra 'fast' is not installed)" in info and "brings compiled kernels" in info
+    assert "off (Numba is not installed" in info and "brings compiled kernels" in info
 
 
 def test_with_numbas_jit_disabled_the_reference_ops_run(tmp_path):

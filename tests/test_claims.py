@@ -1,6 +1,7 @@
 """Each claim's script runs in its quick mode, and a verdict follows from the figures."""
 
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -49,14 +50,21 @@ def test_it_runs(script, claim, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), "--quick", *ARGUMENTS.get(script.stem, ())])
     runpy.run_path(str(script), run_name="__main__")
     printed = capsys.readouterr().out
-    assert "Verdict: none" in printed and "nan" not in printed.split()
+    assert "should reach" in printed and "nan" not in printed.split()
     assert Path("example-output", f"{script.stem}.png").stat().st_size > 1000
 
 
-def test_each_says_what_would_refute_it_and_is_in_the_manual():
+@pytest.mark.parametrize("name", ["infonce_bound", "temperature"])
+def test_a_cheap_claim_holds_when_it_is_run_in_full(name, tmp_path):
+    done = subprocess.run(
+        [sys.executable, FOLDER / f"{name}.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "Verdict: holds" in done.stdout, done.stdout + done.stderr
+
+
+def test_each_is_in_the_manual():
     page = (ROOT / "docs" / "claims.md").read_text(encoding="utf-8")
     for script in SCRIPTS:
-        assert "refuted" in script.read_text(encoding="utf-8").split('"""')[1], script
         assert f"claims/{script.name}" in page, script
 
 

@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import PIXELS, TEXTS, assert_same_weights, tiny_encoder
+from helpers import PIXELS, TEXTS, allowing, assert_same_weights, tiny_encoder
 from tinyct import Encoder, TinyctWarning
+
+pytestmark = allowing("left out")
+
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("[0-9]*.py"))
 CASES = [(script, False) for script in EXAMPLES]

@@ -7,9 +7,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+import tinyct
+from tinyct.objectives import OBJECTIVES
+
+EXTRAS = (
+    "numba llvmlite threadpoolctl cupy ml_dtypes torch huggingface_hub scipy matplotlib PIL pyarrow "
+    "openpyxl mpi4py"
+)
 ROOT = Path(__file__).parents[1]
-STACK = ["backend", "autograd", "nn losses", "models", "objectives", "training", "tasks", "cli"]
-MAY_IMPORT = {"errors": "", "io": "", "text": "io", "vision": "io backend", "data": "io text vision"}
+STACK = ["backend", "autograd", "nn losses", "models", "tasks", "objectives", "training", "cli"]
+MAY_IMPORT = {
+    "errors": "",
+    "lazy": "",
+    "io": "",
+    "text": "io",
+    "vision": "io backend",
+    "data": "io text vision",
+}
 for height, layer in enumerate(STACK):
     leaves = ["io text vision data"] if height >= STACK.index("models") else []
     MAY_IMPORT |= dict.fromkeys(layer.split(), " ".join(STACK[:height] + leaves))
@@ -29,7 +43,7 @@ def test_imports_point_one_way():
         layer = path.relative_to(ROOT / "tinyct").parts[0].removesuffix(".py")
         if not layer.startswith("__"):
             used = {name.split(".")[1] for name in imports(path) if name.startswith("tinyct.")}
-            assert used <= {layer, "errors", "__version__", *MAY_IMPORT[layer].split()}, path
+            assert used <= {layer, "errors", "lazy", "__version__", *MAY_IMPORT[layer].split()}, path
 
 
 def test_the_only_cycle_between_files_is_that_of_tensor_and_its_notation():
@@ -64,9 +78,41 @@ def test_every_package_is_listed_and_kernels_is_none():
     assert found == set(setup["options"]["packages"].split())
 
 
-def test_importing_tinyct_loads_no_extra():
-    code = "import sys, tinyct.cli; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert "tinyct" in loaded and not {"numba", "cupy", "torch", "huggingface_hub", "scipy"} & set(loaded)
+def test_no_file_of_tinyct_imports_an_extra_until_it_is_used():
+    """An extra is refused, so that this fails whether or not it is installed."""
+    code = f"""
+import importlib, pkgutil, sys
+class Refuse:
+    def find_spec(self, name, *_):
+        assert name not in {EXTRAS.split()!r}, name
+sys.meta_path.insert(0, Refuse())
+import tinyct
+for module in pkgutil.walk_packages(tinyct.__path__, "tinyct."):
+    if module.name != "tinyct.__main__":
+        importlib.import_module(module.name)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_generic_path_names_no_objective():
+    papers = {kind.__name__ for kind in OBJECTIVES.values()} | {"Recipe"}
+    for path in [*(ROOT / "tinyct/training").glob("*.py"), *(ROOT / "tinyct/cli").glob("*.py")]:
+        used = {
+            getattr(node, "id", getattr(node, "attr", "")) for node in ast.walk(ast.parse(path.read_bytes()))
+        }
+        assert not used & papers, path
+
+
+def test_the_lazy_names_are_those_that_a_type_checker_sees():
+    for package in tinyct, tinyct.tasks:
+        seen = {name.rpartition(".")[2] for name in imports(Path(package.__file__))}
+        assert seen - {"TYPE_CHECKING", "lazy_attributes"} == set(package.__all__)
+        assert all(getattr(package, name) is not None for name in package.__all__)
+
+
+def test_the_documented_modules_are_there_after_a_bare_import():
+    code = (
+        "import tinyct as t; t.objectives.SimCSE, t.io.reader.Source, t.io.folder.Folder, t.autograd.tensor"
+    )
+    subprocess.run([sys.executable, "-c", code + ", t.backend.array_module, t.optim.AdamW"], check=True)

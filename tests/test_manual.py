@@ -1,6 +1,7 @@
 """The manual covers every objective, command, public name and example, and its links lead somewhere."""
 
 import importlib
+import importlib.util
 import re
 from pathlib import Path
 
@@ -51,8 +52,9 @@ def test_the_public_names_exist_and_include_every_export():
         if re.search(r"^__all__", read(path), re.MULTILINE):
             module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
             assert listed.get(module) == set(importlib.import_module(module).__all__), module
-    pytest.importorskip("numba")  # for the kernels' helpers
     for module, names in listed.items():
+        if module.startswith("tinyct_kernels.cpu") and not importlib.util.find_spec("numba"):
+            continue
         assert names <= set(dir(importlib.import_module(module))), module
 
 

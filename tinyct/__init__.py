@@ -8,36 +8,23 @@ from typing import TYPE_CHECKING
 from tinyct.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from tinyct import losses, nn, tasks
-    from tinyct.autograd import Tensor, no_grad
-    from tinyct.autograd import gradcheck
-    from tinyct.errors import TinyctError, TinyctWarning
-    from tinyct.models.cross_encoder import CrossEncoder
-    from tinyct.models.encoder import Encoder
-    from tinyct.objectives import Objective
-    from tinyct.tasks.search.index import Index
-    from tinyct.text.tokenizer import Tokenizer
-    from tinyct.training import optim
-    from tinyct.training.train import train
+    from tinyct import losses as losses
+    from tinyct import nn as nn
+    from tinyct import tasks as tasks
+    from tinyct.autograd import Tensor as Tensor
+    from tinyct.autograd import gradcheck as gradcheck
+    from tinyct.autograd import no_grad as no_grad
+    from tinyct.errors import TinyctError as TinyctError
+    from tinyct.errors import TinyctWarning as TinyctWarning
+    from tinyct.models.cross_encoder import CrossEncoder as CrossEncoder
+    from tinyct.models.encoder import Encoder as Encoder
+    from tinyct.objectives import Objective as Objective
+    from tinyct.tasks.search.index import Index as Index
+    from tinyct.text.tokenizer import Tokenizer as Tokenizer
+    from tinyct.training import optim as optim
+    from tinyct.training.train import train as train
 
 __version__ = "0.1.0"
-__all__ = [
-    "CrossEncoder",
-    "Encoder",
-    "Index",
-    "Objective",
-    "Tensor",
-    "TinyctError",
-    "TinyctWarning",
-    "Tokenizer",
-    "gradcheck",
-    "losses",
-    "nn",
-    "no_grad",
-    "optim",
-    "tasks",
-    "train",
-]
 _HOMES = {
     "CrossEncoder": "models.cross_encoder",
     "Encoder": "models.encoder",
@@ -54,11 +41,9 @@ _HOMES = {
     "optim": "training.optim",
     "tasks": "tasks",
     "train": "training.train",
-    "autograd": "autograd",
-    "backend": "backend",
-    "io": "io",
-    "objectives": "objectives",
 }
+__all__ = list(_HOMES)
+_HOMES |= {name: name for name in ("autograd", "backend", "io", "objectives")}
 __getattr__ = lazy_attributes(__name__, _HOMES)
 
 

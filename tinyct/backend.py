@@ -243,7 +243,7 @@ def _obstacle(device: str) -> str | None:
     if device != "cpu":
         return None
     if not _is_installed("numba"):
-        return "the extra 'fast' is not installed"
+        return "Numba is not installed: pip install numba threadpoolctl"
     if os.environ.get("NUMBA_DISABLE_JIT", "").strip("0 "):  # a kernel cannot run as plain Python
         return "NUMBA_DISABLE_JIT is set"
     return None
@@ -301,7 +301,7 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
     count = check_count("threads", count, 1, 2**16)
     pool = _optional("pool")
     if pool is None or not pool.has_threadpoolctl():
-        warn("NumPy picks its own thread count: threads= needs the extra 'fast', or set OMP_NUM_THREADS")
+        warn("NumPy picks its own thread count: pip install threadpoolctl, or set OMP_NUM_THREADS")
     elif not pool.can_limit_blas() and "VECLIB_MAXIMUM_THREADS" not in os.environ:
         warn(
             "this NumPy's BLAS picks its own thread count, and threads= limits only the rest: "

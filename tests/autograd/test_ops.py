@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 import tinyct
 from op_checks import assert_matches_reference, tensors
 from op_table import TABLE
-from tinyct.autograd import Tensor, record
-from tinyct.autograd import gradcheck
+from tinyct.autograd import Tensor, gradcheck, record
 
 
 @pytest.mark.parametrize("name", TABLE)

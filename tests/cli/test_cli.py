@@ -9,25 +9,18 @@ import pytest
 
 from helpers import HELD_OUT, TEXTS, tiny_encoder
 from tinyct import Encoder, Index
-from tinyct.cli import commands, demo, main
+from tinyct.cli import commands, demo
 from tinyct.objectives import OBJECTIVES
 from tinyct.tasks.analysis import reports
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    tiny_encoder().save("model")
-    Path("texts.txt").write_text("\n".join(TEXTS))
+def run(cli):
     Path("sts.csv").write_text(
         "".join(f"{a};{b};{score:.1f}\n".replace(".0", ",0") for a, b, score in HELD_OUT)
     )
     Path("kinds.csv").write_text("text,label\n" + "".join(f"{text},{text.split()[-1]}\n" for text in TEXTS))
-
-    def run(command, *more):
-        return main([*command.split(), *more]), *capsys.readouterr()
-
-    return run
+    return cli
 
 
 def test_train_then_evaluate(run):
@@ -208,7 +201,7 @@ def test_a_missing_extra_says_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "pip install matplotlib" in run("map some/name texts.txt")[2]
-    assert "[hub]" in run("search some/name texts.txt dog")[2]
+    assert "pip install huggingface_hub" in run("search some/name texts.txt dog")[2]
     assert "[cuda13]" in run("search model texts.txt dog --device cuda")[2]
 
 

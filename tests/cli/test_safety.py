@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from helpers import CORPUS, HELD_OUT, TEXTS, tiny_encoder
+from helpers import CORPUS, HELD_OUT, TEXTS
 from tinyct import Encoder, TinyctError
-from tinyct.cli import main
 from tinyct.errors import warn
 
 HUGE = "1" + "0" * 20
@@ -17,17 +16,10 @@ TINYCT = [sys.executable, "-m", "tinyct"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("TINYCT_KERNELS", "off")
-    tiny_encoder().save("model")
-    Path("texts.txt").write_text("\n".join(TEXTS))
-
-    def run(command, *more):
-        return main([*command.split(), *more]), *capsys.readouterr()
-
-    return run
+    return cli
 
 
 def contents():

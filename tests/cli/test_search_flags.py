@@ -12,14 +12,10 @@ FLAGS = ["--query-prompt", "the dog ", "--document-prompt", "my "]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    tiny_encoder().save("model")
-    Path("texts.txt").write_text("\n".join(TEXTS))
-
-    def run(command, *more):
-        assert main([*command.split(), *more, "--json"]) == 0
-        out, err = capsys.readouterr()
+def run(cli):
+    def run(line, *more):
+        status, out, err = cli(line, *more, "--json")
+        assert status == 0, err
         return json.loads(out), err
 
     return run

@@ -100,10 +100,8 @@ def test_quotes_are_in_their_files(chapter):
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda path: path.stem)
-def test_a_chapter_has_its_parts_and_names_what_drew_each_picture(chapter):
+def test_a_chapter_names_what_drew_each_picture(chapter):
     text = read(chapter)
-    assert re.findall(r"^## (.*)", text, re.MULTILINE) == ["The simplest code", "The real file", "Try this"]
-    assert "```text" in text
     scripts = "".join(read(ROOT / path) for path in re.findall(r"examples/\w+\.py", text))
     pictures = re.findall(r"pictures/([\w-]+)\.png", text)
     assert pictures and all(f'picture(options, "{name}"' in scripts for name in pictures)

@@ -220,7 +220,7 @@ def test_a_path_never_reaches_the_hub(tmp_path, monkeypatch):
     for path in "./x", "../x/y", "~/no such model", "a/b/c", "x/", "", Path("x"), str(tmp_path / "x"):
         with pytest.raises(TinyctError, match="no such folder$"):
             Folder.open(path)
-    with pytest.raises(TinyctError, match=r"needs huggingface_hub.*\[hub\]"):
+    with pytest.raises(TinyctError, match=r"pip install huggingface_hub"):
         Folder.open("owner/model")
     Path("x").touch()
     with pytest.raises(TinyctError, match="x is a file"):

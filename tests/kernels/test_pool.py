@@ -45,7 +45,7 @@ def test_a_cpu_quota_caps_the_threads(tmp_path, monkeypatch, own, files, cores):
 def test_a_blas_that_cannot_be_limited_is_told_from_a_missing_extra(monkeypatch):
     monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
     monkeypatch.setattr(pool, "_controller", lambda: None)
-    with pytest.warns(TinyctWarning, match="needs the extra 'fast'"):
+    with pytest.warns(TinyctWarning, match="pip install threadpoolctl"):
         backend.threads(2)
 
     monkeypatch.setattr(pool, "_controller", lambda: SimpleNamespace(lib_controllers=[]))

@@ -299,13 +299,17 @@ def test_truncate_dim_is_part_of_an_indexs_model(saved, tmp_path):
         tinyct.Index.load(tmp_path / "index", encoder=saved)
 
 
-@pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
-@pytest.mark.parametrize("objective", ["simcse", "simcse-supervised", "sbert-classify", "clustering"])
-def test_a_model_with_truncate_dim_trains(objective):
+@pytest.mark.parametrize("objective", ["simcse", "instance", "sbert-classify", "clustering"])
+def test_a_model_with_truncate_dim_trains_only_those_values(objective):
     model = tiny_encoder()
     model.truncate_dim = 7
-    history = tinyct.train(objective, data_for(objective), model=model, steps=1, pooling="cls")
-    assert np.isfinite(history[0]["loss"]) and model.encode(TEXTS).shape == (12, 7)
+    tinyct.train(objective, data_for(objective), model=model, steps=1, pooling="cls", lr=0.01)
+    untrained = tiny_encoder()
+    assert model.encode(TEXTS).shape == (12, 7)
+
+    # The last norm has a scale for each value of the vector. Only the first seven reach the loss.
+    scales = (each.transformer.blocks[-1].mlp_norm.weight.data for each in (model, untrained))
+    assert np.flatnonzero(np.subtract(*scales)).tolist() == [*range(7)]
 
 
 def test_dropout_modules_act_only_in_training_and_each_draws_its_own_mask(tmp_path):

@@ -108,7 +108,9 @@ def test_an_image_encoder_has_no_tokenizer_and_tasks_on_text_say_so():
         tinyct.tasks.fill_mask(model, "a [MASK]")
 
 
-@pytest.mark.parametrize("objective, data, base", [("simcse", TEXTS, TextEncoder), ("simclr", PIXELS, ImageEncoder)])
+@pytest.mark.parametrize(
+    "objective, data, base", [("simcse", TEXTS, TextEncoder), ("simclr", PIXELS, ImageEncoder)]
+)
 def test_a_subclass_of_either_encoder_loads_and_keeps_its_methods(objective, data, base, tmp_path):
     class Doubling(base):
         def encode(self, texts):

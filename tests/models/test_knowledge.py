@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 
-from helpers import CORPUS, RECORDS, TEXTS, set_up, tiny_encoder
+from helpers import CORPUS, RECORDS, TEXTS, allowing, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, no_grad, tasks, train
 from tinyct.objectives.pretraining.base import Sample
 from tinyct.objectives.pretraining.ernie import states_with
 from tinyct.objectives.pretraining.ernie2 import TASKS
 from tinyct.text.pretraining.annotations import name_hash
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+pytestmark = allowing("spans were given", "entity vectors were given")
+
+
 TEXT = "then the horse eats an apple"
 
 

@@ -8,10 +8,10 @@ import pytest
 from helpers import CORPUS, TEXTS, assert_gradient_through_all, assert_same_weights, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, tasks, train
 from tinyct.models.checkpoints.families import LLAMA, MODERNBERT, QWEN2, QWEN3
-from tinyct.models.text_ends import eos_ids
 from tinyct.nn.batch import Batch
 from tinyct.nn.kv_cache import Cache
 from tinyct.nn.layers import normal
+from tinyct.tasks.inference.generate import eos_ids
 
 SHAPES = {
     "modernbert": {"family": MODERNBERT, "local_layers": (1,), "window": 64, "local_rope_base": 1e4},

@@ -10,7 +10,7 @@ import tinyct
 from helpers import TEXTS, tiny_encoder
 from tinyct import Encoder, Index, TinyctError, TinyctWarning, backend
 from tinyct.autograd.low_precision import Int8Weight, quantize, rotate, round_to_bfloat16
-from tinyct.cli.info import describe
+from tinyct.cli.commands import describe_machine
 from tinyct.io.storage.safetensors import is_mapped
 
 
@@ -130,7 +130,7 @@ def test_without_a_faster_path_it_says_so_once_and_uses_float32(precision, folde
 
 
 def test_info_names_each_path():
-    facts = describe()
+    facts = describe_machine()
     assert [facts["int8"], facts["bfloat16"]] == [*map(backend.precision_path, ["int8", "bfloat16"])]
 
 

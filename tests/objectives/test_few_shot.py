@@ -6,12 +6,14 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from helpers import ROWS, TEXTS, backwards, set_up, tiny_encoder
+from helpers import ROWS, TEXTS, allowing, backwards, set_up, tiny_encoder
 from tinyct import CrossEncoder, Encoder, Index, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.data.examples import RowDataset
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+pytestmark = allowing("left out", "is dropped")
+
+
 LABELLED = ROWS["labelled text"]
 
 

@@ -89,7 +89,6 @@ def test_the_loss_adds_half_of_the_language_models():
     assert objective.loss(objective.embed(batch), batch).item() == pytest.approx(label + following / 2)
 
 
-@pytest.mark.filterwarnings("ignore:truncated")
 @pytest.mark.parametrize("concatenate", [False, True])
 def test_similarity_is_symmetric_even_when_cut_unless_it_concatenates(concatenate):
     settings = {"task": "similarity", "concatenate": concatenate, "steps": 0}
@@ -99,7 +98,6 @@ def test_similarity_is_symmetric_even_when_cut_unless_it_concatenates(concatenat
         assert (one.scores == pytest.approx(other.scores, abs=1e-6)) != concatenate
 
 
-@pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
 @pytest.mark.parametrize("task", LAYOUTS)
 def test_each_format_is_learned_saved_and_predicted_from_a_file(task, tmp_path, capsys):
     rows = ROWS[LAYOUTS[task]]

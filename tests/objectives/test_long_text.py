@@ -98,7 +98,6 @@ def test_compression_keeps_whole_sentences_in_their_order_within_the_budget_and_
     assert len(read("compress", "dog " * 99)[0]) == 26  # a sentence that is too long itself
 
 
-@pytest.mark.filterwarnings("ignore:truncated")
 @pytest.mark.parametrize("method", ["tail", "max", "attention", "concat"])
 def test_a_classifier_reads_as_it_was_taught(method, tmp_path):
     rows = [(f"{' '.join(TEXTS[n:] + TEXTS[:n])} {CLUES[n % 2]}", n % 2) for n in range(0, 12, 3)]

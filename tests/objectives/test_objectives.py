@@ -25,8 +25,8 @@ from tinyct.models.checkpoints import families
 from tinyct.models.pooling import MODES
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.ablations import LOSSES
+from tinyct.objectives.sentence.candidates import duplicates
 from tinyct.objectives.sentence.consert import AUGMENTATIONS
-from tinyct.objectives.sentence.false_negatives import duplicates
 from tinyct.text.augment import VIEWS, TokenViews
 from tinyct.text.long_text import LEARNED, POOLING
 from tinyct.training.distributed import Ranks

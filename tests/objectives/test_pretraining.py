@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import CORPUS, TEXTS, scores_on, set_up, tiny_encoder
+from helpers import CORPUS, TEXTS, allowing, scores_on, set_up, tiny_encoder
 from tinyct import Tensor, TinyctWarning, Tokenizer, train
 from tinyct.autograd.noise import fold
 from tinyct.models.checkpoints import families
@@ -23,6 +23,9 @@ from tinyct.objectives.pretraining.xlnet import two_streams
 from tinyct.text.pretraining.annotations import BEGINS
 from tinyct.text.pretraining.masking import runs
 from tinyct.training.pretraining_metrics import evaluate_pretraining
+
+pytestmark = allowing("spans were given", "entity vectors were given", "only ernie2 learns from")
+
 
 NOTHING = np.arange(0)
 # Three documents with no word in common, each counting up: a token tells where it came from.
@@ -393,7 +396,6 @@ def test_on_plain_text_ernie_says_what_it_derived_and_left_out(name, notes):
     assert all(note in str(warning.message) for note, warning in zip(notes, caught, strict=True))
 
 
-@pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
 @pytest.mark.parametrize("name", [name for name, kind in OBJECTIVES.items() if issubclass(kind, Pretraining)])
 def test_chinese_and_the_shortest_texts_train_and_are_evaluated(name):
     chinese = ["北京是中国的首都。", "然而上海比北京更大。", "", "猫。"] * 3

@@ -7,7 +7,6 @@ from helpers import ROWS, TEXTS, UNSEEN, assert_gradient_through_all, set_up, ti
 from tinyct import CrossEncoder, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 PAIRS = [(query, text) for query in ("but who", "now what") for text in TEXTS]
 
 

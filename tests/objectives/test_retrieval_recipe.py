@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from helpers import TEXTS, WHAT, WHO, assert_gradient_through_all, set_up, tiny_encoder
+from helpers import TEXTS, WHAT, WHO, allowing, assert_gradient_through_all, set_up, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.data.pseudo_queries import make_up_queries
@@ -17,7 +17,8 @@ from tinyct.objectives.sentence.hard_negatives import UNMINED, hardest
 from tinyct.objectives.sentence.topics import topic_layer, unit
 from tinyct.training.validation import hold_out
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+pytestmark = allowing("skipped", "is not used", "was planned for")
+
 
 JUDGED = [("who sleeps", TEXTS[0], 1), ("who sleeps", TEXTS[1], 0), ("who runs home", TEXTS[4], 1)]
 LISTED = [("who sleeps", [TEXTS[0]], [TEXTS[1]]), ("who runs home", [TEXTS[4]], [])]
@@ -86,7 +87,10 @@ def test_a_beir_folder_trains_on_train_and_is_scored_on_dev_but_never_on_test(tm
     found = dataset(beir(tmp_path, {"train": [0, 1], "dev": [2], "test": [3]}))
     assert [query.text for query in found.examples if not query.passage] == ["which dog 0", "which dog 1"]
     assert sum(bool(query.passage) for query in found.examples) == 12  # a title and a sentence of each
-    assert scored_queries(hold_out(None, found, tmp_path, {})[1]) == 1
+    training, validation = hold_out(None, found, tmp_path, {})
+    measures, _ = validation.score(tiny_encoder(), False)
+    on_dev = tasks.evaluate_retrieval(tiny_encoder(), tmp_path, split="dev")
+    assert measures.items() <= on_dev.items() and "which dog 2" not in training.queries
 
 
 def test_a_beir_folder_with_only_a_test_split_gives_its_documents(tmp_path):

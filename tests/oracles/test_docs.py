@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from helpers import CORPUS, PIXELS, ROWS, TEXTS
+from helpers import CORPUS, HELD_OUT, PIXELS, ROWS, TEXTS, backwards
 from tinyct.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -27,16 +27,25 @@ PAGES = {
 }
 FILES = {
     "sentences.txt titles.txt new-reports.txt DATA/wiki-sentences/train.txt.gz": TEXTS,
-    "corpus.txt held-out.txt": [*CORPUS, "the king and the woman saw a man", ""] * 5,
-    "scored.tsv dev.tsv sts.tsv DATA/stsb-en/test.tsv.gz": ROWS["scored pair"],
-    "labelled.tsv reports.tsv questions.tsv": ROWS["labelled text"],
+    "corpus.txt": [*CORPUS, "the king and the woman saw a man", ""] * 5,
+    "held-out.txt": backwards(CORPUS),
+    "dev.tsv": HELD_OUT,
+    "DATA/wikiqa/train.tsv.gz DATA/wikiqa/dev.tsv.gz": [
+        ("question", "sentence", "label"),
+        *((a, b, n % 2) for a in TEXTS[:3] for n, b in enumerate(TEXTS[6:])),
+    ],
+    "scored.tsv sts.tsv DATA/stsb-en/test.tsv.gz": ROWS["scored pair"],
+    "labelled.tsv reports.tsv questions.tsv": [("text", "label"), *ROWS["labelled text"]],
     "train.tsv test.tsv": [(text, n % 2) for n, text in enumerate(TEXTS)],
     "labelled-pairs.tsv": ROWS["labelled pair"],
-    "pairs.tsv held-out.tsv": [("question", "answer"), *ROWS["pair"]],
+    "pairs.tsv": [("question", "answer"), *ROWS["pair"]],
+    "held-out.tsv": [("question", "answer"), *(row[:2] for row in HELD_OUT)],
     "triplets.tsv": ROWS["triplet"],
     "reports.jsonl": [json.dumps({"text": " ".join(TEXTS * 5)})],
     "tagged.jsonl": [json.dumps({"tokens": words, "tags": tags}) for words, tags in ROWS["tagged"]],
-    "dev.conll test.conll": [row for words, tags in ROWS["tagged"] for row in [*zip(words, tags), ""]],
+    "dev.conll test.conll": [
+        row for words, tags in ROWS["tagged"] for row in [*zip(words[::-1], tags[::-1]), ""]
+    ],
     "wordsim353.tsv": [("king", "man", 6.5), ("dog", "cat", 7.5), ("apple", "horse", 1.5)],
 }
 
@@ -54,7 +63,7 @@ def the_readers_files(tmp_path, monkeypatch):
             (path := Path(folder, ["dogs", "cats"][n % 2], f"{n}.jpg")).parent.mkdir(
                 exist_ok=True, parents=True
             )
-            Image.fromarray(pixels).resize((32, 32)).save(path)
+            Image.fromarray(pixels[::-1] if folder == "held-out" else pixels).resize((32, 32)).save(path)
 
 
 def shell(words):

@@ -16,12 +16,22 @@ import observe
 import pytest
 
 import tinyct
-from helpers import PIXELS, TEXTS
+from helpers import PIXELS, TEXTS, allowing
 from tinyct.io.storage.safetensors import read_safetensors
+
+pytestmark = allowing(
+    "spans were given",
+    "entity vectors were given",
+    "only ernie2 learns from",
+    "was planned for",
+    "left out",
+    "gives no verdict",
+    "has changed since",
+)
+
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
 CHANGED_METHODS = "runs/cpc", "runs/moco", "runs/cogltx", "runs/ernie-entities"
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 
 
 @functools.cache

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from helpers import PIXELS, TEXTS, tiny_encoder
+from helpers import PIXELS, TEXTS, allowing, tiny_encoder
 from tinyct import TinyctWarning, train
 from tinyct.data.images import image_files
 from tinyct.nn import normal
 from tinyct.tasks import evaluate_classifier, predict
+
+pytestmark = allowing("is a class")
 
 
 def test_numbered_labels_are_matched_to_names_with_a_warning():
@@ -18,7 +20,6 @@ def test_numbered_labels_are_matched_to_names_with_a_warning():
         evaluate_classifier(model, list(zip(TEXTS, [0, 1, 2])))
 
 
-@pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 def test_a_models_own_class_stays_in_its_test_set():
     rows = list(zip(TEXTS, ["NA", "EU", "APAC"] * 4))
     model = train("classify", rows, model=tiny_encoder(), steps=1).model

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import CORPUS, ROWS, TEXTS, assert_same_weights, set_up, tiny_encoder
+from helpers import CORPUS, ROWS, TEXTS, allowing, assert_same_weights, set_up, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, train
 from tinyct.cli import main
 from tinyct.models.token_classification import windows_of
@@ -16,6 +16,9 @@ from tinyct.nn.layers import normal
 from tinyct.tasks import evaluate_classifier, evaluate_tags, predict
 from tinyct.text.bio import Scheme
 from tinyct.training.preview import show
+
+pytestmark = allowing("the tags are numbers", "is dropped")
+
 
 TAGGED = ROWS["tagged"]
 LONG = tuple([item for row in TAGGED for item in row[side]] for side in (0, 1))  # all of them as one text
@@ -111,7 +114,9 @@ def test_only_whole_entities_of_the_right_type_count(tagger):
 def test_a_head_is_kept_only_if_it_knows_the_tags():
     model = tiny_encoder()
     head = model.head("tagger", normal(0), labels=["O", "I-WHO", "B-WHO", "B-ACT"])
-    assert train("tag", TAGGED, model=model, steps=0).model.heads["tagger"].output.weight is head.output.weight
+    assert (
+        train("tag", TAGGED, model=model, steps=0).model.heads["tagger"].output.weight is head.output.weight
+    )
     assert train("tag", [("a dog", "DET NOUN")], model=model, steps=0).model.heads["tagger"].labels == [
         "DET",
         "NOUN",
@@ -165,7 +170,6 @@ def test_the_commands(tagger, tmp_path, monkeypatch, capsys):
     assert dict(show("tag", ["it's Anna", "O B-PER"]))["predict"] == "1: O, 4: B-PER"
 
 
-@pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 def test_mistakes_are_named(tagger):
     for call, said in [
         (lambda: train("tag", [("a b", "O O")]), "at least two tags"),

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import CORPUS, PIXELS, ROWS, TEXTS, tiny_encoder
+from helpers import CORPUS, PIXELS, ROWS, TEXTS, allowing, tiny_encoder
 from tinyct import TinyctError
 from tinyct.cli import main
 from tinyct.objectives import SimCSE
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+pytestmark = allowing(
+    "only ernie2 learns from", "is dropped", "spans were given", "entity vectors were given"
+)
 
 
 def files_of(model, folder):

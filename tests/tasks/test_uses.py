@@ -26,7 +26,7 @@ def blobs(sizes, noise=0.1, width=8, seed=0):
 
 
 def on_a_circle(degrees):
-    angles = np.radians(np.array([text.removesuffix(" degrees") for text in degrees], np.float32))
+    angles = np.radians(np.array([str(x).removesuffix(" degrees") for x in degrees], np.float32))
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 

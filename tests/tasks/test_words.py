@@ -9,3 +9,9 @@ def test_analogies_ignore_case(tmp_path):
         path.write_text(VECTORS + f"{nearest} -0.3 0.7 1\n")
         assert evaluate_words(path, [("man", "king", "woman", "queen")])["accuracy"] == 100
         assert evaluate_words(path, [("man", "king", "woman", "apple")])["accuracy"] == 0
+
+
+def test_pairs_of_words_may_repeat_their_second_words(tmp_path):
+    (tmp_path / "vectors.txt").write_text("".join(f"w{n} 1 {n}\n" for n in range(30)))
+    (tmp_path / "pairs.tsv").write_text("".join(f"w{n}\tw{n % 2}\t{30.5 - n}\n" for n in range(2, 30)))
+    assert evaluate_words(tmp_path / "vectors.txt", tmp_path / "pairs.tsv")["coverage"] == 100

@@ -5,12 +5,14 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from helpers import ROWS, TEXTS, data_for, tiny_encoder
+from helpers import ROWS, TEXTS, allowing, data_for, tiny_encoder
 from tinyct import Tensor, TinyctError, gradcheck, losses, tasks, train
 from tinyct.models.checkpoints import families
 from tinyct.nn.block import Block
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
+pytestmark = allowing("only ernie2 learns from", "spans were given", "entity vectors were given")
+
+
 OF_BATCHES = "simcse", "simcse-supervised", "consert", "instance", "clustering", "retrieval", "few-shot"
 
 

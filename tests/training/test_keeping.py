@@ -26,7 +26,6 @@ from tinyct.training import validation
 from tinyct.training.bootstrap import verdict
 from tinyct.training.validation import Score, Validation
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 RUN = {"steps": 4, "save_every": 1, "batch_size": 4, "lr": 0.01, "eval": HELD_OUT}
 JUDGED = [{"query": q, "doc": d, "label": int(d == UNSEEN[3])} for q in UNSEEN[:2] for d in UNSEEN[3:6]]
 
@@ -115,7 +114,10 @@ def test_the_interval_is_paired(name, shift, words):
     rng = np.random.default_rng(0)
     items, change = rng.normal(50, 40, 400), rng.normal(0, 10, 400)  # unpaired, 3 would be noise too
     unit = "targets" if name.endswith("loss") else "queries"
-    before, after = (Score(name, x.mean(), x, unit, is_loss=unit == "targets") for x in (items, items + change - change.mean() + shift))
+    before, after = (
+        Score(name, x.mean(), x, unit, is_loss=unit == "targets")
+        for x in (items, items + change - change.mean() + shift)
+    )
     line = verdict(before, after, after, Validation(None, ""))
     assert words in line and f"on 400 held-out {unit}" in line
     low, high = map(float, re.search(r"interval (\S+) to (\S+)\)$", line).groups())

@@ -24,7 +24,7 @@ from helpers import data_for, tiny_encoder
 from tinyct.backend import launch
 warnings.simplefilter("ignore")
 
-def custom_update(optimizer):
+def descend(optimizer):
     for p in optimizer.params:
         p.data = p.data if p.grad is None else p.data - 0.01 * p.grad
     return 1.0

@@ -10,9 +10,14 @@ import numpy as np
 import pytest
 
 import tinyct
-from helpers import HELD_OUT, TEXT_OBJECTIVES, TEXTS, assert_same_weights, data_for, tiny_encoder
+from helpers import HELD_OUT, TEXT_OBJECTIVES, TEXTS, allowing, assert_same_weights, data_for, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, train
 from tinyct.training import checkpoint
+
+pytestmark = allowing(
+    "only ernie2 learns from", "is dropped", "spans were given", "entity vectors were given"
+)
+
 
 # Three steps an epoch.
 RUN = {
@@ -79,7 +84,6 @@ def test_the_log_is_the_history_with_evaluations_at_the_start_and_each_checkpoin
     assert seen == history[1:] and max(record["lr"] for record in seen) == seen[2]["lr"] == 1e-3
 
 
-@pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
 @pytest.mark.parametrize("objective", TEXT_OBJECTIVES)
 def test_every_objective_trains_from_scratch_resumes_and_leaves_a_model_to_go_on_from(tmp_path, objective):
     data, run = data_for(objective), {"steps": 4, "batch_size": 5, "max_length": 24, "vocab_size": 300}

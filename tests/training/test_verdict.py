@@ -21,7 +21,6 @@ from tinyct.models.text_encoder import new_encoder
 from tinyct.training.bootstrap import student_t, verdict
 from tinyct.training.validation import Score, Validation
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 WORDS = ["".join(letters) for letters in itertools.product("bdkmst", "aeiou", "lnrx", "aeo")]
 TOKENIZER = Tokenizer.train(WORDS * 3 + ["?."], 2000)

@@ -1,16 +1,19 @@
 """The commands that make a model or its vectors, or describe tinyct. Each docstring is its command's help."""
 
+import importlib.metadata
 import os
+import platform
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import tinyct
+from tinyct import __version__, backend
 from tinyct.backend import launch
 from tinyct.cli.demo import run_demo
-from tinyct.cli.info import describe
 from tinyct.cli.output import check_out, fields, load, pairs, reading, report
 from tinyct.data.images import files_in_image_folder
+from tinyct.errors import TinyctError
 from tinyct.io.storage.atomic import check_not_an_input
 from tinyct.io.storage.npy import write_rows
 from tinyct.models.progress import track
@@ -42,7 +45,7 @@ def demo(as_json: bool = False, **computing: Any) -> None:
 
 def info(as_json: bool = False) -> None:
     """Show versions, and which devices and kernels work here."""
-    report(as_json, describe())
+    report(as_json, describe_machine())
 
 
 def objectives(as_json: bool = False) -> None:
@@ -120,3 +123,24 @@ def encode(
     width = encoder.get_sentence_embedding_dimension()
     rows = write_rows(out, track(encoder.stream(texts, batch_size, normalize, prompt, long), True), width)
     report(as_json, {"out": out, "rows": rows, "width": width})
+
+
+def describe_machine() -> dict[str, Any]:
+    facts: dict[str, Any] = {"tinyct": __version__, "python": platform.python_version()}
+    for package in ("numpy", "numba", "huggingface_hub"):
+        try:
+            facts[package] = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            facts[package] = "not installed"
+    facts["threads"] = backend.thread_count()
+    facts["kernels"] = backend.kernel_path("cpu")
+    facts |= {precision: backend.precision_path(precision) for precision in ("int8", "bfloat16")}
+    if not backend.has_fast():
+        facts["fast"] = (
+            "not installed; pip install numba threadpoolctl brings compiled kernels, "
+            "for faster training and encoding, and control of the thread count"
+        )
+    try:
+        return facts | {"cuda": backend.gpu_name(), "cuda_kernels": backend.kernel_path("cuda")}
+    except TinyctError as error:
+        return facts | {"cuda": f"unavailable ({error})"}

@@ -28,10 +28,9 @@ from tinyct.objectives.images.base import ImageItem, ImageObjective, duplicate_i
 from tinyct.objectives.images.cpc import CPC, PATCHES_ACROSS, ContextPredictor, patch_features, patch_groups
 from tinyct.objectives.images.simclr import SimCLR
 from tinyct.objectives.images.yadim import YADIM
-from tinyct.objectives.sentence.candidates import candidate_arguments
+from tinyct.objectives.sentence.candidates import candidate_arguments, duplicates
 from tinyct.objectives.sentence.clustering import Clustering
 from tinyct.objectives.sentence.consert import ConSERT
-from tinyct.objectives.sentence.false_negatives import duplicates
 from tinyct.objectives.sentence.instance import Instance
 from tinyct.objectives.sentence.simcse import SimCSE, SupervisedSimCSE
 from tinyct.objectives.settings import ABLATIONS

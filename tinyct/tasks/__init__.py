@@ -5,38 +5,23 @@ from typing import TYPE_CHECKING
 from tinyct.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from tinyct.tasks.analysis.kmeans import kmeans
-    from tinyct.tasks.analysis.outliers import outlier_scores
-    from tinyct.tasks.analysis.projection import pca, tsne
-    from tinyct.tasks.evaluation.probe import probe
-    from tinyct.tasks.evaluation.prompting import evaluate_prompting
-    from tinyct.tasks.evaluation.retrieval import evaluate_retrieval
-    from tinyct.tasks.evaluation.sts import evaluate_sts
-    from tinyct.tasks.evaluation.word_vectors import evaluate_words, nearest_words
-    from tinyct.tasks.inference.classify import evaluate_classifier, predict
-    from tinyct.tasks.inference.entities import encode_with_entities
-    from tinyct.tasks.inference.fill_mask import fill_mask
-    from tinyct.tasks.inference.generate import generate
-    from tinyct.tasks.inference.tag import evaluate_tags
+    from tinyct.tasks.analysis.kmeans import kmeans as kmeans
+    from tinyct.tasks.analysis.outliers import outlier_scores as outlier_scores
+    from tinyct.tasks.analysis.projection import pca as pca
+    from tinyct.tasks.analysis.projection import tsne as tsne
+    from tinyct.tasks.evaluation.probe import probe as probe
+    from tinyct.tasks.evaluation.prompting import evaluate_prompting as evaluate_prompting
+    from tinyct.tasks.evaluation.retrieval import evaluate_retrieval as evaluate_retrieval
+    from tinyct.tasks.evaluation.sts import evaluate_sts as evaluate_sts
+    from tinyct.tasks.evaluation.word_vectors import evaluate_words as evaluate_words
+    from tinyct.tasks.evaluation.word_vectors import nearest_words as nearest_words
+    from tinyct.tasks.inference.classify import evaluate_classifier as evaluate_classifier
+    from tinyct.tasks.inference.classify import predict as predict
+    from tinyct.tasks.inference.entities import encode_with_entities as encode_with_entities
+    from tinyct.tasks.inference.fill_mask import fill_mask as fill_mask
+    from tinyct.tasks.inference.generate import generate as generate
+    from tinyct.tasks.inference.tag import evaluate_tags as evaluate_tags
 
-__all__ = [
-    "encode_with_entities",
-    "evaluate_classifier",
-    "evaluate_prompting",
-    "evaluate_retrieval",
-    "evaluate_sts",
-    "evaluate_tags",
-    "evaluate_words",
-    "fill_mask",
-    "generate",
-    "kmeans",
-    "nearest_words",
-    "outlier_scores",
-    "pca",
-    "predict",
-    "probe",
-    "tsne",
-]
 _HOMES = {
     "encode_with_entities": "inference.entities",
     "evaluate_classifier": "inference.classify",
@@ -55,6 +40,7 @@ _HOMES = {
     "probe": "evaluation.probe",
     "tsne": "analysis.projection",
 }
+__all__ = list(_HOMES)
 __getattr__ = lazy_attributes(__name__, _HOMES)
 
 

@@ -26,13 +26,13 @@ from tinyct.models.pooling import output_width
 from tinyct.models.text_encoder import TextEncoder, require_text_encoder
 from tinyct.nn.cloning import clone
 from tinyct.nn.layers import normal
-from tinyct.nn.module import modules
+from tinyct.nn.module import Module, modules
+from tinyct.nn.transformer import Transformer
 from tinyct.objectives import settings
 from tinyct.objectives.base import Context, Objective
 from tinyct.text.pretraining.token_cache import TokenCache
 from tinyct.text.tokenizer.truncation import Truncation
 from tinyct.training import checkpoint
-from tinyct.training.freezing import freeze
 from tinyct.training.optim import OPTIMIZERS
 from tinyct.training.options import Options, by_name
 from tinyct.training.trainer import TrainConfig
@@ -276,3 +276,19 @@ def run_identity(
     identity |= {name: value for name, value in dataclasses.asdict(config).items() if name != "steps"}
     identity |= by_name(settings.values(objective))
     return json.loads(json.dumps(identity, default=lambda value: type(value).__name__))
+
+
+def freeze(body: Module, count: int) -> None:
+    """Take the embeddings and the lowest `count` layers of the Transformer in `body` out of training."""
+    transformer = next((part for part in modules(body) if isinstance(part, Transformer)), None)
+    if transformer is None:
+        raise TinyctError("freeze counts a Transformer's layers, and this model has no Transformer")
+    layers = transformer.layers()
+    if count > len(layers):
+        raise TinyctError(f"freeze is at most the model's {len(layers)} layers, not {count}")
+    above: list[Module | None] = [*layers[count:], transformer.final_norm]
+    trained = {p for part in above if part is not None for p in part.parameters()}
+    if any(p in trained for layer in layers[:count] for p in layer.parameters()):
+        raise TinyctError(f"this model's layers share weights, so the lowest {count} cannot be frozen alone")
+    for p in body.parameters():
+        p.requires_grad = p in trained

@@ -1,11 +1,11 @@
 """Scaling and cutting images. Pixels are uint8 (N, H, W, 3); images are (N, 3, H, W), from 0 to 1."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tinyct.backend import Array, array_module
-from tinyct.data.images import ImageFile
 
 
 def as_images(pixels: Array) -> Array:
@@ -32,7 +32,7 @@ def filtered(images: Array, down: Array, across: Array) -> Array:
     return down[:, None] @ images @ array_module(images).ascontiguousarray(across.swapaxes(1, 2))[:, None]
 
 
-def squares(pictures: Sequence[ImageFile], side: int) -> np.ndarray:
+def squares(pictures: Sequence[Any], side: int) -> np.ndarray:
     """(N, side, side, 3) uint8: the centre crop of each picture, resized."""
     pixels = np.empty((len(pictures), side, side, 3), np.uint8)
     for n, picture in enumerate(pictures):

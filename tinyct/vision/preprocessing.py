@@ -5,11 +5,9 @@ The scaling gives Pillow's pixels exactly, since one level in 255 already shows 
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from tinyct.data.images import ImageFile
 
 FIXED_POINT = 1 << 22  # Pillow's weights are whole multiples of 1 / this
 BAND = 16  # new pixels at a time; between them they see few of the old
@@ -37,7 +35,7 @@ class Preprocessing(NamedTuple):
     side: int  # of the middle square that is then kept
     statistics: tuple[list[float], list[float]]  # each channel's mean and deviation, where white is 1
 
-    def pixels(self, pictures: Sequence[ImageFile]) -> np.ndarray:
+    def pixels(self, pictures: Sequence[Any]) -> np.ndarray:
         """(N, side, side, 3) uint8."""
         pixels = np.empty((len(pictures), self.side, self.side, 3), np.uint8)
         for n, picture in enumerate(pictures):

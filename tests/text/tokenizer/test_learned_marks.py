@@ -21,7 +21,6 @@ def test_each_word_is_decoded_as_it_was_written(kind, lowercase, tmp_path):
         assert tokenizer.decode(tokenizer.encode(text), skip_special_tokens=True) == text
 
 
-@pytest.mark.filterwarnings("ignore::tinyct.TinyctWarning")
 @pytest.mark.parametrize(
     "objective", ["simcse", "bert", "roberta", "albert", "xlnet", "t5", "gpt", "skipgram", "glove", "elmo"]
 )

@@ -101,6 +101,10 @@ def _fill(table: Table, schema: Schema, narrowest: Schema) -> list[Column] | Non
     in_order = _by_order(table, schema, missing, chosen) if missing else []
     if in_order is None:
         return None
+    needs_score = narrowest.fields[-1] == "score"  # then every reading has two texts, as pairs of words do
+    for column, field in zip(in_order, missing):
+        if field in ("second", "negative") and not needs_score and _may_be_a_class(table, column):
+            raise table.ambiguous(f"is column {column} a text or a class? {NOT_ALL_POSITIVES}")
     return [column or in_order.pop(0) for column in chosen]
 
 
@@ -131,11 +135,13 @@ def _by_order(table: Table, schema: Schema, fields: list[str], taken: list[Colum
         free.sort(key=lambda column: column in last)  # a score or a label may stand anywhere
     if len(free) != len(fields) or not all(_suits(*each, schema) for each in zip(free, fields)):
         return None
-    for column, field in zip(free, fields):  # such as "entailment", which is neither positive nor negative
-        are_words = len(set(column.values)) > 1 and " " not in "".join(column.values)
-        if field in ("second", "negative") and column.holds_classes and (is_file or are_words):
-            raise table.ambiguous(f"is column {column} a text or a class? {NOT_ALL_POSITIVES}")
     return free
+
+
+def _may_be_a_class(table: Table, column: Column) -> bool:
+    """Such as "entailment", which is neither a positive nor a negative."""
+    are_words = len(set(column.values)) > 1 and " " not in "".join(column.values)
+    return column.holds_classes and (table.source.format is not None or are_words)
 
 
 def _suits(column: Column, field: str, schema: Schema) -> bool:

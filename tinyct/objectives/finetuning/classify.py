@@ -30,7 +30,7 @@ from tinyct.models.sequence_classification import class_logits
 from tinyct.nn import softplus
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults, Description, Objective, by_view, warn_without_dropout
-from tinyct.objectives.sentence.false_negatives import classifier, reranker, score_range
+from tinyct.objectives.labels import classifier, reranker, score_range
 from tinyct.objectives.weight_averaging import WeightAveraging
 from tinyct.text.long_text import KEEPING, Shortening
 

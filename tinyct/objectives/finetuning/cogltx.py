@@ -26,7 +26,7 @@ from tinyct.models.checkpoints.families import TRANSFORMER
 from tinyct.models.sequence_classification import class_logits
 from tinyct.nn.batch import join, offsets_of
 from tinyct.objectives.base import Context, Defaults, Description, Objective
-from tinyct.objectives.sentence.false_negatives import classifier
+from tinyct.objectives.labels import classifier
 
 RUNS = 3  # of blocks, from which the judge picks the reasoner's distractors
 

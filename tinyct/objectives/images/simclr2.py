@@ -33,7 +33,7 @@ from tinyct.objectives.images.base import (
 )
 from tinyct.objectives.images.moco import Queue, queue_loss
 from tinyct.objectives.images.momentum import Projected, Target, momentum_for
-from tinyct.objectives.sentence.false_negatives import classes
+from tinyct.objectives.labels import classes
 
 TASKS = "pretrain", "finetune", "distil"
 

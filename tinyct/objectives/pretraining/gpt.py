@@ -19,11 +19,11 @@ from tinyct.models.architectures.gpt_task import DELIMITER, END, LAYOUTS, START,
 from tinyct.models.checkpoints.families import GPT2
 from tinyct.models.heads import keep_head
 from tinyct.models.text_encoder import TextEncoder, new_encoder
-from tinyct.models.text_ends import bos_ids, eos_ids
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults, Description
+from tinyct.objectives.labels import classes
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack, select
-from tinyct.objectives.sentence.false_negatives import classes
+from tinyct.tasks.inference.generate import bos_ids, eos_ids
 from tinyct.text.pretraining.lines import DOCUMENT
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus

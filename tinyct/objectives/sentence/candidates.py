@@ -47,3 +47,9 @@ def candidate_arguments(negatives: Tensor, batch: list[Item]) -> dict[str, Any]:
         arguments["negative_rows"] = sequence_ids(offsets_of([negatives_of(item) for item in batch]))
         return arguments | {"negatives": negatives}
     return arguments
+
+
+def duplicates(batch: list[Item]) -> np.ndarray:
+    """A group for each item, equal where items share an anchor or a positive: they are no negatives."""
+    groups, _ = linked_groups([[view.source for view in item.views[:2]] for item in batch])
+    return groups

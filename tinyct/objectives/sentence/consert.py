@@ -28,7 +28,7 @@ from tinyct.objectives.base import (
     by_view,
     pack_views,
 )
-from tinyct.objectives.sentence.false_negatives import duplicates
+from tinyct.objectives.sentence.candidates import duplicates
 
 AUGMENTATIONS = "shuffle", "token_cutoff", "feature_cutoff", "dropout", "none"
 

@@ -21,7 +21,7 @@ from tinyct.losses import supervised_contrastive
 from tinyct.models.heads import VectorClassifier, keep_head
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context, Defaults, Item, View, embed_views
-from tinyct.objectives.sentence.false_negatives import classes
+from tinyct.objectives.labels import classes
 from tinyct.objectives.sentence.recipe import Recipe
 from tinyct.tasks.analysis import logistic_regression
 

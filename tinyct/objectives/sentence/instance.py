@@ -15,7 +15,7 @@ from tinyct.autograd import Tensor
 from tinyct.data.examples import Example
 from tinyct.losses import nt_xent
 from tinyct.objectives.base import Context, Item, Objective, View
-from tinyct.objectives.sentence.false_negatives import duplicates
+from tinyct.objectives.sentence.candidates import duplicates
 from tinyct.text.augment import VIEWS, TokenViews
 
 

@@ -19,7 +19,7 @@ from tinyct.losses import triplet
 from tinyct.losses.pairs import dots, vectors
 from tinyct.nn.layers import Linear
 from tinyct.objectives.base import Context, Defaults, Item, Objective
-from tinyct.objectives.sentence.false_negatives import classes, score_range
+from tinyct.objectives.labels import classes, score_range
 
 
 class SBERT(Objective):

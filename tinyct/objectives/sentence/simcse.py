@@ -24,8 +24,7 @@ from tinyct.objectives.base import (
     pack_views,
     warn_without_dropout,
 )
-from tinyct.objectives.sentence.candidates import by_role, candidate_arguments
-from tinyct.objectives.sentence.false_negatives import duplicates
+from tinyct.objectives.sentence.candidates import by_role, candidate_arguments, duplicates
 
 
 @dataclass(eq=False)

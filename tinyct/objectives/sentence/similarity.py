@@ -13,7 +13,7 @@ from tinyct.autograd import Tensor
 from tinyct.losses import pair_margin
 from tinyct.losses.pairs import vectors
 from tinyct.objectives.base import Context, Item, Objective
-from tinyct.objectives.sentence.false_negatives import score_range
+from tinyct.objectives.labels import score_range
 
 
 @dataclass(eq=False)

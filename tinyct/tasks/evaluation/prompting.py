@@ -18,8 +18,7 @@ from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.reader import Source, examples_of, open_examples
 from tinyct.io.tables.columns import choose_columns
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.models.text_ends import bos_ids, eos_ids
-from tinyct.tasks.inference.generate import DecodingState, has_decoder
+from tinyct.tasks.inference.generate import DecodingState, bos_ids, eos_ids, has_decoder
 
 LAYOUTS = "labelled text", "labelled pair"
 TEMPLATES = {1: "{1}\nAnswer:", 2: "{1}\n{2}\nAnswer:"}  # by the number of texts

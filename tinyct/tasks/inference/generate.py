@@ -12,8 +12,8 @@ import numpy as np
 from tinyct import backend
 from tinyct.autograd.basic import widen
 from tinyct.errors import TinyctError, check_count, warn
+from tinyct.io.storage.json_config import JsonConfig, parse_json
 from tinyct.models.text_encoder import TextEncoder
-from tinyct.models.text_ends import bos_ids, eos_ids
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.kv_cache import Cache
@@ -155,3 +155,27 @@ def _pieces(encoder: TextEncoder, before: list[int], tokens: Iterator[int]) -> I
         if piece := (text if token is None else text.rstrip("\ufffd"))[done:]:
             done += len(piece)
             yield piece
+
+
+GENERATION = "generation_config.json"
+
+
+def bos_ids(encoder: TextEncoder) -> list[int]:
+    """The model's start token if its tokenizer puts that before a text, as Llama's does; or else nothing."""
+    first = encoder.tokenizer.encode("")[:1]
+    is_before_text = first == encoder.tokenizer.encode("a")[:1]
+    return first if is_before_text and first == [encoder.origin.config.get("bos_token_id")] else []
+
+
+def eos_ids(encoder: TextEncoder) -> list[int]:
+    """The one that ends a document comes first. A model that chats may list others, which end its turn."""
+    if not encoder.transformer.config.causal:
+        return [encoder.end_id]
+    files = [encoder.origin.config]
+    if isinstance(contents := encoder.origin.files.get(GENERATION), bytes):
+        files.append(JsonConfig(parse_json(contents, GENERATION), GENERATION).values)
+    found: list[Any] = []
+    for file in files:
+        stated = file.get("eos_token_id")
+        found += stated if isinstance(stated, list) else [stated]
+    return [int(n) for n in found if n in range(encoder.tokenizer.vocab_size)] or [encoder.end_id]

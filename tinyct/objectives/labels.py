@@ -1,14 +1,11 @@
-"""What objectives make of their examples' labels, and of texts that repeat."""
+"""What objectives make of their examples' labels: classes, or a range of scores."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tinyct.data.examples import Example
-from tinyct.data.overlap import linked_groups
 from tinyct.errors import TinyctError
 from tinyct.models.heads import Classifier
-from tinyct.objectives.base import Context, Item
+from tinyct.objectives.base import Context
 
 
 def classes(examples: Sequence[Example]) -> dict[str, int]:
@@ -48,9 +45,3 @@ def score_range(examples: Sequence[Example]) -> tuple[float, float]:
     if low == high:
         raise TinyctError(f"training needs pairs with different scores, and every score is {low:g}")
     return (0, 1) if low >= 0 and high <= 1 else (low, high)
-
-
-def duplicates(batch: list[Item]) -> np.ndarray:
-    """A group for each item, equal where items share an anchor or a positive: they are no negatives."""
-    groups, _ = linked_groups([[view.source for view in item.views[:2]] for item in batch])
-    return groups
