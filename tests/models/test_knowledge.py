@@ -10,7 +10,7 @@ from tinyct.objectives.pretraining.ernie import states_with
 from tinyct.objectives.pretraining.ernie2 import TASKS
 from tinyct.text.pretraining.annotations import name_hash
 
-pytestmark = allowing("spans were given", "entity vectors were given")
+pytestmark = allowing("task is left out", "spans were given", "entity vectors were given")
 
 
 TEXT = "then the horse eats an apple"

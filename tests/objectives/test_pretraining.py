@@ -24,7 +24,9 @@ from tinyct.text.pretraining.annotations import BEGINS
 from tinyct.text.pretraining.masking import runs
 from tinyct.training.pretraining_metrics import evaluate_pretraining
 
-pytestmark = allowing("spans were given", "entity vectors were given", "only ernie2 learns from")
+pytestmark = allowing(
+    "task is left out", "spans were given", "entity vectors were given", "only ernie2 learns from"
+)
 
 
 NOTHING = np.arange(0)

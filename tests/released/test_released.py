@@ -25,6 +25,7 @@ pytestmark = allowing(
     "only ernie2 learns from",
     "was planned for",
     "left out",
+    "has no vector for",
     "gives no verdict",
     "has changed since",
 )

@@ -15,7 +15,7 @@ from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, train
 from tinyct.training import checkpoint
 
 pytestmark = allowing(
-    "only ernie2 learns from", "is dropped", "spans were given", "entity vectors were given"
+    "only ernie2 learns from", "is dropped", "dropout is 0", "spans were given", "entity vectors were given"
 )
 
 
