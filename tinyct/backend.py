@@ -1,11 +1,10 @@
-"""Which array module, and which kernels. No other file names cupy or tinyct_kernels.
+"""Chooses the array module and the kernels. No other file names cupy or tinyct_kernels.
 
 Array code asks `array_module(x)` for NumPy or CuPy and is otherwise the same for both. Every op is
 defined by such code, its *reference op*; `kernel` offers a faster one when one is installed.
 """
 
 import contextlib
-import contextvars
 import functools
 import importlib
 import importlib.util
@@ -13,6 +12,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,11 +33,11 @@ ERF = (
     -5.98569483e-6,
     1.5896047e-7,
 )
-_light: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar("light", default=None)
+_low_latency_kernels: ContextVar[dict[str, Any] | None] = ContextVar("low_latency_kernels", default=None)
 
 
 class Launch(NamedTuple):
-    """This process's place among those that mpiexec or srun started: on all machines, and on this one."""
+    """This process's rank among those that mpiexec or srun started: on all machines, and on this one."""
 
     rank: int = 0
     size: int = 1
@@ -46,15 +46,16 @@ class Launch(NamedTuple):
 
 
 def _processes_started() -> int:
-    """As the launcher says; 0 if only MPI knows. Importing mpi4py starts MPI, which a lone one must not."""
-    stated = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE")  # mpiexec, srun --mpi=pmi2
-    if not stated and "PMIX_RANK" in os.environ:  # srun --mpi=pmix
+    """Return the launcher's count of processes, or 0 if only MPI knows it."""
+    # Importing mpi4py starts MPI, which a lone process must not do, so the environment is read instead.
+    size = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE")  # mpiexec, srun --mpi=pmi2
+    if not size and "PMIX_RANK" in os.environ:  # srun --mpi=pmix
         return int(os.environ.get("SLURM_STEP_NUM_TASKS") or 0)
-    return int(stated or 1)
+    return int(size or 1)
 
 
 def mpi_world() -> Any:
-    """MPI's communicator of all the processes, or None for one that is alone."""
+    """Return MPI's communicator of all the processes, or None if this process is alone."""
     started = _processes_started()
     if started == 1:
         return None
@@ -68,12 +69,12 @@ def mpi_world() -> Any:
 
 
 def launch() -> Launch:
-    """The first call waits until every process has made it."""
-    return Launch() if mpi_world() is None else _place_in_world()
+    """Return this process's rank. The first call waits until every process has made it."""
+    return Launch() if mpi_world() is None else _launch_from_mpi()
 
 
 @functools.cache
-def _place_in_world() -> Launch:
+def _launch_from_mpi() -> Launch:
     mpi = importlib.import_module("mpi4py.MPI")
     world = mpi.COMM_WORLD
     machine = world.Split_type(mpi.COMM_TYPE_SHARED)  # the processes that can share memory with this one
@@ -90,7 +91,7 @@ def array_module(x: Array) -> ModuleType:
 
 
 def device_module(device: str) -> ModuleType:
-    """The array module of a device, once it is known to work."""
+    """Return the array module of a device, after checking that the device works."""
     if device == "cpu":
         return np
     if device != "cuda":
@@ -111,7 +112,7 @@ def gpu_name() -> str:
 
 
 def working_dtype(precision: str, device: str) -> Any:
-    """The type of a model's activations, or None for that of its weights, which are never cast."""
+    """Return the dtype of a model's activations, or None for that of its weights, which are never cast."""
     if precision not in ("float32", "bfloat16", "int8"):
         raise TinyctError(f"precision is 'float32', 'bfloat16' or 'int8', not {precision!r}")
     if precision == "float32" or device != "cuda":  # on a CPU only the products are rounded
@@ -127,7 +128,7 @@ def working_dtype(precision: str, device: str) -> Any:
 
 
 def usable_precision(precision: str, device: str) -> str:
-    """The one asked for, unless float32 is faster on this CPU."""
+    """Return the requested precision, or "float32" if that is faster on this CPU."""
     working_dtype(precision, device)
     if precision == "float32" or device != "cpu":
         return precision
@@ -139,7 +140,7 @@ def usable_precision(precision: str, device: str) -> str:
 
 
 def precision_path(precision: str) -> str:
-    """The instructions that multiply in "int8" or "bfloat16" on this CPU; or else "float32", and why."""
+    """Name the instructions that multiply in "int8" or "bfloat16" on this CPU, or say why float32 runs."""
     if kernels_off():
         return "the reference op (TINYCT_KERNELS=off)"
     obstacle = _obstacle("cpu")
@@ -154,12 +155,12 @@ def precision_path(precision: str) -> str:
 
 
 def int8_kernel() -> Any:
-    """The class that stands in for rounded.Int8Weight, if there is one."""
+    """Return the class that replaces low_precision.Int8Weight, if there is one."""
     return None if kernels_off() else _load("int8", "cpu")
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """Besides MemoryError, the driver and cuBLAS each have a way to say it, and NumPy two for a vast size."""
+    """Say whether an error means out of memory. CUDA, cuBLAS and NumPy each have their own words for it."""
     words = (
         "cudaErrorMemoryAllocation",
         "CUDA_ERROR_OUT_OF_MEMORY",
@@ -179,7 +180,7 @@ def to_device(x: Array, device: str) -> Array:
 
 
 def erf(x: Array) -> Array:
-    """The error function, which NumPy lacks, to the precision of x."""
+    """Return the error function of x, which NumPy lacks, to the precision of x."""
     if device_of(x) == "cuda":
         return importlib.import_module("cupyx.scipy.special").erf(x)
     if x.dtype == np.float64:
@@ -194,22 +195,22 @@ def erf(x: Array) -> Array:
 
 
 def kernel(name: str, x: Array) -> Callable[..., Any] | None:
-    """The kernel that replaces the reference op `name` on the device of x, if there is one.
+    """Return the kernel that replaces the reference op `name` on the device of x, if there is one.
 
     It takes the op's arguments, with arrays for tensors, and returns None for a call it can't serve.
     """
-    light_kernels = _light.get()
-    if light_kernels is not None:
-        return light_kernels.get(name)
+    kernels = _low_latency_kernels.get()
+    if kernels is not None:
+        return kernels.get(name)
     return None if kernels_off() else _load(name, device_of(x))
 
 
 @contextlib.contextmanager
 def low_latency(wanted: bool = True) -> Iterator[None]:
-    """For a job on the CPU, with no gradient, that is over before Numba would have loaded.
+    """Use the low-latency kernels, for a CPU job with no gradient that ends before Numba would have loaded.
 
-    Within this block the only kernels are those of cpu/llvm/light.py. Whether a job is light follows from
-    the job alone, never from what has been compiled so far, so that a call gives the same bits every time.
+    Within this block the only kernels are those of cpu/llvm/light.py. The job alone decides whether they are
+    used, never what has been compiled so far, so that a call gives the same bits every time.
     """
     kernels: dict[str, Any] | None
     if not wanted:
@@ -218,11 +219,11 @@ def low_latency(wanted: bool = True) -> Iterator[None]:
         kernels = {}
     else:
         kernels = _load("light", "cpu") or {}
-    token = _light.set(kernels)
+    token = _low_latency_kernels.set(kernels)
     try:
         yield
     finally:
-        _light.reset(token)
+        _low_latency_kernels.reset(token)
 
 
 def kernels_off() -> bool:
@@ -237,7 +238,7 @@ def _is_installed(package: str) -> bool:
 
 
 def _obstacle(device: str) -> str | None:
-    """Why the device has no kernels, where that is no fault and needs no warning."""
+    """Return why the device has no kernels, where that is no fault and needs no warning."""
     if not _is_installed("tinyct_kernels"):
         return "the package of kernels is not installed"
     if device != "cpu":
@@ -273,7 +274,7 @@ def _load(name: str, device: str) -> Any:
 
 
 def kernel_path(device: str) -> str:
-    """'active' if every kernel of the device loads; otherwise 'off', and why."""
+    """Return 'active' if every kernel of the device loads; otherwise 'off' and the reason."""
     if kernels_off():
         return "off (TINYCT_KERNELS=off)"
     obstacle = _obstacle(device)
@@ -287,7 +288,7 @@ def kernel_path(device: str) -> str:
 
 
 def _optional(name: str) -> ModuleType | None:
-    """A module of the kernels' package, or None: the library is whole without it."""
+    """Import a module of the kernels' package, or return None: the library works without it."""
     try:
         return importlib.import_module(f"tinyct_kernels.{name}")
     except ModuleNotFoundError:
@@ -310,10 +311,10 @@ def threads(count: int | None) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if pool is None else pool.threads(count)
 
 
-def buffer_pool(spare: list[np.ndarray]) -> contextlib.AbstractContextManager[None]:
-    """Within this block, the CPU's kernels keep in `spare` the memory of results that are done with."""
+def buffer_pool(free: list[np.ndarray]) -> contextlib.AbstractContextManager[None]:
+    """Within this block, the CPU's kernels keep the buffers of dead results in `free`, and reuse them."""
     buffers = _optional("buffers")
-    return contextlib.nullcontext() if buffers is None else buffers.reusing(spare)
+    return contextlib.nullcontext() if buffers is None else buffers.reusing(free)
 
 
 def thread_count() -> int:
@@ -322,13 +323,13 @@ def thread_count() -> int:
 
 
 def machine_cores() -> int:
-    """Those that all the processes here must share, wherever each is bound."""
+    """Return the number of cores that all processes on this machine share, whatever their CPU affinity."""
     pool = _optional("pool")
     return (os.cpu_count() or 1) if pool is None else pool.within_quota(os.cpu_count() or 1)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], device: str) -> list[Result]:
-    """`function` of each item, in order. On the CPU, each thread of the pool takes whole items."""
+    """Return `function` of each item, in order. On the CPU, each thread of the pool takes whole items."""
     pool = _optional("pool") if device == "cpu" and len(items) > 1 else None
     if pool is not None and pool.has_threadpoolctl():
         return pool.run(function, items)

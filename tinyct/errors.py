@@ -29,7 +29,7 @@ class TinyctWarning(UserWarning):
 
 
 def escaped(message: str) -> str:
-    """A message quotes names and values from files. None may steer the terminal or break the line."""
+    """Escape control characters, so that text from a file cannot steer the terminal or break the line."""
     return CONTROL_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), message)
 
 

@@ -16,7 +16,7 @@ from tinyct.autograd import Tensor
 from tinyct.errors import check_count
 from tinyct.models.checkpoints.weights import finite_output
 from tinyct.models.encoder import Encoder
-from tinyct.nn.fused import is_bfloat16, is_int8, suits_rounded_kernel
+from tinyct.nn.fused import is_bfloat16, is_int8, suits_low_precision_kernel
 from tinyct.nn.transformer import Transformer
 
 WINDOW = 4096  # texts
@@ -36,7 +36,7 @@ def windows(sequences: Iterator[Any], batch_size: int | None) -> Iterator[list[A
 def run_window(
     encoder: Encoder, forward: Forward, window: list[Any], batch_size: int | None, size: Size = len
 ) -> np.ndarray:
-    """Give a row for each sequence of the window. Equal sequences are computed once."""
+    """Return a row for each sequence of the window. Equal sequences are computed once."""
     row_of = {sequence: row for row, sequence in enumerate(dict.fromkeys(window))}
     rows = run_batches(encoder, forward, list(row_of), batch_size, size)
     return rows[[row_of[sequence] for sequence in window]]
@@ -88,8 +88,8 @@ def _choose_kernels(encoder: Encoder, tokens: int) -> tuple[bool, int]:
     is_small = tokens <= LOW_LATENCY_TOKENS
     if isinstance(body, Transformer) and any(map(is_int8, body.blocks)):
         # Quantising magnifies a last bit, so the kernels must not depend on how many texts there are.
-        is_fused = suits_rounded_kernel(body.config)
+        is_fused = suits_low_precision_kernel(body.config)
         return is_fused, INT8_BATCH_TOKENS if is_fused else BATCH_TOKENS["cpu"]
     if isinstance(body, Transformer) and any(map(is_bfloat16, body.blocks)):
-        return suits_rounded_kernel(body.config) or is_small, BATCH_TOKENS["cpu"]
+        return suits_low_precision_kernel(body.config) or is_small, BATCH_TOKENS["cpu"]
     return encoder.device == "cpu" and is_small, BATCH_TOKENS[encoder.device]

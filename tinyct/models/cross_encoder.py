@@ -38,7 +38,7 @@ class CrossEncoder:
     def load(
         cls, name_or_folder: str | os.PathLike[str], *, max_length: int | None = None, **loading: Any
     ) -> "CrossEncoder":
-        """It takes the keywords of `Encoder.load`. `max_length` limits the tokens of a pair."""
+        """Open a checkpoint, with the keywords of `Encoder.load`. `max_length` limits a pair's tokens."""
         encoder = Encoder.load(name_or_folder, **loading)
         try:
             model = cls(encoder)
@@ -62,7 +62,7 @@ class CrossEncoder:
     def logits(
         self, pairs: Iterable[Sequence[str]], *, batch_size: int | None = None, progress: bool = False
     ) -> np.ndarray:
-        """(N,) for a model with one label, or else (N, labels). The second text of a pair is segment 1."""
+        """Return logits: (N,) with one label, or else (N, labels). A pair's second text is segment 1."""
         pairs = _checked_pairs(pairs)
         windows = track(all_logits(self.encoder, pairs, batch_size), progress, len(pairs))
         logits = np.concatenate([np.empty((0, self.num_labels), np.float32), *windows])
@@ -77,11 +77,10 @@ class CrossEncoder:
         apply_softmax: bool = False,
         convert_to_numpy: bool = True,
     ) -> Any:
-        """The scores of N pairs, shaped as their logits are; for one pair alone, without the N."""
+        """Return the scores of N pairs, shaped like their logits; for a single pair, without the axis N."""
         is_single = isinstance(pairs, tuple | list) and len(pairs) > 0 and isinstance(pairs[0], str)
-        logits = self.logits(
-            [pairs] if is_single else pairs, batch_size=batch_size, progress=show_progress_bar
-        )
+        pairs = [pairs] if is_single else pairs
+        logits = self.logits(pairs, batch_size=batch_size, progress=show_progress_bar)
         scores = self._scores(logits)
         if apply_softmax and self.num_labels > 1:
             scores = softmax(Tensor(scores)).data
@@ -99,7 +98,7 @@ class CrossEncoder:
         batch_size: int | None = None,
         show_progress_bar: bool = False,
     ) -> list[dict[str, Any]]:
-        """Best first: each document's `corpus_id`, its `score` and, with `return_documents`, its `text`."""
+        """Return each document's `corpus_id`, `score` and, with `return_documents`, `text`, best first."""
         if top_k is not None:
             check_count("top_k", top_k, 0)
         documents = list(check_texts(documents, "documents"))
@@ -117,7 +116,7 @@ class CrossEncoder:
         batch_size: int | None = None,
         progress: bool = False,
     ) -> list[list[tuple[int, float]]]:
-        """For each query, the places and scores of its own documents, best first. A tie keeps its order."""
+        """Return (index, score) of each query's own documents, best first. Ties keep their order."""
         self.check_ranks()
         pairs = [(query, document) for query, own in zip(queries, documents) for document in own]
         logits = self.logits(pairs, batch_size=batch_size, progress=progress)
@@ -136,7 +135,7 @@ class CrossEncoder:
             raise TinyctError(f"ranking needs one score for a pair, and this model gives {self.num_labels}")
 
     def _scores(self, logits: np.ndarray) -> np.ndarray:
-        """By sentence-transformers' rule: the stated activation; or else a sigmoid, of a lone logit only."""
+        """Apply the config's activation, or else a sigmoid to a lone logit, as sentence-transformers does."""
         head = self.encoder.heads["classifier"]
         activation = "Sigmoid" if self.num_labels == 1 else "Identity"
         if "sentence_transformers" in head.config_entries:
@@ -145,11 +144,11 @@ class CrossEncoder:
         return DENSE_ACTIVATIONS[activation](Tensor(rows)).data.reshape(logits.shape)
 
 
-def _checked_pairs(given: Any) -> list[Sequence[str]]:
-    refuse_table(given)
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        raise TinyctError(f"a cross-encoder takes a list of pairs of texts, not one {type(given).__name__}")
-    pairs = list(given)
+def _checked_pairs(pairs: Any) -> list[Sequence[str]]:
+    refuse_table(pairs)
+    if isinstance(pairs, str) or not isinstance(pairs, Iterable):
+        raise TinyctError(f"a cross-encoder takes a list of pairs of texts, not one {type(pairs).__name__}")
+    pairs = list(pairs)
     for pair in pairs:
         is_two = isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2
         if not is_two or not all(isinstance(text, str) for text in pair):

@@ -129,7 +129,7 @@ class Encoder(Module):
         convert_to_numpy: bool = True,
         output_value: str = "sentence_embedding",
     ) -> Any:
-        """float32 vectors: (N, D) for N texts, (D,) for one string. `prompt` is put before each text.
+        """Return float32 vectors: (N, D) for N texts, (D,) for one string. `prompt` goes before each text.
 
         `long` is for a text that does not fit: keep its "head", its "tail" or "both"; "compress" it to its
         most typical sentences; take the "mean" or the "max" of the vectors of its chunks; or in XLNet, read
@@ -147,9 +147,9 @@ class Encoder(Module):
                 raise TinyctError(
                     "normalize_embeddings, truncate_dim and any long but memory are not for token_embeddings"
                 )
-            each: Any = ([states] for states in self.token_vectors(texts, batch_size, prompt, long))
-            found = [states for (states,) in track(each, show_progress_bar, total)]
-            return found[0] if isinstance(texts, str) else found
+            single_rows: Any = ([states] for states in self.token_vectors(texts, batch_size, prompt, long))
+            token_states = [states for (states,) in track(single_rows, show_progress_bar, total)]
+            return token_states[0] if isinstance(texts, str) else token_states
         if output_value != "sentence_embedding":
             raise TinyctError(
                 f"output_value is 'sentence_embedding' or 'token_embeddings', not {output_value!r:.40}"
@@ -165,7 +165,7 @@ class Encoder(Module):
         return vectors if convert_to_numpy else list(vectors)
 
     def similarity(self, a: Any, b: Any) -> np.ndarray:
-        """(N, M): each vector of a against each of b, by the cosine unless the model names a measure."""
+        """Compare each vector of a with each of b, (N, M), by the cosine unless the model names a measure."""
         if any(np.asarray(x).dtype.kind not in "fiu" for x in (a, b)):
             raise TinyctError("similarity takes vectors: encode the texts first")
         a = np.atleast_2d(np.asarray(a, np.float32))
@@ -207,7 +207,7 @@ class Encoder(Module):
         prompt: str | None = None,
         long: str = "head",
     ) -> Iterator[np.ndarray]:
-        """What `encode` returns, a window of inputs at a time, so that memory stays flat."""
+        """Yield the vectors of `encode` a window of inputs at a time, so that memory stays flat."""
         raise NotImplementedError
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
@@ -218,15 +218,15 @@ class Encoder(Module):
 
     @property
     def kind(self) -> str:
-        """In words, such as "a Transformer". Objectives say which kinds they can train."""
+        """Name the kind of model, such as "a Transformer". Objectives say which kinds they can train."""
         raise NotImplementedError
 
     @property
     def body(self) -> Module:
-        """The network without its heads and its pooling."""
+        """Return the network without its heads and its pooling."""
         raise NotImplementedError
 
     @property
     def any_weight(self) -> Array:
-        """One of the weights, which shows their type and their device."""
+        """Return one of the weights, which shows their dtype and their device."""
         return next(walk(self.body))[1].data

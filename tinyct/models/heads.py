@@ -23,7 +23,7 @@ from tinyct.nn.transformer import Transformer
 
 
 class LinearActivation(Linear):
-    """Calling it applies the activation too."""
+    """A linear layer followed by an activation."""
 
     def __init__(self, in_features: int, out_features: int, activation: str, init: Init, bias: bool = True):
         super().__init__(in_features, out_features, bias, init)
@@ -34,10 +34,13 @@ class LinearActivation(Linear):
 
 
 def new_dense(c: Config, init: Init, width: int, activation: str = "") -> LinearActivation:
-    """The layer that a head begins with."""
-    return LinearActivation(
-        c.width, width, activation or c.head_activation or c.activation, init, c.head_bias
-    )
+    """Return the dense layer that a head begins with."""
+    activation = activation or c.head_activation or c.activation
+    return LinearActivation(c.width, width, activation, init, c.head_bias)
+
+
+def classifier_dropout(c: Config) -> float:
+    return c.dropout if c.classifier_dropout is None else c.classifier_dropout
 
 
 class LinearHead(Module):
@@ -55,7 +58,7 @@ class LinearHead(Module):
 
 
 class MaskedHead(LinearHead):
-    """BERT's: E LN(GELU(W h + b)) + c."""
+    """BERT's masked language model head computes E LN(GELU(W h + b)) + c."""
 
     def __init__(self, c: Config, init: Init, activation: str = ""):
         super().__init__(c, init, c.token_width)
@@ -101,15 +104,15 @@ class Classifier(Module):
         labels: Sequence[str] = ("0", "1"),
         activation: str = "tanh",
         norm: bool = False,
-        **facts: Any,
+        **config_entries: Any,
     ):
-        """`facts` go to config.json: how many texts an example has, and what the logits mean."""
+        """`config_entries` go to config.json: how many texts an example has, and what the logits mean."""
         self.dense = new_dense(c, init, c.width, activation)
         self.norm = LayerNorm(c.width, c.eps, c.norm_bias) if norm else None  # ModernBERT's
         self.output = Linear(c.width, len(labels), init=init)
         self.config = c
         self.labels = list(labels)
-        self.config_entries = facts
+        self.config_entries = config_entries
 
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
         h = self.dense(basic.widen(x))
@@ -123,12 +126,11 @@ class Classifier(Module):
 
 
 class SequenceClassifier(Classifier):
-    """The one that is fine-tuned on labels. Most families give it a dropout of its own."""
+    """The classifier that is fine-tuned on labels. Most families give it a dropout rate of its own."""
 
     @property
     def dropout(self) -> float:
-        own = self.config.classifier_dropout
-        return self.config.dropout if own is None else own
+        return classifier_dropout(self.config)
 
 
 class Tagger(Module):
@@ -143,8 +145,7 @@ class Tagger(Module):
         self.labels = list(labels)
 
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
-        own = self.config.classifier_dropout
-        noise = Noise.at(keys, HEAD_SITE, self.config.dropout if own is None else own)
+        noise = Noise.at(keys, HEAD_SITE, classifier_dropout(self.config))
         h = basic.widen(x)
         if self.dense is not None and self.norm is not None:
             h = self.norm(self.dense(h))
@@ -211,17 +212,17 @@ HEADS_WITH_OPTIONS = "gpt_task", "judge", "long", "vector_classifier", "entities
 
 
 def new_head(kind: str, family: Family, config: Config, init: Init, **options: Any) -> Any:
-    of_family = family.heads[kind].options if kind in family.heads else {}
+    family_options = family.heads[kind].options if kind in family.heads else {}
     build = HEADS[kind]
     if isinstance(build, str):
         build = pkgutil.resolve_name(build)
-    return build(config, init, **of_family, **options)
+    return build(config, init, **family_options, **options)
 
 
 def get_head(
     heads: dict[str, Any], kind: str, origin: SourceCheckpoint, config: Config, init: Init, **options: Any
 ) -> Any:
-    """The head of that kind among a model's `heads`. If there is none, a new one joins them."""
+    """Return the head of that kind among a model's `heads`. If there is none, add a new one."""
     if kind not in heads:
         family = origin.family
         heads[kind] = new_head(kind, family, config, init, **options)
@@ -234,7 +235,7 @@ def get_head(
 
 
 def keep_head(heads: dict[str, Any], kind: str, new: Any) -> Any:
-    """The model's own head if it has the options of the new one, or else the new one in its place."""
+    """Return the model's own head if it has the options of `new`; or else replace it with `new`."""
     if kind not in heads or heads[kind].options != new.options:
         heads[kind] = new
     return heads[kind]

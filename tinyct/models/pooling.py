@@ -36,7 +36,7 @@ DENSE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def activation_name(path: str, setting: str) -> str:
-    """The key in DENSE_ACTIVATIONS for a class such as "torch.nn.modules.activation.Tanh"."""
+    """Return the key in DENSE_ACTIVATIONS for a class such as "torch.nn.modules.activation.Tanh"."""
     name = path.split(".")[-1]
     if not path.startswith("torch.nn.") or name not in DENSE_ACTIVATIONS:
         raise TinyctError(f"{setting} {path!r} is not supported")
@@ -57,7 +57,7 @@ class Pooling:
     def __call__(
         self, states: Sequence[Tensor], offsets: np.ndarray, prompt_length: int | np.ndarray = 0
     ) -> Tensor:
-        """(T, C) for each layer -> (N, C) for each mode, side by side."""
+        """Pool the states (T, C) of each layer into vectors (N, C) for each mode, side by side."""
         x, *later = map(basic.widen, states[-len(self.last_layers) :])
         if later:
             shares = np.divide(self.last_layers, sum(self.last_layers))
@@ -69,7 +69,7 @@ class Pooling:
 
 
 def _pool(mode: str, x: Tensor, offsets: np.ndarray, first: np.ndarray) -> Tensor:
-    """(T, C) -> (N, C): pool the rows of each sequence from its `first` on."""
+    """Pool (T, C) into (N, C), taking the rows of each sequence from its `first` on."""
     if mode == "cls":
         return layers.embedding(x, ids=first)
     if mode == "lasttoken":
@@ -124,7 +124,7 @@ Layer = Dense | Normalize | LayerNorm | Dropout
 
 
 def apply_layers(layers: list[Layer], vectors: Tensor, keys: np.ndarray | None) -> Tensor:
-    """(N, C) -> (N, D). In training, each vector has a key for its dropout."""
+    """Apply the layers to pooled vectors: (N, C) -> (N, D). In training, each vector has a dropout key."""
     for n, layer in enumerate(layers):
         if isinstance(layer, Dropout) and keys is not None:
             vectors = layer(vectors, fold(keys, n))  # so that two such layers draw different masks
@@ -134,7 +134,7 @@ def apply_layers(layers: list[Layer], vectors: Tensor, keys: np.ndarray | None) 
 
 
 def output_width(state_width: int, pooling: Pooling, layers: list[Layer]) -> int:
-    """Of the last layer's vector. Raises if one step does not fit the one before."""
+    """Return the width of the last layer's output. Raise if a layer does not fit the one before it."""
     width = state_width * len(pooling.modes)
     for layer in layers:
         if isinstance(layer, Dense):

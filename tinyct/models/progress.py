@@ -6,7 +6,7 @@ import numpy as np
 
 
 def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
-    """The same chunks, counted on a bar if standard error is a terminal."""
+    """Yield the chunks unchanged, counting their rows on a bar if standard error is a terminal."""
     if not progress:
         yield from chunks
         return

@@ -15,7 +15,7 @@ from tinyct.text.tokenizer.truncation import Truncation
 
 
 def class_logits(encoder: TextEncoder, batch: Batch, texts: np.ndarray | None = None) -> Tensor:
-    """(N, labels). If long texts were cut into chunks, text n is the sequences texts[n]:texts[n + 1]."""
+    """Return logits (N, labels). If texts were cut into chunks, text n is sequences texts[n]:texts[n + 1]."""
     states = encoder.transformer(batch, encoder.dtype)  # (T, C)
     summary = Pooling((encoder.origin.family.summary,))  # in most families, the state of [CLS]
     x = summary([states], encoder.state_offsets(batch))  # (sequences, C)
@@ -30,7 +30,7 @@ def class_logits(encoder: TextEncoder, batch: Batch, texts: np.ndarray | None = 
 def all_logits(
     encoder: TextEncoder, examples: Iterable[Sequence[str]], batch_size: int | None = None
 ) -> Iterator[np.ndarray]:
-    """For any number of examples, each a text or a few, with no gradient, a window at a time."""
+    """Yield the logits of examples, each a text or a few, a window at a time and with no gradient."""
     task = encoder.heads.get("gpt_task")
     long = encoder.heads.get("long")
 
@@ -53,7 +53,7 @@ def all_logits(
 
 
 def score_activation(head: Any) -> str:
-    """What makes a classifier's logits its scores: "Softmax", or one of DENSE_ACTIVATIONS."""
+    """Name what turns a classifier's logits into scores: "Softmax", or a key of DENSE_ACTIVATIONS."""
     cross_encoder = head.config_entries.get("sentence_transformers")
     if cross_encoder is not None:
         return activation_name(cross_encoder["activation_fn"], "the classifier's activation_fn")

@@ -71,7 +71,7 @@ class TextEncoder(Encoder):
         return self.project(vectors, keys)  # (N, D)
 
     def last_states(self, batch: Batch, count: int) -> list[Tensor]:
-        """Run the forward pass, and give the hidden states of the last `count` layers."""
+        """Run the forward pass, and return the hidden states of the last `count` layers."""
         return list(collections.deque(self.transformer.states(batch, self.dtype), maxlen=count))
 
     def project(self, vectors: Tensor, keys: np.ndarray | None = None) -> Tensor:
@@ -82,7 +82,7 @@ class TextEncoder(Encoder):
     def forward(
         self, texts: Iterable[str], *, dropout_seed: int | None = None, prompt: str | None = None
     ) -> Tensor:
-        """Vectors (N, D) with a gradient, for a loop of your own. Each `dropout_seed` gives another view."""
+        """Return vectors (N, D) with a gradient, for your own loop. Each `dropout_seed` gives a new view."""
         prompt, prompt_length = self.resolve_prompt(prompt)
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
             sequences = [tokenize(prompt + check_text(text)) for text in iter_texts(texts)]
@@ -135,7 +135,7 @@ class TextEncoder(Encoder):
     def token_vectors(
         self, texts: Any, batch_size: int | None, prompt: str | None, long: str = "head"
     ) -> Iterator[np.ndarray]:
-        """For each text, the last layer's states (L, C), those of the template and the prompt included."""
+        """Yield each text's last hidden states (L, C), those of special tokens and the prompt included."""
         texts = iter_texts(texts)
         prompt, _ = self.resolve_prompt(prompt)
         if long == "memory":
@@ -156,11 +156,11 @@ class TextEncoder(Encoder):
             yield from batching.ragged_in_batches(self, run, sequences, count, batch_size)
 
     def encode_query(self, texts: Iterable[str], **options: Any) -> Any:
-        """`encode`, with the model's prompt for queries unless another is given."""
+        """Encode with the model's prompt for queries, unless another prompt is given."""
         return self._encode_as("query", texts, options)
 
     def encode_document(self, texts: Iterable[str], **options: Any) -> Any:
-        """`encode`, with the model's prompt for documents unless another is given."""
+        """Encode with the model's prompt for documents, unless another prompt is given."""
         return self._encode_as("document", texts, options)
 
     def _encode_as(self, role: str, texts: Iterable[str], options: dict[str, Any]) -> Any:
@@ -169,27 +169,27 @@ class TextEncoder(Encoder):
         return self.encode(texts, **options)
 
     def truncated(self, truncate_dim: int) -> "TextEncoder":
-        """An encoder that shares these weights, and keeps only the first values of each vector."""
-        twin = copy.copy(self)
-        twin.truncate_dim = check_count("truncate_dim", truncate_dim, 1)
-        return twin
+        """Return an encoder that shares these weights, and keeps only the first values of each vector."""
+        copied = copy.copy(self)
+        copied.truncate_dim = check_count("truncate_dim", truncate_dim, 1)
+        return copied
 
     def with_task(self, name: str) -> "TextEncoder":
-        """A copy in which ERNIE's vector for that task or role is part of every token's."""
+        """Return a copy in which ERNIE's vector for that task or role is added to every token's."""
         names = self.heads["task_vectors"].options["names"] if "task_vectors" in self.heads else []
         if not any(names):
             raise TinyctError("this model has no task vectors: ernie2 trains them, and ernie on dialogues")
         if not name or name not in names:
             raise TinyctError(f"the task is one of {', '.join(filter(None, names))}, not {name!r:.40}")
-        twin = copy.deepcopy(self)
-        vectors = twin.heads.pop("task_vectors").weight.data
-        tokens = twin.transformer.tokens.weight
+        copied = copy.deepcopy(self)
+        vectors = copied.heads.pop("task_vectors").weight.data
+        tokens = copied.transformer.tokens.weight
         if names.index(name) > 0:
             tokens.data = tokens.data + vectors[names.index(name)]
-        return twin
+        return copied
 
     def attention_weights(self, text: str) -> np.ndarray:
-        """(layers, heads, L, L) for the L tokens of a text: how much each, by row, attends to each."""
+        """Return (layers, heads, L, L) for a text of L tokens: how much each, by row, attends to each."""
         if self.kind != TRANSFORMER:
             raise TinyctError(f"this model is {self.kind}, and has no attention")
         with Truncation(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
@@ -197,7 +197,7 @@ class TextEncoder(Encoder):
         return np.stack([backend.to_host(layer) for layer in weights])
 
     def is_for_scoring(self) -> bool:
-        """Is the classifier what the model is for, or is it a sentence encoder that merely has one?"""
+        """Say whether the model was made for its classifier, or is a sentence encoder that merely has one."""
         head = self.heads.get("classifier")
         if head is None:
             return False
@@ -207,7 +207,7 @@ class TextEncoder(Encoder):
         return not self.is_sentence_encoder or len(head.labels) == 1
 
     def prompt_for(self, role: str) -> str:
-        """The prompt that the model names for a "query" or a "document", even "".
+        """Return the prompt that the model names for a "query" or a "document", even if it is "".
 
         Without one, it is the model's default, unless that is the other role's.
         """
@@ -219,29 +219,30 @@ class TextEncoder(Encoder):
         return self.prompts.get(self.default_prompt_name or "", "")
 
     def prompt_named(self, name: str) -> str:
-        """As in sentence-transformers, every model knows "query" and "document", if only as no prompt."""
+        """Return a prompt by name. As in sentence-transformers, "query" and "document" default to ""."""
         prompts = dict.fromkeys(PROMPT_NAMES, "") | self.prompts
         if name not in prompts:
             raise TinyctError(f"prompt_name is one of {', '.join(prompts)}, not {name!r:.40}")
         return prompts[name]
 
     def resolve_prompt(self, prompt: str | None) -> tuple[str, int]:
-        """The prompt, or else the model's default; and how many tokens of a text it is, [CLS] included."""
+        """Return the prompt, or else the model's default, and its length in tokens, [CLS] included."""
         if prompt is None:
             prompt = self.prompts.get(self.default_prompt_name or "", "")
         ids = self.tokenizer.encode(prompt, self.max_seq_length)
         if not prompt or not ids:
             return prompt, 0
-        return prompt, len(ids) - 1 if ids[-1] in self.tokenizer.special_ids else len(ids)
+        length = len(ids) - 1 if ids[-1] in self.tokenizer.special_ids else len(ids)
+        return prompt, length
 
     def state_offsets(self, batch: Batch) -> np.ndarray:
-        """Where each sequence's states start. ELMo has a state for each word, not for each token."""
+        """Return where each sequence's states start. ELMo has a state for each word, not for each token."""
         if self.kind == BILM:
             batch, _ = cast(Any, self.transformer).words(batch)
         return batch.offsets
 
     def head(self, kind: str, init: Init, **options: Any) -> Any:
-        """The model's own head of a kind, or else a new one, which from now on is saved with it."""
+        """Return the model's head of this kind, or else add a new one, which is then saved with it."""
         return get_head(self.heads, kind, self.origin, self.transformer.config, init, **options)
 
     @classmethod
@@ -256,19 +257,19 @@ class TextEncoder(Encoder):
         return width if self.truncate_dim is None else min(width, self.truncate_dim)
 
     def full_width(self) -> int:
-        """Of a vector before `truncate_dim` cuts it."""
+        """Return the width of a vector before `truncate_dim` cuts it."""
         return output_width(self.transformer.config.width, self.pooling, self.layers)
 
     def gives_unit_vectors(self) -> bool:
-        is_whole = self.get_sentence_embedding_dimension() == self.full_width()
-        return is_whole and bool(self.layers) and isinstance(self.layers[-1], Normalize)
+        is_untruncated = self.get_sentence_embedding_dimension() == self.full_width()
+        return is_untruncated and bool(self.layers) and isinstance(self.layers[-1], Normalize)
 
     @property
     def end_id(self) -> int:
-        """The token that ends a text. In GPT-2 it also begins one."""
-        stated: Any = self.origin.config.get("eos_token_id")
-        if self.transformer.config.causal and stated in range(self.tokenizer.vocab_size):
-            return int(stated)
+        """Return the id of the token that ends a text. In GPT-2 it also begins one."""
+        eos_id: Any = self.origin.config.get("eos_token_id")
+        if self.transformer.config.causal and eos_id in range(self.tokenizer.vocab_size):
+            return int(eos_id)
         return Truncation(self.tokenizer, self.max_seq_length)("")[-1]
 
     @property
@@ -291,7 +292,7 @@ class TextEncoder(Encoder):
 def new_encoder(
     tokenizer: Tokenizer, size: str, max_length: int, seed: int, family: Family = BERT, **settings: Any
 ) -> TextEncoder:
-    """An untrained model."""
+    """Return an untrained encoder with random weights."""
     config = sized(family, size, tokenizer.vocab_size, max(max_length, 512), **settings)
     pooler: dict[str, np.ndarray] = {}
     if family.pooler:

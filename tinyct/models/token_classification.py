@@ -1,6 +1,6 @@
-"""From a text's words to a tagger's logits. A word is judged by the state of its first token.
+"""From a text's words to a tagger's logits. A word is tagged from the state of its first token.
 
-A text that is too long is read in windows that overlap. Each word is judged in one of them, away from its
+A text that is too long is read in windows that overlap. Each word is tagged in one of them, away from its
 edges, so no tag is lost and none counts twice.
 """
 
@@ -25,19 +25,19 @@ MARGIN = 1 / 8  # of a window, at each end: context for the words between
 
 
 class Window(NamedTuple):
-    ids: tuple[int, ...]  # with the template's
-    firsts: tuple[int, ...]  # of each word that is judged here, the place of its first token
+    ids: tuple[int, ...]  # with the special tokens
+    firsts: tuple[int, ...]  # the position of the first token of each word that is tagged here
 
 
 def windows_of(words: Words, tokenizer: Tokenizer, max_length: int) -> Iterator[Window]:
-    """Between them they judge every word once, in order."""
+    """Yield overlapping windows that between them tag every word once, in order."""
     specials = tokenizer.num_special_tokens
     room = check_count("max_length", max_length, specials + 1) - specials
     margin = int(room * MARGIN)
     last_start = max(len(words.ids) - room, 0)
     done = 0  # words
     while done < len(words.firsts):
-        start = min(max(words.firsts[done] - margin, 0), last_start) if last_start else 0
+        start = min(max(words.firsts[done] - margin, 0), last_start)
         end = start + room
         upto = bisect.bisect_left(words.firsts, end if start == last_start else end - margin)
         ids, _ = tokenizer.join(words.ids[start:end])
@@ -47,7 +47,7 @@ def windows_of(words: Words, tokenizer: Tokenizer, max_length: int) -> Iterator[
 
 
 def tag_logits(encoder: TextEncoder, windows: Sequence[Window], keys: Any = None) -> Tensor:
-    """(W, tags) for the W words that the windows judge. `keys`, one for each window, turn dropout on."""
+    """Return logits (W, tags) for the windows' W words. `keys`, one for each window, turn dropout on."""
     batch = Batch.pack([window.ids for window in windows], keys)
     states = encoder.transformer(batch, encoder.dtype)  # (T, C)
     rows = join([np.add(window.firsts, start) for window, start in zip(windows, batch.offsets)])  # (W,)
@@ -58,8 +58,8 @@ def tag_logits(encoder: TextEncoder, windows: Sequence[Window], keys: Any = None
 
 
 def all_tag_logits(encoder: TextEncoder, texts: Iterable[Words]) -> Iterator[tuple[Words, np.ndarray]]:
-    """Each of any number of texts, with its logits (words, tags) and no gradient."""
-    cut = ((words, [*windows_of(words, encoder.tokenizer, encoder.max_seq_length)]) for words in texts)
+    """Yield each text with its logits (words, tags), with no gradient."""
+    cut = ((words, list(windows_of(words, encoder.tokenizer, encoder.max_seq_length))) for words in texts)
     ahead, behind = itertools.tee(cut)  # a batch is filled from the texts to come
     logits = ragged_in_batches(
         encoder,

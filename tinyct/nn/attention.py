@@ -21,16 +21,16 @@ from tinyct.nn.rotary import Rotation
 
 
 class AttentionMask(NamedTuple):
-    """Who sees whom, and how far apart they stand. The rules are in autograd/attention.py."""
+    """Which keys each query attends to, and their relative positions. See autograd/attention.py."""
 
     offsets: np.ndarray  # a query sees only keys of its own sequence,
-    key_offsets: np.ndarray | None = None  # (if the keys are other tokens than the queries)
-    ranks: tuple[np.ndarray, np.ndarray] | None = None  # and of those, the ones whose rank is not higher
+    key_offsets: np.ndarray | None = None  # (the keys' offsets, if they are other tokens)
+    ranks: tuple[np.ndarray, np.ndarray] | None = None  # and none of a higher rank, as in a causal mask
     table: Tensor | None = None  # T5's position bias, for each distance
     bias: Tensor | None = None  # or for each pair of a query and a key
     pairs: Pairs | None = None  # from which each layer of XLNet computes a bias of its own
-    window: int | None = None  # a query sees no key that is further away
-    rotation: Rotation | None = None  # of the queries, and of the keys of the same tokens
+    window: int | None = None  # the sliding window: a query sees no key that is further away
+    rotation: Rotation | None = None  # RoPE, for the queries and for the keys of the same tokens
 
 
 class KVCache:
@@ -78,7 +78,7 @@ class Attention(Module):
         noise: Noise | None = None,
         cache: KVCache | None = None,
     ) -> Tensor:
-        """Queries come from x (T, C). Keys and values come from `source` (S, C), which may be x."""
+        """Return the attention (T, C) of queries from x (T, C) to `source` (S, C), which may be x."""
         q = self.queries(x, mask)  # (T, H*D)
         if cache is not None and cache.complete:
             k, v = cache.k, cache.v
@@ -98,7 +98,7 @@ class Attention(Module):
     def weighted_values(
         self, q: Tensor, k: Tensor, v: Tensor, mask: AttentionMask, noise: Noise | None = None
     ) -> Tensor:
-        """softmax(q kᵀ / sqrt(D) + position bias) v for each head, side by side: (T, H*D)."""
+        """Return softmax(q kᵀ / sqrt(D) + position bias) v for each head, side by side: (T, H*D)."""
         bias = mask.bias
         if self.relative is not None:  # XLNet
             q, bias = self.relative(q, mask.pairs, self.heads)
@@ -110,7 +110,7 @@ class Attention(Module):
 
 
 def norm_and_rotate(x: Tensor, norm: RMSNorm | None, rotation: Rotation | None) -> Tensor:
-    """Queries or keys, with each head normalised and then turned to its position, if the model does so."""
+    """Apply QK-norm and then RoPE to each head of the queries or keys, if the model has them."""
     if norm is not None:
         x = norm(x.reshape(-1, len(norm.weight))).reshape(x.shape)
     return x if rotation is None else rotation(x)

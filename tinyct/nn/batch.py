@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     positions: np.ndarray  # (T,)
     segments: np.ndarray  # (T,)
     keys: np.ndarray | None = None  # (T,) random keys; with them there is dropout, without them none
-    ranks: tuple[np.ndarray, np.ndarray] | None = None  # who sees whom: the rule is in autograd/attention.py
+    ranks: tuple[np.ndarray, np.ndarray] | None = None  # the attention mask: see autograd/attention.py
     embedding_mask: np.ndarray | None = None  # (T, C) true or false: the embeddings are multiplied by it
 
     @staticmethod
@@ -31,8 +31,9 @@ class Batch(NamedTuple):
 
     @staticmethod
     def pack_groups(groups: Sequence[Sequence[Any]], keys: Any = None) -> tuple["Batch", np.ndarray]:
-        """An example is one or more (ids, segments), with one key. Also gives the examples' offsets."""
-        ids, segments = zip(*(pair for group in groups for pair in group))
+        """Pack examples of one or more (ids, segments), with one key each. Also return their offsets."""
+        ids = [sequence for group in groups for sequence, _ in group]
+        segments = [segment for group in groups for _, segment in group]
         offsets = offsets_of(groups)
         if keys is not None:  # an example's first sequence has its key, and each later one a child of it
             keys = np.asarray(keys, np.uint32)[sequence_ids(offsets)]
@@ -50,10 +51,10 @@ def join(sequences: Sequence[Any]) -> np.ndarray:
 
 
 def sequence_ids(offsets: np.ndarray) -> np.ndarray:
-    """(T,): the number of each token's sequence."""
+    """Return the index of each token's sequence, (T,)."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def places(offsets: np.ndarray) -> np.ndarray:
-    """(T,): each token's place in its sequence."""
+    """Return each token's position in its sequence, (T,)."""
     return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))

@@ -21,7 +21,7 @@ Norm = LayerNorm | RMSNorm
 
 
 class Encoded(NamedTuple):
-    """What a decoder reads of its encoder."""
+    """The encoder's output, which a decoder's cross-attention reads."""
 
     states: Tensor  # (S, C)
     offsets: np.ndarray  # of the encoder's sequences
@@ -53,7 +53,7 @@ class Block(Module):
         with_mems: Tensor | None = None,
         encoded: Encoded | None = None,
     ) -> Tensor:
-        """(T, C) -> (T, C). `with_mems` is x after XLNet's memory; `encoded` is for a decoder."""
+        """Map (T, C) to (T, C). `with_mems` is XLNet's memory followed by x; `encoded` is for a decoder."""
         h = self.pre(self.attention_norm, x)
         source = h if with_mems is None else self.pre(self.attention_norm, with_mems)
         h = self.attention(h, source, mask, dropouts.attention_probs, cache)
@@ -79,7 +79,7 @@ class Block(Module):
 
 
 class MLP(Module):
-    """down(activation(up(x))); or if gated, down(activation(gate(x)) * up(x))."""
+    """Computes down(activation(up(x))); or if gated, down(activation(gate(x)) * up(x))."""
 
     def __init__(self, c: Config, init: Init):
         self.gate = Linear(c.width, c.intermediate_size, c.mlp_bias, init) if c.gated else None
@@ -88,7 +88,7 @@ class MLP(Module):
         self.activation = c.activation
 
     def forward(self, x: Tensor, noise: Noise | None = None) -> Tensor:
-        """The activation adds the bias, so that GELU's kernel does both in one pass."""
+        """Map (T, C) to (T, C). The activation adds the bias, so that GELU's kernel does both in one pass."""
         activation = ACTIVATIONS[self.activation]
         if self.gate is None:
             h = activation(self.up(x, bias=False), self.up.bias)  # (T, F)

@@ -29,7 +29,7 @@ def assign(target: Module, source: Module, own: dict[str, Tensor]) -> None:
 
 
 def _clone(value: Any, done: dict[int, Any]) -> Any:
-    """`done` has the copy of each object that was met before, so that tied weights stay tied."""
+    """Copy a value. `done` has the copy of each object met before, so that tied weights stay tied."""
     if id(value) in done:
         return done[id(value)]
     if isinstance(value, Module | Tensor | Config):

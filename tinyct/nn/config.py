@@ -11,7 +11,7 @@ class Config:
     heads: int = 12
     intermediate_size: int = 3072  # the width inside the MLP
     head_size: int = 0  # if it is not width / heads
-    kv_heads: int = 0  # if fewer heads of keys and values each serve a group of query heads
+    kv_heads: int = 0  # if fewer heads of keys and values each serve a group of query heads (GQA)
     embedding_width: int = 0  # if tokens are embedded at one width and projected to the other (ALBERT)
     type_vocab_size: int = 2  # kinds of segment embedding; 0 for none
     char_dim: int = 0  # the width of a character's vector, where words are read by their spelling (ELMo)
@@ -22,30 +22,30 @@ class Config:
     buckets: int = 0  # a learned score for each range of distances (T5, MPNet)
     max_distance: int = 128  # all beyond it share a bucket
     relative: bool = False  # scores from the query and a sinusoid of the distance (XLNet)
-    rope_base: float = 0.0  # queries and keys turn with their position, at speeds from 1 down to 1 / this
-    rope_slowdown: float = 1.0  # divides the speeds, to reach further than the model was first trained to
-    rope_ramp: tuple[float, ...] = ()  # or only the low speeds (Llama 3): see rotary.py
+    rope_base: float = 0.0  # RoPE rotates queries and keys, at frequencies from 1 down to 1 / this
+    rope_slowdown: float = 1.0  # divides the frequencies, to reach beyond the first training's length
+    rope_ramp: tuple[float, ...] = ()  # or only the low frequencies (Llama 3): see rotary.py
 
     # Layers with a sliding window.
     local_layers: tuple[int, ...] = ()  # counted from 0
-    window: int = 0  # how many places a token sees there, to either side
+    window: int = 0  # how many positions a token sees there, to either side
     local_rope_base: float = 0.0  # if it is not `rope_base`
 
     # A block.
     activation: str = "gelu"
-    gated: bool = False  # the MLP multiplies its activation by a second product
+    gated: bool = False  # the MLP multiplies its activation by a second linear layer (GLU)
     pre_norm: bool = False  # norm before each sublayer and at the very end, not after each
     layer_scale: bool = False  # each sublayer's output is multiplied by a learned vector (DINOv2)
-    rms: bool = False  # norms only rescale
+    rms: bool = False  # RMSNorm in place of LayerNorm
     eps: float = 1e-12
     norm_bias: bool = True
     qk_norm: bool = False  # each head's query and key are normalised (Qwen3)
     attention_bias: bool = True
-    output_bias: bool = True  # if not, attention's last product has none even so (Qwen2)
+    output_bias: bool = True  # if not, attention's output layer has none even so (Qwen2)
     mlp_bias: bool = True
     scale_scores: bool = True  # by 1 / sqrt(head size)
-    causal: bool = False
-    cross: bool = False  # a decoder's block also attends to an encoder's output
+    causal: bool = False  # the causal mask: a token sees no later one
+    cross: bool = False  # a decoder's block also attends to an encoder's output (cross-attention)
 
     # The stack.
     embedding_norm: bool = True
@@ -55,7 +55,7 @@ class Config:
     decoder_layers: int = 0  # if not as many as the encoder's
     tied: bool = True  # a head that predicts tokens scores them with their embeddings
     scale_logits: bool = False  # by 1 / sqrt(width)
-    head_activation: str = ""  # of a head's dense layer, where a checkpoint states it (ModernBERT)
+    head_activation: str = ""  # of a head's dense layer, where config.json sets it (ModernBERT)
     head_bias: bool = True  # of that layer
 
     dropout: float = 0.1  # on the embeddings, and at `sites`
@@ -73,5 +73,5 @@ class Config:
 
     @property
     def longest(self) -> int:
-        """The most tokens that a sequence may have."""
+        """Return the most tokens that a sequence may have."""
         return self.positions - self.pad_id - 1 if self.positions else 1 << 24

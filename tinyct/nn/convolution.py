@@ -15,15 +15,15 @@ from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
 
 BatchStats = dict["BatchNorm", list[Array]] | None
-USUAL_SPREAD = 0.0176  # of what an Init draws
+DEFAULT_STD = 0.0176  # the standard deviation of the truncated normal that an Init draws by default
 
 
 def scaled(init: Init, fan_in: int) -> Init:
-    """A variance of 1 / (3 fan_in), like PyTorch's. Before a norm, smaller weights turn faster."""
+    """Rescale an Init to PyTorch's variance, 1 / (3 fan_in). Before a norm, smaller weights turn faster."""
 
     def draw(*shape: int) -> np.ndarray:
         values = init(*shape)
-        return values * np.float32((3 * fan_in) ** -0.5 / USUAL_SPREAD) if values.flags.writeable else values
+        return values * np.float32((3 * fan_in) ** -0.5 / DEFAULT_STD) if values.flags.writeable else values
 
     return draw
 
@@ -51,7 +51,7 @@ class GroupNorm(Module):
         return basic.relu(x) if relu else x
 
     def normalize(self, x: Tensor) -> Tensor:
-        """Up to 32 groups, of at least 8 channels if there are so many."""
+        """Normalise in up to 32 groups, of at least 8 channels if there are so many."""
         width = len(self.bias)
         groups = max(n for n in range(1, 33) if width % n == 0 and n <= max(width // 8, 1))
         return image.group_norm(x, self.weight, self.bias, groups=groups)
@@ -112,6 +112,8 @@ class ProjectionHead(Module):
         for layer in self.layers:
             if isinstance(layer, Normed):
                 x = layer(x, batch_stats)
+            elif layer is self.layers[-1]:
+                x = layer(x)
             else:
-                x = layer(x) if layer is self.layers[-1] else basic.relu(layer(x))
+                x = basic.relu(layer(x))
         return x

@@ -14,7 +14,7 @@ VECTOR_SITE = 12  # after pooling
 
 
 class Dropouts(NamedTuple):
-    """None is no dropout. The order numbers the sites, so a resumed run relies on it."""
+    """The noise at each site, or None. The order numbers the sites, so a resumed run relies on it."""
 
     attention_probs: Noise | None = None
     attention_output: Noise | None = None
@@ -26,7 +26,7 @@ class Dropouts(NamedTuple):
 
     @classmethod
     def at(cls, layer: int, config: Config, keys: np.ndarray | None) -> "Dropouts":
-        """Layers count from 1. A block that serves as two layers draws other masks each time."""
+        """Return the noise of a layer, counted from 1. A block that serves as two layers draws two masks."""
         if keys is None:
             return cls()
         rates = dict.fromkeys(config.sites, config.dropout)

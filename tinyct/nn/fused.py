@@ -1,4 +1,4 @@
-"""A whole block as one kernel: for a job so light, or so rounded, that Python's calls would take its time.
+"""A whole block as one kernel, for low-latency or low-precision jobs, where Python's calls would dominate.
 
 Only BERT's own block, with no dropout, has such a kernel. `Block.forward` is its reference.
 """
@@ -15,15 +15,15 @@ from tinyct.nn.config import Config
 from tinyct.nn.layers import LayerNorm, Linear
 
 GELUS = {"gelu": "none", "gelu_tanh": "tanh"}  # each activation's `approximate`
-KINDS = [Attention, LayerNorm, LayerNorm, *[Linear] * 6]
+PART_TYPES = [Attention, LayerNorm, LayerNorm, *[Linear] * 6]
 
 
 def has_fused_kernel(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(forward)
     def call(block: Any, x: Tensor, mask: AttentionMask, dropouts: Any, *more: Any, **named: Any) -> Tensor:
         kernel = backend.kernel("block", x.data)
-        if kernel is not None and _only(mask, dropouts, *more, *named.values()):
-            y = _run(kernel, block, x, mask)
+        if kernel is not None and is_plain_self_attention(mask, dropouts, *more, **named):
+            y = _run_kernel(kernel, block, x, mask)
             if y is not None:
                 return Tensor(y)
         return forward(block, x, mask, dropouts, *more, **named)
@@ -31,13 +31,19 @@ def has_fused_kernel(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return call
 
 
-def _only(mask: AttentionMask, dropouts: Any, *more: Any) -> bool:
-    """Is nothing given but the offsets, and perhaps a table?"""
-    given = [value for value in (*mask, *dropouts, *more) if value is not None]
-    return len(given) == 1 + (mask.table is not None)
+def is_plain_self_attention(
+    mask: AttentionMask, dropouts: Any, cache: Any = None, with_mems: Any = None, encoded: Any = None
+) -> bool:
+    """Say whether the fused kernel supports this call. Of the mask, it reads only `offsets` and `table`."""
+    if cache is not None or with_mems is not None or encoded is not None:
+        return False
+    if any(noise is not None for noise in dropouts):
+        return False
+    unsupported = mask.key_offsets, mask.ranks, mask.bias, mask.pairs, mask.window, mask.rotation
+    return all(part is None for part in unsupported)
 
 
-def _run(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask) -> Any:
+def _run_kernel(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask) -> Any:
     attention, mlp = block.attention, block.mlp
     if block.pre_norm or attention.relative or mlp.gate or mlp.activation not in GELUS:
         return None
@@ -47,18 +53,14 @@ def _run(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask)
     layers = attention.query, attention.key, attention.value, attention.output, mlp.up, mlp.down
     parts = attention, *norms, *layers
     is_replaced = any("forward" in vars(part) for part in (mlp, *parts))  # as by a user's adapter
-    if is_replaced or [*map(type, parts)] != KINDS or type(mlp).__qualname__ != "MLP":
+    if is_replaced or [type(part) for part in parts] != PART_TYPES or type(mlp).__qualname__ != "MLP":
         return None
-    vectors = [layer.bias for layer in layers] + [
-        norms[0].weight,
-        norms[0].bias,
-        norms[1].weight,
-        norms[1].bias,
-    ]
+    vectors = [layer.bias for layer in layers]
+    vectors += [norms[0].weight, norms[0].bias, norms[1].weight, norms[1].bias]
     if None in vectors:
         return None
     return kernel(
-        x.data, [*map(_weight, layers)], [vector.data for vector in vectors],
+        x.data, [_weight(layer) for layer in layers], [vector.data for vector in vectors],
         None if mask.table is None else mask.table.data, heads=attention.heads, offsets=mask.offsets,
         approximate=GELUS[mlp.activation], scale=attention.scale, eps=(norms[0].eps, norms[1].eps),
         bfloat16=all(layer.multiply is bfloat16_linear for layer in layers),
@@ -79,8 +81,9 @@ def is_bfloat16(block: Any) -> bool:
     return block.mlp.down.multiply is bfloat16_linear
 
 
-def suits_rounded_kernel(c: Config) -> bool:
-    """Will the kernel take the blocks of such a model, in int8 or bfloat16?"""
+def suits_low_precision_kernel(c: Config) -> bool:
+    """Say whether the fused kernel takes the blocks of such a model in int8 or bfloat16."""
     is_newer = c.rope_base or c.local_layers or c.kv_heads or c.qk_norm or c.layer_scale
     is_berts = c.activation in GELUS and not (c.pre_norm or c.gated or c.causal or c.relative or is_newer)
-    return is_berts and not (c.width % BLOCK or c.intermediate_size % BLOCK or c.width // c.heads % 16)
+    is_aligned = c.width % BLOCK == 0 and c.intermediate_size % BLOCK == 0 and c.width // c.heads % 16 == 0
+    return is_berts and is_aligned

@@ -1,4 +1,4 @@
-"""Two ways for a batch to see tokens that came before it: generation's cache, and XLNet's memory."""
+"""Two ways for a batch to see tokens that came before it: generation's KV cache, and XLNet's memory."""
 
 import copy
 from collections import defaultdict
@@ -22,14 +22,14 @@ class Cache:
         self.cross: dict[int, KVCache] = defaultdict(lambda: KVCache(grows=False))
 
     def extend(self, batch: Batch) -> tuple[Batch, Batch]:
-        """The batch at its place in the sequence; and all the tokens that it sees."""
+        """Add a batch. Return it with its positions in the sequence, and all the tokens that it sees."""
         self.ids += batch.ids.tolist()
         visible = Batch.pack([self.ids])
         positions = visible.positions[-len(batch.ids) :]
         return batch._replace(positions=positions), visible._replace(ranks=(positions, visible.positions))
 
     def branch(self) -> "Cache":
-        """Another cache that goes on from here, and leaves this one as it is."""
+        """Return a copy that can go on from here without changing this cache."""
         other = Cache()
         other.ids += self.ids
         other.attention.update({n: copy.copy(layer) for n, layer in self.attention.items()})
@@ -44,7 +44,7 @@ class Mems(NamedTuple):
     states: list[Tensor]
 
     def tokens_before(self, batch: Batch) -> Batch:
-        """Each sequence after its memory, which has negative positions and is seen by all."""
+        """Put each sequence after its memory, which has negative positions and is visible to every token."""
         memory = self.batch
         order = self._order(batch)
         ends = memory.offsets[1:][sequence_ids(memory.offsets)]
@@ -58,10 +58,10 @@ class Mems(NamedTuple):
         return Batch(ids, memory.offsets + batch.offsets, positions, segments, ranks=ranks)
 
     def states_before(self, x: Tensor, layer: int, batch: Batch) -> Tensor:
-        """The states of those same tokens, given the batch's own, x."""
+        """Put the states x of each sequence after those of its memory, as `tokens_before` does the tokens."""
         return embedding(concatenate(self.states[layer], x), ids=self._order(batch))
 
     def _order(self, batch: Batch) -> np.ndarray:
-        """What sorts the memory's tokens, followed by the batch's, by their sequence."""
+        """Return the indices that sort the memory's tokens, followed by the batch's, by their sequence."""
         sequences = join([sequence_ids(self.batch.offsets), sequence_ids(batch.offsets)])
         return np.argsort(sequences, kind="stable")

@@ -12,11 +12,11 @@ from tinyct.backend import array_module, to_host
 from tinyct.nn.module import Module
 
 Init = Callable[..., np.ndarray]  # a shape -> float32 starting values
-Activation = Callable[[Tensor, Tensor | None], Tensor]  # of a product and its bias
+Activation = Callable[[Tensor, Tensor | None], Tensor]  # takes a linear layer's product and its bias
 
 
 def normal(seed: int | None = None, std: float = 0.02) -> Init:
-    """BERT's starting weights: normal, redrawn where beyond two standard deviations."""
+    """Return BERT's initialiser: a normal distribution, truncated at two standard deviations."""
     rng = np.random.default_rng(seed)
 
     def init(*shape: int) -> np.ndarray:
@@ -29,12 +29,12 @@ def normal(seed: int | None = None, std: float = 0.02) -> Init:
 
 
 def meta_init(*shape: int) -> np.ndarray:
-    """A shape that takes no memory, for weights that a checkpoint is about to replace."""
+    """Return an array that takes no memory, for weights that a checkpoint is about to replace."""
     return np.broadcast_to(np.float32(0), shape)
 
 
 class Linear(Module):
-    multiply: Callable[..., Tensor] | None = None  # what stands in for the op `linear`: see precision.py
+    multiply: Callable[..., Tensor] | None = None  # a low-precision `linear` op: see precision.py
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True, init: Init | None = None):
         init = init or normal()
@@ -42,7 +42,7 @@ class Linear(Module):
         self.bias = Tensor(np.zeros(out_features, np.float32), requires_grad=True) if bias else None
 
     def forward(self, x: Tensor, bias: bool = True) -> Tensor:
-        """With `bias` false, the caller adds the bias itself."""
+        """Return x Wᵀ + b. With `bias` false, the caller adds the bias itself."""
         multiply = self.multiply or layers.linear
         return multiply(x, self.weight, self.bias if bias else None)
 

@@ -9,11 +9,11 @@ import numpy as np
 from tinyct.nn.transformer import Transformer
 
 POSITION_STD = 0.04  # twice a token's, so that position is most of what the first layer sees
-SHARPNESS = 3  # times the usual draw
+SHARPNESS = 3  # multiplies the initial query and key weights
 
 
 def start_local(model: Transformer) -> None:
-    """Near positions get similar vectors. With equal query and key weights, similar vectors score high."""
+    """Give near positions similar vectors, and make query and key weights equal, so those score high."""
     if model.positions is None or model.config.causal:
         return
     table = model.positions.weight
@@ -26,7 +26,7 @@ def start_local(model: Transformer) -> None:
 
 
 def sinusoids(count: int, width: int) -> np.ndarray:
-    """(count, width): the first Transformer's positions, a sine and a cosine at each of many speeds."""
+    """Return the first Transformer's positional encoding (count, width): sines and cosines of positions."""
     column = np.arange(width)
     angles = np.arange(count)[:, None] * 10000 ** -(column // 2 * 2 / width)
     return np.where(column % 2, np.cos(angles), np.sin(angles)).astype(np.float32)

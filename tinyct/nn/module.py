@@ -24,7 +24,7 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def named_tensors(self) -> dict[str, Tensor]:
-        """Every tensor, trained or not. A tied one appears once, under its first name."""
+        """Return every tensor, trained or not. A tied one appears once, under its first name."""
         first: dict[Tensor, str] = {}
         for name, tensor in walk(self):
             first.setdefault(tensor, name)
@@ -71,7 +71,7 @@ def check_state(shapes: Mapping[str, tuple[int, ...]], state: Mapping[str, Array
 
 
 def children(value: Any) -> Iterable[tuple[Any, Any]]:
-    """What a module, a dict or a list holds, each under its name, key or index."""
+    """Return the members of a module, a dict or a list, each with its name, key or index."""
     if isinstance(value, Module):
         return vars(value).items()
     if isinstance(value, dict):
@@ -82,7 +82,7 @@ def children(value: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def walk(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
-    """Every tensor within a module, under each of its names."""
+    """Yield every tensor within a module, under each of its names."""
     if isinstance(value, Tensor):
         yield name.removeprefix("."), value
     for key, child in children(value):
@@ -90,7 +90,7 @@ def walk(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
 
 
 def modules(value: Any, outside: Module | None = None) -> Iterator[Module]:
-    """Every module within a module, itself included, but for those that only `outside` leads to."""
+    """Yield every module within a module, itself included, except those reached only through `outside`."""
     if value is outside:
         return
     if isinstance(value, Module):
@@ -100,7 +100,7 @@ def modules(value: Any, outside: Module | None = None) -> Iterator[Module]:
 
 
 def digest(parts: Iterable[Module], samples: int | None = None) -> str:
-    """A hash of the weights, or of so many evenly spaced values of each."""
+    """Return a hash of the weights, or of about `samples` evenly spaced values of each."""
     weights = [x.ravel() for part in parts for x in part.state_dict().values()]
     if samples is not None:
         weights = [x[:: max(1, len(x) // samples)] for x in weights]

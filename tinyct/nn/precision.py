@@ -20,7 +20,7 @@ from tinyct.nn.module import Module, modules
 
 def set_precision(model: Module, precision: str) -> None:
     blocks = [part for part in modules(model) if isinstance(part, Block)]
-    layers = [*dict.fromkeys(part for part in modules(blocks) if isinstance(part, Linear))]
+    layers = list(dict.fromkeys(part for part in modules(blocks) if isinstance(part, Linear)))
     if precision == "int8":
         _to_int8([layer for layer in layers if not isinstance(layer.multiply, Int8Linear)])
         return
@@ -31,7 +31,7 @@ def set_precision(model: Module, precision: str) -> None:
 
 
 def _to_int8(layers: list[Linear]) -> None:
-    """From now on only `save` reads the float32 weights, so they wait in a file."""
+    """Quantise the layers. From now on only `save` reads the float32 weights, so they move to a file."""
     products = [Int8Linear(layer.weight) for layer in layers]
     originals = _on_disk([layer.weight.data for layer in layers])
     for layer, product, original in zip(layers, products, originals):
@@ -42,7 +42,7 @@ def _to_int8(layers: list[Linear]) -> None:
 
 
 def _on_disk(arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """Read-only views of a temporary file, which take memory only once read. If it fails, the arrays."""
+    """Return the arrays memory-mapped from a temporary file, read-only; or unchanged, if that fails."""
     with contextlib.suppress(OSError, ValueError), tempfile.TemporaryFile() as file:
         file.writelines(np.ascontiguousarray(x).data for x in arrays)
         file.flush()

@@ -17,9 +17,9 @@ from tinyct.nn.module import Module
 class Pairs(NamedTuple):
     """Every query with every key of its sequence, in the order of attention's dense bias."""
 
-    query: np.ndarray  # its row
+    query: np.ndarray  # the query's row
     distance: np.ndarray  # the key's position less the query's
-    apart: np.ndarray  # whether they are in different segments
+    crosses_segments: np.ndarray  # whether the query and the key are in different segments
 
     @staticmethod
     def of(queries: Batch, keys: Batch) -> "Pairs":
@@ -39,7 +39,7 @@ class Buckets(Module):
         self.config = config
 
     def forward(self, queries: Batch, keys: Batch) -> tuple[Tensor | None, Tensor | None]:
-        """Attention's `table`; or, for positions that are out of order, its dense `bias`."""
+        """Return attention's (table, None); or if the positions are out of order, (None, dense bias)."""
         c = self.config
         table = embedding(self.weight, ids=buckets(c.buckets, c.max_distance, c.causal))  # (2R + 1, H)
         if np.array_equal(queries.positions, places(queries.offsets)):
@@ -49,15 +49,15 @@ class Buckets(Module):
 
 
 @functools.cache
-def buckets(count: int, reach: int, causal: bool) -> np.ndarray:
-    """For each distance -reach..reach. Near ones have a bucket each, and then buckets widen by a ratio."""
-    distance = np.arange(-reach, reach + 1)
+def buckets(count: int, max_distance: int, causal: bool) -> np.ndarray:
+    """Return each signed distance's bucket. Near ones have one each, and then buckets widen by a ratio."""
+    distance = np.arange(-max_distance, max_distance + 1)
     each_way = count if causal else count // 2
     length = np.maximum(-distance, 0) if causal else np.abs(distance)
     exact = each_way // 2
     # At a bucket's very edge, such as 32, the quotient must not round to just under a whole number.
-    share = np.log(np.maximum(length, 1) / exact) / np.log(reach / exact) + 1e-9
-    wide = np.minimum(exact + (share * (each_way - exact)).astype(int), each_way - 1)
+    fraction = np.log(np.maximum(length, 1) / exact) / np.log(max_distance / exact) + 1e-9
+    wide = np.minimum(exact + (fraction * (each_way - exact)).astype(int), each_way - 1)
     bucket = np.where(length < exact, length, wide)
     return bucket if causal else np.where(distance > 0, bucket + each_way, bucket)
 
@@ -78,7 +78,7 @@ class Sinusoids(Module):
         self.segment = Tensor(init(2, inner), requires_grad=True)
 
     def forward(self, q: Tensor, pairs: Pairs, heads: int) -> tuple[Tensor, Tensor]:
-        """q + u, and the other two terms, scaled, as attention's dense bias (H, pairs)."""
+        """Return q + u, and the other two terms, scaled, as attention's dense bias (H, pairs)."""
         width = self.distance.weight.shape[1]
         nearest = pairs.distance.min()
         behind = -np.arange(nearest, pairs.distance.max() + 1)[:, None]
@@ -87,13 +87,13 @@ class Sinusoids(Module):
         scale = (q.shape[1] // heads) ** -0.5
 
         def term(x: Tensor, table: Tensor, entry: np.ndarray) -> Tensor:
-            """(pairs, H): each query meets the whole table (M, H*D), and each pair takes its own entry."""
+            """Score each query against the table (M, H*D), and pick each pair's entry: (pairs, H)."""
             x = basic.transpose(x.reshape(len(x), heads, -1), axes=(1, 0, 2))  # (H, T, D)
             scores = x @ basic.transpose(table.reshape(len(table), heads, -1) * scale, axes=(1, 2, 0))
             return embedding(scores.reshape(heads, -1).T, ids=pairs.query * len(table) + entry)
 
         wide = basic.widen(q)
         bias = term(wide + self.v, self.distance(Tensor(r)), pairs.distance - nearest)
-        if pairs.apart.any():  # otherwise it adds the same to all of a query's scores
-            bias = bias + term(wide + self.b, self.segment, pairs.apart)
+        if pairs.crosses_segments.any():  # otherwise it adds the same to all of a query's scores
+            bias = bias + term(wide + self.b, self.segment, pairs.crosses_segments)
         return basic.cast(wide + self.u, dtype=q.dtype), bias.T

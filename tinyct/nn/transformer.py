@@ -47,7 +47,7 @@ class Transformer(Module):
         self.final_norm = new_norm(c, c.width) if c.pre_norm else None
 
     def forward(self, batch: Batch, dtype: Any = None, **more: Any) -> Tensor:
-        """The last layer's states, (T, C)."""
+        """Return the last layer's hidden states, (T, C)."""
         return collections.deque(self.states(batch, dtype, **more), maxlen=1).pop()
 
     def states(
@@ -60,7 +60,7 @@ class Transformer(Module):
         encoded: Encoded | None = None,
         cache: Cache | None = None,
     ) -> Iterator[Tensor]:
-        """The embeddings, then the output of each layer, all (T, C).
+        """Yield the embeddings, then the output of each layer, all (T, C).
 
         A half-precision `dtype` is for states, never for weights. `inputs` replace the tokens' vectors.
         """
@@ -82,7 +82,7 @@ class Transformer(Module):
         yield self.apply_final_norm(x, batch)
 
     def embed(self, batch: Batch, dtype: Any = None, inputs: Tensor | None = None) -> Tensor:
-        """(T, C): the sum of a vector for the token, one for its position and one for its segment."""
+        """Return the sum (T, C) of a vector for the token, one for its position and one for its segment."""
         c = self.config
         x = self.tokens(batch.ids) if inputs is None else inputs
         if self.positions is not None:
@@ -102,7 +102,7 @@ class Transformer(Module):
         return x if dtype is None else cast(x, dtype=dtype)
 
     def masks(self, batch: Batch, visible: Batch) -> list[AttentionMask]:
-        """Each layer's: the tokens of `batch` attend to those of `visible`, which is mostly the same."""
+        """Return each layer's mask: the tokens of `batch` attend to `visible`, which is mostly the same."""
         c = self.config
         key_offsets = None if visible is batch else visible.offsets
         table, bias = (None, None) if self.buckets is None else self.buckets(batch, visible)
@@ -120,7 +120,7 @@ class Transformer(Module):
         return Rotation.at(batch.positions, base, self.config, device_of(self.tokens.weight.data))
 
     def layers(self) -> list[Block]:
-        """The block of each layer. In ALBERT, one block serves a run of layers."""
+        """Return the block of each layer. In ALBERT, one block serves a run of layers."""
         count = self.config.layers
         return [self.blocks[n * len(self.blocks) // count] for n in range(count)]
 
@@ -130,13 +130,13 @@ class Transformer(Module):
         return drop(x, Dropouts.at(self.config.layers, self.config, batch.keys).final)
 
     def ranked(self, batch: Batch) -> Batch:
-        """In a causal model, a token's rank is its position."""
+        """Add the causal mask, if the model is causal: a token's rank is then its position."""
         if self.config.causal and batch.ranks is None:
             return batch._replace(ranks=(batch.positions, batch.positions))
         return batch
 
     def attention_weights(self, batch: Batch) -> Iterator[Array]:
-        """For a batch of one sequence of L tokens, each layer's weights (H, L, L)."""
+        """Yield each layer's attention weights (H, L, L), for a batch of one sequence of L tokens."""
         batch = self.ranked(batch)
         H = self.config.heads
         G = self.config.kv_heads or H
@@ -162,7 +162,7 @@ def share_sublayer(blocks: list[Block], share: str) -> None:
 
 
 def position_ids(batch: Batch, pad_id: int) -> np.ndarray:
-    """Rows of the position table. RoBERTa counts from pad_id + 1, and skips a padding token in the text."""
+    """Return rows of the position table. RoBERTa counts from pad_id + 1, and skips padding in the text."""
     if pad_id < 0:
         return batch.positions
     is_pad = batch.ids == pad_id

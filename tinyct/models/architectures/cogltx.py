@@ -24,12 +24,12 @@ Scorer = Callable[[Iterable[list[int]]], Iterator[np.ndarray]]
 
 
 class Memory(NamedTuple):
-    """[CLS] query [SEP] some blocks [SEP]."""
+    """The model's input is [CLS] query [SEP] some blocks [SEP]."""
 
     ids: list[int]
     segments: list[int]
-    blocks: list[int]  # their numbers
-    owner: np.ndarray  # for each token, its block's place among those; -1 for the rest
+    blocks: list[int]  # the blocks' numbers in the document
+    owner: np.ndarray  # for each token, the index of its block in `blocks`; -1 for the rest
 
 
 class Document:
@@ -52,16 +52,16 @@ class Document:
 
     def memory(self, numbers: list[int]) -> Memory:
         parts = [self.blocks[n] for n in numbers]
-        # In place of its id, a block's token holds -2 - its block's place.
-        blanks = [-2 - place for place, ids in enumerate(parts) for _ in ids]
-        ids, segments = self.tokenizer.join(*self.opening, blanks)
+        # In place of its id, a block's token holds -2 - its block's index.
+        placeholders = [-2 - index for index, ids in enumerate(parts) for _ in ids]
+        ids, segments = self.tokenizer.join(*self.opening, placeholders)
         tokens = np.array(ids or [self.tokenizer.unk_id or 0])
         owner = np.maximum(-2 - tokens, -1)
         tokens[owner >= 0] = join(parts)
         return Memory(tokens.tolist(), segments or [0], numbers, owner)
 
     def run_from(self, first: int) -> list[int]:
-        """As many blocks in a row as fit."""
+        """Return as many consecutive blocks from `first` on as fit in the memory."""
         used = np.cumsum(self.blocks.sizes[first : first + self.room])
         return list(range(first, first + int(used.searchsorted(self.room, "right"))))
 
@@ -80,11 +80,11 @@ class Judge(Module):
         self.options: dict[str, Any] = {"rounds": check_count("rounds", rounds, 1), "hints": list(hints)}
 
     def forward(self, memories: Sequence[Memory], dtype: Any, keys: Any = None) -> Tensor:
-        """(T, 1) logits."""
+        """Return a relevance logit for each token, (T, 1)."""
         return self.output(widen(self.stack(pack(memories, keys), dtype)))
 
     def scores(self, memories: Sequence[Memory], dtype: Any) -> Tensor:
-        """(all their blocks,): the mean of its tokens' probabilities."""
+        """Return a score for each block of each memory: the mean of its tokens' probabilities."""
         offsets = offsets_of([memory.blocks for memory in memories])
         ids = join([np.where(m.owner < 0, offsets[-1], m.owner + at) for m, at in zip(memories, offsets)])
         probabilities = (-softplus(-self(memories, dtype))).exp()  # the sigmoid
@@ -93,7 +93,7 @@ class Judge(Module):
 
 
 def recall(blocks: TextBlocks, room: int, score: Scorer, rounds: int = 2, keep: int = 3) -> dict[int, float]:
-    """The blocks that the task needs most, in the order of the text, with their scores."""
+    """Return the blocks that the task needs most, in the order of the text, with their scores."""
     z: list[int] = []
     for _ in range(rounds if sum(blocks.sizes) > room else 1):
         # Retrieval: each block outside is judged after those already held, so one clue can lead to the next.
@@ -104,7 +104,8 @@ def recall(blocks: TextBlocks, room: int, score: Scorer, rounds: int = 2, keep: 
         z = blocks.best(scores, room, kept=z)
         # Rehearsal: the blocks are judged together. Decay: only the best stay, though the others may return.
         together = dict(zip(z, next(score([z])).tolist()))
-        z = sorted(sorted(z, key=together.__getitem__, reverse=True)[:keep])
+        best_first = sorted(z, key=together.__getitem__, reverse=True)
+        z = sorted(best_first[:keep])
     return together
 
 
@@ -112,38 +113,35 @@ def recall(blocks: TextBlocks, room: int, score: Scorer, rounds: int = 2, keep: 
 
 
 def extents(document: Document, memory: Memory) -> np.ndarray:
-    """(L, 2): the characters of the text that each token covers, or -1 twice if it is in no block."""
+    """Return the span of characters (L, 2) that each token covers, or -1 twice if it is in no block."""
     blocks = document.blocks
-    found = np.full((len(memory.ids), 2), -1)
-    for place, n in enumerate(memory.blocks):
+    spans = np.full((len(memory.ids), 2), -1)
+    for index, n in enumerate(memory.blocks):
         text = blocks.text_of(n)
         starts = [*document.tokenizer.locate(text)[1], len(text)]
-        rows = np.flatnonzero(memory.owner == place)[len(blocks.titles.get(n, ())) :]
+        rows = np.flatnonzero(memory.owner == index)[len(blocks.titles.get(n, ())) :]
         edges = blocks.cuts[n] + np.array(starts[: len(rows) + 1])
-        found[rows] = np.stack([edges[:-1], edges[1:]], axis=1)
-    return found
+        spans[rows] = np.stack([edges[:-1], edges[1:]], axis=1)
+    return spans
 
 
 def rows_of(document: Document, memory: Memory, span: tuple[int, int]) -> np.ndarray:
-    """The first and the last token of a span of characters, or nothing if the memory lacks it."""
+    """Return the first and the last token of a span of characters, or nothing if the memory lacks it."""
     starts, ends = extents(document, memory).T
     rows = np.flatnonzero((starts >= 0) & (starts < span[1]) & (ends > span[0]))
     return rows[[0, -1]] if len(rows) else rows
 
 
 def best_span(document: Document, memory: Memory, logits: np.ndarray) -> tuple[str, float]:
-    """From the logits (L, 2) of starting and of ending: the likeliest unbroken span, and its probability."""
+    """Return the likeliest unbroken span and its probability, given start and end logits (L, 2)."""
     starts, ends = extents(document, memory).T
     p = np.exp(logits - logits.max(axis=0))
     p /= p.sum(axis=0)
     run = np.cumsum(starts != np.append(-2, ends[:-1]))  # it changes at a gap
     rows = np.arange(len(p))
-    fits = (
-        (run[:, None] == run)
-        & (starts >= 0)
-        & (rows[:, None] <= rows)
-        & (rows < rows[:, None] + LONGEST_ANSWER)
-    )
+    is_unbroken = (run[:, None] == run) & (starts >= 0)  # (L, L), by first token and last token
+    is_short = (rows[:, None] <= rows) & (rows < rows[:, None] + LONGEST_ANSWER)
+    fits = is_unbroken & is_short
     answers = {word: float(p[row, 0] * p[row, 1]) for word, row in document.word_rows.items()}
     if fits.any():
         first, last = np.divmod(np.where(fits, p[:, :1] * p[:, 1], -1).argmax(), len(p))

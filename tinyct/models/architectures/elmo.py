@@ -29,7 +29,7 @@ FILTERS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 8, 7: 8}  # for each width, its shar
 
 
 class CharCNN(Embedding):
-    """The character CNN (Kim et al. 2016): filters, each one's maximum over the word, and two highways.
+    """The character CNN (Kim et al. 2016): filters, each one's maximum over the word, and two highway layers.
 
     Maxima are nearly all positive, so they are normalised, or every word would start out much the same.
     """
@@ -51,11 +51,11 @@ class CharCNN(Embedding):
         rows = np.arange(len(letters.ids))[:, None] + np.arange(max(FILTERS))  # from each letter on
         inside = rows < letters.offsets[1:][sequence_ids(letters.offsets), None]
         windows = np.where(inside, letters.ids[np.where(inside, rows, 0)], BLANK)
-        found = [
+        features = [
             layer(embedding(self.weight, ids=windows[:, :width]).reshape(len(rows), -1))
             for width, layer in zip(FILTERS, self.filters)
         ]
-        x = self.norm(Pooling(("max",))([concatenate(*found, axis=1)], letters.offsets))
+        x = self.norm(Pooling(("max",))([concatenate(*features, axis=1)], letters.offsets))
         for change, gate in self.highways:
             step = relu(change(x)) - x
             share = (gate(x) * 0.5 - 1).tanh() * 0.5 + 0.5  # sigmoid(gate - 2)
@@ -74,7 +74,7 @@ class LSTM(Module):
 
 
 class Mix(Module):
-    """scale * sum_j softmax(weights)_j * layer_j."""
+    """ELMo's scalar mix computes scale * sum_j softmax(weights)_j * layer_j."""
 
     def __init__(self, count: int):
         self.weights = Tensor(np.zeros(count, np.float32), requires_grad=True)
@@ -108,7 +108,7 @@ class BiLM(Module):
         self.spellings = np.array([p.removeprefix("##").encode(errors="replace") for p in pieces], object)
 
     def words(self, batch: Batch) -> tuple[Batch, np.ndarray]:
-        """The batch by words, where one of several tokens has the unknown's id; and where each one starts."""
+        """Return the batch by words, and each word's first token. A word of several tokens is unknown."""
         starts = np.flatnonzero(self.opens[batch.ids] | (places(batch.offsets) == 0))
         ids = np.where(np.diff(starts, append=len(batch.ids)) > 1, self.unknown, batch.ids[starts])
         offsets = starts.searchsorted(batch.offsets)
@@ -116,7 +116,7 @@ class BiLM(Module):
         return Batch(ids, offsets, places(offsets), np.zeros_like(ids), keys), starts
 
     def directions(self, batch: Batch) -> list[list[Tensor]]:
-        """Forward and backward: the words' vectors and each layer's output, (W, P). The two never meet."""
+        """Return for each direction the word vectors and each layer's output, (W, P). The two never meet."""
         words, starts = self.words(batch)
         if self.config.char_dim:  # a word is read once, however often it occurs
             spelled = np.add.reduceat(self.spellings[batch.ids], starts)  # each word's bytes
@@ -125,27 +125,28 @@ class BiLM(Module):
             x = embedding(self.tokens(distinct), ids=np.array(rows))
         else:
             x = self.tokens(words.ids)
-        found = [[x], [x]]
-        for reverse, (stack, states) in enumerate(zip(self.stacks, found)):
+        outputs = [[x], [x]]
+        for direction, (stack, states) in enumerate(zip(self.stacks, outputs)):
             for depth, layer in enumerate(stack):
-                noise = Noise.at(words.keys, SITES_PER_LAYER * depth + reverse, self.config.dropout)
-                y = layer(drop(states[-1], noise), words.offsets, bool(reverse))
+                noise = Noise.at(words.keys, SITES_PER_LAYER * depth + direction, self.config.dropout)
+                y = layer(drop(states[-1], noise), words.offsets, reverse=direction == 1)
                 states.append(y + states[-1] if depth else y)
-        return found
+        return outputs
 
     def layers(self, batch: Batch) -> list[Tensor]:
-        """Both directions side by side. The layers' scales grow far apart, so all are brought to one."""
-        joined = (concatenate(*both, axis=1) for both in zip(*self.directions(batch)))
+        """Return each layer's two directions side by side, normalised, as the layers' scales grow apart."""
+        forward, backward = self.directions(batch)
+        joined = (concatenate(f, b, axis=1) for f, b in zip(forward, backward))
         return [normalize(x) * self.config.width**0.5 for x in joined]
 
     def states(self, batch: Batch, dtype: Any = None) -> Iterator[Tensor]:
-        """Each layer (W, C), and then their mix. It computes in float32 whatever the `dtype`."""
+        """Yield each layer (W, C), and then their mix, in float32 whatever the `dtype`."""
         layers = self.layers(batch)
         yield from layers
         yield self.mix(layers)
 
     def forward(self, batch: Batch, dtype: Any = None) -> Tensor:
-        """What a classifier pools. It learns the mix and one layer over it, and leaves the LSTMs alone."""
+        """Return the states that a classifier pools. It trains the mix and one layer, and not the LSTMs."""
         with no_grad():
             layers = self.layers(batch)
         return relu(self.task(self.mix(layers)))

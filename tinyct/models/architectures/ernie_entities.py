@@ -36,7 +36,7 @@ HEADS = 4
 
 
 class GivenEntities(NamedTuple):
-    """Of one sequence, on the host."""
+    """The entities of one sequence, on the host."""
 
     rows: np.ndarray  # of the tokens that are given an entity
     entities: np.ndarray  # rows of the table
@@ -44,7 +44,7 @@ class GivenEntities(NamedTuple):
 
 
 class Mentions(NamedTuple):
-    """Of a packed batch: M tokens are given an entity."""
+    """The M tokens of a packed batch that are given an entity."""
 
     rows: np.ndarray  # (M,) those tokens
     mask: AttentionMask  # an entity attends to those of its own sequence
@@ -64,7 +64,7 @@ class Fusion(Module):
     def forward(
         self, block: Block, w: Tensor, mask: AttentionMask, dropouts: Dropouts, e: Tensor, mentions: Mentions
     ) -> tuple[Tensor, Tensor]:
-        """Tokens w (T, C) and entities e (M, E) -> w' and e'."""
+        """Return w' and e' for the tokens w (T, C) and the entities e (M, E)."""
         x = block.pre(block.attention_norm, w)
         x = block.attention(x, x, mask, dropouts.attention_probs)
         w = block.add(block.attention_norm, w, x, dropouts.attention_output)
@@ -94,7 +94,7 @@ class Entities(Module):
         self.vectors = np.zeros((0, width), np.float32)
 
     def find(self, tokens: np.ndarray) -> GivenEntities:
-        """The mentions, among marked tokens, of the entities that have a vector."""
+        """Return the mentions, among annotated tokens, of the entities that have a vector."""
         rows = np.flatnonzero(tokens["entity"] == BEGINS)
         names = tokens["name"][rows]
         entities = self.names.searchsorted(names).clip(max=len(self.names) - 1)
@@ -108,7 +108,7 @@ class Entities(Module):
     def states(
         self, model: Transformer, tokens: Batch, given: Sequence[GivenEntities], dtype: Any
     ) -> Iterator[Tensor]:
-        """The Transformer's own loop, with a Fusion in each layer of the upper half."""
+        """Yield the states as `Transformer.states` does, with a Fusion in each layer of the upper half."""
         rows = [offset + each.rows for each, offset in zip(given, tokens.offsets)]
         mentions = Mentions(join(rows), AttentionMask(offsets_of(rows)))
         e = self.look_up(join([each.entities for each in given]))  # (M, E)
@@ -136,12 +136,8 @@ class Entities(Module):
         names = arrays.get("names", np.zeros(0))
         vectors = arrays.get("vectors", np.zeros(0))
         width = self.options["width"]
-        if (
-            names.dtype != np.int64
-            or names.ndim != 1
-            or not len(names)
-            or vectors.shape != (len(names), width)
-        ):
+        has_names = names.dtype == np.int64 and names.ndim == 1 and len(names) > 0
+        if not has_names or vectors.shape != (len(names), width):
             raise TinyctError(f"{path} should hold names, and a vector of {width} values for each")
         self.names = names.view(np.uint64)
         self.vectors = vectors

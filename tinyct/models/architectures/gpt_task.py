@@ -5,7 +5,7 @@
     similarity       both orders, and the two states are added
     choice           <s> context $ answer <e> for each answer, and each gets one score
 
-The three marks are new tokens. Their vectors are kept here, so the model's vocabulary stays as it is.
+<s>, $ and <e> are new special tokens. Their vectors are kept here, so the vocabulary stays as it is.
 """
 
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class GPTTask(Module):
             raise TinyctError(f"task is one of {', '.join(LAYOUTS)}, not {task!r}")
         self.config = c
         self.task = task
-        self.labels = [*map(str, labels)]
+        self.labels = [str(label) for label in labels]
         self.options = {"task": task, "labels": self.labels, "concatenate": concatenate}
         count = check_count("the number of labels", len(self.labels), 2)
         self.config_entries = {"tinyct_texts": {"classification": 1, "choice": 1 + count}.get(task, 2)}
@@ -51,23 +51,24 @@ class GPTTask(Module):
         self.output = Linear(width, 1 if task == "choice" else count, init=init)
 
     def sequences(self, tokenize: Truncation, texts: Sequence[str]) -> list[tuple[list[int], list[int]]]:
-        """An example's ids and segments, in one sequence or several."""
+        """Return an example's ids and segments, as one sequence or several."""
         room = check_count("max_length", tokenize.max_length, 5) - 3
         pairs = [tokenize.share(texts[0], text, room) for text in texts[1:]]
         if self.task == "similarity":
             pairs += [(b, a) for a, b in pairs]
-        bodies = [[*a, DELIMITER, *b] for a, b in pairs] or [
-            tokenize.encode_without_special_tokens(texts[0], room + 1)
-        ]
+        bodies = [[*a, DELIMITER, *b] for a, b in pairs]
+        if not bodies:  # a single text needs no delimiter, which leaves room for one more token
+            bodies = [tokenize.encode_without_special_tokens(texts[0], room + 1)]
         return [([START, *ids, END], [0] * (len(ids) + 2)) for ids in bodies]
 
     def forward(
         self, model: Transformer, batch: Batch, texts: np.ndarray, dtype: Any
     ) -> tuple[Tensor, Tensor]:
-        """Logits (N, labels), and the states (T, C). `texts` (N + 1,) are the examples' offsets."""
+        """Return the logits (N, labels) and the states (T, C). `texts` (N + 1,) are the examples' offsets."""
         ids = batch.ids.clip(0)
         is_mark = (batch.ids < 0)[:, None]
-        inputs = model.tokens(ids) * ~is_mark + embedding(self.marks, ids=(-1 - batch.ids).clip(0)) * is_mark
+        mark_ids = (-1 - batch.ids).clip(0)
+        inputs = model.tokens(ids) * ~is_mark + embedding(self.marks, ids=mark_ids) * is_mark
         states = model(batch, dtype, inputs=inputs)
         ends = batch.offsets[1:] - 1
         count = len(texts) - 1

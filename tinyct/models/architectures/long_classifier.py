@@ -27,7 +27,7 @@ class LongText(Module):
         self.linear = Linear(*sizes[method], bias=False, init=init) if method in sizes else None
 
     def forward(self, x: Tensor, texts: np.ndarray) -> Tensor:
-        """(chunks, C) -> (N, C), where text n has the chunks texts[n]:texts[n + 1]."""
+        """Pool states (chunks, C) into (N, C), where text n has the chunks texts[n]:texts[n + 1]."""
         if self.linear is None:
             return Pooling(("max" if self.method == "max" else "mean",))([x], texts)
         rows, real = rows_by_sequence(texts)  # (N, L)

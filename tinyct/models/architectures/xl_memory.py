@@ -23,7 +23,7 @@ from tinyct.text.tokenizer.truncation import Truncation
 
 class Chunk(NamedTuple):
     states: list[Tensor]  # the embeddings, then each layer's output, all (L, C)
-    text: range  # its rows that are not the template's
+    text: range  # the rows that are not special tokens
 
 
 def read_chunks(encoder: Any, text: str) -> Iterator[Chunk]:
@@ -46,7 +46,7 @@ def read_chunks(encoder: Any, text: str) -> Iterator[Chunk]:
 
 
 def vector_with_memory(encoder: Any, text: str, prompt_length: int, unit: bool) -> np.ndarray:
-    """Give the mean (1, D) of the chunks' vectors."""
+    """Return the mean (1, D) of the chunks' vectors."""
     vectors: list[Tensor] = []
     with encoder.inference():
         for states, _ in read_chunks(encoder, text):
@@ -60,7 +60,7 @@ def vector_with_memory(encoder: Any, text: str, prompt_length: int, unit: bool) 
 
 
 def tokens_with_memory(encoder: Any, text: str) -> np.ndarray:
-    """Give the states (L, C) of the whole text, with the special tokens around it once."""
+    """Return the states (L, C) of the whole text, with the special tokens around it once."""
     parts: list[np.ndarray] = []
     with encoder.inference():
         for states, rows in read_chunks(encoder, text):

@@ -6,10 +6,8 @@ A name is of a layer, whose .weight and .bias follow it, or of one tensor. {} is
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tinyct.io.folder import ExtraFiles
-from tinyct.models.checkpoints.conversion import Conversion
+from tinyct.models.checkpoints.weights import Conversion, Weights
 from tinyct.nn.config import Config
 
 # The kinds of model, in the words of a message.
@@ -34,10 +32,10 @@ class Family:
     name: str  # transformers' classes begin with it
     prefix: str  # of the body's weights, in a checkpoint with a head
     settings: dict[str, str]  # a field of Config -> its key in config.json
-    names: dict[str, str]  # ours -> theirs
+    names: dict[str, str]  # tinyct's name of a weight -> its Hugging Face name
     heads: dict[str, Head]  # by their names in heads.py; the first that a model has names its class
     defaults: dict[str, Any] = field(default_factory=dict)  # where they are not those of Config
-    required: dict[str, Any] = field(default_factory=dict)  # keys of config.json, and their one value here
+    required: dict[str, Any] = field(default_factory=dict)  # keys of config.json with one supported value
     pooler: str = ""  # a layer of the body that only heads use
     transform: str = ""  # or a layer outside the body that every head begins with
     summary: str = "cls"  # the pooling whose result stands for a sequence
@@ -51,17 +49,21 @@ class SourceCheckpoint(NamedTuple):
 
     family: Family
     config: dict[str, Any]
-    pooler: dict[str, np.ndarray]  # or the transform; transformers would fill a pooler that is gone at random
+    pooler: Weights  # or the transform; transformers would fill a pooler that is gone at random
     files: ExtraFiles = {}
     skipped: tuple[str, ...] = ()  # the layers of heads that tinyct lacks; these alone are not written back
 
 
-def within(ours: str, theirs: str, names: dict[str, str]) -> dict[str, str]:
-    return {ours + name: theirs + value for name, value in names.items()}
+def within(prefix: str, hf_prefix: str, names: dict[str, str]) -> dict[str, str]:
+    return {prefix + name: hf_prefix + hf_name for name, hf_name in names.items()}
+
+
+def same_names(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
 
 
 def block(path: str, attention: str, qkvo: str, rest: str) -> dict[str, str]:
-    """Their names for query, key, value and output; and attention_norm, mlp.up, mlp.down, mlp_norm."""
+    """Map a block's names. `qkvo` names query, key, value, output; `rest`, a norm, up, down and a norm."""
     inner = dict(zip(("query", "key", "value", "output"), qkvo.split()))
     outer = dict(zip(("attention_norm", "mlp.up", "mlp.down", "mlp_norm"), rest.split()))
     return within("blocks.{}.", path, within("attention.", attention, inner) | outer)
@@ -98,15 +100,16 @@ EMBEDDINGS = {
 }
 SPAN = Head("ForQuestionAnswering", {"weight": "qa_outputs.weight", "bias": "qa_outputs.bias"})
 TAGGER = Head("ForTokenClassification", {"output": "classifier"})
+TOKENS_ONLY = {"positions": 0, "type_vocab_size": 0, "embedding_norm": False}  # nothing is added to a token
+NO_BIASES = {"attention_bias": False, "mlp_bias": False}
+ALL_SITES = "attention_output", "mlp_output", "mlp_hidden", "final"  # of dropout
 FEED_FORWARD = "intermediate.dense output.dense output.LayerNorm"
 
 BERT = Family(
     "bert",
     "Bert",
     "bert.",
-    SETTINGS
-    | {"type_vocab_size": "type_vocab_size", "causal": "is_decoder"}
-    | {"classifier_dropout": "classifier_dropout"},
+    SETTINGS | same_names("type_vocab_size") | {"causal": "is_decoder"} | same_names("classifier_dropout"),
     EMBEDDINGS
     | block(
         "encoder.layer.{}.",
@@ -132,7 +135,7 @@ DISTILBERT = Family(
     "distilbert.",
     {name: key for name, key in SETTINGS.items() if name != "eps"}
     | {"width": "dim", "layers": "n_layers", "heads": "n_heads", "intermediate_size": "hidden_dim"}
-    | {name: name for name in ("activation", "dropout", "attention_dropout")}
+    | same_names("activation", "dropout", "attention_dropout")
     | {"classifier_dropout": "seq_classif_dropout"},
     EMBEDDINGS
     | block(
@@ -192,13 +195,14 @@ ALBERT = Family(
     "albert",
     "Albert",
     "albert.",
-    SETTINGS
-    | {
+    {
+        **SETTINGS,
         "type_vocab_size": "type_vocab_size",
         "embedding_width": "embedding_size",
         "groups": "num_hidden_groups",
-    }
-    | {"share": "tinyct_share", "classifier_dropout": "classifier_dropout_prob"},
+        "share": "tinyct_share",
+        "classifier_dropout": "classifier_dropout_prob",
+    },
     EMBEDDINGS
     | {"project": "encoder.embedding_hidden_mapping_in"}
     | block(
@@ -252,8 +256,6 @@ XLNET = Family(
         "layers": "n_layer",
         "heads": "n_head",
         "intermediate_size": "d_inner",
-    }
-    | {
         "activation": "ff_activation",
         "eps": "layer_norm_eps",
         "dropout": "dropout",
@@ -274,15 +276,8 @@ XLNET = Family(
         "tagger": TAGGER,
         "lm": Head("LMHeadModel", {"table": "lm_loss.weight", "bias": "lm_loss.bias"}),
     },
-    defaults={
-        "positions": 0,
-        "type_vocab_size": 0,
-        "relative": True,
-        "embedding_norm": False,
-        "attention_bias": False,
-        "classifier_dropout": 0.1,
-    }
-    | {"sites": ("attention_output", "mlp_output", "mlp_hidden", "final")},
+    defaults=TOKENS_ONLY
+    | {"relative": True, "attention_bias": False, "classifier_dropout": 0.1, "sites": ALL_SITES},
     required={"attn_type": "bi", "bi_data": False, "clamp_len": -1, "summary_type": "last"}
     | {"summary_activation": "tanh"},
     summary="lasttoken",
@@ -290,7 +285,7 @@ XLNET = Family(
 
 
 def t5_stack(name: str, last: int) -> dict[str, str]:
-    """Sublayers are numbered, and the feed-forward one is the `last`."""
+    """Map the names of T5's encoder or decoder. Its sublayers are numbered, and the MLP is the `last`."""
     path = f"{name}.block.{{}}.layer."
     feed = f"{last}.DenseReluDense"
     cross = within("cross.", "1.EncDecAttention.", {x: x[0] for x in ("query", "key", "value", "output")})
@@ -312,11 +307,16 @@ T5 = Family(
         "head_size": "d_kv",
         "intermediate_size": "d_ff",
         "heads": "num_heads",
-    }
-    | {"layers": "num_layers", "decoder_layers": "num_decoder_layers", "activation": "feed_forward_proj"}
-    | {"buckets": "relative_attention_num_buckets", "max_distance": "relative_attention_max_distance"}
-    | {"eps": "layer_norm_epsilon", "dropout": "dropout_rate", "attention_dropout": "dropout_rate"}
-    | {"scale_logits": "scale_decoder_outputs"},
+        "layers": "num_layers",
+        "decoder_layers": "num_decoder_layers",
+        "activation": "feed_forward_proj",
+        "buckets": "relative_attention_num_buckets",
+        "max_distance": "relative_attention_max_distance",
+        "eps": "layer_norm_epsilon",
+        "dropout": "dropout_rate",
+        "attention_dropout": "dropout_rate",
+        "scale_logits": "scale_decoder_outputs",
+    },
     {"tokens": "shared"} | t5_stack("encoder", 1),
     heads={
         "decoder": Head(
@@ -326,18 +326,16 @@ T5 = Family(
         )
     },
     defaults={
-        "positions": 0,
-        "type_vocab_size": 0,
+        **TOKENS_ONLY,
+        **NO_BIASES,
         "buckets": 32,
         "head_size": 64,
         "activation": "relu",
         "eps": 1e-6,
-    }
-    | {"pre_norm": True, "rms": True, "embedding_norm": False, "scale_scores": False}
-    | {
-        "attention_bias": False,
-        "mlp_bias": False,
-        "sites": ("attention_output", "mlp_output", "mlp_hidden", "final"),
+        "pre_norm": True,
+        "rms": True,
+        "scale_scores": False,
+        "sites": ALL_SITES,
     },
     summary="lasttoken",
     body="EncoderModel",
@@ -359,8 +357,10 @@ GPT2 = Family(
         "intermediate_size": 0,
         "activation": "gelu_tanh",
         "eps": 1e-5,
-    }
-    | {"causal": True, "pre_norm": True, "embedding_norm": False},
+        "causal": True,
+        "pre_norm": True,
+        "embedding_norm": False,
+    },
     required={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
     summary="lasttoken",
     conversion=Conversion(
@@ -370,13 +370,13 @@ GPT2 = Family(
     ),
 )
 
-# Today's block: pre-norm, rotary positions, a gated MLP and no biases. See also rope_config.py.
+# Today's block: pre-norm, RoPE, a gated MLP and no biases. See also config.py.
 MODERN_SETTINGS = {
     name: SETTINGS[name]
     for name in ("vocab_size", "width", "layers", "heads", "intermediate_size", "positions")
-} | {name: name for name in ("attention_dropout", "classifier_dropout")}
+} | same_names("attention_dropout", "classifier_dropout")
 MODERN_DEFAULTS = {"pre_norm": True, "rope_base": 10_000.0, "gated": True, "type_vocab_size": 0}
-MODERN_DEFAULTS |= {"attention_bias": False, "mlp_bias": False, "dropout": 0.0, "attention_dropout": 0.0}
+MODERN_DEFAULTS |= NO_BIASES | {"dropout": 0.0, "attention_dropout": 0.0}
 TRANSFORM = {"dense": "head.dense", "norm": "head.norm"}
 
 MODERNBERT = Family(
@@ -384,7 +384,7 @@ MODERNBERT = Family(
     "ModernBert",
     "model.",
     MODERN_SETTINGS
-    | {name: name for name in ("attention_bias", "mlp_bias", "norm_bias")}
+    | same_names("attention_bias", "mlp_bias", "norm_bias")
     | {"activation": "hidden_activation", "eps": "norm_eps", "dropout": "mlp_dropout"}
     | {"head_activation": "classifier_activation", "head_bias": "classifier_bias"},
     {"tokens": "embeddings.tok_embeddings", "norm": "embeddings.norm", "final_norm": "final_norm"}
@@ -415,7 +415,7 @@ LLAMA = Family(
     "llama",
     "Llama",
     "model.",
-    DECODER_SETTINGS | {name: name for name in ("attention_bias", "mlp_bias")},
+    DECODER_SETTINGS | same_names("attention_bias", "mlp_bias"),
     {"tokens": "embed_tokens", "final_norm": "norm", "blocks.{}.mlp.gate": "layers.{}.mlp.gate_proj"}
     | block(
         "layers.{}.",
@@ -458,18 +458,10 @@ WORDS = Family(
     "tinyct-words",
     "Words",
     "",
-    {name: name for name in ("vocab_size", "width")},
+    same_names("vocab_size", "width"),
     {},
     heads={},
-    defaults={
-        "layers": 0,
-        "heads": 1,
-        "intermediate_size": 0,
-        "positions": 0,
-        "type_vocab_size": 0,
-        "embedding_norm": False,
-    }
-    | {"dropout": 0.0},
+    defaults=TOKENS_ONLY | {"layers": 0, "heads": 1, "intermediate_size": 0, "dropout": 0.0},
     summary="mean",
     kind=VECTORS,
 )
@@ -478,9 +470,7 @@ ELMO = replace(
     WORDS,
     model_type="tinyct-elmo",
     name="Elmo",
-    settings={
-        name: name for name in ("vocab_size", "width", "layers", "intermediate_size", "char_dim", "dropout")
-    },
+    settings=same_names("vocab_size", "width", "layers", "intermediate_size", "char_dim", "dropout"),
     defaults={"layers": 2, "heads": 1, "positions": 0, "type_vocab_size": 0},
     summary="max",
     kind=BILM,
@@ -521,7 +511,7 @@ def sized(family: Family, size: str, vocab_size: int, longest: int, **settings: 
         "heads": width // 64,
         "intermediate_size": 4 * width,
     }
-    if not family.names:  # tinyct's own have one depth
+    if not family.names:  # word vectors and ELMo have one depth, whatever the size
         shape |= family.defaults
     config = Config(vocab_size, **family.defaults | shape | settings)
     if config.positions:

@@ -1,4 +1,4 @@
-"""An encoder to and from sentence-transformers' folder: a checkpoint, a tokenizer and modules.json.
+"""Reads and writes sentence-transformers' folder: a checkpoint, a tokenizer and modules.json.
 
 Folders of any version are read. What is written is the older layout, which every version opens.
 """
@@ -11,16 +11,22 @@ import numpy as np
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.storage.json_config import JsonConfig
-from tinyct.models.checkpoints import sentence_transformers_modules
+from tinyct.io.storage.safetensors import read_weights
+from tinyct.models.checkpoints.config import read_fraction, read_int
 from tinyct.models.checkpoints.families import WORDS
 from tinyct.models.checkpoints.transformers_folder import read_transformer, write_transformer
-from tinyct.models.checkpoints.weights import finite_output
-from tinyct.models.pooling import Pooling
+from tinyct.models.checkpoints.weights import assign_weights, finite_output, write_weights
+from tinyct.models.pooling import MODES, Dense, Dropout, Layer, LayerNorm, Normalize, Pooling, activation_name
+from tinyct.nn.config import Config
+from tinyct.nn.layers import Linear, meta_init
 from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer
 
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")
 MIX = "WeightedLayerPooling"
+LAYERS = ["Dense", "Normalize", "LayerNorm", "Dropout"]
+LAYER_WIDTHS = range(1, (1 << 24) + 1)
+ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
 # By the folder's model_type: what its Transformer does, its output, and the name that it gives that output.
 TASKS = {
     "SentenceTransformer": ("feature-extraction", "last_hidden_state", "token_embeddings"),
@@ -29,12 +35,12 @@ TASKS = {
 
 
 def read_encoder(folder: Folder) -> dict[str, Any]:
-    """Give the fields of a TextEncoder. A folder that states no pooling gets the default one."""
+    """Return the fields of a TextEncoder. A folder that names no pooling gets the default one."""
     general = folder.config("config_sentence_transformers.json", {})
     model_type = general.choice("model_type", *TASKS, default="SentenceTransformer")
-    (_, home), *modules = _list_modules(folder, model_type)
-    transformer, heads, origin = read_transformer(home)
-    tokenizer = Tokenizer.from_folder(home)
+    (_, body_folder), *modules = _list_modules(folder, model_type)
+    transformer, heads, origin = read_transformer(body_folder)
+    tokenizer = Tokenizer.from_folder(body_folder)
     config = transformer.config
     if tokenizer.vocab_size > config.vocab_size:
         problem = f"the tokenizer has {tokenizer.vocab_size} tokens, and the model {config.vocab_size}"
@@ -42,15 +48,15 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
     if model_type == "CrossEncoder":
         _read_cross_encoder(general, heads)
 
-    reading = _read_transformer_settings(home, origin.family.model_type, model_type)
-    limit = reading.get("max_seq_length", int, tokenizer.model_max_length or config.positions or 512)
-    # tinyct saves a pooling module with every model, so it also states whether that was trained.
+    settings = _read_transformer_settings(body_folder, origin.family.model_type, model_type)
+    limit = settings.get("max_seq_length", int, tokenizer.model_max_length or config.positions or 512)
+    # tinyct saves a pooling module with every model, so it also records whether that was trained.
     is_sentence_encoder = bool(modules) and general.get("tinyct_sentence_encoder", bool, True)
     mix: tuple[float, ...] = (1.0,)
     if modules and modules[0][0] == MIX:
-        mix = sentence_transformers_modules.read_mix(modules.pop(0)[1], config, origin.config)
+        mix = _read_mix(modules.pop(0)[1], config, origin.config)
     if modules:
-        pooling = sentence_transformers_modules.read_pooling(modules.pop(0)[1], config.width, mix)
+        pooling = _read_pooling(modules.pop(0)[1], config.width, mix)
     else:  # as sentence-transformers chooses
         is_causal_lm = config.causal and "ForCausalLM" in str(origin.config.get("architectures"))
         pooling = Pooling(("lasttoken" if is_causal_lm else "mean",))
@@ -59,12 +65,12 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
     if truncate_dim is not None and truncate_dim < 1:
         raise general.error(f"truncate_dim should be at least 1, not {truncate_dim}")
     return dict(  # noqa: C408
-        tokenizer=tokenizer.lowercased() if reading.get("do_lower_case", bool, False) else tokenizer,
+        tokenizer=tokenizer.lowercased() if settings.get("do_lower_case", bool, False) else tokenizer,
         transformer=transformer,
         origin=origin,
         max_seq_length=min(limit, config.longest),
         pooling=pooling,
-        layers=[sentence_transformers_modules.read_layer(kind, place) for kind, place in modules],
+        layers=[_read_layer(kind, subfolder) for kind, subfolder in modules],
         heads=heads,
         prompts={name: prompts.get(name, str, "") for name in prompts.values},
         default_prompt_name=general.choice("default_prompt_name", None, *prompts.values),
@@ -75,7 +81,7 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
 
 
 def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
-    """The kind of each module, and its folder."""
+    """Return the kind of each module, and its folder."""
     if not folder.has("modules.json"):
         return [("Transformer", folder)]
     file = JsonConfig({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json")
@@ -84,7 +90,7 @@ def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
     later = []
     if model_type == "SentenceTransformer":
         follows |= {"Transformer": ["Pooling", MIX], MIX: ["Pooling"]}
-        later = sentence_transformers_modules.LAYERS
+        later = LAYERS
     kind = ""
     for module in file.sections("modules"):
         name = module.get("type", str)
@@ -99,11 +105,11 @@ def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
     return modules
 
 
-def _read_transformer_settings(home: Folder, family: str, model_type: str) -> JsonConfig:
+def _read_transformer_settings(body_folder: Folder, family: str, model_type: str) -> JsonConfig:
     name = "sentence_bert_config.json"
-    if not home.has(name):
+    if not body_folder.has(name):
         name = f"sentence_{family}_config.json"
-    file = home.config(name, {})
+    file = body_folder.config(name, {})
     task, output, output_name = TASKS[model_type]
     file.only(
         ["max_seq_length", "do_lower_case", "unpad_inputs"],
@@ -115,7 +121,7 @@ def _read_transformer_settings(home: Folder, family: str, model_type: str) -> Js
 
 
 def _read_cross_encoder(general: JsonConfig, heads: dict[str, Any]) -> None:
-    """An activation that is stated here overrules that of config.json."""
+    """Give the classifier the activation in this file, which overrules the one in config.json."""
     if "classifier" not in heads:
         raise general.error("a CrossEncoder needs a model for sequence classification")
     general.choice("default_prompt_name", None)  # a classifier reads its texts as they are
@@ -128,41 +134,126 @@ def write_encoder(encoder: Any, directory: Path, dtype: str = "float32") -> None
     c = encoder.transformer.config
     mix = encoder.pooling.last_layers
     mixing = {"output_hidden_states": True} if len(mix) > 1 else {}
-    write_transformer(encoder.transformer, encoder.heads, encoder.origin, directory, dtype, **mixing)
+    write_transformer(encoder, directory, dtype, **mixing)
     encoder.tokenizer.write(directory, encoder.max_seq_length)
     if encoder.origin.family is WORDS:
         from tinyct.io.storage.word2vec import write_vectors
 
         write_vectors(directory / "vectors.txt", *word_table(encoder.tokenizer, encoder.transformer))
-    reading = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer sees to case
-    write_json(directory / "sentence_bert_config.json", reading)
+    settings = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer lowercases
+    write_json(directory / "sentence_bert_config.json", settings)
     general = {key: getattr(encoder, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
     general["tinyct_sentence_encoder"] = encoder.is_sentence_encoder
     if encoder.truncate_dim is not None:
         general["truncate_dim"] = encoder.truncate_dim
     write_json(directory / "config_sentence_transformers.json", general)
 
-    modules = [_module_entry(0, "Transformer", "")]
+    modules: list[dict[str, Any]] = []
 
     def add(kind: str) -> Path:
-        path = f"{len(modules)}_{kind}"
-        modules.append(_module_entry(len(modules), kind, path))
+        n = len(modules)
+        path = "" if kind == "Transformer" else f"{n}_{kind}"
+        class_path = f"sentence_transformers.models.{kind}"
+        modules.append({"idx": n, "name": str(n), "path": path, "type": class_path})
         (directory / path).mkdir(exist_ok=True)
         return directory / path
 
+    add("Transformer")
     if mixing:
-        sentence_transformers_modules.write_mix(mix, c, add(MIX), dtype)
-    sentence_transformers_modules.write_pooling(encoder.pooling, c.width, add("Pooling"))
+        _write_mix(mix, c, add(MIX), dtype)
+    _write_pooling(encoder.pooling, c.width, add("Pooling"))
     for layer in encoder.layers:
-        sentence_transformers_modules.write_layer(layer, add(type(layer).__name__), dtype)
+        _write_layer(layer, add(type(layer).__name__), dtype)
     write_json(directory / "modules.json", modules)
 
 
 def word_table(tokenizer: Tokenizer, transformer: Transformer) -> tuple[list[str], np.ndarray]:
-    """A model's words, which are its tokens less the special ones, and their vectors."""
+    """Return a model's words, which are its tokens less the special ones, and their vectors."""
     ids = sorted(set(range(tokenizer.vocab_size)) - tokenizer.special_ids)
     return tokenizer.tokens(ids), finite_output(transformer.tokens.weight.data)[ids]
 
 
-def _module_entry(n: int, kind: str, path: str) -> dict[str, Any]:
-    return {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
+# The modules that follow the Transformer, each in a folder of its own.
+
+
+def _read_mix(folder: Folder, config: Config, settings: dict[str, Any]) -> tuple[float, ...]:
+    if not settings.get("output_hidden_states"):  # sentence-transformers then skips the module
+        return (1.0,)
+    count = config.layers + 1 - folder.config("config.json").get("layer_start", int, 4)
+    weights = read_weights(folder).get("layer_weights", np.empty(0))
+    if weights.shape != (count,) or count > config.layers + 1 or not 0 < abs(weights.sum()) < np.inf:
+        raise TinyctError(f"{folder.name}: layer_weights should be {count} numbers that do not add up to 0")
+    return tuple(weights.tolist())
+
+
+def _read_pooling(folder: Folder, width: int, mix: tuple[float, ...]) -> Pooling:
+    file = folder.config("config.json")
+    widths = ["word_embedding_dimension", "embedding_dimension"]
+    file.only([*widths, "pooling_mode", "include_prompt", *MODES.values()])
+    for key in widths:
+        file.choice(key, None, width)
+    modes = file.values.get("pooling_mode")
+    if not modes:
+        modes = [mode for mode, flag in MODES.items() if file.get(flag, bool, False)] or ["mean"]
+    modes = tuple(modes) if isinstance(modes, list) else (modes,)
+    try:
+        return Pooling(modes, file.get("include_prompt", bool, True), mix)
+    except TinyctError as error:
+        raise file.error(str(error)) from None
+
+
+def _read_layer(kind: str, folder: Folder) -> Layer:
+    if kind == "Normalize":
+        folder.config("config.json", {}).only([], **ON_THE_VECTOR)
+        return Normalize()
+    file = folder.config("config.json")
+    if kind == "Dropout":
+        file.only(["dropout"])
+        return Dropout(read_fraction(file, "dropout", 0.2))
+    if kind == "LayerNorm":
+        file.only(["dimension"])
+        width = read_int(file, "dimension", allowed=LAYER_WIDTHS)
+        return assign_weights(LayerNorm(width), read_weights(folder), folder.name)
+    file.only(["in_features", "out_features", "bias", "activation_function"], **ON_THE_VECTOR)
+    function = file.get("activation_function", str, "torch.nn.Tanh")
+    activation = activation_name(function, f"{file.where}: activation_function")
+    inputs = read_int(file, "in_features", allowed=LAYER_WIDTHS)
+    outputs = read_int(file, "out_features", allowed=LAYER_WIDTHS)
+    linear = Linear(inputs, outputs, file.get("bias", bool, True), meta_init)
+    return assign_weights(Dense(linear, activation), read_weights(folder), folder.name)
+
+
+def _write_mix(mix: tuple[float, ...], c: Config, directory: Path, dtype: str) -> None:
+    span = {"layer_start": c.layers + 1 - len(mix), "num_hidden_layers": c.layers}
+    write_json(directory / "config.json", {"word_embedding_dimension": c.width, **span})
+    write_weights({"layer_weights": np.array(mix)}, directory, dtype)
+
+
+def _write_pooling(pooling: Pooling, width: int, directory: Path) -> None:
+    config: dict[str, Any] = {"word_embedding_dimension": width}
+    if list(pooling.modes) == [mode for mode in MODES if mode in pooling.modes]:
+        config |= {flag: mode in pooling.modes for mode, flag in MODES.items()}
+    else:  # flags cannot express an order
+        config["pooling_mode"] = pooling.modes
+    if not pooling.include_prompt:
+        config["include_prompt"] = False
+    write_json(directory / "config.json", config)
+
+
+def _write_layer(layer: Layer, directory: Path, dtype: str) -> None:
+    if isinstance(layer, Dense):
+        outputs, inputs = layer.linear.weight.shape
+        torch_module = "linear" if layer.activation == "Identity" else "activation"
+        config = {
+            "in_features": inputs,
+            "out_features": outputs,
+            "bias": layer.linear.bias is not None,
+            "activation_function": f"torch.nn.modules.{torch_module}.{layer.activation}",
+        }
+        write_json(directory / "config.json", config)
+    elif isinstance(layer, LayerNorm):
+        write_json(directory / "config.json", {"dimension": len(layer.norm.weight)})
+    elif isinstance(layer, Dropout):
+        write_json(directory / "config.json", {"dropout": layer.rate})
+    if weights := layer.state_dict():
+        write_weights(weights, directory, dtype)

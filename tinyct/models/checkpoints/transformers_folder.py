@@ -1,7 +1,8 @@
-"""A Transformer and its heads to and from transformers' files: config.json and model.safetensors."""
+"""Reads and writes a Transformer and its heads as transformers' config.json and model.safetensors."""
 
 import dataclasses
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,22 +36,25 @@ def new_body(family: Family, config: Config, init: Init) -> Any:
 
 
 def hf_name(name: str, family: Family, config: Config, head: str = "") -> str:
-    """Of a tensor of the body or of a head. A head that the family lacks is filed under "tinyct"."""
+    """Return the Hugging Face name of a tensor. A head that the family lacks is filed under "tinyct"."""
     if head and head not in family.heads:
         return f"tinyct.{head}.{name}"
     if not family.names:
         return name
-    names = family.heads[head].names if head else family.names
-    pattern = re.sub(r"\d+", "{}", name)  # any number in a name is a block's
+    name = map_name(name, family.heads[head].names if head else family.names)
+    return name.replace(".wi.", ".wi_1.") if config.gated else name  # a gated T5 numbers its two products
+
+
+def map_name(name: str, names: dict[str, str], **fields: int) -> str:
+    """Look up a tensor, or else its layer, in a family's `names`, where {} stands for a block's number."""
+    pattern = re.sub(r"\d+", "{}", name)
     layer, _, part = pattern.rpartition(".")
-    theirs = names[pattern] if pattern in names else f"{names[layer]}.{part}"
-    if config.gated:  # T5 then numbers its two products
-        theirs = theirs.replace(".wi.", ".wi_1.")
-    return theirs.format(*re.findall(r"\d+", name))
+    template = names[pattern] if pattern in names else f"{names[layer]}.{part}"
+    return template.format(*re.findall(r"\d+", name), **fields)
 
 
 def read_config_file(folder: Folder) -> JsonConfig:
-    """config.json, in today's format."""
+    """Read config.json, and migrate it to the current format."""
     file = folder.config("config.json")
     file.check_format(FORMAT)
     if migrations.is_old(file.values):
@@ -59,7 +63,7 @@ def read_config_file(folder: Folder) -> JsonConfig:
 
 
 def read_model_weights(folder: Folder, file: JsonConfig) -> Weights:
-    """The weights beside that config.json, under today's names."""
+    """Read the weights beside that config.json, and migrate them to the current names."""
     weights = read_weights(folder)
     return migrations.weights(weights) if migrations.is_old(file.values) else weights
 
@@ -78,23 +82,23 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], So
         name = name.removeprefix(family.prefix)
         weights[name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")] = values
     weights = family.conversion.read(weights)
-    _settle_ties(weights, family, config)
+    tied_names = _settle_ties(weights, family, config)
     shared = family.pooler or family.transform
     pooler = {name: w for name, w in weights.items() if shared and name.startswith(shared + ".")}
-    placed = set(pooler) | _tied_names(family)
+    used = set(pooler) | tied_names
 
-    def filled(module: Module, head: str = "") -> Any:
-        """Under each top-level name of the module, every weight must find its place."""
+    def load_weights(module: Module, head: str = "") -> Any:
+        """Give the module its weights. A stray weight under one of its top-level names is an error."""
         names = {name: hf_name(name, family, config, head) for name, _ in walk(module)}
         roots = {_root(name) for name in names.values() if not head or name.startswith("decoder.")}
         strays = {name for name in weights if _root(name) in roots and not UNUSED.search(name)}
-        mine = {name: w for name, w in weights.items() if name in strays or name in names.values()}
-        placed.update(mine)
-        return assign_weights(module, mine, folder.name, names, config.heads)
+        found = {name: w for name, w in weights.items() if name in strays or name in names.values()}
+        used.update(found)
+        return assign_weights(module, found, folder.name, names, partial(hf_layout, heads=config.heads))
 
     heads = {}
-    stated = file.section("tinyct_heads", {})
-    stated.only(HEADS)
+    head_options = file.section("tinyct_heads", {})
+    head_options.only(HEADS)
     for kind in HEADS:
         options = _head_options(kind, file, family, weights)
         if options is None:
@@ -102,16 +106,16 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], So
         try:
             head = new_head(kind, family, config, meta_init, **options)
         except (TypeError, ValueError) as error:
-            raise stated.error(f"{kind}: {error}") from None
+            raise head_options.error(f"{kind}: {error}") from None
         own = [hf_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
         # A head that is tied to the embeddings may have no weight of its own to show that it is there.
-        named = kind in stated.values or (not own and _is_language_model(file))
-        if named or any(name in weights and name not in pooler for name in own):
-            heads[kind] = filled(head, kind)
+        is_named = kind in head_options.values or (not own and _is_language_model(file))
+        if is_named or any(name in weights and name not in pooler for name in own):
+            heads[kind] = load_weights(head, kind)
     if "entities" in heads:
         heads["entities"].read_table(folder)
-    body = filled(new_body(family, config, meta_init))
-    skipped = {_root(name) for name in weights if name not in placed and not UNUSED.search(name)}
+    body = load_weights(new_body(family, config, meta_init))
+    skipped = {_root(name) for name in weights if name not in used and not UNUSED.search(name)}
     files = read_extra_files(folder, ["generation_config.json"])
     if family is MODERNBERT:
         summary = file.choice("classifier_pooling", "cls", "mean", default="cls")
@@ -128,28 +132,26 @@ def _root(name: str) -> str:
     return name.split(".")[0]
 
 
-def _tied_names(family: Family) -> set[str]:
-    """Those under which a file may repeat the token embeddings, and the bias that goes with them."""
-    tables = {head.names["table"] for head in family.heads.values() if "table" in head.names}
-    return tables | {table.removesuffix("weight") + "bias" for table in tables}
-
-
-def _settle_ties(weights: Weights, family: Family, config: Config) -> None:
-    """Of a tied pair a file may hold either name. If it holds both, the output layer's own is in force."""
+def _settle_ties(weights: Weights, family: Family, config: Config) -> set[str]:
+    """Tie the output layers to the token embeddings, and return the names under which a file repeats them."""
+    # A file may hold either name of a tied pair. If it holds both, the output layer's own is in force.
     tokens = hf_name("tokens.weight", family, config)
+    tied_names = set()
     for names in (head.names for head in family.heads.values() if "table" in head.names):
         table = names["table"]
         own_bias = table.removesuffix("weight") + "bias"
+        tied_names |= {table, own_bias}
         if "bias" in names and own_bias in weights:
             weights[names["bias"]] = weights[own_bias]
         if config.tied and table in weights:
             config.tied = np.array_equal(weights.setdefault(tokens, weights[table]), weights[table])
     if "encoder.embed_tokens.weight" in weights:
         weights.setdefault(tokens, weights["encoder.embed_tokens.weight"])
+    return tied_names
 
 
 def _head_options(kind: str, file: JsonConfig, family: Family, weights: Weights) -> dict[str, Any] | None:
-    """None if the model cannot have this head. That of another task may have the same names."""
+    """Return a head's options, or None if the model cannot have it. Two heads may have the same names."""
     if kind in HEADS_WITH_OPTIONS:
         return file.section("tinyct_heads", {}).get(kind, dict, None)
     classes = str(file.values.get("architectures"))
@@ -157,43 +159,40 @@ def _head_options(kind: str, file: JsonConfig, family: Family, weights: Weights)
         biases = weights.get(hf_name("output.bias", family, Config(0), kind))
         if biases is None or (kind in family.heads and "TokenClass" not in classes):
             return None
-        return {"labels": _labels(file, biases.size)}
+        return {"labels": read_labels(file, biases.size)}
     if kind != "classifier":
         return {}
-    if "tinyct_texts" not in file.values and not (
-        "classifier" in family.heads and "SequenceClass" in classes
-    ):
+    is_hf_classifier = "classifier" in family.heads and "SequenceClass" in classes
+    if "tinyct_texts" not in file.values and not is_hf_classifier:
         return None
     logits = weights.get(hf_name("output.bias", family, Config(0), "classifier"), ())
     return {
-        "labels": _labels(file, np.size(logits)),
+        "labels": read_labels(file, np.size(logits)),
         "tinyct_texts": file.choice("tinyct_texts", None, 1, 2),
         "problem_type": file.get("problem_type", str, None),
-        **_cross_encoder_facts(file),
+        **_cross_encoder_entries(file),
     }
 
 
-def _labels(file: JsonConfig, count: int) -> list[str]:
-    named = file.section("id2label", {}).values
-    return [str(named.get(str(n), f"LABEL_{n}")) for n in range(count)]
+def read_labels(file: JsonConfig, count: int) -> list[str]:
+    id2label = file.section("id2label", {}).values
+    return [str(id2label.get(str(n), f"LABEL_{n}")) for n in range(count)]
 
 
-def _cross_encoder_facts(file: JsonConfig) -> dict[str, Any]:
-    """The activation that sentence-transformers gives the logits, under the newer of its two keys."""
+def label_entries(labels: list[str]) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(labels)), "label2id": {label: n for n, label in enumerate(labels)}}
+
+
+def _cross_encoder_entries(file: JsonConfig) -> dict[str, Any]:
+    """Return the activation that sentence-transformers gives the logits, under the newer of its two keys."""
     older = file.get("sbert_ce_default_activation_function", str, None)
     activation = file.section("sentence_transformers", {}).get("activation_fn", str, older)
     return {} if activation is None else {"sentence_transformers": {"activation_fn": activation}}
 
 
-def write_transformer(
-    transformer: Transformer,
-    heads: dict[str, Any],
-    origin: SourceCheckpoint,
-    directory: Path,
-    dtype: str,
-    **more: Any,
-) -> None:
-    """`more` goes into config.json."""
+def write_transformer(encoder: Any, directory: Path, dtype: str, **more: Any) -> None:
+    """Write a TextEncoder's body and heads. `more` goes into config.json."""
+    transformer, heads, origin = encoder.transformer, encoder.heads, encoder.origin
     family = origin.family
     c = transformer.config
     known = [family.heads[kind] for kind in family.heads if kind in heads]
@@ -202,16 +201,14 @@ def write_transformer(
     if head := heads.get("classifier"):
         config |= head.config_entries
     if head := heads.get("classifier", heads.get("tagger")):
-        config["id2label"] = dict(enumerate(head.labels))
-        config["label2id"] = {label: n for n, label in enumerate(head.labels)}
-    if stated := {kind: heads[kind].options for kind in HEADS_WITH_OPTIONS if kind in heads}:
-        config["tinyct_heads"] = stated
-    write_json(directory / "config.json", dict(sorted(config.items())))
+        config |= label_entries(head.labels)
+    if head_options := {kind: heads[kind].options for kind in HEADS_WITH_OPTIONS if kind in heads}:
+        config["tinyct_heads"] = head_options
 
     weights = dict(origin.pooler) if family.pooler else {}
     for kind, module in {"": transformer, **heads}.items():
-        for ours, tensor in walk(module):  # a shared weight is written under each of its names
-            name = hf_name(ours, family, c, kind)
+        for own_name, tensor in walk(module):  # a shared weight is written under each of its names
+            name = hf_name(own_name, family, c, kind)
             weights[name] = hf_layout(name, to_host(tensor.data), c.heads)
     for names in (head.names for head in known if "bias" in head.names and not c.tied):
         weights[names["table"].removesuffix("weight") + "bias"] = weights[names["bias"]]
@@ -219,9 +216,17 @@ def write_transformer(
     if known:  # beside a head, the body's weights take the family's prefix
         body = {_root(name) for name in (*family.names.values(), family.pooler)}
         weights = {family.prefix + name if _root(name) in body else name: w for name, w in weights.items()}
-    write_weights(weights, directory, dtype)
     if "entities" in heads:
         heads["entities"].write_table(directory)
+    write_checkpoint(config, weights, origin, directory, dtype)
+
+
+def write_checkpoint(config: dict, weights: Weights, origin: Any, directory: Path, dtype: str) -> None:
+    """Write the files of a text or an image model, with the extra files of the checkpoint it came from."""
+    config["dtype"] = "float32"  # transformers computes in this, however the weights are stored
+    config["tinyct_format"] = FORMAT
+    write_json(directory / "config.json", dict(sorted(config.items())))
+    write_weights(weights, directory, dtype)
     write_extra_files(origin.files, directory)
     if origin.skipped:
         lost = ", ".join(origin.skipped)

@@ -17,7 +17,6 @@ from tinyct.backend import Array
 from tinyct.data.images import ImageFile, image_files
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder, write_json
-from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.checkpoints.config import FORMAT
 from tinyct.models.checkpoints.families import IMAGES, IMAGES_TYPE
 from tinyct.models.checkpoints.transformers_folder import read_config_file, read_model_weights
@@ -39,7 +38,7 @@ MEAN, STD = 0.5, 0.25  # of a new model's pixels; photographs then have a spread
 
 class Features(NamedTuple):
     fine: Tensor  # (N, H, W, C)
-    coarse: Tensor  # likewise. If the network reads patches, both are the grid of their vectors.
+    coarse: Tensor  # (N, H, W, C). If the network reads patches, both are the grid of their vectors.
     h: Tensor  # (N, D)
 
 
@@ -62,7 +61,7 @@ class ImageEncoder(Encoder):
         self.labels: list[str] = []
 
     def features(self, images: Array, batch_stats: BatchStats = None) -> Features:
-        """Of images (N, 3, S, S), from 0 to 1. With `batch_stats`, batch norm uses this batch's own."""
+        """Return the features of images (N, 3, S, S) in 0..1. With `batch_stats`, batch norm trains."""
         x = self.normalized(images)
         if self.config.patch:
             return self.patch_features(patches(x, self.config.patch), batch_stats)
@@ -70,19 +69,19 @@ class ImageEncoder(Encoder):
         return Features(maps[0], maps[1], maps[-1].mean((1, 2)))
 
     def patch_features(self, x: Array, batch_stats: BatchStats) -> Features:
-        """Of normalised patches (N, rows, columns, P, P, 3), each read alone."""
+        """Return the features of normalised patches (N, rows, columns, P, P, 3), each read alone."""
         maps = self.network(Tensor(x.reshape(-1, *x.shape[3:])), batch_stats)
         grid = maps[-1].mean((1, 2)).reshape(*x.shape[:3], -1)  # (N, rows, columns, C)
         return Features(grid, grid, grid.mean((1, 2)))
 
     def vectors(self, images: Array) -> Tensor:
-        """h alone, which with a class token takes less work."""
+        """Return only the vectors h, which with a class token takes less work."""
         if self.origin is not None and self.config.network == "transformer":
             return self.network.class_vectors(Tensor(self.normalized(images)))
         return self.features(images).h
 
     def normalized(self, images: Array) -> Array:
-        """(N, 3, S, S) -> (N, S, S, 3), as the network reads them."""
+        """Normalise images (N, 3, S, S) and put the channels last, (N, S, S, 3), as the network needs."""
         xp = backend.array_module(images)
         statistics = (MEAN, STD) if self.origin is None else self.origin.preprocessing.statistics
         mean, std = (xp.asarray(values, images.dtype).reshape(-1, 1, 1) for values in statistics)
@@ -92,12 +91,15 @@ class ImageEncoder(Encoder):
     def read(cls, folder: Folder, **computing: Any) -> "ImageEncoder":
         file = read_config_file(folder)
         if file.values["model_type"] != IMAGES_TYPE:
-            return cls.read_family(folder, file, **computing)
+            config, origin = checkpoint.read_settings(folder, file)
+            encoder = cls(config, meta_init, origin=origin, **computing)
+            checkpoint.load_weights(encoder, folder, file)
+            return encoder
         types = typing.get_type_hints(ImageConfig)
-        stated = {name: file.get(name, kind) for name, kind in types.items()}
-        file.only([*stated, "model_type", "tinyct_format", "first_layer", "labels"])
+        settings = {name: file.get(name, kind) for name, kind in types.items()}
+        file.only([*settings, "model_type", "tinyct_format", "first_layer", "labels"])
         try:
-            config = ImageConfig(**stated)
+            config = ImageConfig(**settings)
         except TinyctError as error:
             raise file.error(str(error)) from None
         encoder = cls(config, meta_init, **computing)
@@ -106,19 +108,6 @@ class ImageEncoder(Encoder):
         if labels := file.get("labels", list, []):
             encoder.classifier([str(label) for label in labels], meta_init)
         return assign_weights(encoder, read_model_weights(folder, file), folder.name)
-
-    @classmethod
-    def read_family(cls, folder: Folder, file: JsonConfig, **computing: Any) -> "ImageEncoder":
-        config, origin = checkpoint.read_settings(folder, file)
-        encoder = cls(config, meta_init, origin=origin, **computing)
-        weights = checkpoint.read_family_weights(folder, file)
-        has_first, labels = checkpoint.heads_in_config(file, weights, origin.family)
-        if has_first:
-            encoder.first_layer(meta_init)
-        if labels:
-            encoder.classifier(labels, meta_init)
-        encoder.origin = checkpoint.fill(encoder, origin, weights, folder.name)
-        return encoder
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
         labels = self.labels if "classifier" in self.heads else []
@@ -137,13 +126,13 @@ class ImageEncoder(Encoder):
         return super().to(device)
 
     def first_layer(self, init: Init) -> Normed:
-        """The model's own, or else a new one."""
+        """Return the first layer of SimCLR v2's projection head: the model's own, or else a new one."""
         width = self.widths[-1]
         new = Normed(Linear(width, width, False, scaled(init, width)), self.config.norm)
         return self.heads.setdefault("first", new)
 
     def classifier(self, labels: list[str], init: Init) -> Linear:
-        """The model's own if it knows these labels, or else a new one."""
+        """Return the model's own classifier if it knows these labels, or else a new one."""
         if "classifier" not in self.heads or not set(labels) <= set(self.labels):
             width = self.widths[-1] * (2 if self.classifies_patches else 1)
             self.heads["classifier"] = Linear(width, len(labels), init=init)
@@ -160,16 +149,16 @@ class ImageEncoder(Encoder):
 
     @property
     def classifies_patches(self) -> bool:
-        """Whether the classifier reads the mean of the patches too, as DINOv2's does."""
+        """Say whether the classifier reads the mean of the patches too, as DINOv2's does."""
         return self.origin is not None and self.origin.family.classifies_patches and "first" not in self.heads
 
     def forward(self, images: Any) -> Tensor:
-        """h (N, D) with a gradient, for a loop of your own. Batch norm uses its running averages."""
+        """Return vectors (N, D) with a gradient, for your own loop. Batch norm uses its running averages."""
         with backend.threads(self.threads):
             return self.vectors(self.images(self.pixels(image_files(images))))
 
     def pixels(self, pictures: Sequence[ImageFile]) -> np.ndarray:
-        """(N, S, S, 3) uint8: the pictures, scaled and cropped as this model expects."""
+        """Return the pictures as uint8 (N, S, S, 3), scaled and cropped as this model expects."""
         if self.origin is None:
             return squares(pictures, self.config.image_size)
         return self.origin.preprocessing.pixels(pictures)
@@ -178,7 +167,7 @@ class ImageEncoder(Encoder):
         return as_images(backend.to_device(pixels, self.device))
 
     def encode(self, texts: Any, **options: Any) -> np.ndarray:
-        """float32 vectors: (N, D) for N images, (D,) for one. See `image_files` for what an image may be."""
+        """Return float32 vectors: (N, D) for N images, (D,) for one. `image_files` says what one may be."""
         pictures = image_files(texts)
         vectors = super().encode(pictures, **options)
         return vectors[0] if pictures.single else vectors
@@ -197,7 +186,7 @@ class ImageEncoder(Encoder):
             yield normalize(Tensor(vectors)).data if unit else vectors
 
     def each(self, run: Any, pictures: Sequence[Any], batch_size: int | None = None) -> Iterator[np.ndarray]:
-        """`run` gives a row for each image of a batch. Pictures are read a window at a time."""
+        """Yield the rows that `run` gives for batches of images, reading a window of pictures at a time."""
         area = self.config.image_size**2
         if batch_size is None:
             batch_size = max(BATCH_PIXELS[self.device] // area, 1)
@@ -212,11 +201,11 @@ class ImageEncoder(Encoder):
                 count = threads * math.ceil(len(pixels) / size / threads)  # as many batches for each
                 batches = np.array_split(pixels, min(count, len(pixels)))
                 rows = backend.parallel_map(lambda x: run(self.images(x)).data, batches, self.device)
-            yield np.concatenate([*map(finite_output, rows)]).astype(np.float32, copy=False)
+            yield np.concatenate([finite_output(x) for x in rows]).astype(np.float32, copy=False)
 
     @property
     def widths(self) -> list[int]:
-        """Of the three Features."""
+        """Return the widths of the three Features."""
         widths = self.network.widths
         return [widths[-1]] * 3 if self.config.patch else [*widths[:2], widths[-1]]
 

@@ -13,11 +13,11 @@ from tinyct.models.checkpoints.families import block, within
 class ImageFamily:
     name: str  # transformers' classes begin with it
     network: str
-    settings: dict[str, Any]  # the keys of config.json that are read, and their values where it is silent
-    required: dict[str, Any]  # further keys, and their one value here
-    names: dict[str, str]  # ours -> theirs
+    settings: dict[str, Any]  # the keys of config.json that are read, and their defaults
+    required: dict[str, Any]  # further keys, and the one value of each that is supported
+    names: dict[str, str]  # tinyct's name of a weight -> its Hugging Face name
     processor: str  # if preprocessor_config.json names none
-    classifier: str = "classifier"  # their name for it
+    classifier: str = "classifier"  # the classifier's Hugging Face name
     classifies_patches: bool = False  # whether it reads the mean of the patches, after the class token
 
 

@@ -30,6 +30,7 @@ STAGES = {
     101: (3, 4, 23, 3),
     152: (3, 8, 36, 3),
 }
+RANGES = {"image_size": (8, 2048), "depth": (1, 200), "width": (1, 8192), "dilation": (1, 8)}
 
 
 @dataclass
@@ -47,12 +48,7 @@ class ImageConfig:
         for name, known in ("network", NETWORKS), ("norm", NORMS):
             if getattr(self, name) not in known:
                 raise TinyctError(f"the {name} is one of {', '.join(known)}, not {getattr(self, name)!r}")
-        for name, low, high in (
-            ("image_size", 8, 2048),
-            ("depth", 1, 200),
-            ("width", 1, 8192),
-            ("dilation", 1, 8),
-        ):
+        for name, (low, high) in RANGES.items():
             if not low <= getattr(self, name) <= high:
                 raise TinyctError(f"{name} should be from {low} to {high:,}, not {getattr(self, name)}")
         if self.patch and not 2 <= self.patch <= self.image_size:
@@ -66,7 +62,7 @@ class ImageConfig:
 
 
 class ResNetLayout(NamedTuple):
-    """A checkpoint of a family states these. For a new network, they follow from its ImageConfig."""
+    """The shape of a ResNet. A checkpoint's config.json gives it; for a new network, its ImageConfig does."""
 
     blocks: tuple[int, ...]  # in each stage
     widths: tuple[int, ...]  # of each stage's output
@@ -83,7 +79,7 @@ class ResNetLayout(NamedTuple):
 
 
 class PatchLayout(NamedTuple):
-    """Likewise, for a Transformer."""
+    """The shape of a Vision Transformer. It comes from config.json, or for a new network, its ImageConfig."""
 
     square: int  # the side of a token, in pixels
     grid: int  # learned positions along a side
@@ -102,10 +98,10 @@ class PatchLayout(NamedTuple):
         return cls(square, side // square, heads, 4 * c.width)
 
 
-def unit(
+def conv_norm(
     c: ImageConfig, init: Init, inputs: int, outputs: int, size: int, relu: bool = True, **sliding: int
 ) -> Normed:
-    """A convolution, its norm and a ReLU."""
+    """Return a convolution followed by its norm and a ReLU."""
     return Normed(Convolution(inputs, outputs, (size, size), init, **sliding), c.norm, relu)
 
 
@@ -114,7 +110,8 @@ class Selective(Module):
 
     def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, stride: int):
         self.branches = [
-            unit(c, init, inputs, width, 3, stride=stride, padding=n, dilation=n) for n in (1, c.dilation)
+            conv_norm(c, init, inputs, width, 3, stride=stride, padding=n, dilation=n)
+            for n in (1, c.dilation)
         ]
         self.choose = ProjectionHead([width, max(width // 16, 32), 2 * width], init, c.norm)
 
@@ -126,20 +123,20 @@ class Selective(Module):
 
 
 class Residual(Module):
-    """ReLU(f(x) + x). Where f changes the shape, x is projected to fit."""
+    """A residual block computes ReLU(f(x) + x). Where f changes the shape, x is projected to fit."""
 
     def __init__(self, c: ImageConfig, init: Init, inputs: int, outputs: int, stride: int, bottleneck: bool):
         width = outputs // 4 if bottleneck else outputs
         middle = width if bottleneck else inputs
-        self.layers: list[Module] = [unit(c, init, inputs, width, 1)] if bottleneck else []
+        self.layers: list[Module] = [conv_norm(c, init, inputs, width, 1)] if bottleneck else []
         if c.selective:
             self.layers.append(Selective(c, init, middle, width, stride))
         else:
-            self.layers.append(unit(c, init, middle, width, 3, stride=stride, padding=1))
+            self.layers.append(conv_norm(c, init, middle, width, 3, stride=stride, padding=1))
         size = 1 if bottleneck else 3
-        self.last = unit(c, init, width, outputs, size, padding=size // 2)
+        self.last = conv_norm(c, init, width, outputs, size, padding=size // 2)
         fits = (inputs, stride) == (outputs, 1)
-        self.shortcut = None if fits else unit(c, init, inputs, outputs, 1, stride=stride, relu=False)
+        self.shortcut = None if fits else conv_norm(c, init, inputs, outputs, 1, stride=stride, relu=False)
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
         residual = x if self.shortcut is None else self.shortcut(x, batch_stats)
@@ -149,22 +146,20 @@ class Residual(Module):
 
 
 class ResNet(Module):
-    """He et al. 2015. Each stage after the first halves the side and doubles the width."""
+    """The residual network (He et al. 2015). Each later stage halves the side and doubles the width."""
 
     def __init__(self, c: ImageConfig, init: Init, layout: ResNetLayout | None = None):
         layout = layout or ResNetLayout.of(c)
         self.large = layout.large
         size = 7 if self.large else 3
         stride = 2 if self.large or c.depth < 18 else 1
-        self.stem = unit(c, init, 3, c.width, size, stride=stride, padding=size // 2)
+        self.stem = conv_norm(c, init, 3, c.width, size, stride=stride, padding=size // 2)
         self.stages: list[list[Residual]] = [[] for _ in layout.blocks]
         inputs = c.width
         for n, (count, outputs) in enumerate(zip(layout.blocks, layout.widths)):
             for k in range(count):
-                halves = n > 0 and k == 0
-                self.stages[n].append(
-                    Residual(c, init, inputs, outputs, 2 if halves else 1, layout.bottleneck)
-                )
+                stride = 2 if n > 0 and k == 0 else 1
+                self.stages[n].append(Residual(c, init, inputs, outputs, stride, layout.bottleneck))
                 inputs = outputs
         self.widths = list(layout.widths[-2:])
 
@@ -185,9 +180,9 @@ class UnpaddedResidual(Module):
 
     def __init__(self, c: ImageConfig, init: Init, inputs: int, width: int, size: int, stride: int):
         self.window = {"size": size, "stride": stride}
-        self.conv = unit(c, init, inputs, width, size, stride=stride)
+        self.conv = conv_norm(c, init, inputs, width, size, stride=stride)
         self.shortcut = Convolution(inputs, width, (1, 1), init) if inputs != width else None
-        self.pointwise = [unit(c, init, width, width, 1) for _ in range(c.depth)]
+        self.pointwise = [conv_norm(c, init, width, width, 1) for _ in range(c.depth)]
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:
         residual = image.average_pool(x, **self.window)
@@ -203,7 +198,7 @@ class Multiscale(Module):
     """AMDIM's encoder: maps of 7 x 7, 5 x 5 and 1 x 1. With no padding, no feature can tell where it is."""
 
     def __init__(self, c: ImageConfig, init: Init):
-        self.stem = unit(c, init, 3, c.width, 4, stride=2)
+        self.stem = conv_norm(c, init, 3, c.width, 4, stride=2)
         side = (c.patch or c.image_size) // 2 - 1
         plan = []  # of each block: its width in multiples of the first, its window and its stride
         while side >= 15:
@@ -236,7 +231,7 @@ class ClassTokenSequence(Module):
         self.positions = Tensor(init(1 + grid * grid, width), requires_grad=True)  # the class token's first
 
     def forward(self, patches: Tensor) -> Tensor:
-        """(N, S, S, C) -> (N, 1 + S*S, C)."""
+        """Turn a grid of patches (N, S, S, C) into sequences (N, 1 + S*S, C)."""
         N, S, _, C = patches.shape
         patches = patches + (self.patch_bias + self.patch_positions(S))
         first = self.class_token + self.positions[0]
@@ -244,7 +239,7 @@ class ClassTokenSequence(Module):
         return concatenate(copies, patches.reshape(N, S * S, C), axis=1)
 
     def patch_positions(self, S: int) -> Tensor:
-        """(S, S, C). Positions that were learned on another grid are scaled like a picture."""
+        """Return the position vectors (S, S, C). Those learned on another grid are interpolated."""
         G = self.grid
         table = self.positions[1:].reshape(G, G, -1)
         if S == G:
@@ -280,7 +275,7 @@ class PatchTransformer(Module):
         del self.transformer.tokens
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> list[Tensor]:
-        """The last two layers' patches. A class token comes after them, as a map of 1 x 1."""
+        """Return the last two layers' patches. A class token comes after them, as a map of 1 x 1."""
         x = self.patch_embed(x)
         N, H, W, C = x.shape
         tokens = x.reshape(N, H * W, C) if self.sequence is None else self.sequence(x)  # (N, L, C)
@@ -292,7 +287,7 @@ class PatchTransformer(Module):
         return [before[:, 1:].reshape(x.shape), last[:, 1:].reshape(x.shape), last[:, :1].reshape(N, 1, 1, C)]
 
     def class_vectors(self, x: Tensor) -> Tensor:
-        """(N, C): the class token alone. In the last layer, the patches are then just keys and values."""
+        """Return only the class token, (N, C). In the last layer the patches are just keys and values."""
         assert self.sequence is not None
         tokens = self.sequence(self.patch_embed(x))
         N, L, C = tokens.shape

@@ -1,4 +1,4 @@
-"""A Preprocessing from transformers' preprocessor_config.json."""
+"""Reads a Preprocessing from transformers' preprocessor_config.json."""
 
 import math
 import re
@@ -12,8 +12,8 @@ RESAMPLE = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
 LARGEST = 2048
 CONVNEXT_SQUEEZES = 384  # from this size on, ConvNext's processor crops nothing
 
-# What each of transformers' processors does where the file is silent.
-USUAL = {
+# What each of transformers' processors does by default.
+DEFAULTS = {
     "do_resize": True,
     "size": 224,
     "default_to_square": False,
@@ -27,9 +27,9 @@ USUAL = {
     "image_std": 0.5,
 }
 PROCESSORS: dict[str, dict[str, Any]] = {
-    "ViT": USUAL | {"default_to_square": True, "resample": 2},
-    "ConvNext": USUAL | {"size": 384, "crop_pct": 0.875},
-    "Bit": USUAL | {
+    "ViT": DEFAULTS | {"default_to_square": True, "resample": 2},
+    "ConvNext": DEFAULTS | {"size": 384, "crop_pct": 0.875},
+    "Bit": DEFAULTS | {
         "do_center_crop": True,
         "crop_size": 224,
         "image_mean": [0.48145466, 0.4578275, 0.40821073],
@@ -38,14 +38,13 @@ PROCESSORS: dict[str, dict[str, Any]] = {
 }  # fmt: skip
 CLASS_KEYS = "image_processor_type", "feature_extractor_type"
 # These say how pictures are handed over. In tinyct they are always RGB.
-HARMLESS = "do_convert_rgb", "data_format", "return_tensors", "processor_class", "_valid_processor_keys"
+IGNORED = "do_convert_rgb", "data_format", "return_tensors", "processor_class", "_valid_processor_keys"
 
 
-def read_preprocessing(file: JsonConfig, usual_processor: str) -> Preprocessing:
-    processor = _processor(file) or usual_processor
-    file.only([*PROCESSORS[processor], *CLASS_KEYS, *HARMLESS])
-    stated = {key: value for key, value in file.values.items() if value is not None}
-    file = JsonConfig(PROCESSORS[processor] | stated, file.where)
+def read_preprocessing(file: JsonConfig, default_processor: str) -> Preprocessing:
+    processor = _processor(file) or default_processor
+    file.only([*PROCESSORS[processor], *CLASS_KEYS, *IGNORED])
+    file = with_defaults(file, PROCESSORS[processor])
 
     file.choice("do_resize", True)
     scaled, keeps_aspect = _side(file, "size", is_square=file.get("default_to_square", bool))
@@ -56,7 +55,7 @@ def read_preprocessing(file: JsonConfig, usual_processor: str) -> Preprocessing:
             raise file.error("size should be a shortest_edge for ConvNext's processor")
         keeps_aspect = side < CONVNEXT_SQUEEZES
         if keeps_aspect:
-            scaled = int(side / _share(file, "crop_pct", least=0.1))
+            scaled = int(side / read_between(file, "crop_pct", 0.1, 1))
     elif file.get("do_center_crop", bool):
         side, _ = _side(file, "crop_size", is_square=True)
         if side > scaled:
@@ -68,7 +67,7 @@ def read_preprocessing(file: JsonConfig, usual_processor: str) -> Preprocessing:
 
 
 def _processor(file: JsonConfig) -> str | None:
-    """The first word of the class that the file names."""
+    """Return the first word of the processor class that the file names, such as "ViT"."""
     for key in CLASS_KEYS:
         if name := file.get(key, str, None):
             word = re.sub(r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", name)
@@ -79,7 +78,7 @@ def _processor(file: JsonConfig) -> str | None:
 
 
 def _side(file: JsonConfig, key: str, is_square: bool) -> tuple[int, bool]:
-    """A number of pixels, and whether it is that of the shorter side alone."""
+    """Return a side in pixels, and whether it is that of the shorter edge alone."""
     size = file.values[key]
     if isinstance(size, dict):
         size = {name: value for name, value in size.items() if value is not None}
@@ -97,16 +96,22 @@ def _side(file: JsonConfig, key: str, is_square: bool) -> tuple[int, bool]:
     return side, not is_square
 
 
-def _share(file: JsonConfig, key: str, least: float) -> float:
-    share = file.get(key, float)
-    if not least <= share <= 1:
-        raise file.error(f"{key} should be from {least} to 1, not {share}")
-    return share
+def with_defaults(file: JsonConfig, defaults: dict[str, Any]) -> JsonConfig:
+    given = {key: value for key, value in file.values.items() if value is not None}
+    return JsonConfig(defaults | given, file.where)
+
+
+def read_between(file: JsonConfig, key: str, least: float, most: int) -> Any:
+    """Read a number from `least` to `most`, of the same type as `least`."""
+    value = file.get(key, type(least))
+    if not least <= value <= most:
+        raise file.error(f"{key} should be from {least} to {most:,}, not {value}")
+    return value
 
 
 def _statistics(file: JsonConfig) -> tuple[list[float], list[float]]:
-    """The mean and the deviation of each channel, on a scale where white is 1."""
-    white = 255 * (_share(file, "rescale_factor", least=1e-6) if file.get("do_rescale", bool) else 1)
+    """Return the mean and the standard deviation of each channel, on a scale where white is 1."""
+    white = 255 * (read_between(file, "rescale_factor", 1e-6, 1) if file.get("do_rescale", bool) else 1)
     mean, std = [0.0] * 3, [1.0] * 3
     if file.get("do_normalize", bool):
         mean = _channels(file, "image_mean", above=-math.inf)
@@ -115,8 +120,8 @@ def _statistics(file: JsonConfig) -> tuple[list[float], list[float]]:
 
 
 def _channels(file: JsonConfig, key: str, above: float) -> list[float]:
-    stated = file.values[key]
-    values = stated if isinstance(stated, list) else [stated] * 3
+    given = file.values[key]
+    values = given if isinstance(given, list) else [given] * 3
     if len(values) != 3 or not all(type(x) in (int, float) and above < x < math.inf for x in values):
-        raise file.error(f"{key} {stated!r:.60} is not supported")
+        raise file.error(f"{key} {given!r:.60} is not supported")
     return values
