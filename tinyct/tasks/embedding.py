@@ -17,7 +17,7 @@ from tinyct.models.text_encoder import TextEncoder
 
 
 class SearchConfig(NamedTuple):
-    """How queries meet documents: the measure that compares them, and what is put before each."""
+    """The similarity function of a search, and the prompts that go before queries and documents."""
 
     similarity: str
     query_prompt: str
@@ -27,7 +27,7 @@ class SearchConfig(NamedTuple):
     def of(
         cls, encoder: Encoder, query_prompt: str | None = None, document_prompt: str | None = None
     ) -> "SearchConfig":
-        """As the model states, but for a prompt that is given."""
+        """Return the model's search config, with any prompt that is given in place of the model's."""
         return cls(
             similarity_of(encoder),
             _prompt(encoder, "query", query_prompt),
@@ -72,41 +72,43 @@ def embed(
     unit: bool = True,
     prompt: str | None = None,
 ) -> np.ndarray:
-    """(N, D). Equal texts get exactly equal vectors."""
+    """Return the vectors (N, D) of texts or images. Equal texts get exactly equal vectors."""
     _check_encoder(encoder)
     if len(texts):
         check_modality(encoder, isinstance(texts[0], ImageFile), f"{texts[0]!r:.60}")
     vectors = np.empty((len(texts), encoder.get_sentence_embedding_dimension()), np.float32)
     rows = np.arange(len(texts))
-    origin = rows  # the first row with the same input; pictures that share a name may differ
+    first_rows = rows  # the first row with the same input; images that share a name may differ
     if isinstance(encoder, TextEncoder):
         first_row: dict[str, int] = {}
-        origin = np.array([first_row.setdefault(text, row) for row, text in enumerate(texts)], np.int64)
+        first_rows = np.array([first_row.setdefault(text, row) for row, text in enumerate(texts)], np.int64)
         texts = list(first_row)
-    is_first = origin == rows
-    waiting = rows[is_first]
+    is_first = first_rows == rows
+    unfilled = rows[is_first]
     for chunk in track(encoder.stream(texts, unit=unit, prompt=prompt), progress, len(texts)):
-        vectors[waiting[: len(chunk)]] = chunk
-        waiting = waiting[len(chunk) :]
-    vectors[~is_first] = vectors[origin[~is_first]]
+        vectors[unfilled[: len(chunk)]] = chunk
+        unfilled = unfilled[len(chunk) :]
+    vectors[~is_first] = vectors[first_rows[~is_first]]
     return vectors
 
 
-def load_inputs(encoder: Encoder, path: str, **reading: Any) -> Iterable[str]:
-    """What a model reads, one for each row of a file: texts or pictures."""
+def load_inputs(encoder: Encoder, path: str, **read_options: Any) -> Iterable[str]:
+    """Return a model's input for each row of a file: texts or images, whichever the model reads."""
     check_modality(encoder, holds_images(path), path)
-    return load_images(path, **reading) if encoder.kind == IMAGES else read_texts(Source(path, **reading))
+    if encoder.kind == IMAGES:
+        return load_images(path, **read_options)
+    return read_texts(Source(path, **read_options))
 
 
-def check_modality(encoder: Encoder, pictures: bool, name: str) -> None:
-    if pictures and encoder.kind != IMAGES:
+def check_modality(encoder: Encoder, is_images: bool, name: str) -> None:
+    if is_images and encoder.kind != IMAGES:
         raise TinyctError(f"this model reads text, and {name} is images or a folder")
-    if not pictures and encoder.kind == IMAGES:
+    if not is_images and encoder.kind == IMAGES:
         raise TinyctError(f"this model reads images, and {name} is no picture, folder, .npz or .npy")
 
 
 def as_vectors(x: Any, like: np.ndarray | None = None) -> np.ndarray:
-    """A caller's vectors as float32 (N, D), as wide as those of `like`."""
+    """Return a caller's vectors as float32 (N, D), checking that they are as wide as those of `like`."""
     try:
         array = np.asarray(x)
     except ValueError:
@@ -123,6 +125,6 @@ def as_vectors(x: Any, like: np.ndarray | None = None) -> np.ndarray:
 
 
 def unit_rows(x: np.ndarray) -> np.ndarray:
-    """A zero row stays zero."""
+    """Scale each row to length 1. A zero row stays zero."""
     lengths = np.sqrt(np.einsum("nd,nd->n", x, x, dtype=np.float64))
     return x / np.where(lengths, lengths, 1).astype(np.float32)[:, None]

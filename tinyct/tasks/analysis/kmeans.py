@@ -1,4 +1,4 @@
-"""k-means, seeded as by Arthur and Vassilvitskii 2007: each new centre is likely to be far from the rest.
+"""k-means, seeded by k-means++ (Arthur and Vassilvitskii 2007): a new centre tends to be far from the rest.
 
 N is the number of rows, D their width and K the number of clusters.
 """
@@ -11,9 +11,13 @@ from numpy.typing import ArrayLike
 from tinyct.errors import TinyctError, check_count
 from tinyct.tasks.embedding import as_vectors
 
+STARTS = 10
+STEPS = 100  # at most, from each start
+BLOCK = 2**20  # distances held at a time
+
 
 def kmeans(vectors: ArrayLike, clusters: int, *, seed: int = 0) -> np.ndarray:
-    """Each row's cluster (N,), from the best of ten starts. They are numbered from 0, the largest first."""
+    """Return each row's cluster (N,), from the best of ten starts. Cluster 0 is the largest, and so on."""
     x = as_vectors(vectors)
     check_clusters(clusters, len(x))
     rng = np.random.default_rng(check_count("seed", seed, 0))
@@ -29,7 +33,7 @@ def check_clusters(clusters: int, rows: int) -> None:
 
 
 def typical_rows(x: np.ndarray, assigned: np.ndarray, count: int) -> list[np.ndarray]:
-    """For each cluster, the `count` rows nearest to its mean."""
+    """Return, for each cluster, the `count` rows nearest to its mean."""
     typical = []
     for cluster in range(assigned.max() + 1):
         rows = np.flatnonzero(assigned == cluster)
@@ -38,20 +42,15 @@ def typical_rows(x: np.ndarray, assigned: np.ndarray, count: int) -> list[np.nda
     return typical
 
 
-STARTS = 10
-STEPS = 100  # at most, from each start
-BLOCK = 2**20  # distances held at a time
-
-
 def assign(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Each row's cluster (N,), from the best of several starts."""
+    """Return each row's cluster (N,), from the best of several starts."""
     steps = (step for _ in range(STARTS) for step in lloyd(x, seed_centres(x, clusters, rng)))
     _, assigned = min(steps, key=lambda step: step[0])  # the least squared error
     return assigned
 
 
 def seed_centres(x: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """(K, D): rows drawn in proportion to their squared distance from the nearest of those drawn before.
+    """Return centres (K, D): rows drawn in proportion to their squared distance from the earlier ones.
 
     Each is the best of a few draws. With one draw, sparse vectors often get a centre that is near nothing.
     """
@@ -81,12 +80,12 @@ def lloyd(x: np.ndarray, centres: np.ndarray) -> Iterator[tuple[float, np.ndarra
         distances = squares.copy()
         sums = np.zeros(centres.shape)  # (K, D)
         for start in range(0, len(x), step):
-            some = slice(start, start + step)
-            gaps = (centres**2).sum(axis=1) - 2 * (x[some] @ centres.T)  # (n, K), less each row's own square
-            assigned[some] = gaps.argmin(axis=1)
-            distances[some] += gaps.min(axis=1)
-            one_hot = assigned[some] == np.arange(len(centres))[:, None]  # (K, n)
-            sums += one_hot.astype(x.dtype) @ x[some]
+            block = slice(start, start + step)
+            partial = (centres**2).sum(axis=1) - 2 * (x[block] @ centres.T)  # (n, K), |x - c|^2 - |x|^2
+            assigned[block] = partial.argmin(axis=1)
+            distances[block] += partial.min(axis=1)
+            one_hot = assigned[block] == np.arange(len(centres))[:, None]  # (K, n)
+            sums += one_hot.astype(x.dtype) @ x[block]
         yield float(distances.sum(dtype=np.float64)), assigned
         if np.array_equal(assigned, before):
             return

@@ -5,42 +5,42 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tinyct.tasks.evaluation.metrics import log_softmax
+
 
 def fit(
     x: np.ndarray, labels: np.ndarray, penalty: float, start: np.ndarray, counts: np.ndarray | None = None
 ) -> np.ndarray:
-    """The weights (D + 1, C), biases last, with the least mean cross-entropy + penalty / 2 * |weights|^2.
+    """Return the weights (D + 1, C), biases last, that minimise cross-entropy + penalty / 2 * |weights|^2.
 
     `counts` says how many rows each row stands for.
     """
-    shares = (np.ones(len(x)) if counts is None else counts / counts.mean()).astype(x.dtype)  # (N,)
-    right = np.arange(len(x)), labels
+    sample_weights = (np.ones(len(x)) if counts is None else counts / counts.mean()).astype(x.dtype)  # (N,)
+    targets = np.arange(len(x)), labels
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = log_probabilities(x, weights)
         d_logits = np.exp(log_p)  # (N, C)
-        d_logits[right] -= 1
-        d_logits *= shares[:, None]
+        d_logits[targets] -= 1
+        d_logits *= sample_weights[:, None]
         gradient = np.vstack([x.T @ d_logits, d_logits.sum(axis=0)]).astype(np.float64) / len(x)
         gradient[:-1] += penalty * weights[:-1]
-        value = penalty / 2 * np.sum(weights[:-1] ** 2) - (shares * log_p[right]).mean(dtype=np.float64)
-        return value, gradient
+        cross_entropy = -(sample_weights * log_p[targets]).mean(dtype=np.float64)
+        return cross_entropy + penalty / 2 * np.sum(weights[:-1] ** 2), gradient
 
     return minimise(loss, start)
 
 
 def log_probabilities(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     weights = weights.astype(x.dtype)
-    logits = x @ weights[:-1] + weights[-1]
-    logits -= logits.max(axis=1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    return log_softmax(x @ weights[:-1] + weights[-1])
 
 
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # its value and its gradient
 
 
 def minimise(loss: Loss, x: np.ndarray, steps: int = 300, tolerance: float = 1e-7) -> np.ndarray:
-    """L-BFGS (Liu and Nocedal 1989): Newton's method, with the curvature guessed from the last few steps.
+    """Run L-BFGS (Liu and Nocedal 1989): Newton's method, with the curvature estimated from recent steps.
 
     It goes downhill from x on a smooth convex loss, until a step gains less than `tolerance`.
     """
@@ -64,15 +64,15 @@ def minimise(loss: Loss, x: np.ndarray, steps: int = 300, tolerance: float = 1e-
 
 
 def _divide_by_curvature(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The two-loop recursion: the gradient times an estimate of the inverse Hessian."""
+    """Return the gradient times an estimate of the inverse Hessian, by the two-loop recursion."""
     result = gradient.copy()
-    shares = []
+    alphas = []
     for s, y in reversed(history):
-        shares.append(np.vdot(s, result) / np.vdot(s, y))
-        result -= shares[-1] * y
+        alphas.append(np.vdot(s, result) / np.vdot(s, y))
+        result -= alphas[-1] * y
     if history:
         s, y = history[-1]
         result *= np.vdot(s, y) / np.vdot(y, y)
-    for (s, y), share in zip(history, reversed(shares)):
-        result += (share - np.vdot(y, result) / np.vdot(s, y)) * s
+    for (s, y), alpha in zip(history, reversed(alphas)):
+        result += (alpha - np.vdot(y, result) / np.vdot(s, y)) * s
     return result

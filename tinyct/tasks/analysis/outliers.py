@@ -1,4 +1,4 @@
-"""Outliers (Sun et al. 2022): a row is odd if even its fifth-nearest normal row is far."""
+"""Outliers (Sun et al. 2022): a row is an outlier if even its fifth-nearest normal row is far."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,30 +12,30 @@ from tinyct.tasks.search.knn import nearest
 
 
 def outlier_scores(vectors: ArrayLike, normal: ArrayLike | None = None, *, neighbours: int = 5) -> np.ndarray:
-    """(N,): 1 - the cosine with the last of its `neighbours` in `normal`, or else among the other rows."""
+    """Return (N,): each row's cosine distance to its k-th neighbour in `normal`, or among the rest."""
     x = unit_rows(as_vectors(vectors))
     if normal is None:
         if len(x) < 2:
             raise TinyctError("a row can only be an outlier among others: there must be at least two")
         corpus = x
-        own = np.arange(len(x))  # a row is not its own neighbour
+        exclude = np.arange(len(x))  # a row is not its own neighbour
         available = len(x) - 1
     else:
         corpus = unit_rows(as_vectors(normal, like=x))
-        own = None
+        exclude = None
         available = len(corpus)
     top = min(check_count("neighbours", neighbours, 1), available)
-    scores, _ = nearest(x, corpus, top, own)
+    scores, _ = nearest(x, corpus, top, exclude)
     return np.maximum(1 - scores[:, -1], 0)
 
 
 def threshold(normal: np.ndarray, neighbours: int) -> float:
-    """The score that 95% of normal rows stay within, each being held out from the rest in turn."""
+    """Return the score that 95% of normal rows stay within, each being held out from the rest in turn."""
     return float(np.percentile(outlier_scores(normal, neighbours=neighbours), 95))
 
 
-def odd_labels(labels: Sequence[str], normal_labels: Sequence[str]) -> list[str]:
-    """The labels that mark outliers: those that no normal row has; without any, the rarer of two."""
+def outlier_labels(labels: Sequence[str], normal_labels: Sequence[str]) -> list[str]:
+    """Return the labels that no normal row has; or, without normal labels, the rarer of two."""
     counts = Counter(sorted(filter(None, labels)))
     if any(normal_labels):
         return sorted(counts.keys() - set(normal_labels))

@@ -1,11 +1,11 @@
 """Pictures: a 2-D projection of texts, and a run's training curves. matplotlib is imported only to draw."""
 
+import functools
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+_import = functools.partial(require, packages="matplotlib", purpose="drawing a picture")
 
 
 def check_picture(path: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> None:
@@ -40,11 +41,11 @@ def check_picture(path: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> N
     for given in inputs:
         if isinstance(given, str | os.PathLike):
             check_not_an_input(path, [given, *files_in_image_folder(given)])
-    require("matplotlib", "matplotlib", "drawing a picture")
+    _import("matplotlib")
 
 
 def plot_history(records: Sequence[Mapping[str, Any]], path: str | os.PathLike[str]) -> None:
-    """One panel for the loss, and one for each other curve that some record has."""
+    """Draw one panel for the loss, and one for each other curve that some record has."""
     names = [name for name in CURVES if name == "loss" or any(name in record for record in records)]
     with _figure(path, (max(6, 3.6 * len(names)), 3.4)) as figure:
         for name, axes in zip(names, figure.subplots(1, len(names), sharex=True, squeeze=False)[0]):
@@ -58,10 +59,10 @@ def plot_history(records: Sequence[Mapping[str, Any]], path: str | os.PathLike[s
 
 
 def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | os.PathLike[str]) -> None:
-    """The twenty commonest labels each have a colour. The rest are black, as is the label ""."""
+    """Draw points, with a colour for each of the twenty commonest labels. The rest, and "", are black."""
     common = [label for label, _ in Counter(filter(None, labels)).most_common(20)]
     with _figure(path, (9, 7)) as figure:
-        palette = _matplotlib().colormaps["tab20"].colors
+        palette = _import("matplotlib").colormaps["tab20"].colors
         colours = dict(zip(common, palette[::2] + palette[1::2]))  # the strong shades first
         other = (0.0, 0.0, 0.0) if common else palette[0]
         order = np.random.default_rng(0).permutation(len(points))  # so that no class is drawn over the others
@@ -74,12 +75,12 @@ def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | 
         axes.set(title=_printable(title, 90), xticks=[], yticks=[])
         axes.set_aspect("equal", "datalim")
         if common:
-            entries = sorted(colours.items())
+            legend_items = sorted(colours.items())
             if set(labels) - set(common):
-                entries.append(("(other)", other))
-            dots = [axes.scatter([], [], s=40, color=colour) for _, colour in entries]
+                legend_items.append(("(other)", other))
+            dots = [axes.scatter([], [], s=40, color=colour) for _, colour in legend_items]
             legend = figure.legend(dots, ["-"] * len(dots), loc="outside right center", frameon=False)
-            for text, (label, _) in zip(legend.get_texts(), entries):
+            for text, (label, _) in zip(legend.get_texts(), legend_items):
                 text.set_text(_printable(label, 30))  # late, or one that opens with _ would be dropped
 
 
@@ -87,15 +88,11 @@ def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | 
 def _figure(path: str | os.PathLike[str], inches: tuple[float, float]) -> Iterator[Any]:
     """Yield an empty figure, and save it when the block ends."""
     check_picture(path)
-    with _matplotlib().rc_context(STYLE):
-        figure = _matplotlib(".figure").Figure(inches, dpi=130, layout="constrained")
+    with _import("matplotlib").rc_context(STYLE):
+        figure = _import("matplotlib.figure").Figure(inches, dpi=130, layout="constrained")
         yield figure
         with write_file(path) as file:
             figure.savefig(file, format=_format(path))
-
-
-def _matplotlib(part: str = "") -> ModuleType:
-    return require("matplotlib" + part, "matplotlib", "drawing a picture")
 
 
 def _format(path: str | os.PathLike[str]) -> str:

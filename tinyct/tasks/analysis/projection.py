@@ -31,7 +31,7 @@ def pca(vectors: ArrayLike) -> np.ndarray:
 
 
 def tsne(vectors: ArrayLike, *, perplexity: float = 30, progress: bool = False) -> np.ndarray:
-    """t-SNE (van der Maaten and Hinton 2008) by cosine: neighbours stay near, and long distances mean little.
+    """Run t-SNE (van der Maaten and Hinton 2008) by cosine. It keeps neighbours near, not long distances.
 
     It minimises KL(P || Q), where P says which vectors are neighbours and Q_ij ~ 1 / (1 + |y_i - y_j|^2).
     Memory grows with N, and time with its square.
@@ -63,22 +63,22 @@ def tsne(vectors: ArrayLike, *, perplexity: float = 30, progress: bool = False) 
 
 
 def affinities(x: np.ndarray, perplexity: float) -> tuple[np.ndarray, np.ndarray]:
-    """(N, K) each: a Gaussian of that perplexity over each row's nearest rows, and those rows."""
+    """Return a Gaussian of this perplexity over each row's nearest rows, and those rows, both (N, K)."""
     K = int(min(3 * perplexity + 1, len(x) - 1))
-    cosines, neighbours = nearest(x, x, K, own=np.arange(len(x)))
+    cosines, neighbours = nearest(x, x, K, exclude=np.arange(len(x)))
     distances = 2 * (cosines[:, :1] - cosines).astype(np.float64)  # squared, less the least of them
-    log_sharpness = np.zeros((len(x), 1))
+    log_precision = np.zeros((len(x), 1))
     for stride in 16 / 2 ** np.arange(30):  # bisection
-        logits = -distances * np.exp(log_sharpness)
+        logits = -distances * np.exp(log_precision)
         total = np.exp(logits).sum(axis=1, keepdims=True)
         p = np.exp(logits) / total
         entropy = np.log(total) - (p * logits).sum(axis=1, keepdims=True)
-        log_sharpness += np.where(entropy > np.log(perplexity), stride, -stride)
+        log_precision += np.where(entropy > np.log(perplexity), stride, -stride)
     return p.astype(np.float32), neighbours
 
 
 def kl_gradient(y: np.ndarray, p: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """4 sum_j (P_ij - Q_ij) w_ij (y_i - y_j), for w = 1 / (1 + |y_i - y_j|^2) and P = (p + p.T) / 2N."""
+    """Return 4 sum_j (P_ij - Q_ij) w_ij (y_i - y_j), for w = 1 / (1 + |y_i - y_j|^2), P = (p + p.T) / 2N."""
     n = len(y)
     across, up = np.ascontiguousarray(y.T)
     gaps = np.stack([across[:, None] - across[neighbours], up[:, None] - up[neighbours]])  # (2, N, K)

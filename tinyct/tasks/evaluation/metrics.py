@@ -11,34 +11,39 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return p / p.sum(axis=-1, keepdims=True)
 
 
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
 def percentages(scores: Mapping[str, Any]) -> dict[str, float]:
-    """Of each measure, the mean of its items' scores, times 100."""
+    """Return each metric's mean over its items, times 100."""
     return {name: 100 * float(np.mean(values)) for name, values in scores.items()}
 
 
 def spearman(x: np.ndarray, y: np.ndarray) -> float:
-    """The correlation of ranks; 0 if either side is constant."""
+    """Return the correlation of the ranks of x and y, or 0 if either is constant."""
     x, y = _centred_ranks(x), _centred_ranks(y)
     spread = np.sqrt((x @ x) * (y @ y))
     return float(x @ y / spread) if spread else 0.0
 
 
-def ndcg(found: list[float], gains: Iterable[float], top: int) -> float:
-    """Give the discounted cumulative gain of a ranking, as a share of the best that `gains` allow."""
+def ndcg(ranked_gains: list[float], gains: Iterable[float], top: int) -> float:
+    """Return the discounted cumulative gain of a ranking, as a share of the best that `gains` allow."""
 
     def dcg(ranked: list[float]) -> float:
         return float(np.sum(ranked / np.log2(2 + np.arange(len(ranked)))))
 
-    return dcg(found) / dcg(sorted(gains, reverse=True)[:top]) if any(found) else 0.0
+    return dcg(ranked_gains) / dcg(sorted(gains, reverse=True)[:top]) if any(ranked_gains) else 0.0
 
 
 def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
-    """The probability that a positive outscores a negative, a tie counting half. It needs some of each."""
+    """Return the probability that a positive outscores a negative, a tie counting half. Both must occur."""
     return float(0.5 + _centred_ranks(scores)[positive].mean() / np.count_nonzero(~positive))
 
 
 def nmi(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
-    """Normalised mutual information of two groupings, 2 I(a; b) / (H(a) + H(b)); 1 if neither divides."""
+    """Return the normalised mutual information, 2 I(a; b) / (H(a) + H(b)), or 1 if both are constant."""
     x, y = number_classes(a), number_classes(b)
     entropies = _entropy(x) + _entropy(y)
     if entropies == 0:
@@ -48,7 +53,7 @@ def nmi(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
 
 
 def number_classes(labels: Iterable[Hashable]) -> np.ndarray:
-    """Each label as a number from 0, in the order of first appearance."""
+    """Return each label as a number from 0, in the order of first appearance."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.int64)
 

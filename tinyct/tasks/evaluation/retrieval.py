@@ -1,4 +1,4 @@
-"""Retrieval: among all the documents of a data set, does each query find its own?"""
+"""Retrieval: among all the documents of a data set, does each query find the relevant ones?"""
 
 from typing import Any
 
@@ -29,9 +29,9 @@ def evaluate_retrieval(
     rerank: CrossEncoder | None = None,
     rerank_depth: int | None = None,
     progress: bool = False,
-    **reading: Any,
+    **read_options: Any,
 ) -> dict[str, float]:
-    """recall@1, recall@top, mrr@top and ndcg@top, from 0 to 100, and the numbers of queries and documents.
+    """Return recall@1, recall@top, mrr@top and ndcg@top (0 to 100), and counts of queries and documents.
 
     `data` is a file or a list of (query, document) or of (query, document, relevance); above 0 is relevant.
     Or it is a BEIR folder, whose `split` is "test" by default. The documents of `corpus` are searched too.
@@ -39,12 +39,12 @@ def evaluate_retrieval(
     """
     top = check_count("top", top, 1)
     depth = fetch_depth(top, rerank, rerank_depth)
-    matching = SearchConfig.of(encoder, query_prompt, document_prompt)
-    dataset = load_retrieval(data, split, **first_flags(data, [corpus], reading))
+    config = SearchConfig.of(encoder, query_prompt, document_prompt)
+    dataset = load_retrieval(data, split, **first_flags(data, [corpus], read_options))
     if corpus is not None:
-        further = load_corpus(corpus, **corpus_flags(data, corpus, reading))
+        further = load_corpus(corpus, **corpus_flags(data, corpus, read_options))
         dataset = dataset.with_documents(document.text for document in further)
-    rankings = rank_documents(encoder, dataset, matching, depth, progress)
+    rankings = rank_documents(encoder, dataset, config, depth, progress)
     if rerank is not None:
         _, rankings = reranked(rerank, dataset.queries, dataset.documents, rankings, top, progress)
     means = percentages(score_queries(dataset, rankings, top))
@@ -52,31 +52,30 @@ def evaluate_retrieval(
 
 
 def rank_documents(
-    encoder: Encoder, dataset: RetrievalDataset, matching: SearchConfig, top: int, progress: bool
+    encoder: Encoder, dataset: RetrievalDataset, config: SearchConfig, top: int, progress: bool
 ) -> list[list[int]]:
-    """Each query's `top` documents, best first."""
-    queries = matching.embed_queries(encoder, dataset.queries, progress)
-    documents = matching.embed_documents(encoder, dataset.documents, progress)
+    """Return each query's `top` documents, best first."""
+    queries = config.embed_queries(encoder, dataset.queries, progress)
+    documents = config.embed_documents(encoder, dataset.documents, progress)
     self_matches = np.array([query.self_match for query in dataset.examples])
     with backend.threads(encoder.threads):
-        _, rankings = nearest(queries, documents, top, self_matches, matching.similarity)
+        _, rankings = nearest(queries, documents, top, self_matches, config.similarity)
     return rankings.tolist()
 
 
 def score_queries(dataset: RetrievalDataset, rankings: list[list[int]], top: int) -> dict[str, list[float]]:
-    """Each measure, for each query."""
-    scores = [_metrics(ranking, query.qrels, top) for ranking, query in zip(rankings, dataset.examples)]
+    """Return each metric for each query. A query with no relevant document scores 0 on all."""
+    scores = [_query_metrics(ranking, query.qrels, top) for ranking, query in zip(rankings, dataset.examples)]
     return {name: [score[name] for score in scores] for name in scores[0]}
 
 
-def _metrics(ranking: list[int], gains: dict[int, float], top: int) -> dict[str, float]:
-    """Of one query. With no relevant document, all are 0."""
-    found = [gains.get(document, 0.0) for document in ranking]
-    ranks = [rank for rank, gain in enumerate(found, 1) if gain > 0]
-    relevant = max(len(gains), 1)
+def _query_metrics(ranking: list[int], qrels: dict[int, float], top: int) -> dict[str, float]:
+    gains = [qrels.get(document, 0.0) for document in ranking]
+    ranks = [rank for rank, gain in enumerate(gains, 1) if gain > 0]
+    relevant = max(len(qrels), 1)
     return {
         "recall@1": ranks.count(1) / relevant,
         f"recall@{top}": len(ranks) / relevant,
         f"mrr@{top}": 1 / ranks[0] if ranks else 0.0,
-        f"ndcg@{top}": ndcg(found, gains.values(), top),
+        f"ndcg@{top}": ndcg(gains, qrels.values(), top),
     }

@@ -16,18 +16,20 @@ from tinyct.tasks.search.knn import pair_scores
 Pairs = Sequence[tuple[str, str, float]]
 
 
-def evaluate_sts(encoder: Encoder, data: Any, *, progress: bool = False, **reading: Any) -> dict[str, float]:
-    """Spearman's correlation times 100; alignment of the positive pairs; uniformity of all the texts.
+def evaluate_sts(
+    encoder: Encoder, data: Any, *, progress: bool = False, **read_options: Any
+) -> dict[str, float]:
+    """Return Spearman's correlation times 100, the positive pairs' alignment, and all texts' uniformity.
 
-    `data` is a path or a list of (text, text, score). The correlation is with the model's own measure.
+    `data` is a path or a list of (text, text, score). Pairs are compared by the model's similarity.
     Positives are the top fifth of the range of scores, which on STS-B's 0 to 5 is 4 and above.
     """
-    measures, _ = score_pairs(encoder, load_scored_pairs(data, **reading), progress)
-    return measures
+    metrics, _ = score_pairs(encoder, load_scored_pairs(data, **read_options), progress)
+    return metrics
 
 
 def score_pairs(encoder: Encoder, pairs: Pairs, progress: bool) -> tuple[dict[str, float], np.ndarray]:
-    """Those measures; and (N, 2), each pair's similarity beside its score."""
+    """Return the metrics of `evaluate_sts`, and each pair's similarity beside its gold score (N, 2)."""
     first, second, gold = zip(*pairs)
     scores = np.array(gold, np.float64)
     similarity = similarity_of(encoder)
@@ -41,9 +43,9 @@ def score_pairs(encoder: Encoder, pairs: Pairs, progress: bool) -> tuple[dict[st
         vectors = unit_rows(vectors)  # alignment and uniformity are measured on the sphere
         a, b = np.split(vectors, 2)
     positive = scores >= scores.max() - np.ptp(scores) / 5
-    measures = {
+    metrics = {
         "spearman": 100 * spearman(predicted, scores),
         "alignment": alignment(Tensor(a[positive]), Tensor(b[positive])).item(),
         "uniformity": uniformity(Tensor(vectors)).item(),
     }
-    return measures, np.stack([predicted, scores], axis=1)
+    return metrics, np.stack([predicted, scores], axis=1)

@@ -41,16 +41,16 @@ class Vocabulary:
             self.rows.setdefault(word.lower(), row)
 
     def row(self, word: str) -> int:
-        """As it is written, or else in any case; -1 if it is unknown."""
+        """Return a word's row, matched as it is written or else in any case, or -1 if it is unknown."""
         return self.rows.get(check_text(word), self.rows.get(word.lower(), -1))
 
     def nearest(self, given: np.ndarray, signs: Sequence[int], top: int) -> list[list[tuple[int, float]]]:
-        """For each row of `given`, the words nearest to the signed sum of its words, those aside."""
+        """Return, for each row of `given`, the other words nearest to the signed sum of its words."""
         queries = unit_rows(np.einsum("nkd,k->nd", self.vectors[given], np.array(signs, np.float32)))
         all_scores, all_rows = nearest(queries, self.vectors, top + len(signs))
         found = []
-        for own, rows, scores in zip(given.tolist(), all_rows.tolist(), all_scores.tolist()):
-            hits = [(row, score) for row, score in zip(rows, scores) if row not in own]
+        for query_words, rows, scores in zip(given.tolist(), all_rows.tolist(), all_scores.tolist()):
+            hits = [(row, score) for row, score in zip(rows, scores) if row not in query_words]
             found.append(hits[:top])
         return found
 
@@ -58,7 +58,7 @@ class Vocabulary:
 def nearest_words(
     model: Model, words: str | Sequence[str], top: int = 10, *, minus: str | Sequence[str] = ()
 ) -> list[tuple[str, float]]:
-    """Words and their cosines with the sum of `words` less those of `minus`, each of length 1."""
+    """Return the words nearest to the sum of the unit vectors of `words` less `minus`, with cosines."""
     vocabulary = Vocabulary(model)
     added = [words] if isinstance(words, str) else list(words)
     subtracted = [minus] if isinstance(minus, str) else list(minus)
@@ -73,13 +73,13 @@ def nearest_words(
     return [(vocabulary.words[row], score) for row, score in hits]
 
 
-def evaluate_words(model: Model, data: Any, **reading: Any) -> dict[str, float]:
-    """Spearman on scored pairs, or accuracy on analogies; and the coverage. All are times 100.
+def evaluate_words(model: Model, data: Any, **read_options: Any) -> dict[str, float]:
+    """Return Spearman on scored pairs, or accuracy on analogies, and the coverage, all times 100.
 
     The coverage is the share of the rows whose words are all known. Only those are scored.
     """
     vocabulary = Vocabulary(model)
-    rows = list(read_word_tests(Source(data, **reading)))
+    rows = list(read_word_tests(Source(data, **read_options)))
     are_analogies = bool(rows) and len(rows[0]) == 4
     width = 4 if are_analogies else 2
     ids = np.array([[vocabulary.row(word) for word in row[:width]] for row in rows], int).reshape(-1, width)
@@ -97,14 +97,14 @@ def evaluate_words(model: Model, data: Any, **reading: Any) -> dict[str, float]:
 
 
 def _analogy_accuracy(vocabulary: Vocabulary, ids: np.ndarray) -> float:
-    """Case is ignored: Queen is a right answer for queen, and King is set aside with king."""
+    """Return the accuracy, ignoring case: Queen is right for queen, and King is excluded with king."""
     lower = [word.lower() for word in vocabulary.words]
     spellings = Counter(lower)
-    most_aside = max(sum(spellings[lower[row]] - 1 for row in given) for given in ids[:, :3].tolist())
-    all_hits = vocabulary.nearest(ids[:, :3], [-1, 1, 1], 1 + most_aside)
+    most_excluded = max(sum(spellings[lower[row]] - 1 for row in given) for given in ids[:, :3].tolist())
+    all_hits = vocabulary.nearest(ids[:, :3], [-1, 1, 1], 1 + most_excluded)
     right = []
     for (*given, answer), hits in zip(ids.tolist(), all_hits):
-        aside = {lower[row] for row in given}
-        guess = next((lower[row] for row, _ in hits if lower[row] not in aside), None)
+        excluded = {lower[row] for row in given}
+        guess = next((lower[row] for row, _ in hits if lower[row] not in excluded), None)
         right.append(guess == lower[answer])
     return float(np.mean(right))

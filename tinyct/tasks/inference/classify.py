@@ -27,7 +27,7 @@ LAYOUTS = {None: ("labelled text", "labelled pair"), 1: ("labelled text",), 2: (
 
 
 def classifier_of(encoder: Encoder) -> Any:
-    """A Classifier, a VectorClassifier, or GPT's GPTTask."""
+    """Return the model's classification head: a Classifier, a VectorClassifier, or GPT's GPTTask."""
     if is_tagger(encoder):
         raise TinyctError("this model tags words, and has no classifier: score it with eval tags")
     heads = getattr(encoder, "heads", {})
@@ -37,7 +37,7 @@ def classifier_of(encoder: Encoder) -> Any:
 
 
 def predict(encoder: Encoder, texts: Iterable[Any]) -> list[Any]:
-    """For each text, or pair of texts, the likeliest label or answer, and its probability.
+    """Return, for each text or pair of texts, the likeliest label or answer and its probability.
 
     A tagger gives a list of entities for each text, or list of words.
     """
@@ -51,8 +51,7 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
         if "classifier" not in encoder.heads:
             raise TinyctError("this model has no classifier: train one with simclr2 and task=finetune")
         for x in encoder.each(encoder.logits, image_files(texts)):
-            scores = _scores(x, "Sigmoid" if len(encoder.labels) == 1 else "Softmax")
-            yield from _likeliest(scores, encoder.labels)
+            yield from _likeliest(x, "Sigmoid" if len(encoder.labels) == 1 else "Softmax", encoder.labels)
         return
     if is_reasoner(encoder):
         rows = [texts] if isinstance(texts, dict) else iter_texts(texts)
@@ -62,10 +61,11 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     encoder = require_text_encoder(encoder)
     count = head.config_entries.get("tinyct_texts")
     activation = score_activation(head)
+    allowed_counts = (count,) if count else (1, 2)
 
     def checked(item: Any) -> Any:
         parts = (item,) if isinstance(item, str) else item
-        if not isinstance(parts, tuple | list) or len(parts) not in ((count,) if count else (1, 2)):
+        if not isinstance(parts, tuple | list) or len(parts) not in allowed_counts:
             need = TAKES.get(count or 1) or f"a context and {count - 1} choices"
             raise TinyctError(f"this classifier takes {need}, not {item!r:.60}")
         return parts
@@ -77,15 +77,15 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
     else:
         logits = all_logits(encoder, examples)
     for x in logits:
-        yield from _likeliest(_scores(x, activation), head.labels)
+        yield from _likeliest(x, activation, head.labels)
 
 
-def _scores(logits: np.ndarray, activation: str) -> np.ndarray:
-    return softmax(logits) if activation == "Softmax" else DENSE_ACTIVATIONS[activation](Tensor(logits)).data
-
-
-def _likeliest(scores: np.ndarray, labels: list[str]) -> Iterator[Prediction]:
-    """Two classes may have one name, as ImageNet's two cranes do. The name then gets their sum."""
+def _likeliest(logits: np.ndarray, activation: str, labels: list[str]) -> Iterator[Prediction]:
+    """Yield each row's prediction. Classes with one name, as ImageNet's two cranes, add up their scores."""
+    if activation == "Softmax":
+        scores = softmax(logits)
+    else:
+        scores = DENSE_ACTIVATIONS[activation](Tensor(logits)).data
     for row, best in zip(scores.tolist(), scores.argmax(axis=1)):
         by_name = dict.fromkeys(labels, 0.0)
         for label, score in zip(labels, row):
@@ -93,39 +93,40 @@ def _likeliest(scores: np.ndarray, labels: list[str]) -> Iterator[Prediction]:
         yield Prediction(labels[best], row[best], by_name)
 
 
-def evaluate_classifier(encoder: Encoder, data: Any, **reading: Any) -> dict[str, float]:
-    """Give the accuracy, from 0 to 100, on labelled texts, pairs, choices or images.
+def evaluate_classifier(encoder: Encoder, data: Any, **read_options: Any) -> dict[str, float]:
+    """Return the accuracy, from 0 to 100, on labelled texts, pairs, choices or images.
 
     A model with one output, such as a reranker, is scored by how it orders the rows.
     """
     if is_reasoner(encoder):
-        return evaluate_reasoner(encoder, data, **reading)
+        return evaluate_reasoner(encoder, data, **read_options)
     if isinstance(encoder, ImageEncoder):
-        pictures = load_images(data, True, **reading)
-        return percentages(score_labels(encoder, list(pictures), [picture.label for picture in pictures]))
+        images = load_images(data, True, **read_options)
+        return percentages(score_labels(encoder, list(images), [image.label for image in images]))
     head = classifier_of(encoder)
     if len(head.labels) == 1:
-        rows = load_examples(data, ("graded pair", "labelled text"), **reading)
+        rows = load_examples(data, ("graded pair", "labelled text"), **read_options)
         graded = [(*texts, as_score(str(label))) for *texts, label in rows]
         if any(row[-1] is None for row in graded):
             raise TinyctError("this model gives one score, so each label should be a number")
         return score_graded_rows(require_text_encoder(encoder), graded)[0]
-    rows = load_examples(data, LAYOUTS.get(head.config_entries.get("tinyct_texts"), ("choice",)), **reading)
+    layouts = LAYOUTS.get(head.config_entries.get("tinyct_texts"), ("choice",))
+    rows = load_examples(data, layouts, **read_options)
     return percentages(score_labels(encoder, [row[:-1] for row in rows], [row[-1] for row in rows]))
 
 
 def score_labels(encoder: Encoder, inputs: Sequence[Any], labels: Sequence[str]) -> dict[str, list[bool]]:
-    """For each input, give whether its label is predicted."""
+    """Return, for each input, whether its label is predicted."""
     if not inputs:
         raise TinyctError("there are no labelled rows to evaluate on")
     classes = encoder.labels if isinstance(encoder, ImageEncoder) else classifier_of(encoder).labels
     gold = _as_classes(list(labels), classes)
     found = predictions(encoder, inputs)
-    return {"accuracy": [guess.label == label for guess, label in zip(found, gold)]}
+    return {"accuracy": [prediction.label == label for prediction, label in zip(found, gold)]}
 
 
 def _as_classes(labels: list[str], classes: list[str]) -> list[str | None]:
-    """The model's class for each label. A file may write them in another case, or number them."""
+    """Return the model's class for each label. A file may write them in another case, or number them."""
     names = {name.lower(): name for name in classes}
     numbers: dict[str, str] = {}
     if not any(map(str.isdecimal, classes)):

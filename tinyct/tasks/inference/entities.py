@@ -19,7 +19,7 @@ from tinyct.text.tokenizer.truncation import Truncation
 
 
 def encode_with_entities(encoder: Encoder, records: Iterable[Any]) -> np.ndarray:
-    """Vectors (N, D). A record is as in the corpus: {"text": ..., "entities": [[start, end, name], ...]}.
+    """Return vectors (N, D) of records such as {"text": ..., "entities": [[start, end, name], ...]}.
 
     In a plain text, as in a corpus without spans, each run of capitalised words is taken for a name.
     """
@@ -27,10 +27,10 @@ def encode_with_entities(encoder: Encoder, records: Iterable[Any]) -> np.ndarray
     head = entities_of(model)
     if isinstance(records, str | Mapping):
         raise TinyctError("encode_with_entities takes a list of records or texts")
-    lines = [line_of(record, f"record {n}") for n, record in enumerate(records)]
+    lines = [parse_record(record, f"record {n}") for n, record in enumerate(records)]
     with Truncation(model.tokenizer, model.max_seq_length) as tokenize:
         sequences = [tokenize(line.text) for line, _ in lines]
-    given = [given_in(model, line, len(ids), is_plain) for (line, is_plain), ids in zip(lines, sequences)]
+    given = [known_entities(model, line, len(ids), plain) for (line, plain), ids in zip(lines, sequences)]
     warn_of_unknown([line for line, _ in lines], given)
 
     def run(rows: list[int]) -> Tensor:
@@ -51,8 +51,8 @@ def entities_of(encoder: TextEncoder) -> Entities:
     return encoder.heads["entities"]
 
 
-def line_of(record: Any, where: str) -> tuple[Line, bool]:
-    """The text with its spans; and whether it came as a plain text, whose names are yet to be found."""
+def parse_record(record: Any, where: str) -> tuple[Line, bool]:
+    """Return the text with its spans, and whether it was plain text, whose names are yet to be found."""
     if isinstance(record, str):
         return Line(record), True
     if not isinstance(record, Mapping) or not record.keys() & {"text", "tokens"} or "turns" in record:
@@ -62,8 +62,8 @@ def line_of(record: Any, where: str) -> tuple[Line, bool]:
     return line, False
 
 
-def given_in(encoder: TextEncoder, line: Line, length: int, find_names: bool = False) -> GivenEntities:
-    """The known entities of a text, whose sequence has `length` tokens with the template's."""
+def known_entities(encoder: TextEncoder, line: Line, length: int, find_names: bool = False) -> GivenEntities:
+    """Return the known entities of a text whose sequence has `length` tokens, special tokens included."""
     before, after = encoder.tokenizer.special_token_counts
     tokens = mark([line], encoder.tokenizer, find_names)[: length - before - after]
     given = entities_of(encoder).find(tokens)

@@ -1,4 +1,4 @@
-"""Fill the blanks of a text with a masked language model."""
+"""Fill the masked tokens of a text with a masked language model."""
 
 import re
 from collections.abc import Sequence
@@ -13,19 +13,19 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.text_encoder import require_text_encoder
 from tinyct.nn.batch import Batch
 from tinyct.tasks.evaluation.metrics import softmax
-from tinyct.tasks.inference.entities import entities_of, given_in, line_of, warn_of_unknown
+from tinyct.tasks.inference.entities import entities_of, known_entities, parse_record, warn_of_unknown
 from tinyct.text.tokenizer import check_text
 
-BLANK = re.compile(r"\[MASK\]|<mask>")
+MASK = re.compile(r"\[MASK\]|<mask>")
 
 
 class Filled(NamedTuple):
     text: str
-    candidates: list[list[tuple[str, float]]]  # for each blank, with all still open: tokens and probabilities
+    candidates: list[list[tuple[str, float]]]  # for each mask, before any is filled: tokens, probabilities
 
 
 def fill_mask(encoder: Encoder, text: str, top: int = 5, *, entities: Sequence[Any] = ()) -> Filled:
-    """A blank is [MASK] or <mask>. The surest is filled first, and the rest are then guessed again.
+    """Fill each [MASK] or <mask>. The most confident is filled first, and the rest are predicted again.
 
     `entities` are spans of the text, [start, end] or [start, end, name], for a model that knows them.
     """
@@ -38,19 +38,19 @@ def fill_mask(encoder: Encoder, text: str, top: int = 5, *, entities: Sequence[A
             "this model has no head that predicts masked tokens: train one with the objective bert"
         )
     (mask,) = tokenizer.tokens([tokenizer.mask_id])
-    text = BLANK.sub(lambda _: mask, check_text(text))
+    text = MASK.sub(lambda _: mask, check_text(text))
     sequence, was_cut = tokenizer.cut(text, encoder.transformer.config.longest)
     ids = np.array(sequence)
-    if was_cut or tokenizer.mask_id not in sequence:
-        raise TinyctError(
-            f"the text is longer than the model's {len(ids)} tokens" if was_cut else f"the text has no {mask}"
-        )
+    if was_cut:
+        raise TinyctError(f"the text is longer than the model's {len(ids)} tokens")
+    if tokenizer.mask_id not in sequence:
+        raise TinyctError(f"the text has no {mask}")
     given = []
     if entities:
-        line, _ = line_of({"text": text, "entities": list(entities)}, "fill_mask")
-        given = [given_in(encoder, line, len(ids))]
+        line, _ = parse_record({"text": text, "entities": list(entities)}, "fill_mask")
+        given = [known_entities(encoder, line, len(ids))]
         warn_of_unknown([line], given)
-    blanks = np.flatnonzero(ids == tokenizer.mask_id)
+    mask_positions = np.flatnonzero(ids == tokenizer.mask_id)
     candidates: list[list[tuple[str, float]]] = []
     while len(rows := np.flatnonzero(ids == tokenizer.mask_id)):
         with encoder.inference():
@@ -59,14 +59,15 @@ def fill_mask(encoder: Encoder, text: str, top: int = 5, *, entities: Sequence[A
                 *_, states = entities_of(encoder).states(encoder.transformer, batch, given, encoder.dtype)
             else:
                 states = encoder.transformer(batch, encoder.dtype)
-            x = finite_output(widen(head(states[rows], encoder.transformer.tokens)).data)
-        p = softmax(x)[:, : tokenizer.vocab_size]
+            logits = finite_output(widen(head(states[rows], encoder.transformer.tokens)).data)
+        p = softmax(logits)[:, : tokenizer.vocab_size]
         p[:, list(tokenizer.special_ids)] = -1
-        best = np.argsort(-p, axis=1, kind="stable")[:, : min(top, np.count_nonzero(p[0] >= 0))]
-        candidates = candidates or [
-            [(tokenizer.decode([n]).strip(), float(row[n])) for n in ns] for row, ns in zip(p, best)
-        ]
-        surest = p.max(axis=1).argmax()
-        ids[rows[surest]] = best[surest, 0]
-    words = iter(tokenizer.decode([n]).strip().removeprefix("##") for n in ids[blanks])
+        top_k = min(top, np.count_nonzero(p[0] >= 0))
+        best = np.argsort(-p, axis=1, kind="stable")[:, :top_k]
+        if not candidates:
+            for row, tokens in zip(p, best):
+                candidates.append([(tokenizer.decode([n]).strip(), float(row[n])) for n in tokens])
+        most_confident = p.max(axis=1).argmax()
+        ids[rows[most_confident]] = best[most_confident, 0]
+    words = iter(tokenizer.decode([n]).strip().removeprefix("##") for n in ids[mask_positions])
     return Filled(re.sub(re.escape(mask), lambda found: next(words, found[0]), text), candidates)

@@ -20,9 +20,11 @@ from tinyct.nn.kv_cache import Cache
 from tinyct.tasks.evaluation.metrics import softmax
 from tinyct.text.tokenizer.truncation import Truncation
 
+GENERATION = "generation_config.json"
+
 
 class DecodingState:
-    """A language model part of the way through a text. With a decoder, that text answers a `source`."""
+    """A language model's KV cache, part of the way through a text. A decoder also has its `source`."""
 
     def __init__(self, encoder: TextEncoder, source: list[int] | None = None) -> None:
         self.encoder = encoder
@@ -34,14 +36,14 @@ class DecodingState:
                 self.source = Encoded(encoder.transformer(batch, encoder.dtype), batch.offsets)
 
     def branch(self) -> "DecodingState":
-        """Another, that goes on from here."""
+        """Return a copy that continues from here on its own."""
         other = DecodingState(self.encoder)
         other.cache = self.cache.branch()
         other.source = self.source
         return other
 
     def read(self, ids: list[int], last: int = 1) -> np.ndarray:
-        """Go on with these tokens. (last, V): the logits of what follows each of the last ones."""
+        """Feed tokens to the model, and return the next-token logits (last, V) after the last ones."""
         encoder = self.encoder
         batch = Batch.pack([ids])
         head = encoder.heads["decoder" if self.source else "lm"]
@@ -58,7 +60,7 @@ class DecodingState:
 
 
 def has_decoder(encoder: TextEncoder) -> bool:
-    """Raises if the model cannot write at all."""
+    """Return whether the model is an encoder-decoder. Raise if it cannot generate at all."""
     heads = getattr(encoder, "heads", ())
     if "decoder" not in heads and not ("lm" in heads and encoder.transformer.config.causal):
         raise TinyctError(
@@ -103,14 +105,14 @@ def generate(
     seed: int | None = None,
     callback: Callable[[str], Any] | None = None,
 ) -> str:
-    """What follows the prompt, or answers it. `callback` gets each piece as soon as it is written."""
+    """Return the text that continues or answers the prompt. `callback` gets each piece as it comes."""
     sampler = Sampler(0 if greedy else temperature, top_k, top_p)
     max_tokens = check_count("max_tokens", max_tokens, 0)
     rng = np.random.default_rng(None if seed is None else check_count("seed", seed, 0))
     text = ""
-    writer, ids = start(encoder, prompt)
-    tokens = itertools.islice(tokens_after(writer, ids, lambda logits: sampler(logits, rng)), max_tokens)
-    for piece in _pieces(encoder, [] if writer.source else ids[-1:], tokens):
+    state, ids = start(encoder, prompt)
+    tokens = itertools.islice(_sample(state, ids, sampler, rng), max_tokens)
+    for piece in _detokenize(encoder, [] if state.source else ids[-1:], tokens):
         text += piece
         if callback:
             callback(piece)
@@ -118,11 +120,11 @@ def generate(
 
 
 def start(encoder: TextEncoder, prompt: str) -> tuple[DecodingState, list[int]]:
-    """A writer, and the tokens that it must read first."""
-    decodes = has_decoder(encoder)
+    """Return a new decoding state, and the tokens that must be fed to it first."""
+    is_seq2seq = has_decoder(encoder)
     tokenizer = encoder.tokenizer
     longest = encoder.transformer.config.longest
-    if decodes:
+    if is_seq2seq:
         with Truncation(tokenizer, encoder.max_seq_length) as tokenize:
             source = tokenize(prompt)
         return DecodingState(encoder, source), [tokenizer.pad_id or 0]
@@ -132,43 +134,47 @@ def start(encoder: TextEncoder, prompt: str) -> tuple[DecodingState, list[int]]:
     return DecodingState(encoder), ids or eos_ids(encoder)[:1]
 
 
-def tokens_after(writer: DecodingState, ids: list[int], choose: Callable[[np.ndarray], int]) -> Iterator[int]:
-    encoder = writer.encoder
+def _sample(
+    state: DecodingState, ids: list[int], sampler: Sampler, rng: np.random.Generator
+) -> Iterator[int]:
+    """Yield sampled tokens, feeding each back to the model, until an end token or the length limit."""
+    encoder = state.encoder
     longest = encoder.transformer.config.longest
     ends = eos_ids(encoder)
-    while len(writer.cache.ids) + len(ids) <= longest:
-        ids = [choose(writer.read(ids)[0, : encoder.tokenizer.vocab_size])]  # a model may have spare rows
-        if ids[0] in ends:
+    while len(state.cache.ids) + len(ids) <= longest:
+        logits = state.read(ids)[0, : encoder.tokenizer.vocab_size]  # a model may pad its vocabulary
+        token = sampler(logits, rng)
+        if token in ends:
             return
-        yield from ids
+        yield token
+        ids = [token]
     warn(f"stopped at the model's limit of {longest:,} tokens")
 
 
-def _pieces(encoder: TextEncoder, before: list[int], tokens: Iterator[int]) -> Iterator[str]:
-    """How a token is written depends on the one before it, and a character may take several."""
+def _detokenize(encoder: TextEncoder, before: list[int], tokens: Iterator[int]) -> Iterator[str]:
+    """Yield the text piece by piece. A token's text depends on the last, and a character may span several."""
     ids = [*before]
     decode = encoder.tokenizer.decode
     done = len(decode(ids, skip_special_tokens=True))
-    for token in itertools.chain(tokens, [None]):
-        ids += [] if token is None else [token]
-        text = decode(ids, skip_special_tokens=True)
-        if piece := (text if token is None else text.rstrip("\ufffd"))[done:]:
+    for token in tokens:
+        ids.append(token)
+        text = decode(ids, skip_special_tokens=True).rstrip("\ufffd")  # without an unfinished character
+        if piece := text[done:]:
             done += len(piece)
             yield piece
-
-
-GENERATION = "generation_config.json"
+    if rest := decode(ids, skip_special_tokens=True)[done:]:
+        yield rest
 
 
 def bos_ids(encoder: TextEncoder) -> list[int]:
-    """The model's start token if its tokenizer puts that before a text, as Llama's does; or else nothing."""
+    """Return the model's start token if its tokenizer puts that before a text, as Llama's does; else []."""
     first = encoder.tokenizer.encode("")[:1]
     is_before_text = first == encoder.tokenizer.encode("a")[:1]
     return first if is_before_text and first == [encoder.origin.config.get("bos_token_id")] else []
 
 
 def eos_ids(encoder: TextEncoder) -> list[int]:
-    """The one that ends a document comes first. A model that chats may list others, which end its turn."""
+    """Return the end tokens: first the one that ends a document, then any that end a chat model's turn."""
     if not encoder.transformer.config.causal:
         return [encoder.end_id]
     files = [encoder.origin.config]
@@ -176,6 +182,6 @@ def eos_ids(encoder: TextEncoder) -> list[int]:
         files.append(JsonConfig(parse_json(contents, GENERATION), GENERATION).values)
     found: list[Any] = []
     for file in files:
-        stated = file.get("eos_token_id")
-        found += stated if isinstance(stated, list) else [stated]
+        value = file.get("eos_token_id")
+        found += value if isinstance(value, list) else [value]
     return [int(n) for n in found if n in range(encoder.tokenizer.vocab_size)] or [encoder.end_id]

@@ -44,9 +44,11 @@ def is_reasoner(encoder: object) -> TypeGuard[TextEncoder]:
 def by_judge(encoder: TextEncoder, document: Document) -> dict[int, float]:
     def score(memories: Iterable[list[int]]) -> Iterator[np.ndarray]:
         memories = iter(memories)
-        while some := [*itertools.islice(memories, MEMORIES)]:
-            scores = finite_output(judge.scores([*map(document.memory, some)], encoder.dtype).data)
-            yield from np.split(scores, np.cumsum([*map(len, some)])[:-1])
+        while batch := list(itertools.islice(memories, MEMORIES)):
+            inputs = [document.memory(blocks) for blocks in batch]
+            scores = finite_output(judge.scores(inputs, encoder.dtype).data)
+            ends = np.cumsum([len(blocks) for blocks in batch])
+            yield from np.split(scores, ends[:-1])
 
     judge = encoder.heads["judge"]
     return recall(document.blocks, document.room, score, judge.options["rounds"])
@@ -60,7 +62,7 @@ def by_words(encoder: TextEncoder, document: Document) -> dict[int, float]:
 def reason(
     encoder: TextEncoder, examples: Iterable[QAExample], choose: Choose | None = None
 ) -> Iterator[Prediction]:
-    """A model that answers questions but has no judge reads the blocks most like the question."""
+    """Yield each example's prediction. A model without a judge reads the blocks most like the question."""
     choose = choose or (by_judge if "judge" in encoder.heads else by_words)
     hints = encoder.heads["judge"].options["hints"] if "judge" in encoder.heads else ()
     with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
@@ -68,15 +70,14 @@ def reason(
             document = Document(example.query, example.text, tokenize, hints)
             with encoder.inference():
                 chosen = choose(encoder, document)
-                found = _read(encoder, document, [*chosen])
+                prediction = _predict(encoder, document, list(chosen))
             spans = {document.blocks.span(n): score for n, score in chosen.items()}
-            yield found._replace(
-                blocks=tuple(Evidence(a, b, x, example.text[a:b]) for (a, b), x in spans.items())
-            )
+            evidence = [Evidence(a, b, score, example.text[a:b]) for (a, b), score in spans.items()]
+            yield prediction._replace(blocks=tuple(evidence))
 
 
-def _read(encoder: TextEncoder, document: Document, numbers: list[int]) -> Prediction:
-    memory = document.memory(numbers)
+def _predict(encoder: TextEncoder, document: Document, blocks: list[int]) -> Prediction:
+    memory = document.memory(blocks)
     if "span" in encoder.heads:
         logits = encoder.heads["span"](widen(encoder.transformer(pack([memory]), encoder.dtype)))
         return Prediction(*best_span(document, memory, finite_output(logits.data)), {})
@@ -86,41 +87,41 @@ def _read(encoder: TextEncoder, document: Document, numbers: list[int]) -> Predi
 
 
 def evaluate_reasoner(
-    encoder: TextEncoder, data: Any, *, choose: Choose | None = None, **reading: Any
+    encoder: TextEncoder, data: Any, *, choose: Choose | None = None, **read_options: Any
 ) -> dict[str, float]:
-    """Accuracy; or the answers' F1 and exact match. Where facts are marked, the share that was read whole."""
-    return percentages(score_answers(encoder, data, choose, **reading))
+    """Return the accuracy, or the answers' F1 and exact match; and the recall of any supporting facts."""
+    return percentages(score_answers(encoder, data, choose, **read_options))
 
 
 def score_answers(
-    encoder: TextEncoder, data: Any, choose: Choose | None = None, **reading: Any
+    encoder: TextEncoder, data: Any, choose: Choose | None = None, **read_options: Any
 ) -> dict[str, list[Any]]:
-    """Those measures for each example, or each fact, from 0 to 1."""
+    """Return the metrics of `evaluate_reasoner` for each example, or each supporting fact, from 0 to 1."""
     if not is_reasoner(encoder):
         raise TinyctError("this model answers no questions: train one with the objective cogltx")
-    examples = load_documents(data, **reading)
+    examples = load_documents(data, **read_options)
     scores: dict[str, list[Any]] = defaultdict(list)
     answers = "span" in encoder.heads
     if any((example.answer if answers else example.label) is None for example in examples):
         raise TinyctError(f"this model gives {'answers' if answers else 'labels'}, and the data has none")
-    for example, found in zip(examples, [*reason(encoder, examples, choose)]):
+    for example, prediction in zip(examples, list(reason(encoder, examples, choose))):
         if answers:
-            given = _words(found.label)
-            right = _words(example.answer or "")
-            shared = (Counter(given) & Counter(right)).total()
-            scores["f1"].append(2 * shared / len(given + right) if given or right else 1)
-            scores["exact_match"].append(given == right)
+            predicted = _answer_tokens(prediction.label)
+            gold = _answer_tokens(example.answer or "")
+            shared = (Counter(predicted) & Counter(gold)).total()
+            scores["f1"].append(2 * shared / len(predicted + gold) if predicted or gold else 1)
+            scores["exact_match"].append(predicted == gold)
         else:
-            scores["accuracy"].append(found.label == example.label)
-        unread = bytearray(not char.isspace() for char in example.text) if example.relevant else bytearray()
-        for start, end, *_ in found.blocks if example.relevant else ():
-            unread[start:end] = bytes(end - start)
-        for start, end in example.relevant:
-            scores["recall"].append(not any(unread[start:end]))
+            scores["accuracy"].append(prediction.label == example.label)
+        if example.relevant:  # a supporting fact is recalled if the chosen blocks cover all but its spaces
+            unread = np.array([not char.isspace() for char in example.text], bool)
+            for block in prediction.blocks:
+                unread[block.start : block.end] = False
+            scores["recall"] += [not unread[start:end].any() for start, end in example.relevant]
     return scores
 
 
-def _words(answer: str) -> list[str]:
-    """As SQuAD compares answers: without case, punctuation and articles."""
-    plain = answer.lower().translate(dict.fromkeys(map(ord, string.punctuation)))
+def _answer_tokens(answer: str) -> list[str]:
+    """Return an answer's words as SQuAD compares them: without case, punctuation and articles."""
+    plain = answer.lower().translate(str.maketrans("", "", string.punctuation))
     return re.sub(r"\b(a|an|the)\b", " ", plain).split()

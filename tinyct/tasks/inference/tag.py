@@ -33,7 +33,7 @@ def tags_of(encoder: Encoder) -> list[str]:
 
 
 def find_entities(encoder: Encoder, texts: Iterable[str | Sequence[str]]) -> Iterator[list[Entity]]:
-    """For each text. One that comes as a list of words is those joined by spaces."""
+    """Yield each text's entities. A text that comes as a list of words is those joined by spaces."""
     tags = tags_of(encoder)
     scheme = Scheme(tags)
     encoder = require_text_encoder(encoder)
@@ -43,20 +43,19 @@ def find_entities(encoder: Encoder, texts: Iterable[str | Sequence[str]]) -> Ite
         for label, first, after in scheme.entities([tags[n] for n in logits.argmax(axis=1)]):
             start = words.spans[first][0]
             end = words.spans[after - 1][1]
-            found.append(
-                Entity(label, float(probabilities[first:after].mean()), start, end, words.text[start:end])
-            )
+            score = float(probabilities[first:after].mean())
+            found.append(Entity(label, score, start, end, words.text[start:end]))
         yield found
 
 
-def evaluate_tags(encoder: Encoder, data: Any, **reading: Any) -> dict[str, float]:
-    """F1, precision and recall, 0 to 100. An entity is right if its type and both its ends are."""
+def evaluate_tags(encoder: Encoder, data: Any, **read_options: Any) -> dict[str, float]:
+    """Return F1, precision and recall (0 to 100). An entity is right if its type and both ends are."""
     tags_of(encoder)  # fail before the data is read
-    return entity_measures(count_entities(encoder, load_tagged(data, **reading)))
+    return entity_measures(count_entities(encoder, load_tagged(data, **read_options)))
 
 
 def count_entities(encoder: Encoder, texts: Sequence[Tagged]) -> np.ndarray:
-    """(N, 3): for each text, how many entities are rightly predicted, are predicted, and are there."""
+    """Return (N, 3): each text's numbers of correctly predicted, predicted and gold entities."""
     tags = tags_of(encoder)
     gold_tags = {tag for text in texts for tag in text.tags}
     if all(map(str.isdecimal, gold_tags)) and gold_tags.isdisjoint(tags):
@@ -64,7 +63,9 @@ def count_entities(encoder: Encoder, texts: Sequence[Tagged]) -> np.ndarray:
             f"the tags are numbers, and the model's are names such as {tags[-1]!r}: write names"
         )
     scheme = Scheme([*tags, *gold_tags])
-    _warn_of_unknown_types(scheme, tags)
+    known = {kind for tag, (_, kind) in scheme.parts.items() if tag in tags}
+    if unknown := sorted({kind for _, kind in scheme.parts.values()} - known):
+        warn(f"the model lacks these types, so their entities count as missed: {', '.join(unknown):.200}")
     encoder = require_text_encoder(encoder)
     counts = []
     split = (encoder.tokenizer.words(text.words) for text in texts)
@@ -75,16 +76,10 @@ def count_entities(encoder: Encoder, texts: Sequence[Tagged]) -> np.ndarray:
     return np.array(counts)
 
 
-def _warn_of_unknown_types(scheme: Scheme, tags: list[str]) -> None:
-    known = {kind for tag, (_, kind) in scheme.parts.items() if tag in tags}
-    if unknown := sorted({kind for _, kind in scheme.parts.values()} - known):
-        warn(f"the model lacks these types, so their entities count as missed: {', '.join(unknown):.200}")
-
-
 def entity_measures(counts: np.ndarray) -> dict[str, float]:
-    right, predicted, gold = counts.sum(axis=0).tolist()
+    correct, predicted, gold = counts.sum(axis=0).tolist()
     return {
-        "f1": 100 * 2 * right / max(predicted + gold, 1),
-        "precision": 100 * right / max(predicted, 1),
-        "recall": 100 * right / max(gold, 1),
+        "f1": 100 * 2 * correct / max(predicted + gold, 1),
+        "precision": 100 * correct / max(predicted, 1),
+        "recall": 100 * correct / max(gold, 1),
     }

@@ -19,40 +19,41 @@ COLLECTIONS = (list, tuple, set, frozenset, range, np.ndarray)  # of the values 
 
 
 class Postings(NamedTuple):
-    """The text at places[n] has the term terms[n]."""
+    """An inverted index as two arrays: the text at positions[n] has the term terms[n]."""
 
     terms: np.ndarray  # (P,), sorted
-    places: np.ndarray  # (P,)
+    positions: np.ndarray  # (P,)
 
     @classmethod
     def of(cls, records: Sequence[dict[str, Any]]) -> "Postings":
         terms = []
-        places = []
-        for place, record in enumerate(records):
+        positions = []
+        for position, record in enumerate(records):
             for key, value in record.items():
                 for term in _terms(key, value):
                     terms.append(term)
-                    places.append(place)
-        return cls.sort(np.array(terms, np.int64), np.array(places, np.int64))
+                    positions.append(position)
+        return cls.sort(np.array(terms, np.int64), np.array(positions, np.int64))
 
     @classmethod
-    def sort(cls, terms: np.ndarray, places: np.ndarray) -> "Postings":
+    def sort(cls, terms: np.ndarray, positions: np.ndarray) -> "Postings":
         order = np.argsort(terms, kind="stable")
-        return cls(terms[order], places[order])
+        return cls(terms[order], positions[order])
 
     def is_valid(self) -> bool:
-        terms, places = self
-        return terms.dtype == places.dtype == np.int64 and terms.ndim == 1 and terms.shape == places.shape
+        terms, positions = self
+        are_int64 = terms.dtype == positions.dtype == np.int64
+        return are_int64 and terms.ndim == 1 and terms.shape == positions.shape
 
-    def having(self, term: int) -> np.ndarray:
-        """The places of the texts that have this term."""
+    def lookup(self, term: int) -> np.ndarray:
+        """Return the positions of the texts that have this term."""
         start = np.searchsorted(self.terms, term, side="left")
         stop = np.searchsorted(self.terms, term, side="right")
-        return self.places[start:stop]
+        return self.positions[start:stop]
 
 
 def checked_records(metadata: Any, count: int) -> list[dict[str, Any]]:
-    """A dict for each of `count` texts, as it will come back from JSON."""
+    """Return a dict of metadata for each of `count` texts, as it will come back from JSON."""
     is_several = isinstance(metadata, Iterable) and not isinstance(metadata, Mapping | str)
     records = [_checked_record(record) for record in (metadata if is_several else [metadata])]
     if len(records) != count:
@@ -71,23 +72,23 @@ def _checked_record(record: Any) -> dict[str, Any]:
 
 
 def checked_filter(where: Any) -> Filter:
-    """From a dict of the value, or the list of values, that each key may have."""
+    """Return the Filter for a dict that gives the value, or the list of values, allowed for each key."""
     if where is None:
         return []
     if not isinstance(where, Mapping) or not all(isinstance(key, str) for key in where):
         raise TinyctError(f"where should be a dict whose keys are strings, not {where!r:.60}")
-    wanted = []
+    clauses = []
     for key, given in where.items():
         name = f"where[{key!r:.40}]"
         values = _through_json(list(given) if isinstance(given, COLLECTIONS) else [given], name)
         if any(isinstance(value, dict | list) for value in values):
             raise TinyctError(f"{name} should be a value or a list of values, not {given!r:.60}")
-        wanted.append([_term(key, value) for value in values])
-    return wanted
+        clauses.append([_term(key, value) for value in values])
+    return clauses
 
 
 def _terms(key: str, value: Any) -> Iterator[int]:
-    """A list has a term for each item. Within a dict, the keys are joined by dots."""
+    """Yield a value's terms: one for each item of a list, and for a dict, with its keys joined by dots."""
     if isinstance(value, list):
         for item in value:
             yield from _terms(key, item)
@@ -99,7 +100,7 @@ def _terms(key: str, value: Any) -> Iterator[int]:
 
 
 def _term(key: str, value: Any) -> int:
-    """Saved indexes hold these numbers, so this rule is part of their format."""
+    """Hash a key and a value. Saved indexes hold these numbers, so this rule is part of their format."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # 1999.0 is 1999
     digest = hashlib.blake2b(json.dumps([key, value]).encode(), digest_size=8).digest()

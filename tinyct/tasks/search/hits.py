@@ -11,7 +11,7 @@ Id = int | str
 
 
 def checked_ids(given: Any) -> list[Id]:
-    """From one id or several, as Python's own types."""
+    """Return one id or several as a list of Python's own ints and strings."""
     is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
     ids: list[Id] = []
     for id in given if is_several else [given]:
@@ -22,7 +22,7 @@ def checked_ids(given: Any) -> list[Id]:
 
 
 def new_ids(given: Any, count: int) -> list[Id]:
-    """A different one for each of `count` texts."""
+    """Return the ids for `count` new texts, checking that each has one and that no two are equal."""
     if isinstance(given, set | frozenset):
         raise TinyctError("ids should be in the order of their texts, and a set has no order")
     ids = checked_ids(given)
@@ -40,7 +40,7 @@ class HitTuple(NamedTuple):
 
 
 class Hit(HitTuple):
-    """It unpacks, indexes and compares as (row, score, text). Its id and metadata come beside those."""
+    """A search result. It unpacks and compares as (row, score, text), and has an id and metadata too."""
 
     id: Id
     metadata: dict[str, Any]

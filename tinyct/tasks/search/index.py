@@ -10,6 +10,7 @@ import numpy as np
 from tinyct import backend
 from tinyct.data.images import ImageFiles, image_files
 from tinyct.errors import TinyctError, check_count
+from tinyct.io.storage.atomic import read_consistent
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.models.images.encoder import ImageEncoder
@@ -28,7 +29,7 @@ SAMPLES = 32  # values of each weight by which an index sees, at every use, that
 
 
 class Index:
-    """Exact search, by the model's own measure and, unless others are given, with its own prompts.
+    """Exact search, by the model's similarity function and, unless others are given, with its prompts.
 
     Threads may share it. They encode and rank side by side, and take turns to read or change what it holds.
     """
@@ -41,12 +42,12 @@ class Index:
         self.encoder = encoder
         self._given_prompts = (query_prompt, document_prompt)
         self._lock = threading.RLock()  # over all that follows
-        self._matching = SearchConfig.of(encoder, query_prompt, document_prompt)
-        self._made_by: dict[str, Any] = {}
+        self._config = SearchConfig.of(encoder, query_prompt, document_prompt)
+        self._fingerprint: dict[str, Any] = {}
         self._store = _empty_store(encoder, next_row=0)
 
     def __len__(self) -> int:
-        """Of the texts that have not been removed or replaced."""
+        """Return the number of texts that have not been removed or replaced."""
         with self._lock:
             return len(self._store)
 
@@ -58,26 +59,26 @@ class Index:
         metadata: Mapping[str, Any] | Iterable[Mapping[str, Any] | None] | None = None,
         progress: bool = False,
     ) -> None:
-        """The texts get the next rows, which are also their ids by default. A known id is replaced.
+        """Add texts. They get the next rows, which are their ids by default. A known id is replaced.
 
         All are added or none. Adding to a loaded index reads it all into memory.
         """
-        matching = self._check_encoder()
+        config = self._check_encoder()
         texts = self._inputs(texts)
         given_ids = None if ids is None else new_ids(ids, len(texts))
         records = None if metadata is None else checked_records(metadata, len(texts))
-        vectors = matching.embed_documents(self.encoder, texts, progress)
+        vectors = config.embed_documents(self.encoder, texts, progress)
         new = Segment.of(vectors, StringArray.pack(texts), given_ids, records)  # a picture leaves its name
         with self._lock:
             self._store.add(new, given_ids, are_texts=not isinstance(texts, ImageFiles))
-            self._tidy()
+            self._compact_if_sparse()
 
     def remove(self, ids: Id | Iterable[Id]) -> None:
-        """All of them or, if one is unknown, none. The other texts keep their rows."""
+        """Remove the texts with these ids or, if one is unknown, none. The other texts keep their rows."""
         ids = checked_ids(ids)
         with self._lock:
             self._store.remove(ids)
-            self._tidy()
+            self._compact_if_sparse()
 
     @overload
     def search(self, query: str, top: int = 10, **options: Any) -> list[Hit]: ...  # type: ignore[overload-overlap]
@@ -92,7 +93,7 @@ class Index:
         rerank: CrossEncoder | None = None,
         rerank_depth: int | None = None,
     ) -> list[Hit] | list[list[Hit]]:
-        """The `top` nearest texts, best first; ties go by row. Many queries give a list for each.
+        """Return the `top` nearest texts, best first; ties go by row. Many queries give a list each.
 
         `where` keeps the texts whose metadata has, under each of its keys, that value or one of those listed.
         A cross-encoder `rerank` reorders the `rerank_depth` nearest, and its scores are then the hits'.
@@ -101,22 +102,23 @@ class Index:
         depth = fetch_depth(top, rerank, rerank_depth)
         if rerank is not None and isinstance(self.encoder, ImageEncoder):
             raise TinyctError("a cross-encoder reranks texts, and this index holds images")
-        wanted = checked_filter(where)
-        matching = self._check_encoder()
+        clauses = checked_filter(where)
+        config = self._check_encoder()
         queries = self._inputs(query)
-        entries, scores, places = self._nearest(matching.embed_queries(self.encoder, queries), depth, wanted)
+        vectors = config.embed_queries(self.encoder, queries)
+        segment, scores, positions = self._nearest(vectors, depth, clauses)
         if rerank is not None:
-            scores, places = reranked(rerank, queries, entries.texts, places, top)
-        hits = [list(map(entries.hit, found, values)) for found, values in zip(places, scores)]
+            scores, positions = reranked(rerank, queries, segment.texts, positions, top)
+        hits = [list(map(segment.hit, ranking, values)) for ranking, values in zip(positions, scores)]
         is_single = queries.single if isinstance(queries, ImageFiles) else isinstance(query, str)
         return hits[0] if is_single else hits
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one folder with the texts, their vectors and the encoder that they belong to."""
         with self._lock:
-            matching = self._check_encoder()
+            config = self._check_encoder()
             store = self._store.compacted()
-            write_index(path, SavedIndex(self.encoder, store.entries(), store.next_row, matching))
+            write_index(path, SavedIndex(self.encoder, store.entries(), store.next_row, config))
 
     @classmethod
     def load(
@@ -129,12 +131,13 @@ class Index:
         query_prompt: str | None = None,
         document_prompt: str | None = None,
     ) -> "Index":
-        """The texts and vectors stay on disk. An `encoder` must equal the saved one, and is used instead.
+        """Open a saved index, leaving its texts and vectors on disk.
 
+        An `encoder` must equal the saved one, and is used instead.
         The index remembers its prompts. Queries may take another; its documents already have theirs.
         """
-        saved = read_index(path, encoder, threads)
-        remembered = saved.matching
+        saved = read_consistent(path, lambda: read_index(path, encoder, threads))
+        remembered = saved.config
         if document_prompt not in (None, remembered.document_prompt):
             raise TinyctError(
                 f"{path} was made with the document prompt {remembered.document_prompt!r:.60}: "
@@ -144,12 +147,12 @@ class Index:
             query_prompt = remembered.query_prompt
         index = cls(saved.encoder.to(device) if encoder is None else saved.encoder)
         index._given_prompts = (query_prompt, remembered.document_prompt)
-        index._matching = index._check_encoder()._replace(similarity=remembered.similarity)
-        index._store = Store(saved.entries, saved.next_row)
+        index._config = index._check_encoder()._replace(similarity=remembered.similarity)
+        index._store = Store(saved.segment, saved.next_row)
         return index
 
     def __getstate__(self) -> dict[str, Any]:
-        """A lock cannot be copied or pickled."""
+        """Return the state without the lock, which cannot be copied or pickled."""
         with self._lock:
             return vars(self) | {"_store": self._store.compacted(), "_lock": None}
 
@@ -162,39 +165,39 @@ class Index:
         return [check_text(text) for text in iter_texts(given)]
 
     def _nearest(
-        self, queries: np.ndarray, top: int, wanted: Filter
+        self, queries: np.ndarray, top: int, clauses: Filter
     ) -> tuple[Segment, list[list[float]], list[list[int]]]:
-        """The entries that were searched; and for each query, the scores and places of its nearest."""
+        """Return the segment searched and, for each query, the scores and positions of its top-k."""
         with self._lock:
-            entries = self._store.entries()
-            allowed = self._store.present()
-            similarity = self._matching.similarity
-        allowed &= entries.passing(wanted)
+            segment = self._store.entries()
+            allowed = self._store.live_mask()
+            similarity = self._config.similarity
+        allowed &= segment.filter_mask(clauses)
         with backend.threads(self.encoder.threads):
-            scores, places = nearest(queries, entries.vectors, top, similarity=similarity, allowed=allowed)
-        return entries, scores.tolist(), places.tolist()
+            scores, positions = nearest(queries, segment.vectors, top, similarity=similarity, allowed=allowed)
+        return segment, scores.tolist(), positions.tolist()
 
-    def _tidy(self) -> None:
-        """Removed texts cost memory and time, so they never outnumber the rest. The caller holds the lock."""
-        if len(self._store.removed) > len(self._store):
+    def _compact_if_sparse(self) -> None:
+        """Drop the removed texts once they outnumber the rest. The caller holds the lock."""
+        if len(self._store.removed) > len(self._store):  # they cost memory and time
             self._store = self._store.compacted()
 
     def _check_encoder(self) -> SearchConfig:
-        """Training works in place, and would leave new queries facing old vectors.
+        """Return the search config, after checking that the encoder still fits the stored vectors.
 
-        While the index is empty, it follows the encoder. This returns how to use it.
+        Training works in place, and would leave new queries facing old vectors. An empty index follows along.
         """
-        now = fingerprint(self.encoder, SAMPLES)
+        current = fingerprint(self.encoder, SAMPLES)
         with self._lock:
             if not len(self):
-                self._matching = SearchConfig.of(self.encoder, *self._given_prompts)
-                self._made_by = now
+                self._config = SearchConfig.of(self.encoder, *self._given_prompts)
+                self._fingerprint = current
                 self._store = _empty_store(self.encoder, self._store.next_row)
-            elif now != self._made_by:
+            elif current != self._fingerprint:
                 raise TinyctError(
                     "the encoder has changed since it made this index's vectors: make a new Index"
                 )
-            return self._matching
+            return self._config
 
 
 def _empty_store(encoder: Encoder, next_row: int) -> Store:

@@ -19,34 +19,34 @@ def nearest(
     queries: np.ndarray,
     corpus: np.ndarray,
     top: int,
-    own: np.ndarray | None = None,
+    exclude: np.ndarray | None = None,
     similarity: str = "cosine",
     allowed: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and rows, both (Q, K), best first and ties by row.
+    """Return the scores and rows of each query's top-k neighbours, both (Q, K), best first, ties by row.
 
     Vectors are float32; for the cosine, of length 1 or 0.
-    `own` (Q,) is each query's own row, which it does not find, or -1. Where that leaves a query short of
+    `exclude` (Q,) is a row that each query must not find, or -1. Where that leaves a query short of
     K = min(top, N) neighbours, its last has row -1 and score -inf.
     If there is a mask `allowed` (N,), only its rows are found, and they count as the N.
     """
     count = len(corpus) if allowed is None else int(np.count_nonzero(allowed))
     top = min(top, count)
-    due = count if own is None else count - 1  # neighbours that every query has
-    if own is None:
-        own = np.full(len(queries), -1)
+    guaranteed = count if exclude is None else count - 1  # neighbours that every query has
+    if exclude is None:
+        exclude = np.full(len(queries), -1)
     scores = np.full((len(queries), top), -np.inf, np.float32)
     rows = np.full((len(queries), top), -1)
     for start in range(0, len(queries), QUERIES):
-        some = slice(start, start + QUERIES)
-        _fill(scores[some], rows[some], queries[some], corpus, own[some], similarity, allowed)
-    if (rows[:, :due] < 0).any():
+        batch = slice(start, start + QUERIES)
+        _fill_top_k(scores[batch], rows[batch], queries[batch], corpus, exclude[batch], similarity, allowed)
+    if (rows[:, :guaranteed] < 0).any():
         raise TinyctError("the vectors hold NaN or infinity")
     return scores, rows
 
 
 def pair_scores(a: np.ndarray, b: np.ndarray, similarity: str) -> np.ndarray:
-    """Of a[n] and b[n], in float64, so that as float32 the result does not show the order of the sum."""
+    """Return the score of each a[n] with b[n], in float64, so float32 hides the order of the sum."""
     if similarity in ("cosine", "dot"):
         return np.einsum("nd,nd->n", a, b, dtype=np.float64)
     order = 1 if similarity == "manhattan" else 2
@@ -54,15 +54,16 @@ def pair_scores(a: np.ndarray, b: np.ndarray, similarity: str) -> np.ndarray:
     return 0 - distances  # a bare minus would give equal vectors -0.0
 
 
-def _fill(
+def _fill_top_k(
     best: np.ndarray,
     rows: np.ndarray,
     queries: np.ndarray,
     corpus: np.ndarray,
-    own: np.ndarray,
+    exclude: np.ndarray,
     similarity: str,
     allowed: np.ndarray | None,
 ) -> None:
+    """Fill `best` and `rows` (Q, K) in place with each query's top-k, a block of the corpus at a time."""
     top = best.shape[1]
     step = max(1, min(ROWS, BLOCK // len(queries)))
     if similarity == "manhattan":  # a block's differences from a query are held too
@@ -74,22 +75,22 @@ def _fill(
         if not is_allowed.any():
             continue
         rough, slack = _rough_scores(queries, block, similarity)
-        inside = np.flatnonzero((start <= own) & (own < start + len(block)))
-        rough[inside, own[inside] - start] = np.nan  # passes no comparison
-        passing = rough >= best[:, -1:] - slack
-        passing &= is_allowed
-        if np.count_nonzero(passing) > 2 * best.size:  # too many: keep those near the block's own K-th best
-            rivals = rough.compress(is_allowed, axis=1)
-            kth_best = -np.partition(-rivals, top - 1)[:, top - 1 : top]  # (Q, 1)
-            passing &= ~(rough < kth_best - slack)  # not >=, since kth_best may be NaN
-        query, row = np.divmod(np.flatnonzero(passing), len(block))
+        inside = np.flatnonzero((start <= exclude) & (exclude < start + len(block)))
+        rough[inside, exclude[inside] - start] = np.nan  # passes no comparison
+        is_candidate = rough >= best[:, -1:] - slack
+        is_candidate &= is_allowed
+        if np.count_nonzero(is_candidate) > 2 * best.size:  # too many: keep those near the block's K-th best
+            allowed_scores = rough.compress(is_allowed, axis=1)
+            kth_best = -np.partition(-allowed_scores, top - 1)[:, top - 1 : top]  # (Q, 1)
+            is_candidate &= ~(rough < kth_best - slack)  # not >=, since kth_best may be NaN
+        query, row = np.divmod(np.flatnonzero(is_candidate), len(block))
         if len(query):
             scores = _exact_scores(queries, query, block, row, similarity)
             _merge(best, rows, query, start + row, scores)
 
 
 def _rough_scores(queries: np.ndarray, block: np.ndarray, similarity: str) -> tuple[np.ndarray, float]:
-    """(Q, rows of the block), in float32; and the slack, which is twice what their rounding can reach."""
+    """Return float32 scores (Q, rows of the block), and a slack of twice their worst rounding error."""
     rounding = (block.shape[1] + 2) * float(np.finfo(np.float32).eps)  # relative, of a sum of D terms
     if similarity == "cosine":
         return queries @ block.T, rounding
@@ -115,7 +116,7 @@ def _largest(x: np.ndarray) -> float:
 
 
 def _exact_scores(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray, similarity: str) -> np.ndarray:
-    """Of a[i] and b[j], pair by pair."""
+    """Return the exact score of each pair a[i[n]], b[j[n]], a few pairs at a time to bound the memory."""
     step = max(1, BLOCK // 16 // a.shape[1])
     parts = (slice(start, start + step) for start in range(0, len(i), step))
     scores = [pair_scores(a[i[part]], b[j[part]], similarity) for part in parts]
@@ -123,17 +124,17 @@ def _exact_scores(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray, si
 
 
 def _merge(best: np.ndarray, rows: np.ndarray, query: np.ndarray, row: np.ndarray, score: np.ndarray) -> None:
-    """Take in the newcomers, which are sorted by query and then row, and follow every row seen so far."""
+    """Merge candidates into the top-k. They are sorted by query and row, and follow all rows seen so far."""
     changed, first, which, counts = np.unique(
         query, return_index=True, return_inverse=True, return_counts=True
     )
     top = best.shape[1]
-    room = ((0, 0), (0, counts.max()))  # new columns, on the right
-    all_scores = np.pad(best[changed], room, constant_values=-np.inf)
-    all_rows = np.pad(rows[changed], room, constant_values=-1)
-    place = which, top + np.arange(len(query)) - first[which]
-    all_scores[place] = score
-    all_rows[place] = row
+    padding = ((0, 0), (0, counts.max()))  # new columns, on the right
+    all_scores = np.pad(best[changed], padding, constant_values=-np.inf)
+    all_rows = np.pad(rows[changed], padding, constant_values=-1)
+    slots = which, top + np.arange(len(query)) - first[which]
+    all_scores[slots] = score
+    all_rows[slots] = row
     order = np.argsort(-all_scores, axis=1, kind="stable")[:, :top]  # stable, so the earlier row wins a tie
     best[changed] = np.take_along_axis(all_scores, order, axis=1)
     rows[changed] = np.take_along_axis(all_rows, order, axis=1)

@@ -10,7 +10,7 @@ DEPTH = 50  # documents that are reranked for each query, by default
 
 
 def fetch_depth(top: int, rerank: CrossEncoder | None, depth: int | None) -> int:
-    """How many documents the encoder fetches for each query, so that `top` are left in the end."""
+    """Return how many documents the encoder fetches for each query, so that `top` are left in the end."""
     if rerank is None:
         if depth is not None:
             raise TinyctError("rerank_depth is given without a model to rerank with")
@@ -29,10 +29,10 @@ def reranked(
     top: int,
     progress: bool = False,
 ) -> tuple[list[list[float]], list[list[int]]]:
-    """For each query, the scores and the places of the `top` best documents among those fetched for it."""
-    fetched = [[place for place in places if place >= 0] for places in fetched]  # -1 pads a short list
-    texts = [[documents[place] for place in places] for places in fetched]
+    """Return, for each query, the scores and positions of the `top` best documents fetched for it."""
+    fetched = [[n for n in positions if n >= 0] for positions in fetched]  # -1 pads a short list
+    texts = [[documents[position] for position in positions] for positions in fetched]
     rankings = rerank.rank_each(queries, texts, progress=progress)
     scores = [[score for _, score in ranking[:top]] for ranking in rankings]
-    best = [[places[n] for n, _ in ranking[:top]] for places, ranking in zip(fetched, rankings)]
+    best = [[positions[n] for n, _ in ranking[:top]] for positions, ranking in zip(fetched, rankings)]
     return scores, best

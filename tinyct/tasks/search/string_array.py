@@ -12,7 +12,7 @@ from tinyct.errors import TinyctError
 class StringArray:
     data: np.ndarray  # the UTF-8 of them all, end to end
     offsets: np.ndarray  # (N + 1,)
-    name: str = "the file"  # that they came from, for messages
+    name: str = "the file"  # where the texts came from, for messages
 
     @classmethod
     def pack(cls, texts: Iterable[str]) -> "StringArray":
@@ -26,7 +26,7 @@ class StringArray:
         return cls(np.concatenate([part.data for part in parts]), _offsets(lengths))
 
     def select(self, kept: np.ndarray) -> "StringArray":
-        """Those where the mask (N,) is true."""
+        """Return the texts where the mask (N,) is true."""
         lengths = np.diff(self.offsets)
         return StringArray(self.data[np.repeat(kept, lengths)], _offsets(lengths[kept]))
 
@@ -42,15 +42,15 @@ class StringArray:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, row: int) -> str:
-        encoded = self.data[self.offsets[row] : self.offsets[row + 1]].tobytes()
+    def __getitem__(self, position: int) -> str:
+        encoded = self.data[self.offsets[position] : self.offsets[position + 1]].tobytes()
         try:
             return encoded.decode(errors="surrogatepass")
         except UnicodeDecodeError as error:
             raise TinyctError(f"{self.name} is damaged: a text is not UTF-8") from error
 
     def __iter__(self) -> Iterator[str]:
-        return (self[row] for row in range(len(self)))
+        return (self[position] for position in range(len(self)))
 
 
 def _offsets(lengths: np.ndarray) -> np.ndarray:
