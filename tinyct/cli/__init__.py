@@ -18,27 +18,27 @@ from tinyct.errors import TinyctError, TinyctWarning, escaped
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0, 2 for a user's mistake, 130 after Ctrl-C."""
-    with warnings.catch_warnings(), _stoppable():
+    """Run a command, and return the exit status: 0, 2 for a user's mistake, or 130 after Ctrl-C."""
+    with warnings.catch_warnings(), _exit_on_sigterm():
         warnings.simplefilter("always", TinyctWarning)
         warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it would not save again
-        tell_once = functools.cache(_tell)  # a model or a file may be used twice, and warn twice
-        warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
+        print_once = functools.cache(_print_stderr)  # a model or a file that is used twice warns twice
+        warnings.showwarning = lambda message, *_, **__: print_once(f"warning: {message}")
         try:
             _run(argv)
             return 0
         except BrokenPipeError:  # as after `| head`
             return 141
         except (TinyctError, OSError) as error:
-            _tell(f"error: {error}")
+            _print_stderr(f"error: {error}")
         except (MemoryError, RuntimeError, ValueError) as error:
             if not out_of_memory(error):
                 raise
-            _tell(f"error: out of memory; try a smaller batch or shorter texts ({first_line(error)})")
+            _print_stderr(f"error: out of memory; try a smaller batch or shorter texts ({first_line(error)})")
         except OverflowError as error:
-            _tell(f"error: a number is too large ({first_line(error)})")
+            _print_stderr(f"error: a number is too large ({first_line(error)})")
         except KeyboardInterrupt:
-            _tell("interrupted")
+            _print_stderr("interrupted")
             return 130
     return 2
 
@@ -54,8 +54,8 @@ def _run(argv: Sequence[str] | None) -> None:
 
 
 @contextlib.contextmanager
-def _stoppable() -> Iterator[None]:
-    """PID 1, as in a container, gets only the signals that it handles. SIGTERM should end it all the same."""
+def _exit_on_sigterm() -> Iterator[None]:
+    """Let SIGTERM end the process even as a container's PID 1, which gets only the signals it handles."""
     is_main = threading.current_thread() is threading.main_thread()
     if os.getpid() != 1 or not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
@@ -67,7 +67,7 @@ def _stoppable() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _tell(message: str) -> None:
+def _print_stderr(message: str) -> None:
     try:
         tqdm.write("tinyct: " + escaped(" ".join(message.splitlines())), file=sys.stderr)
     except OSError:  # only the exit status is left to tell

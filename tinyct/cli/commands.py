@@ -11,7 +11,7 @@ import tinyct
 from tinyct import __version__, backend
 from tinyct.backend import launch
 from tinyct.cli.demo import run_demo
-from tinyct.cli.output import check_out, fields, load, pairs, reading, report
+from tinyct.cli.output import check_out, fields, key_values, load, read_options, report
 from tinyct.data.images import files_in_image_folder
 from tinyct.errors import TinyctError
 from tinyct.io.storage.atomic import check_not_an_input
@@ -50,29 +50,28 @@ def info(as_json: bool = False) -> None:
 
 def objectives(as_json: bool = False) -> None:
     """List the training objectives and their settings."""
-    found = []
+    result = []
     lines = []
-    for name, kind in OBJECTIVES.items():
-        settings = by_name(defaults(kind))
-        found.append(
-            {"name": name, "description": kind.__doc__, "settings": settings, **kind.defaults._asdict()}
-        )
-        lines.append(f"{name:<17} {kind.__doc__} Settings: {', '.join(settings) or 'none'}.")
-    report(as_json, found, lines)
+    for name, objective in OBJECTIVES.items():
+        settings = by_name(defaults(objective))
+        summary = {"name": name, "description": objective.__doc__, "settings": settings}
+        result.append(summary | objective.defaults._asdict())
+        lines.append(f"{name:<17} {objective.__doc__} Settings: {', '.join(settings) or 'none'}.")
+    report(as_json, result, lines)
 
 
 def show(
     objective: str, texts: list[str], set: Iterable[str] = (), as_json: bool = False, **flags: Any
 ) -> None:
-    """Print what an objective feeds the model, and what it asks it to predict. Places count from 0."""
+    """Print what an objective feeds the model, and what it asks it to predict. Positions count from 0."""
     lines = preview.show(objective, texts, set=_settings(set), **flags)
     width = max(len(name) for name, _ in lines)
-    found = [{"name": name, "text": text} for name, text in lines]
-    report(as_json, found, [f"{name:<{width}}  {text}" for name, text in lines])
+    result = [{"name": name, "text": text} for name, text in lines]
+    report(as_json, result, [f"{name:<{width}}  {text}" for name, text in lines])
 
 
 def _settings(given: Iterable[str]) -> dict[str, str]:
-    return {key.replace("-", "_"): value for key, value in pairs("--set", given).items()}
+    return {key.replace("-", "_"): value for key, value in key_values("--set", given).items()}
 
 
 def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> None:
@@ -81,9 +80,9 @@ def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> N
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
     history = tinyct.train(**arguments, set=_settings(set), progress=True)
     if launch().rank == 0:
-        last = history[-1] if history else {"step": 0}
-        recent = {} if history.loss is None else {"loss": history.loss}
-        result = {"out": arguments["out"], **last, **recent}
+        result = {"out": arguments["out"], **(history[-1] if history else {"step": 0})}
+        if history.loss is not None:
+            result["loss"] = history.loss
         if history.kept_step is not None:
             result["kept_step"] = history.kept_step
         folder = Path(arguments["out"]).expanduser()
@@ -93,10 +92,12 @@ def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> N
             *fields(result),
             f"size: {size / 1e6:,.1f} MB, of which {state_size / 1e6:,.1f} MB is training state; "
             f"only --resume needs that, so you may delete {os.path.join(arguments['out'], STATE)}",
-            *filter(None, [history.verdict]),
         ]
-        verdict = {"verdict": history.verdict} if history.verdict else {}
-        report(as_json, {**result, "bytes": size, "state_bytes": state_size, **verdict}, lines)
+        result |= {"bytes": size, "state_bytes": state_size}
+        if history.verdict:
+            result["verdict"] = history.verdict
+            lines.append(history.verdict)
+        report(as_json, result, lines)
 
 
 def encode(
@@ -113,34 +114,33 @@ def encode(
 ) -> None:
     """Write one vector for each row of a file, or each image."""
     folder = Path(os.path.expanduser(model))
-    check_not_an_input(
-        out, [file, *folder.glob("*.json"), *folder.glob("*.safetensors"), folder / "vocab.txt"]
-    )
-    check_not_an_input(out, files_in_image_folder(file))
+    model_files = [*folder.glob("*.json"), *folder.glob("*.safetensors"), folder / "vocab.txt"]
+    check_not_an_input(out, [file, *model_files, *files_in_image_folder(file)])
     check_out(out, overwrite)
     encoder = load(model, flags)
-    texts = load_inputs(encoder, file, **reading(flags))
+    texts = load_inputs(encoder, file, **read_options(flags))
     width = encoder.get_sentence_embedding_dimension()
-    rows = write_rows(out, track(encoder.stream(texts, batch_size, normalize, prompt, long), True), width)
+    chunks = encoder.stream(texts, batch_size, normalize, prompt, long)
+    rows = write_rows(out, track(chunks, True), width)
     report(as_json, {"out": out, "rows": rows, "width": width})
 
 
 def describe_machine() -> dict[str, Any]:
-    facts: dict[str, Any] = {"tinyct": __version__, "python": platform.python_version()}
+    machine: dict[str, Any] = {"tinyct": __version__, "python": platform.python_version()}
     for package in ("numpy", "numba", "huggingface_hub"):
         try:
-            facts[package] = importlib.metadata.version(package)
+            machine[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:
-            facts[package] = "not installed"
-    facts["threads"] = backend.thread_count()
-    facts["kernels"] = backend.kernel_path("cpu")
-    facts |= {precision: backend.precision_path(precision) for precision in ("int8", "bfloat16")}
+            machine[package] = "not installed"
+    machine["threads"] = backend.thread_count()
+    machine["kernels"] = backend.kernel_path("cpu")
+    machine |= {precision: backend.precision_path(precision) for precision in ("int8", "bfloat16")}
     if not backend.has_fast():
-        facts["fast"] = (
+        machine["fast"] = (
             "not installed; pip install numba threadpoolctl brings compiled kernels, "
             "for faster training and encoding, and control of the thread count"
         )
     try:
-        return facts | {"cuda": backend.gpu_name(), "cuda_kernels": backend.kernel_path("cuda")}
+        return machine | {"cuda": backend.gpu_name(), "cuda_kernels": backend.kernel_path("cuda")}
     except TinyctError as error:
-        return facts | {"cuda": f"unavailable ({error})"}
+        return machine | {"cuda": f"unavailable ({error})"}

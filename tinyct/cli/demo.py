@@ -32,7 +32,7 @@ class Doc(NamedTuple):
         return self.summary, f"{words} {self.rest}"
 
     def is_held_out(self) -> bool:
-        """One in ten, and the same on every run."""
+        """Return whether this is the one docstring in ten that is held out, the same on every run."""
         return zlib.crc32(self.summary.encode()) % 10 == 0
 
 
@@ -67,7 +67,7 @@ def run_demo(
 
 
 def docstrings(library: Path) -> Iterator[Doc]:
-    """Read from the source files; nothing is imported."""
+    """Yield the docstrings of a library, parsed from its source files. Nothing is imported."""
     paths = []
     for top in sorted(library.glob("*")):
         if top.name not in SKIPPED:

@@ -37,17 +37,17 @@ def build_parser() -> Parser:
     top.add_argument("--version", action="version", version=f"tinyct {__version__}")
     group = top.add_subparsers(metavar="COMMAND", required=True)
 
-    _command(group, commands.demo, _computing, _reporting)
-    _command(group, commands.info, _reporting)
-    _command(group, commands.objectives, _reporting)
-    add = _command(group, commands.show, _reporting)
+    _command(group, commands.demo, _compute_flags, _json_flag)
+    _command(group, commands.info, _json_flag)
+    _command(group, commands.objectives, _json_flag)
+    add = _command(group, commands.show, _json_flag)
     add("objective", metavar="OBJECTIVE", help=OBJECTIVE)
     add("texts", nargs="+", metavar="TEXT", help="a text, those of a pair or a triplet, or a picture's path")
     add("--model", metavar="M", help=f"for its vocabulary, {MODEL} (default: learn one from the text)")
     add("--seed", type=int, metavar="N", help="decides the masks and the views (default: 0)")
     add("--set", action="extend", nargs="+", metavar="KEY=VALUE", help="the objective's settings")
 
-    _command(group, commands.train, _training, _reading, _computing, _reporting)
+    _command(group, commands.train, _train_flags, _read_flags, _compute_flags, _json_flag)
 
     add = _command(group, commands.encode, *ON_VECTORS)
     add("--out", required=True, metavar="FILE.npy", help="where to write the float32 array")
@@ -61,22 +61,21 @@ def build_parser() -> Parser:
         help="the part of a long text to keep, or how to read it in chunks (default: head)",
     )
 
-    _evaluations(
-        group.add_parser("eval", help="Score a model.").add_subparsers(metavar="TASK", required=True)
-    )
-    _uses(group)
+    evaluations = group.add_parser("eval", help="Score a model.")
+    _add_eval_commands(evaluations.add_subparsers(metavar="TASK", required=True))
+    _add_vector_commands(group)
 
     _command(group, predict.predict, *ON_A_FILE)
-    add = _command(group, predict.fill_mask, _computing, _reporting)
+    add = _command(group, predict.fill_mask, _compute_flags, _json_flag)
     add("model", metavar="MODEL", help=MODEL)
     add("text", metavar="TEXT", help="with [MASK] or <mask> for each masked token")
     add("--top", type=int, metavar="K", help="candidates for each masked token (default: 5)")
-    _language(group)
+    _add_language_commands(group)
     return top
 
 
-def _language(group: Any) -> None:
-    add = _command(group, language.generate, _computing, _reporting)
+def _add_language_commands(group: Any) -> None:
+    add = _command(group, language.generate, _compute_flags, _json_flag)
     add("model", metavar="MODEL", help=MODEL)
     add("prompt", metavar="PROMPT", help="the start of the text, or T5's input")
     add("--max-tokens", type=int, metavar="N", help="the most to write (default: 50)")
@@ -91,23 +90,23 @@ def _language(group: Any) -> None:
     )
     add("--seed", type=int, metavar="N", help="decides the sampling (default: a new seed each time)")
 
-    add = _command(group, language.nearest, _reporting)
+    add = _command(group, language.nearest, _json_flag)
     add("model", metavar="MODEL", help=VECTORS)
     add("words", nargs="+", metavar="WORD")
     add("--minus", action="extend", nargs="+", metavar="WORD", help="words to subtract")
     add("--top", type=int, metavar="K", help="how many words (default: 10)")
 
 
-def _evaluations(group: Any) -> None:
+def _add_eval_commands(group: Any) -> None:
     _command(group, analyse.sts, *ON_VECTORS)
     _command(group, predict.classify, *ON_A_FILE)
     _command(group, predict.answers, *ON_A_FILE)
 
-    add = _command(group, predict.tags, _reading, _computing, _reporting)
+    add = _command(group, predict.tags, _read_flags, _compute_flags, _json_flag)
     add("model", metavar="MODEL", help=MODEL)
     add("file", metavar="FILE", help="JSON Lines of tokens and tags, or CoNLL; - for standard input")
 
-    add = _command(group, language.words, _reading, _reporting)
+    add = _command(group, language.words, _read_flags, _json_flag)
     add("model", metavar="MODEL", help=VECTORS)
     add("file", metavar="FILE", help=f"two words and a score, or the four words of an analogy: {TABLE}")
 
@@ -131,23 +130,23 @@ def _evaluations(group: Any) -> None:
     )
     add("--seed", type=int, metavar="N", help="decides the examples (default: 0)")
 
-    add = _command(group, search.retrieval, *ON_VECTORS, _prompts, _reranking)
+    add = _command(group, search.retrieval, *ON_VECTORS, _prompt_flags, _rerank_flags)
     add("--split", metavar="NAME", help="if FILE is a BEIR folder, which of its qrels (default: test)")
     add("--corpus", metavar="FILE", help="further documents to search")
     add("--top", type=int, metavar="K", help="how far down each ranking to look (default: 10)")
 
-    add = _command(group, analyse.probe, _reading, _computing, _reporting, _truncating)
+    add = _command(group, analyse.probe, _read_flags, _compute_flags, _json_flag, _truncate_flag)
     add("model", metavar="MODEL", help=MODEL)
     add("train", metavar="TRAIN", help=f"labelled rows to fit the classifiers to: {FILE}")
     add("test", metavar="TEST", help="labelled rows to score them on")
 
 
-def _uses(group: Any) -> None:
-    add = _command(group, search.index, *ON_VECTORS, _prompts, _identifying)
+def _add_vector_commands(group: Any) -> None:
+    add = _command(group, search.index, *ON_VECTORS, _prompt_flags, _id_flag)
     add("--out", required=True, metavar="DIR", help="the folder for the texts, their vectors and the model")
     add("--overwrite", action="store_true", help="replace the index in DIR")
 
-    add = _command(group, search.search, *ON_VECTORS, _prompts, _identifying, _reranking)
+    add = _command(group, search.search, *ON_VECTORS, _prompt_flags, _id_flag, _rerank_flags)
     add("query", metavar="QUERY", help="the text to look for; for images, a picture or the number of a row")
     add("--top", type=int, metavar="K", help="how many results (default: 10)")
     add(
@@ -180,6 +179,7 @@ def _uses(group: Any) -> None:
 
 
 def _command(group: Any, function: Callable[..., None], *flags: Callable[[Parser], None]) -> Any:
+    """Add the command that runs `function`, with these groups of flags. Return its `add_argument`."""
     name = function.__name__.replace("_", "-")
     command = group.add_parser(name, help=function.__doc__, description=function.__doc__)
     command.set_defaults(command=function)
@@ -193,7 +193,7 @@ def _model_and_file(command: Parser) -> None:
     command.add_argument("file", metavar="FILE", help=FILE)
 
 
-def _training(command: Parser) -> None:
+def _train_flags(command: Parser) -> None:
     command.epilog = "Each objective has its own defaults, which `tinyct objectives --json` lists."
     add = command.add_argument
     add("objective", metavar="OBJECTIVE", help=OBJECTIVE)
@@ -255,7 +255,7 @@ def _training(command: Parser) -> None:
     )
 
 
-def _reading(command: Parser) -> None:
+def _read_flags(command: Parser) -> None:
     add = command.add_argument_group("reading the files (by default, worked out from each)").add_argument
     add("--column", action="append", metavar="NAME", help="a column's name, or its number from 1; repeatable")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
@@ -268,29 +268,29 @@ def _reading(command: Parser) -> None:
     add("--choice-label", choices=CHOICE_LABELS, help="how a label names the right choice")
 
 
-def _prompts(command: Parser) -> None:
+def _prompt_flags(command: Parser) -> None:
     add = command.add_argument_group("prompts (by default, the model's own)").add_argument
     add("--query-prompt", metavar="TEXT", help="put this before each query")
     add("--document-prompt", metavar="TEXT", help="put this before each document")
 
 
-def _identifying(command: Parser) -> None:
+def _id_flag(command: Parser) -> None:
     add = command.add_argument
     add("--id-column", metavar="NAME", help="the column of ids (default: id or _id, or else the row numbers)")
 
 
-def _reranking(command: Parser) -> None:
+def _rerank_flags(command: Parser) -> None:
     add = command.add_argument_group("reranking").add_argument
     add("--rerank", metavar="MODEL", help="a cross-encoder, to reorder the nearest documents")
     add("--rerank-depth", type=int, metavar="N", help=f"how many; at least --top (default: {DEPTH})")
 
 
-def _truncating(command: Parser) -> None:
+def _truncate_flag(command: Parser) -> None:
     add = command.add_argument
     add("--truncate-dim", type=int, metavar="N", help="keep only the first N values of each vector")
 
 
-def _computing(command: Parser) -> None:
+def _compute_flags(command: Parser) -> None:
     add = command.add_argument_group("computing").add_argument
     add("--device", metavar="D", help="cpu (the default) or cuda")
     add("--threads", type=int, metavar="N", help="CPU threads (default: one for each core)")
@@ -301,9 +301,9 @@ def _computing(command: Parser) -> None:
     )
 
 
-def _reporting(command: Parser) -> None:
+def _json_flag(command: Parser) -> None:
     command.add_argument("--json", action="store_true", dest="as_json", help="print the result as JSON")
 
 
-ON_A_FILE = _model_and_file, _reading, _computing, _reporting
-ON_VECTORS = *ON_A_FILE, _truncating
+ON_A_FILE = _model_and_file, _read_flags, _compute_flags, _json_flag
+ON_VECTORS = *ON_A_FILE, _truncate_flag

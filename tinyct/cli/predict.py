@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tinyct.cli.output import load, reading, report
+from tinyct import tasks
+from tinyct.cli.output import load, print_lines, read_options, report
 from tinyct.data.long_documents import read_documents
 from tinyct.data.multiple_choice import read_choices
 from tinyct.data.tagging import read_untagged
@@ -10,73 +11,74 @@ from tinyct.io.reader import Source, read_inputs
 from tinyct.models.checkpoints.families import IMAGES
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.embedding import load_inputs
-from tinyct.tasks.inference import classify as classifying
-from tinyct.tasks.inference import fill_mask as blanks
-from tinyct.tasks.inference import tag
+from tinyct.tasks.inference.classify import classifier_of, predictions
+from tinyct.tasks.inference.question_answering import Prediction, evaluate_reasoner, is_reasoner
+from tinyct.tasks.inference.tag import find_entities, is_tagger
 
 
 def predict(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     """Print each row's label, answer or entities, with probabilities; with CogLTX, also the blocks read."""
     encoder = load(model, flags)
-    if tag.is_tagger(encoder):
-        _print_entities(encoder, Source(file, **reading(flags)), as_json)
+    if is_tagger(encoder):
+        _print_entities(encoder, Source(file, **read_options(flags)), as_json)
         return
-    rows = (load_inputs if encoder.kind == IMAGES else _rows)(encoder, file, **reading(flags))
-    found = classifying.predictions(encoder, rows)
+    results = predictions(encoder, _read_rows(encoder, file, read_options(flags)))
     if as_json:
-        report(True, [_as_dict(each) for each in found])
-    for each in found:
-        read = (f"  {block.score:.2f}  {block.start}-{block.end}  {block.text}" for block in each.blocks)
-        report(False, None, [f"{each.label}  {each.score:.4f}", *read])
+        report(True, [_as_dict(prediction) for prediction in results])
+        return
+    for label, score, _, blocks in results:
+        evidence = [f"  {block.score:.2f}  {block.start}-{block.end}  {block.text}" for block in blocks]
+        print_lines([f"{label}  {score:.4f}", *evidence])
 
 
 def _print_entities(encoder: Encoder, source: Source, as_json: bool) -> None:
-    found = tag.find_entities(encoder, read_untagged(source))
+    results = find_entities(encoder, read_untagged(source))
     if as_json:
-        report(True, [[entity._asdict() for entity in entities] for entities in found])
-    for row, entities in enumerate(found):
-        report(
-            False, None, [f"{row}  {x.start}-{x.end}  {x.label}  {x.score:.4f}  {x.text}" for x in entities]
-        )
+        report(True, [[entity._asdict() for entity in entities] for entities in results])
+        return
+    for row, entities in enumerate(results):
+        print_lines(f"{row}  {x.start}-{x.end}  {x.label}  {x.score:.4f}  {x.text}" for x in entities)
 
 
-def _rows(encoder: Encoder, path: str, **reading: Any) -> Any:
-    source = Source(path, **reading)
-    stated = (
-        2
-        if "span" in encoder.heads
-        else classifying.classifier_of(encoder).config_entries.get("tinyct_texts")
-    )
-    count = stated or (2 if len(source.column) > 1 else 1)
-    if classifying.is_reasoner(encoder):
-        return read_documents(source, count)
-    return read_choices(source, labelled=False) if count > 2 else read_inputs(source, count)
+def _read_rows(encoder: Encoder, path: str, options: dict[str, Any]) -> Any:
+    """Return a file's rows in the form that the model's head takes: images, texts, pairs or choices."""
+    if encoder.kind == IMAGES:
+        return load_inputs(encoder, path, **options)
+    source = Source(path, **options)
+    num_texts = 2 if "span" in encoder.heads else classifier_of(encoder).config_entries.get("tinyct_texts")
+    if not num_texts:  # the checkpoint does not say, so the flags do
+        num_texts = 2 if len(source.column) > 1 else 1
+    if is_reasoner(encoder):
+        return read_documents(source, num_texts)
+    return read_choices(source, labelled=False) if num_texts > 2 else read_inputs(source, num_texts)
 
 
-def _as_dict(found: classifying.Prediction) -> dict[str, Any]:
-    *usual, (_, blocks) = found._asdict().items()
-    return dict(usual) | ({"blocks": [block._asdict() for block in blocks]} if blocks else {})
+def _as_dict(prediction: Prediction) -> dict[str, Any]:
+    result = prediction._asdict()
+    if blocks := result.pop("blocks"):
+        result["blocks"] = [block._asdict() for block in blocks]
+    return result
 
 
 def classify(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     """A classifier's accuracy on labelled texts, pairs, choices or images (0 to 100)."""
-    report(as_json, classifying.evaluate_classifier(load(model, flags), file, **reading(flags)))
+    report(as_json, tasks.evaluate_classifier(load(model, flags), file, **read_options(flags)))
 
 
 def tags(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     """A tagger's F1, precision and recall of whole entities (0 to 100)."""
-    report(as_json, tag.evaluate_tags(load(model, flags), file, **reading(flags)))
+    report(as_json, tasks.evaluate_tags(load(model, flags), file, **read_options(flags)))
 
 
 def answers(model: str, file: str, as_json: bool = False, **flags: Any) -> None:
     """F1 and exact match of a model's answers, and its recall of supporting facts (0 to 100)."""
-    report(as_json, classifying.evaluate_reasoner(load(model, flags), file, **reading(flags)))
+    report(as_json, evaluate_reasoner(load(model, flags), file, **read_options(flags)))
 
 
 def fill_mask(model: str, text: str, top: int = 5, as_json: bool = False, **flags: Any) -> None:
     """Fill the masked tokens of a text, and list the likeliest tokens for each."""
-    filled = blanks.fill_mask(load(model, flags), text, top)
-    lines = [
-        line for blank in filled.candidates for line in ("", *(f"{p:.4f}  {token}" for token, p in blank))
-    ]
-    report(as_json, filled._asdict(), [filled.text, *lines])
+    filled = tasks.fill_mask(load(model, flags), text, top)
+    lines = [filled.text]
+    for candidates in filled.candidates:
+        lines += ["", *(f"{probability:.4f}  {token}" for token, probability in candidates)]
+    report(as_json, filled._asdict(), lines)
