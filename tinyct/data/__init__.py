@@ -1,1 +1,1 @@
-"""What a run learns from, as a caller gives it: rows, a corpus or images. It knows no model or objective."""
+"""The data sets that a run learns from: rows, a corpus or images. They know no model or objective."""

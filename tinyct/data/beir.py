@@ -1,4 +1,4 @@
-"""A BEIR folder (Thakur et al. 2021, arXiv:2104.08663): documents, queries, and which answer which.
+"""Read a BEIR folder (Thakur et al. 2021, arXiv:2104.08663) of documents, queries and qrels.
 
     corpus.jsonl       {"_id": ..., "title": ..., "text": ...}
     queries.jsonl      {"_id": ..., "text": ...}
@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.reader import Source, examples_of, read_inputs, texts_of
+from tinyct.io.reader import Source, examples_of, read_inputs
 from tinyct.io.tables.columns import SCHEMAS, choose_columns
 from tinyct.io.tables.opening import open_rows, open_table, table_of
-from tinyct.io.tables.source import is_file, parquet_shards
+from tinyct.io.tables.source import is_folder, parquet_shards
 from tinyct.io.tables.table import Column, Table
 
-QRELS_FILES = (".tsv", ".tsv.gz", ".jsonl", ".jsonl.gz")
+QRELS_SUFFIXES = (".tsv", ".tsv.gz", ".jsonl", ".jsonl.gz")
 QRELS_NAMES = (
     ("queryid", "qid", "query", "topic", "topicid", "questionid"),
     ("corpusid", "docid", "documentid", "docno", "did", "pid", "passageid", "doc", "document"),
@@ -41,14 +41,17 @@ class Beir(NamedTuple):
 
 
 def is_beir(data: Any) -> bool:
-    return is_file(data) and os.path.isdir(os.path.expanduser(data)) and not parquet_shards(data)
+    return is_folder(data) and not parquet_shards(data)
 
 
 def read_beir(path: str | os.PathLike[str], split: str = "test", encoding: str | None = None) -> Beir:
     folder = Path(path).expanduser()
     corpus_file = _find(folder, "corpus.jsonl")
     queries_file = _find(folder, "queries.jsonl")
-    qrels_file = _find_split(folder, split)
+    splits = splits_of(folder)
+    if splits and split not in splits:
+        raise TinyctError(f"{folder} has no split {split!r}: give --split one of {', '.join(splits)}")
+    qrels_file = splits.get(split) or _find(folder, f"qrels/{split}.tsv")
 
     qrels = _read_qrels(Source(qrels_file, encoding=encoding))
     queries = _by_id(queries_file, read_inputs(Source(queries_file, ("_id", "text"), encoding=encoding), 2))
@@ -65,21 +68,23 @@ def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> di
     file = _find(Path(path).expanduser(), "corpus.jsonl")
     with open_table(Source(file, encoding=encoding)) as table:
         _, (column,) = choose_columns(table, ["text"])
-        return _by_id(file, ((x.id, x) for x in documents_of(table, column, table.find("_id"))))
+        return _by_id(file, ((doc.id, doc) for doc in documents_of(table, column, table.find("_id"))))
 
 
 def documents_of(table: Table, texts: Column, ids: Column | None = None) -> Iterator[Document]:
     titles = [column for column in table.columns if column.key == "title" and column is not texts]
     for row in table.rows:
         title = " ".join(table.texts(row, titles[:1]))
-        yield Document(table.text(row, ids) if ids else "", title, *texts_of(table, row, [texts]))
+        yield Document(table.text(row, ids) if ids else "", title, *table.inputs(row, [texts]))
 
 
 def splits_of(path: str | os.PathLike[str]) -> dict[str, Path]:
-    files = [
-        (end, file) for end in QRELS_FILES[::-1] for file in Path(path).expanduser().glob(f"qrels/*{end}")
-    ]
-    return dict(sorted({file.name.removesuffix(end): file for end, file in files}.items()))
+    """Return each split's qrels file. Of two for one split, the earlier of QRELS_SUFFIXES wins."""
+    splits: dict[str, Path] = {}
+    for suffix in QRELS_SUFFIXES:
+        for file in Path(path).expanduser().glob(f"qrels/*{suffix}"):
+            splits.setdefault(file.name.removesuffix(suffix), file)
+    return dict(sorted(splits.items()))
 
 
 def _find(folder: Path, name: str) -> Path:
@@ -87,13 +92,6 @@ def _find(folder: Path, name: str) -> Path:
         if os.path.isfile(file):
             return file
     raise TinyctError(f"{folder} is not a BEIR folder: it has no {name} or {name}.gz")
-
-
-def _find_split(folder: Path, split: str) -> Path:
-    splits = splits_of(folder)
-    if splits and split not in splits:
-        raise TinyctError(f"{folder} has no split {split!r}: give --split one of {', '.join(splits)}")
-    return splits.get(split) or _find(folder, f"qrels/{split}.tsv")
 
 
 def _by_id(file: Path, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
@@ -130,7 +128,7 @@ def _read_qrels(source: Source) -> dict[str, dict[str, float]]:
 
 
 def _qrels_columns(table: Table) -> list[Column]:
-    """Give the query's id, the document's id and the relevance: by name, or else by the file's shape."""
+    """Return the columns of the query's id, the document's id and the relevance: by name, or by order."""
     columns = [column for column in table.columns if column.values]
     if not columns:
         raise table.source.error("there are no rows")

@@ -1,4 +1,7 @@
-"""Text for pretraining, from a file or a list of lines. It is tokenised into a file, not held in memory."""
+"""Read a corpus for pretraining, from a file or a list, as Lines of text and labelled Pairs.
+
+The lines wait in a temporary file, not in memory. docs/pretraining.md gives the formats of records.
+"""
 
 import copy
 import itertools
@@ -9,14 +12,20 @@ from tinyct.data.examples import load_examples
 from tinyct.data.flags import inherited_flags
 from tinyct.data.overlap import overlapping_pairs
 from tinyct.errors import TinyctError, warn
-from tinyct.io.reader import texts_of
 from tinyct.io.tables.cells import as_label, as_list
 from tinyct.io.tables.columns import choose_columns
 from tinyct.io.tables.opening import RECORD_FORMATS, open_rows, table_of
 from tinyct.io.tables.source import Source, check_list, is_file
-from tinyct.io.tables.table import Column, Table
+from tinyct.io.tables.table import Table
+from tinyct.text.bio import Scheme
 from tinyct.text.pretraining.lines import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair
 from tinyct.text.pretraining.tokenized_corpus import CorpusLines
+
+PAIRS = {  # a kind of pair, and its keys in a record
+    "paired": ("source", "target"),
+    "relevance": ("query", "title", "label"),
+    "discourse": ("first", "second", "relation"),
+}
 
 
 class CorpusDataset:
@@ -26,23 +35,23 @@ class CorpusDataset:
         self,
         data: Any,
         layouts: Sequence[str],
-        reading: dict[str, Any],
+        read_options: dict[str, Any],
         extra_files: Mapping[str, str | None],
     ) -> None:
-        """`extra_files` has the kinds of record that are wanted besides text, each with any file of them."""
+        """Read the data. `extra_files` maps each kind of record that is wanted to its file, or None."""
         paired = "pair" in layouts
         if is_file(data):
-            items = read_corpus(Source(data, **reading), paired)
+            items = read_corpus(Source(data, **read_options), paired)
         else:
             items = from_items(check_list(data, "lines"))
         extra = [
-            _read_extra(kind, path, inherited_flags(data, path, reading))
+            _read_extra(kind, path, inherited_flags(data, path, read_options))
             for kind, path in extra_files.items()
             if path
         ]
         self.lines = CorpusLines(itertools.chain(items, *extra))
         if not any(text.strip() for text in self.inputs()):
-            raise TinyctError(f"{Source(data).name if is_file(data) else 'the data'} holds no text")
+            raise TinyctError(f"{Source(data).name} holds no text")
 
         pairs = self.lines.pairs
         for kind in sorted(pairs.keys() - {"paired", *extra_files}):
@@ -59,31 +68,31 @@ class CorpusDataset:
 
     @property
     def documents(self) -> list[str]:
-        """The lines of a corpus are not searched by held-out queries."""
+        """Return no documents, since held-out queries do not search the lines of a corpus."""
         return []
 
     def inputs(self) -> Iterator[str]:
         return (line.text for line in self.lines)
 
     def without(self, held_out: Iterable[str]) -> "CorpusDataset":
-        """Give the corpus without the lines and pairs that are held out, or that overlap what is."""
+        """Return the corpus without the lines and pairs that are held out, or that overlap what is."""
         held_out = list(held_out)
         leaks = {n for _, n in overlapping_pairs(held_out, self.inputs())}
-        pairs = [pair for own in self.lines.pairs.values() for pair in own]
+        pairs = [pair for of_kind in self.lines.pairs.values() for pair in of_kind]
         texts = (text for pair in pairs for text in (pair.first, pair.second))
         leaking_pairs = {pairs[n // 2] for _, n in overlapping_pairs(held_out, texts)}
         if not leaks and not leaking_pairs:
             return self
         rest = copy.copy(self)
-        rest.lines = CorpusLines(_lines_but(self.lines, leaks))
+        rest.lines = CorpusLines(_lines_without(self.lines, leaks))
         for pair in pairs:
             if pair not in leaking_pairs:
                 rest.lines.pairs[pair.kind].append(pair)
         return rest
 
 
-def _lines_but(lines: Iterable[Line], left_out: set[int]) -> Iterator[Line]:
-    """If a line that opens a document is left out, the next line opens it."""
+def _lines_without(lines: Iterable[Line], left_out: set[int]) -> Iterator[Line]:
+    """Yield the lines that are not left out. If one that starts a document is, the next line starts it."""
     opens = 0
     for n, line in enumerate(lines):
         opens = max(opens, line.opens)
@@ -92,11 +101,11 @@ def _lines_but(lines: Iterable[Line], left_out: set[int]) -> Iterator[Line]:
             opens = 0
 
 
-def _read_extra(kind: str, path: str, reading: dict[str, Any]) -> Iterator[Line | Pair]:
+def _read_extra(kind: str, path: str, read_options: dict[str, Any]) -> Iterator[Line | Pair]:
     if kind != "dialogues":
-        yield from (Pair(kind, *row) for row in load_examples(path, ("labelled pair",), **reading))
+        yield from (Pair(kind, *row) for row in load_examples(path, ("labelled pair",), **read_options))
         return
-    for item in read_corpus(Source(path, **reading)):
+    for item in read_corpus(Source(path, **read_options)):
         if isinstance(item, Line) and item.opens == DOCUMENT:
             raise TinyctError(
                 f'{path}: dialogues are JSON Lines, each such as {{"turns": ["Hi.", "Hello."]}}'
@@ -104,35 +113,22 @@ def _read_extra(kind: str, path: str, reading: dict[str, Any]) -> Iterator[Line 
         yield item
 
 
-PAIRS = {  # a kind of pair, and its keys in a record
-    "paired": ("source", "target"),
-    "relevance": ("query", "title", "label"),
-    "discourse": ("first", "second", "relation"),
-}
-
-
 def read_corpus(source: Source, paired: bool = False) -> Iterator[Line | Pair]:
-    """In a text file a blank line ends a document. In a table each row is one, or if `paired`, a pair."""
+    """Yield a file's items. A blank line ends a document; a table's row is one, or if `paired`, a pair."""
     with open_rows(source) as (source, rows):
         if source.format == "txt":
             yield from from_items(row.text for row in rows)
             return
         table = table_of(source, rows)
-        if source.format in RECORD_FORMATS and not table.flagged and _is_annotated(table):
+        if source.format in RECORD_FORMATS and not table.selected and _is_annotated(table):
             for row in table.rows:
                 yield from from_record(row.cells, source.where(row.line))
         elif table.columns:
-            columns = _columns(table, paired)
-            for texts in (texts_of(table, row, columns) for row in table.rows):
+            columns = [column for key in PAIRS["paired"] for column in table.columns if column.key == key]
+            if not paired or len(columns) != 2 or table.selected:
+                _, columns = choose_columns(table, ["text", "any pair"] if paired else ["text"])
+            for texts in (table.inputs(row, columns) for row in table.rows):
                 yield Pair("paired", *texts) if len(texts) == 2 else Line(texts[0], DOCUMENT)
-
-
-def _columns(table: Table, paired: bool) -> list[Column]:
-    named = [column for key in PAIRS["paired"] for column in table.columns if column.key == key]
-    if paired and len(named) == 2 and not table.flagged:
-        return named
-    _, columns = choose_columns(table, ["text", "any pair"] if paired else ["text"])
-    return columns
 
 
 def _is_annotated(table: Table) -> bool:
@@ -143,7 +139,7 @@ def _is_annotated(table: Table) -> bool:
 
 
 def from_items(items: Iterable[Any]) -> Iterator[Line | Pair]:
-    """A text is a line, as in a file; a list is a document; a tuple of two is a pair; a dict is a record."""
+    """Yield a list's items: a text is a line, a list a document, a 2-tuple a pair, and a dict a record."""
     opens = DOCUMENT
     for n, item in enumerate(items):
         if isinstance(item, str):
@@ -166,8 +162,9 @@ def from_record(record: Any, where: str) -> Iterator[Line | Pair]:
         speakers = record.get("speakers") or [n % 2 for n in range(len(turns))]
         if not isinstance(speakers, list) or len(speakers) != len(turns):
             raise TinyctError(f"{where}: speakers should have one name for each of the {len(turns)} turns")
-        spoken = [(turn, int(who != speakers[0])) for turn, who in zip(turns, speakers) if turn.strip()]
-        yield from (Line(turn, SENTENCE if n else DIALOGUE, role) for n, (turn, role) in enumerate(spoken))
+        spoken = [(turn, speaker) for turn, speaker in zip(turns, speakers) if turn.strip()]
+        for n, (turn, speaker) in enumerate(spoken):
+            yield Line(turn, SENTENCE if n else DIALOGUE, role=0 if speaker == speakers[0] else 1)
     elif "text" in record:
         (text,) = _texts([record["text"] or ""], f"{where}: text")
         phrases = _spans(record.get("phrases"), text, f"{where}: phrases")
@@ -203,16 +200,11 @@ def _spans(spans: Any, text: str, where: str) -> list[Any]:
 
 
 def _tagged(tokens: list[str], tags: Any, where: str) -> Line:
-    """B- begins an entity, I- goes on with it, and O is outside."""
+    """Return the tokens as one line, with their BIO tags as entity spans. The entity types are ignored."""
     tags = ["O"] * len(tokens) if tags is None else _texts(tags, f"{where}: tags")
     if len(tags) != len(tokens) or any(tag[:1] not in ("B", "I", "O") for tag in tags):
         raise TinyctError(f"{where}: tags should be B-, I- or O, one for each of the {len(tokens)} tokens")
-    entities: list[list[int]] = []
-    at = 0
-    for token, tag in zip(tokens, tags):
-        if tag[0] == "I" and entities and entities[-1][1] == at - 1:
-            entities[-1][1] = at + len(token)
-        elif tag[0] != "O":
-            entities.append([at, at + len(token)])
-        at += len(token) + 1
+    starts = [0, *itertools.accumulate(len(token) + 1 for token in tokens)]  # in characters
+    spans = Scheme("BIO").entities([tag[0] for tag in tags])  # in tokens
+    entities = [[starts[first], starts[stop] - 1] for _, first, stop in spans]
     return Line(" ".join(tokens), DOCUMENT, entities=entities)

@@ -1,4 +1,4 @@
-"""Texts, pairs and labels, from a file or from a list of rows."""
+"""Load rows of texts, with any labels or scores, as a data set that can be split and fingerprinted."""
 
 import hashlib
 import json
@@ -15,14 +15,12 @@ from tinyct.data.overlap import leaking
 from tinyct.io.reader import ContrastiveRow, Source, examples_of, open_examples
 from tinyct.io.tables.columns import SCHEMAS, choose_columns
 
-LEAST_TO_HOLD_OUT = 250  # labelled texts
-LEAST_IN_A_CLASS = 40  # on average: with fewer, each is worth more in training
-MOST_HELD_OUT = 2000
+MIN_TO_HOLD_OUT = 250  # labelled texts
+MIN_PER_CLASS = 40  # on average: with fewer, each is worth more in training
+MAX_HELD_OUT = 2000
 
 
 class Example(NamedTuple):
-    """A row of the user's data."""
-
     texts: tuple[str, ...]
     # A class's name, or a score. In a ContrastiveRow, it is how many texts after the first are positives.
     label: Any = None
@@ -38,11 +36,11 @@ class RowDataset:
     min_examples = 1
 
     @classmethod
-    def read(cls, data: Any, layouts: Sequence[str], **reading: Any) -> "RowDataset":
+    def read(cls, data: Any, layouts: Sequence[str], **read_options: Any) -> "RowDataset":
         if layouts == ("document",):
-            documents = load_documents(data, **reading)
+            documents = load_documents(data, **read_options)
             return cls(documents, documents, layouts)
-        rows, layout = _load(Source(data, **reading), layouts)
+        rows, layout = _load(Source(data, **read_options), layouts)
         text_count = len(rows[0]) - 1 if layout == "choice" else SCHEMAS[layout].texts
         return cls([_example(row, text_count) for row in rows], rows, (layout,))
 
@@ -55,50 +53,51 @@ class RowDataset:
 
     @property
     def documents(self) -> list[str]:
-        """The texts that held-out queries search too: all but the first of each row, or its only one."""
+        """Return the texts that held-out queries also search: all but each row's first, or its only one."""
         return [text for example in self.examples for text in example.texts[1:] or example.texts]
 
     def inputs(self) -> Iterator[str]:
         return (text for example in self.examples for text in example.texts)
 
-    def select(self, numbers: Iterable[int]) -> "RowDataset":
-        numbers = list(numbers)
-        examples = [self.examples[n] for n in numbers]
-        return replace(self, examples=examples, rows=[self.rows[n] for n in numbers])
+    def select(self, indices: Iterable[int]) -> "RowDataset":
+        indices = list(indices)
+        examples = [self.examples[n] for n in indices]
+        return replace(self, examples=examples, rows=[self.rows[n] for n in indices])
 
     def without(self, held_out: Iterable[str]) -> "RowDataset":
-        """Give the rows that have no text that is held out, or that overlaps one."""
+        """Return the rows in which no text is held out, or overlaps one that is."""
         leaks = leaking(held_out, self.inputs())
         return self.select(n for n, example in enumerate(self.examples) if leaks.isdisjoint(example.texts))
 
     def split(self) -> "tuple[RowDataset, RowDataset] | None":
-        """Give rows to train on, and a fifth of each class to hold out; or None, if the rows are few."""
+        """Return the rows to train on, and a fifth of each class to hold out; or None, if rows are few."""
         distinct = self.select({example: n for n, example in enumerate(self.examples)}.values())
         labels = [example.label for example in distinct.examples]
-        if len(labels) < max(LEAST_TO_HOLD_OUT, LEAST_IN_A_CLASS * len(set(labels))):
+        if len(labels) < max(MIN_TO_HOLD_OUT, MIN_PER_CLASS * len(set(labels))):
             return None
-        share = min(1 / 5, MOST_HELD_OUT / len(labels))
+        share = min(1 / 5, MAX_HELD_OUT / len(labels))
         quotas = {label: int(share * count) for label, count in Counter(labels).items()}
         held_out = distinct.select(choose_held_out([x.texts for x in distinct.examples], labels, quotas))
         return (self.without(held_out.inputs()), held_out) if held_out else None
 
 
 def fingerprint(rows: Sequence[Any]) -> str:
-    """Give a digest, by which a resumed run knows its data again."""
+    """Return a digest of the rows, by which a resumed run recognises its data."""
     digest = hashlib.sha256()
     for row in rows:
         digest.update(json.dumps(row).encode())
     return f"{len(rows)} examples ({digest.hexdigest()[:12]})"
 
 
-def load_examples(data: Any, layouts: Sequence[str] = ("text", "pair"), **reading: Any) -> list[Any]:
-    """Give tuples, all in one of the named schemas (see io/tables/columns.py), or else multiple choice."""
-    rows, _ = _load(Source(data, **reading), layouts)
+def load_examples(data: Any, layouts: Sequence[str] = ("text", "pair"), **read_options: Any) -> list[Any]:
+    """Return tuples, all in one of the named schemas (see io/tables/columns.py), or multiple choice."""
+    rows, _ = _load(Source(data, **read_options), layouts)
     return rows
 
 
-def load_scored_pairs(data: Any, **reading: Any) -> list[tuple[str, str, float]]:
-    return check_scores_differ(Source(data, **reading), load_examples(data, ("scored pair",), **reading))
+def load_scored_pairs(data: Any, **read_options: Any) -> list[tuple[str, str, float]]:
+    rows = load_examples(data, ("scored pair",), **read_options)
+    return check_scores_differ(Source(data, **read_options), rows)
 
 
 def check_scores_differ(source: Source, rows: list[Any]) -> list[Any]:
@@ -108,7 +107,7 @@ def check_scores_differ(source: Source, rows: list[Any]) -> list[Any]:
 
 
 def _load(source: Source, layouts: Sequence[str]) -> tuple[list[Any], str]:
-    """Give the rows, and the name of their schema."""
+    """Return the rows, and the name of their schema."""
     if "choice" in layouts:
         return read_choices(source), "choice"
     with open_examples(source, layouts) as table:

@@ -1,4 +1,4 @@
-"""Pictures, from a folder, a file of arrays or a list."""
+"""Find images in a folder, a NumPy file or a list, decode them on demand, and hold them as a data set."""
 
 import contextlib
 import hashlib
@@ -15,19 +15,19 @@ import numpy as np
 
 from tinyct.data.examples import Example
 from tinyct.errors import TinyctError, require, warn
-from tinyct.io.tables.source import parquet_shards
+from tinyct.io.tables.source import is_folder, parquet_shards
 
 # Pillow hands some other formats to programs outside it.
 FORMATS = {"JPEG": "jpg jpeg jfif", "PNG": "png", "WEBP": "webp", "GIF": "gif", "BMP": "bmp"}
 FORMATS |= {"TIFF": "tif tiff", "PPM": "ppm pgm pbm"}
 SUFFIXES = {f".{suffix}" for suffixes in FORMATS.values() for suffix in suffixes.split()}
-ARRAYS = ".npz", ".npy"
+ARRAY_SUFFIXES = ".npz", ".npy"
 MAX_PIXELS = 150_000_000
-DAMAGE = OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError
+LOAD_ERRORS = OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError
 
 
 class ImageFile(str):
-    """A picture goes by its name, so it can stand in a result where a text would. It is read on demand."""
+    """An image that is read on demand. It is a str, its name, so it can stand in a result like a text."""
 
     source: Any  # a path, a Pillow image or an array
     label: str
@@ -39,9 +39,9 @@ class ImageFile(str):
         return picture
 
     def read(self, side: int = 0) -> np.ndarray:
-        """uint8 (H, W, 3), upright, on white. A file may come reduced, though to no less than `side`."""
+        """Return uint8 (H, W, 3), upright, on white. A file may be downscaled, to no less than `side`."""
         if isinstance(self.source, np.ndarray):
-            return _opaque(self.source)
+            return _as_rgb(self.source)
         pillow = require("PIL.Image", "Pillow", "reading a picture file")
         try:
             if not isinstance(self.source, Path):
@@ -65,41 +65,44 @@ class ImageFiles(list[ImageFile]):
 
 
 def holds_images(path: Any) -> bool:
-    """Going by the name alone."""
-    if os.path.isdir(os.path.expanduser(path)):
+    """Return whether the path is a folder of images, or has the suffix of an image or an array."""
+    if is_folder(path):
         return not parquet_shards(path)
-    return Path(path).suffix.lower() in {*SUFFIXES, *ARRAYS}
+    return Path(path).suffix.lower() in {*SUFFIXES, *ARRAY_SUFFIXES}
 
 
 def image_files(data: Any) -> ImageFiles:
-    """From a path; an array of images, or one image; or a list of images, paths or (image, label) pairs."""
+    """Return the images of a path, an array, one image, or a list of images, paths or (image, label)."""
     if isinstance(data, ImageFiles):
         return data if not data.single else ImageFiles(data)
     if isinstance(data, str | os.PathLike) and not isinstance(data, ImageFile):
         path = Path(data).expanduser()
         if not path.exists():
             raise TinyctError(f"{data}: no such file or folder, and this model reads images")
-        if path.is_dir() or path.suffix.lower() in ARRAYS:
-            return ImageFiles(_folder(path) if path.is_dir() else _archive(path))
+        if path.is_dir():
+            return ImageFiles(_from_folder(path))
+        if path.suffix.lower() in ARRAY_SUFFIXES:
+            return ImageFiles(_from_numpy_file(path))
     elif isinstance(data, np.ndarray) and not (data.ndim == 2 or (data.ndim == 3 and data.shape[2] <= 4)):
-        if data.ndim > 1 or data.dtype.kind not in "OU":
-            return ImageFiles(ImageFile.of(f"image {n}", x) for n, x in enumerate(_stack(data, "the images")))
+        if data.ndim > 1 or data.dtype.kind not in "OU":  # pixels, and not an array of paths or objects
+            batch = _as_uint8_batch(data, "the images")
+            return ImageFiles(ImageFile.of(f"image {n}", pixels) for n, pixels in enumerate(batch))
         data = data.tolist()
     if isinstance(data, Iterable) and not isinstance(data, str | bytes | np.ndarray | Mapping):
-        return ImageFiles(_listed(item, n) for n, item in enumerate(data))
-    found = ImageFiles([_listed(data, 0)])
+        return ImageFiles(_from_item(item, n) for n, item in enumerate(data))
+    found = ImageFiles([_from_item(data, 0)])
     found.single = True
     return found
 
 
-def _listed(item: Any, n: int) -> ImageFile:
+def _from_item(item: Any, n: int) -> ImageFile:
     item, label = item if isinstance(item, tuple) and len(item) == 2 else (item, "")
     if isinstance(item, ImageFile):
         return ImageFile.of(item, item.source, str(label) or item.label)
     if isinstance(item, str | os.PathLike):
         return ImageFile.of(os.fspath(item), Path(item).expanduser(), str(label))
     if isinstance(item, np.ndarray):
-        return ImageFile.of(f"image {n}", _stack(item[None], f"image {n}")[0], str(label))
+        return ImageFile.of(f"image {n}", _as_uint8_batch(item[None], f"image {n}")[0], str(label))
     if not hasattr(item, "getexif"):
         raise TinyctError(
             f"image {n} should be an array, a path or a Pillow image, not {type(item).__name__}"
@@ -107,8 +110,8 @@ def _listed(item: Any, n: int) -> ImageFile:
     return ImageFile.of(f"image {n}", item, str(label))
 
 
-def _folder(root: Path) -> list[ImageFile]:
-    """In the order of their paths. A picture's label is the subfolder of `root` that it lies under."""
+def _from_folder(root: Path) -> list[ImageFile]:
+    """Return the images in the order of their paths, each labelled by the subfolder that it is under."""
     files = [*_walk(root, ())]
     others = [path for path in files if path.suffix.lower() not in SUFFIXES]
     if len(others) == len(files):
@@ -120,24 +123,24 @@ def _folder(root: Path) -> list[ImageFile]:
 
 
 def files_in_image_folder(path: str | os.PathLike[str]) -> list[Path]:
-    """Give the pictures that would be read from a folder of images. Any other path has none."""
+    """Return the files that would be read from a folder of images, or none for any other path."""
     root = Path(path).expanduser()
     if not root.is_dir() or any(root.glob("corpus.jsonl*")) or parquet_shards(root):
         return []
     return [file for file in _walk(root, ()) if file.suffix.lower() in SUFFIXES]
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
     try:
-        paths = [] if folder.resolve() in above else sorted(folder.iterdir())  # a link may lead back up
+        paths = [] if folder.resolve() in ancestors else sorted(folder.iterdir())  # a link may lead back up
     except OSError as error:
         raise TinyctError(f"cannot read {folder}: {error.strerror}") from error
     for path in paths:
         if not path.name.startswith(".") and path.name not in ("__MACOSX", "Thumbs.db", "desktop.ini"):
-            yield from _walk(path, (*above, folder.resolve())) if path.is_dir() else [path]
+            yield from _walk(path, (*ancestors, folder.resolve())) if path.is_dir() else [path]
 
 
-def _archive(path: Path) -> list[ImageFile]:
+def _from_numpy_file(path: Path) -> list[ImageFile]:
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
@@ -145,22 +148,22 @@ def _archive(path: Path) -> list[ImageFile]:
         else:
             with loaded:
                 arrays = {name.lower(): np.asarray(loaded[name]) for name in loaded}
-    except DAMAGE as error:
+    except LOAD_ERRORS as error:
         cause = "it is not plain arrays, and a pickle is never opened" if "pickle" in str(error) else error
         raise TinyctError(f"cannot read {path}: {cause}") from error
     stacks = ["images"] if "images" in arrays else [name for name, x in arrays.items() if x.ndim > 2]
     if len(stacks) != 1:
         raise TinyctError(f"{path} should have an array named images, and has {', '.join(arrays) or 'none'}")
-    images = _stack(arrays[stacks[0]], str(path))
+    images = _as_uint8_batch(arrays[stacks[0]], str(path))
     labels = next((arrays[name] for name in ("labels", "label", "y") if name in arrays), None)
-    names = [""] * len(images) if labels is None else _labels(labels, arrays.get("classes"), path)
+    names = [""] * len(images) if labels is None else _label_names(labels, arrays.get("classes"), path)
     if len(names) != len(images) or not names:
         problem = f"{len(images):,} images and {len(names):,} labels" if len(images) else "no images"
         raise TinyctError(f"{path} has {problem}")
     return [ImageFile.of(f"{path.name}[{n}]", *each) for n, each in enumerate(zip(images, names))]
 
 
-def _labels(labels: np.ndarray, classes: np.ndarray | None, path: Path) -> list[str]:
+def _label_names(labels: np.ndarray, classes: np.ndarray | None, path: Path) -> list[str]:
     if labels.ndim == 0 or labels.size != len(labels):
         raise TinyctError(f"{path}: labels should have one value for each image, not shape {labels.shape}")
     labels = labels.ravel()
@@ -169,17 +172,19 @@ def _labels(labels: np.ndarray, classes: np.ndarray | None, path: Path) -> list[
     if classes is not None and labels.dtype.kind in "iu":
         if (wrong := labels[labels >= classes.size]).size:
             raise TinyctError(f"{path}: the label {wrong[0]} is not among its {classes.size} classes")
-        labels = np.where(labels < 0, "", _text(classes.ravel())[np.maximum(labels, 0)])
-    return _text(labels).tolist()
+        labels = np.where(labels < 0, "", _as_strings(classes.ravel())[np.maximum(labels, 0)])
+    return _as_strings(labels).tolist()
 
 
-def _text(x: np.ndarray) -> np.ndarray:
+def _as_strings(x: np.ndarray) -> np.ndarray:
     return np.char.decode(x, "utf-8", "replace") if x.dtype.kind == "S" else x.astype(str)
 
 
-def _stack(x: np.ndarray, name: str) -> np.ndarray:
-    """uint8 (N, H, W, C), with 1 to 4 channels."""
-    given, x = x.shape, x[..., None] if x.ndim == 3 else x
+def _as_uint8_batch(x: np.ndarray, name: str) -> np.ndarray:
+    """Return the images as uint8 (N, H, W, C), with 1 to 4 channels."""
+    given = x.shape
+    if x.ndim == 3:
+        x = x[..., None]
     if x.ndim == 4 and x.shape[3] > 4 and x.shape[1] <= 4:
         x = x.transpose(0, 2, 3, 1)
     if x.ndim != 4 or x.shape[3] > 4 or not all(x.shape[1:]) or x.dtype.kind not in "buif":
@@ -194,7 +199,7 @@ def _stack(x: np.ndarray, name: str) -> np.ndarray:
 
 
 def _white_level(pixels: np.ndarray) -> int:
-    """Give the value that stands for white: 1 for floats up to 1, 65535 for 16 bits, and otherwise 255."""
+    """Return the value that stands for white: 1 for floats up to 1, 65535 for 16 bits, and otherwise 255."""
     brightest = float(pixels.max())
     if brightest > 255:
         return 65535
@@ -205,19 +210,21 @@ def _white_level(pixels: np.ndarray) -> int:
 
 def _decode(image: Any, side: int) -> np.ndarray:
     image.load()
-    with contextlib.suppress(Exception):  # with a malformed EXIF block, the picture is read as it lies
+    with contextlib.suppress(Exception):  # with a malformed EXIF block, the picture is left unrotated
         image = require("PIL.ImageOps", "Pillow", "reading a picture file").exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits, not scale them
         values = np.asarray(image)
-        deep = image.mode.startswith("I;16") or (image.mode == "I" and values.max() > 255)
-        return _opaque(_stack((values.clip(0, 65535) / 65535 if deep else values)[None], "its values")[0])
+        is_16_bit = image.mode.startswith("I;16") or (image.mode == "I" and values.max() > 255)
+        if is_16_bit:
+            values = values.clip(0, 65535) / 65535
+        return _as_rgb(_as_uint8_batch(values[None], "its values")[0])
     has_alpha = image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info
     image = image.convert("RGBA" if has_alpha else "RGB")
     factor = min(image.size) // (4 * side) if side else 0
-    return _opaque(np.asarray(image.reduce(factor) if factor > 1 else image))
+    return _as_rgb(np.asarray(image.reduce(factor) if factor > 1 else image))
 
 
-def _opaque(x: np.ndarray) -> np.ndarray:
+def _as_rgb(x: np.ndarray) -> np.ndarray:
     if x.shape[2] in (2, 4):
         alpha = x[..., -1:] / np.float32(255)
         x = np.rint(x[..., :-1] * alpha + 255 * (1 - alpha)).astype(np.uint8)
@@ -239,7 +246,7 @@ class ImageDataset:
         return f"{len(self)} images{self.digest}"
 
     def without(self, held_out: Iterable[str]) -> "ImageDataset":
-        """Give the pictures whose `pixel_digest` is not among those that are held out."""
+        """Return the images whose `pixel_digest` is not among those that are held out."""
         digests = set(held_out)
         return ImageDataset(ImageFiles(x for x in self.pictures if pixel_digest(x) not in digests))
 
@@ -247,7 +254,7 @@ class ImageDataset:
         return iter(self.pictures)
 
     def examples(self, scale: Callable[[ImageFiles], np.ndarray]) -> list[Example]:
-        """Each has its pixels in the place of texts."""
+        """Return an Example for each image, with its pixels as `texts`, and record the data's digest."""
         pixels = scale(self.pictures)
         labels = [picture.label for picture in self.pictures]
         digest = hashlib.sha256(pixels.data)
@@ -257,17 +264,18 @@ class ImageDataset:
 
 
 def pixel_digest(picture: ImageFile) -> str:
-    """Copies of a picture have one digest, whatever their names."""
+    """Return a digest that is equal for copies of an image, whatever their names."""
     return hashlib.sha256(np.ascontiguousarray(picture.read(64)).data).hexdigest()
 
 
-def load_images(data: Any, labelled: bool = False, **reading: Any) -> ImageFiles:
-    if flags := [flag for flag in reading if flag != "inherited" and reading[flag] not in (None, ())]:
+def load_images(data: Any, labelled: bool = False, **read_options: Any) -> ImageFiles:
+    flags = [flag for flag, value in read_options.items() if flag != "inherited" and value not in (None, ())]
+    if flags:
         raise TinyctError(f"{flags[0]} says how to read a file of text, and the data is images")
     pictures = image_files(data)
-    if labelled and (bare := [picture for picture in pictures if not picture.label]):
+    if labelled and (unlabelled := [picture for picture in pictures if not picture.label]):
         how = "give each class a subfolder, or the .npz an array named labels"
         raise TinyctError(
-            f"{len(bare):,} of {len(pictures):,} images have no label, such as {bare[0]}: {how}"
+            f"{len(unlabelled):,} of {len(pictures):,} images have no label, such as {unlabelled[0]}: {how}"
         )
     return pictures

@@ -1,4 +1,4 @@
-"""A warning for a class that is more likely a slip. It stays a class: only the user can say otherwise."""
+"""Warn of a class that looks like a typo or a missing value. Only the user can say that it is one."""
 
 import re
 from collections.abc import Iterable

@@ -1,14 +1,11 @@
-"""Long texts with a label or an answer, and perhaps a query and the sentences that matter.
-
-docs/long-text.md gives the formats.
-"""
+"""Load long texts with a label or an answer, and perhaps a query. docs/long-text.md gives the formats."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tinyct.data.labels import check_labels
 from tinyct.errors import TinyctError, warn
-from tinyct.io.reader import examples_of, texts_of
+from tinyct.io.reader import examples_of
 from tinyct.io.tables.cells import as_label, as_list, as_text
 from tinyct.io.tables.columns import choose_columns
 from tinyct.io.tables.opening import open_table
@@ -20,7 +17,7 @@ KEYS = "question", "query", *CONTEXT, "label", "answer"
 
 
 class QAExample(NamedTuple):
-    n: int  # its place in the data
+    n: int  # its position in the data
     query: str
     text: str
     label: str | None = None
@@ -32,9 +29,9 @@ class QAExample(NamedTuple):
         return (self.query, self.text) if self.query else (self.text,)
 
 
-def load_documents(data: Any, **reading: Any) -> list[QAExample]:
+def load_documents(data: Any, **read_options: Any) -> list[QAExample]:
     """Load long texts that all have a label, or all an answer. A row with neither is skipped."""
-    source = Source(data, **reading)
+    source = Source(data, **read_options)
     found = list(read_documents(source) if is_file(data) else listed_documents(check_list(data)))
     no_label = {None, *map(as_label, source.no_label)}
     kept = [example for example in found if example.label not in no_label or example.answer is not None]
@@ -47,12 +44,12 @@ def load_documents(data: Any, **reading: Any) -> list[QAExample]:
 
 
 def read_documents(source: Source, texts: int = 0) -> Iterator[QAExample]:
-    """Given how many `texts` a row has, it needs no label and no answer."""
+    """Yield a file's examples. If `texts` says how many texts a row has, it needs no label or answer."""
     with open_table(source, texts or 2) as table:
         named = [column for column in table.columns if column.key in KEYS]
         keys = {column.key for column in table.columns}
         is_record = "context" in keys or (keys & {*CONTEXT} and keys & {"answer", "supportingfacts"})
-        if is_record and not table.flagged:
+        if is_record and not table.selected:
             for n, row in enumerate(table.rows):
                 record = row.cells
                 if not isinstance(record, dict):
@@ -63,11 +60,11 @@ def read_documents(source: Source, texts: int = 0) -> Iterator[QAExample]:
             yield from listed_documents(examples_of(table, *choose_columns(table, schemas)))
         elif table.columns:
             _, columns = choose_columns(table, ["text" if texts == 1 else "any pair"])
-            yield from listed_documents((texts_of(table, row, columns) for row in table.rows), False)
+            yield from listed_documents((table.inputs(row, columns) for row in table.rows), False)
 
 
 def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[QAExample]:
-    """A row is a record; or a text or two, and then any label. The shorter of two texts is the query."""
+    """Yield a list's examples: records, or a text or two and any label. The shorter text is the query."""
     for n, row in enumerate(rows):
         if isinstance(row, QAExample):
             yield row._replace(n=n)
@@ -104,7 +101,7 @@ def _from_record(n: int, record: Any, where: str, labelled: bool) -> QAExample:
 
 
 def _span(fact: Any, text: str, sentences: dict[Any, Span], where: str) -> Span:
-    """A supporting fact is a part of the text, a sentence's number, or a title and a number under it."""
+    """Return the span of a supporting fact: a quotation, a sentence's number, or a title and a number."""
     match fact:
         case str() if fact.strip() and fact.strip() in text:
             start = text.index(fact.strip())
@@ -117,30 +114,27 @@ def _span(fact: Any, text: str, sentences: dict[Any, Span], where: str) -> Span:
 
 
 def _context(context: Any, where: str) -> tuple[str, dict[Any, Span]]:
-    """One text; and where each sentence lies in it, by its number or by its title and number there."""
+    """Return the context as one text, and each sentence's span, by its number or by (title, number)."""
     if isinstance(context, Mapping):
         context = list(zip(context.get("title", ()), context.get("sentences", ())))
     if isinstance(context, str):
         return context, {}
-    parts: list[tuple[Any, str, str]] = []  # a key, what stands before, and the sentence
+    parts: list[tuple[Any, str, str]] = []  # a key, a separator, and the sentence
     for n, item in enumerate(as_list(context)):
         match item:
             case str():
                 parts.append((n, " ", item))
-            case [str(title), [*some]] if all(isinstance(text, str) for text in some):
-                parts += [((title, i), " " if i else f"\n\n{title}: ", text) for i, text in enumerate(some)]
+            case [str(title), [*sentences]] if all(isinstance(sentence, str) for sentence in sentences):
+                for i, sentence in enumerate(sentences):
+                    parts.append(((title, i), " " if i else f"\n\n{title}: ", sentence))
             case _:
-                raise TinyctError(
-                    f"{where}: a context is a text, a list of texts, or a list of [title, [texts]]"
-                )
-    pieces = []
+                forms = "a text, a list of texts, or a list of [title, [texts]]"
+                raise TinyctError(f"{where}: a context is {forms}")
+    text = ""
     spans = {}
-    end = 0
-    for key, before, sentence in parts:
-        before = before if end else before.lstrip()
-        sentence = sentence.strip()
-        start = end + len(before)
-        end = start + len(sentence)
-        spans[key] = start, end
-        pieces += [before, sentence]
-    return "".join(pieces), spans
+    for key, separator, sentence in parts:
+        text += separator if text else separator.lstrip()
+        start = len(text)
+        text += sentence.strip()
+        spans[key] = start, len(text)
+    return text, spans

@@ -1,4 +1,4 @@
-"""The rows that a run trains on if it was saved when rows were held out one by one, and not by group.
+"""Rebuild the training split of a run that was saved when rows were held out one by one, and not by group.
 
 Such a training state refers to its examples and documents by their positions, so it needs these very lists.
 """
@@ -39,7 +39,9 @@ def _of_labelled_texts(dataset: RowDataset) -> RowDataset:
         texts_of.setdefault(example.label, []).append(example.texts)
     share = min(1 / 5, 2000 / sum(map(len, texts_of.values())))
     rng = np.random.default_rng(0)
-    held = [own[n] for own in texts_of.values() for n in rng.permutation(len(own))[: int(share * len(own))]]
+    held = []
+    for texts in texts_of.values():
+        held += [texts[n] for n in rng.permutation(len(texts))[: int(share * len(texts))]]
     leaving = set(held)
     training = dataset.select(n for n, example in enumerate(dataset.examples) if example.texts not in leaving)
     return replace(training, stored_fingerprint=f"{dataset.fingerprint} less {len(held)}")

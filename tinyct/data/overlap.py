@@ -1,4 +1,4 @@
-"""Which texts are the same or overlap, so that nothing that is held out is trained on.
+"""Find texts that are the same or overlap, so that nothing that is held out is trained on.
 
 Two texts are the same if they have the same words, whatever their case, accents and punctuation.
 They overlap if they share enough shingles, which are runs of five words (Broder 1997): as many as ten words
@@ -36,12 +36,12 @@ PLAIN_LETTERS = Table(_plain_letters)
 
 
 def words_of(text: str) -> Words:
-    """Give the words with every difference removed that a tokenizer might not see."""
+    """Return the words with every difference removed that a tokenizer might not see."""
     return tuple(WORD.findall(text.translate(PLAIN_LETTERS)))
 
 
 class Shingled(NamedTuple):
-    """What is kept of a text."""
+    """The summary of a text that `_overlap` needs."""
 
     number: int
     shingle_count: int
@@ -64,7 +64,7 @@ def _overlap(a: Shingled, b: Shingled, shared: list[Words]) -> bool:
 
 
 def overlapping_pairs(held_out: Sequence[str], texts: Iterable[str]) -> set[tuple[int, int]]:
-    """Give each (i, j) for which held_out[i] and texts[j] are the same or overlap. `texts` is read once."""
+    """Return each (i, j) for which held_out[i] and texts[j] are the same or overlap. `texts` is read once."""
     same: dict[Words, list[int]] = defaultdict(list)
     held_with: dict[Words, list[Shingled]] = defaultdict(list)  # by shingle
     for i, words in enumerate(map(words_of, held_out)):
@@ -83,40 +83,40 @@ def overlapping_pairs(held_out: Sequence[str], texts: Iterable[str]) -> set[tupl
             if len(texts_with[shingle]) <= BOILERPLATE:
                 texts_with[shingle].append(text)
 
-    most_texts = min(BOILERPLATE, max(j // 4, 4))
+    max_texts = min(BOILERPLATE, max(j // 4, 4))
     shared = defaultdict(list)
     for shingle, holders in texts_with.items():
-        if len(holders) <= most_texts:
+        if len(holders) <= max_texts:
             for pair in itertools.product(held_with[shingle], holders):
                 shared[pair].append(shingle)
     return pairs | {(a.number, b.number) for (a, b), shingles in shared.items() if _overlap(a, b, shingles)}
 
 
 def leaking(held_out: Iterable[str], texts: Iterable[str]) -> set[str]:
-    """Give those of the texts that are the same as a held-out text, or overlap one."""
+    """Return those of the texts that are the same as a held-out text, or overlap one."""
     distinct = list(dict.fromkeys(texts))
     return {distinct[j] for _, j in overlapping_pairs(list(dict.fromkeys(held_out)), distinct)}
 
 
 def linked_groups(rows: Sequence[Iterable[Hashable]]) -> tuple[np.ndarray, dict[Hashable, int]]:
-    """Give each row a group, equal where a chain of shared items links two rows; and each item's group."""
-    leader = list(range(len(rows)))  # union-find
+    """Return each row's group and each item's. Rows that a chain of shared items links are one group."""
+    parent = list(range(len(rows)))  # union-find
 
     def find(n: int) -> int:
-        while leader[n] != n:
-            leader[n] = leader[leader[n]]
-            n = leader[n]
+        while parent[n] != n:
+            parent[n] = parent[parent[n]]
+            n = parent[n]
         return n
 
     first_with: dict[Hashable, int] = {}  # for each item, the first row that has it
     for n, items in enumerate(rows):
         for item in items:
-            leader[find(n)] = find(first_with.setdefault(item, n))
+            parent[find(n)] = find(first_with.setdefault(item, n))
     return np.array([find(n) for n in range(len(rows))]), {item: find(n) for item, n in first_with.items()}
 
 
 def independent_groups(rows: Sequence[Sequence[str]]) -> np.ndarray:
-    """Give each row a group, equal where rows have texts that are the same or overlap."""
+    """Return each row's group. Rows whose texts are the same or overlap are one group."""
     texts = list(dict.fromkeys(text for row in rows for text in row))
     linked = defaultdict(list)
     for i, j in overlapping_pairs(texts, texts):

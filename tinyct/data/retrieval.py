@@ -1,4 +1,4 @@
-"""Queries, documents, and which answer which. One kind of data set serves reading, splitting and scoring."""
+"""Queries, documents and qrels, as one data set that serves for training, splitting and scoring."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,23 +11,23 @@ from tinyct.data.examples import fingerprint
 from tinyct.data.holdout import choose_held_out
 from tinyct.data.overlap import leaking, words_of
 
-LEAST_TO_HOLD_OUT = 200  # queries
+MIN_TO_HOLD_OUT = 200  # queries
 HELD_OUT = 40, 300  # a tenth of the queries, within these bounds
 
 
 class Query(NamedTuple):
-    """Documents go by their position in the data set's list."""
+    """A query and its judged documents, which are given by their positions in the data set's list."""
 
     text: str
     positives: tuple[int, ...]
     negatives: tuple[int, ...] = ()
-    passage: str = ""  # of a made-up query: what is read in place of its document, which would give it away
+    passage: str = ""  # a pseudo-query is matched with this, since its document would give it away
     grades: tuple[float, ...] = ()  # each positive's relevance, unless all are 1
     self_match: int = -1  # the document that is the query itself, which is left out of its ranking
 
     @property
     def qrels(self) -> dict[int, float]:
-        """The relevance of each positive."""
+        """Return the relevance of each positive."""
         return dict(zip(self.positives, self.grades or itertools.repeat(1.0)))
 
     @classmethod
@@ -39,7 +39,7 @@ class Query(NamedTuple):
         return cls(text, positives, negatives, "", grades if set(grades) - {1} else (), self_match)
 
     def renumbered(self, position: Mapping[int, int]) -> "Query":
-        """Give the query with its documents at new positions. Those that `position` lacks are dropped."""
+        """Return the query with its documents at new positions. Those that `position` lacks are dropped."""
         judged: dict[int, float] = {}
         for n, grade in [*self.qrels.items(), *((n, 0.0) for n in self.negatives)]:
             if n in position:  # of two copies of a document, the better grade counts
@@ -78,25 +78,27 @@ class RetrievalDataset:
         documents = list(self.documents)
         if most is None or len(documents) < most:
             present = set(map(words_of, self.inputs()))
-            further = (text for text in dict.fromkeys(texts) if text and words_of(text) not in present)
-            documents += itertools.islice(further, None if most is None else most - len(documents))
+            new_texts = (text for text in dict.fromkeys(texts) if text and words_of(text) not in present)
+            documents += itertools.islice(new_texts, None if most is None else most - len(documents))
         # A judged document that a BEIR corpus lacks stands past the end of the list, and must stay there.
         shift = len(documents) - len(self.documents)
-        examples = [
-            query._replace(positives=tuple(n + shift * (n >= len(self.documents)) for n in query.positives))
-            for query in self.examples
-        ]
+        examples = []
+        for query in self.examples:
+            positives = tuple(n + shift if n >= len(self.documents) else n for n in query.positives)
+            examples.append(query._replace(positives=positives))
         return replace(self, examples=examples, documents=documents)
 
     def without(self, held_out: Iterable[str]) -> "RetrievalDataset":
-        """Give the queries and documents that are not held out, and that overlap nothing that is."""
+        """Return the queries and documents that are not held out, and that overlap nothing that is."""
         leaks = leaking(held_out, self.inputs())
         leaking_documents = {n for n, text in enumerate(self.documents) if text in leaks}
         staying: list[Query] = []
         leaving: list[Query] = []
         for query in self.examples:
-            is_leak = query.text in leaks or leaking_documents.issuperset(query.positives)
-            (leaving if is_leak else staying).append(query)
+            if query.text in leaks or leaking_documents.issuperset(query.positives):
+                leaving.append(query)
+            else:
+                staying.append(query)
         # A document that came only with a query that leaves would still be mined, so it leaves too.
         gone = leaking_documents | (_judged(leaving) - _judged(staying))
         kept = [n for n in range(len(self.documents)) if n not in gone]
@@ -105,11 +107,11 @@ class RetrievalDataset:
         return RetrievalDataset([x for x in examples if x.positives], [self.documents[n] for n in kept])
 
     def split(self) -> "tuple[RetrievalDataset, RetrievalDataset] | None":
-        """Give a data set to train on and one to hold out; or None, if there are too few queries."""
+        """Return a data set to train on and one to hold out; or None, if there are too few queries."""
         queries = [query for query in self.examples if not query.passage]
-        if len(queries) < LEAST_TO_HOLD_OUT:  # then take one made-up query of each document
+        if len(queries) < MIN_TO_HOLD_OUT:  # then take one pseudo-query of each document
             queries = list({x.positives: x for x in shuffled(self.examples) if x.passage}.values())
-        if len(queries) < LEAST_TO_HOLD_OUT:
+        if len(queries) < MIN_TO_HOLD_OUT:
             return None
         rows = [(query.text, *(self.documents[n] for n in query.positives)) for query in queries]
         quota = int(np.clip(len(rows) // 10, *HELD_OUT))
@@ -117,21 +119,21 @@ class RetrievalDataset:
         if not chosen:
             return None
         training = self.without(text for n in chosen for text in rows[n])
-        return training, self._on_their_own([queries[n] for n in chosen])
+        return training, self._held_out_dataset([queries[n] for n in chosen])
 
-    def _on_their_own(self, queries: list[Query]) -> "RetrievalDataset":
+    def _held_out_dataset(self, queries: list[Query]) -> "RetrievalDataset":
         if queries[0].passage:
             examples = [Query(x.text, (n,), (), x.passage) for n, x in enumerate(queries)]
             return RetrievalDataset(examples, [query.passage for query in queries])
         kept = sorted(_judged(queries))
         position = {n: new for new, n in enumerate(kept)}
         documents = [self.documents[n] for n in kept]
-        own = {text: n for n, text in enumerate(documents)}
-        examples = [x.renumbered(position)._replace(self_match=own.get(x.text, -1)) for x in queries]
+        by_text = {text: n for n, text in enumerate(documents)}
+        examples = [x.renumbered(position)._replace(self_match=by_text.get(x.text, -1)) for x in queries]
         return RetrievalDataset(examples, documents)
 
     def passages(self) -> list[str]:
-        """Give each document as a made-up query would meet it: as a passage, if it has one."""
+        """Return each document as a pseudo-query would meet it: as a passage, if it has one."""
         passage_of = {query.positives[0]: query.passage for query in self.examples if query.passage}
         return [passage_of.get(n, text) for n, text in enumerate(self.documents)]
 
@@ -141,5 +143,5 @@ def _judged(queries: Iterable[Query]) -> set[int]:
 
 
 def shuffled(items: Sequence[Any]) -> list[Any]:
-    """The order is the same for every seed, so that runs can be compared."""
+    """Return the items in an order that is the same for every seed, so that runs can be compared."""
     return [items[n] for n in np.random.default_rng(0).permutation(len(items))]

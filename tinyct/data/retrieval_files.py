@@ -1,4 +1,4 @@
-"""A RetrievalDataset from rows or from a BEIR folder, to score on or to train on."""
+"""Load a RetrievalDataset from rows or from a BEIR folder, to score on or to train on."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 from tinyct.data.beir import Beir, Document, documents_of, is_beir, read_beir, read_corpus, splits_of
 from tinyct.data.flags import corpus_flags
-from tinyct.data.pseudo_queries import DOCUMENTS, make_up_queries
+from tinyct.data.pseudo_queries import MAX_DOCUMENTS, make_up_queries
 from tinyct.data.retrieval import Query, RetrievalDataset
 from tinyct.errors import TinyctError, warn
 from tinyct.io.reader import EMPTY_TEXT, ContrastiveRow, Source, contrastive_rows, examples_of, open_examples
@@ -14,23 +14,23 @@ from tinyct.io.tables.columns import PAIR, TRIPLET, Schema, choose_columns
 from tinyct.io.tables.source import FLAGS
 from tinyct.io.tables.table import Column, Table
 
-JUDGED_ROWS = "candidates", "graded pair"
-FEW_QUERIES = 500  # with fewer, the documents supply more
+LAYOUTS = "candidates", "graded pair"
+FEW_QUERIES = 500  # with fewer, pseudo-queries are added by default
 
 
-def load_retrieval(data: Any, split: str | None = None, **reading: Any) -> RetrievalDataset:
-    """Load queries to score. Of a BEIR folder, the `split` is "test" by default."""
-    source = Source(data, **reading)
+def load_retrieval(data: Any, split: str | None = None, **read_options: Any) -> RetrievalDataset:
+    """Load queries to score. For a BEIR folder, the `split` is "test" by default."""
+    source = Source(data, **read_options)
     if is_beir(data):
         return _from_beir(read_beir(data, "test" if split is None else split, _folder_encoding(source)))
     if split is not None:
         raise TinyctError("--split chooses among a BEIR folder's qrels, and the data is no folder")
-    with open_examples(source, JUDGED_ROWS) as table:
-        return from_table(table, *choose_columns(table, JUDGED_ROWS))
+    with open_examples(source, LAYOUTS) as table:
+        return from_table(table, *choose_columns(table, LAYOUTS))
 
 
-def load_corpus(data: Any, **reading: Any) -> list[Document]:
-    source = Source(data, **reading)
+def load_corpus(data: Any, **read_options: Any) -> list[Document]:
+    source = Source(data, **read_options)
     if is_beir(data):
         return list(read_corpus(data, _folder_encoding(source)).values())
     with open_examples(source, ["text"]) as table:
@@ -38,61 +38,61 @@ def load_corpus(data: Any, **reading: Any) -> list[Document]:
         return list(documents_of(table, column))
 
 
-def load_for_training(data: Any, corpus: Any, made_up: bool | None, **reading: Any) -> RetrievalDataset:
-    """No two documents are equal, every query has a positive, and few queries are made up for."""
-    further = [] if corpus is None else load_corpus(corpus, **corpus_flags(data, corpus, reading))
+def load_for_training(data: Any, corpus: Any, pseudo: bool | None, **read_options: Any) -> RetrievalDataset:
+    """Load distinct documents, and queries that each have a positive. `pseudo` adds pseudo-queries."""
+    extra = [] if corpus is None else load_corpus(corpus, **corpus_flags(data, corpus, read_options))
     given = RetrievalDataset([], [])
     if is_beir(data) and "train" in splits_of(data):
-        given = load_retrieval(data, "train", **reading)
+        given = load_retrieval(data, "train", **read_options)
     elif is_beir(data):
-        further = load_corpus(data, **reading) + further
+        extra = load_corpus(data, **read_options) + extra
         warn(f"{data} has no train split, so only its documents are trained on")
     else:
-        with open_examples(Source(data, **reading), ("text", *JUDGED_ROWS)) as table:
-            schema, columns = choose_columns(table, ("text", *JUDGED_ROWS))
+        with open_examples(Source(data, **read_options), ("text", *LAYOUTS)) as table:
+            schema, columns = choose_columns(table, ("text", *LAYOUTS))
             if schema.texts > 1:
                 given = from_table(table, schema, columns)
             else:
-                further = list(documents_of(table, columns[0])) + further
-    dataset = _merged(given, further)
-    if made_up or (made_up is None and len(dataset) < FEW_QUERIES):
-        dataset = _with_made_up_queries(dataset)
+                extra = list(documents_of(table, columns[0])) + extra
+    dataset = _merged(given, extra)
+    if pseudo or (pseudo is None and len(dataset) < FEW_QUERIES):
+        dataset = _with_pseudo_queries(dataset)
     if len(dataset) < 2 or len(dataset.documents) < 2:
         raise TinyctError("retrieval needs at least two queries and two documents")
     return dataset
 
 
-def _merged(given: RetrievalDataset, further: list[Document]) -> RetrievalDataset:
+def _merged(given: RetrievalDataset, extra: list[Document]) -> RetrievalDataset:
     """Make equal documents one, and drop the empty ones."""
-    own = [Document("", given.titles.get(n, ""), text) for n, text in enumerate(given.documents)]
-    texts = dict.fromkeys(document.text for document in own + further if document.text.strip())
+    judged = [Document("", given.titles.get(n, ""), text) for n, text in enumerate(given.documents)]
+    texts = dict.fromkeys(document.text for document in judged + extra if document.text.strip())
     position = {text: n for n, text in enumerate(texts)}
-    titles = {position[x.text]: x.title for x in own + further if x.title and x.text in position}
+    titles = {position[x.text]: x.title for x in judged + extra if x.title and x.text in position}
     moved = {n: position[text] for n, text in enumerate(given.documents) if text in position}
     queries = [query.renumbered(moved) for query in given.examples if query.text]
     queries = [query for query in queries if query.positives]
     if skipped := len(given) - len(queries):
         warn(f"skipped {skipped:,} of {len(given):,} queries, which lack a text or a document")
-    if empty := sum(document.text not in position for document in further):
-        warn(f"skipped {empty:,} of {len(further):,} documents, which are empty")
+    if empty := len([document for document in extra if document.text not in position]):
+        warn(f"skipped {empty:,} of {len(extra):,} documents, which are empty")
     return RetrievalDataset(queries, list(texts), titles)
 
 
-def _with_made_up_queries(dataset: RetrievalDataset) -> RetrievalDataset:
+def _with_pseudo_queries(dataset: RetrievalDataset) -> RetrievalDataset:
     triples = make_up_queries(dataset.documents, dataset.titles)
-    made_up = [Query(text, (n,), (), passage) for n, text, passage in triples]
-    if not dataset.examples and not made_up:
+    pseudo = [Query(text, (n,), (), passage) for n, text, passage in triples]
+    if not dataset.examples and not pseudo:
         raise TinyctError(
             "the data has no queries, and none can be made up, since no document has a title or two "
             "sentences: give pairs, naming their two columns with --column if need be; or train simcse"
         )
-    unused = len(dataset.documents) - len({query.positives for query in made_up})
+    unused = len(dataset.documents) - len({query.positives for query in pseudo})
     if unused and not dataset.examples:
         warn(
             f"{unused:,} of {len(dataset.documents):,} documents give no query: that takes a title or two "
-            f"sentences, and at most {DOCUMENTS:,} are used"
+            f"sentences, and at most {MAX_DOCUMENTS:,} are used"
         )
-    return replace(dataset, examples=dataset.examples + made_up)
+    return replace(dataset, examples=dataset.examples + pseudo)
 
 
 def _folder_encoding(source: Source) -> str | None:
@@ -106,19 +106,19 @@ def from_table(table: Table, schema: Schema, columns: list[Column]) -> Retrieval
     if schema not in (PAIR, TRIPLET):
         return from_rows(list(examples_of(table, schema, columns)))
     rows = []
-    unasked: list[str] = []  # documents in rows that have no query, which are still searched
+    distractors: list[str] = []  # documents in rows that have no query, which are still searched
     for line, row in contrastive_rows(table, schema, columns):
         if row.anchor.strip() and row.positives:
             rows.append(row)
         elif row.positives:
-            unasked += row.positives + row.negatives
+            distractors += row.positives + row.negatives
         else:
             table.source.skip(EMPTY_TEXT, line)
-    return from_rows(rows, unasked)
+    return from_rows(rows, distractors)
 
 
-def from_rows(rows: Sequence[tuple[Any, ...]], unasked: Iterable[str] = ()) -> RetrievalDataset:
-    """Equal texts are one query, or one document. A query with no relevant document is skipped."""
+def from_rows(rows: Sequence[tuple[Any, ...]], distractors: Iterable[str] = ()) -> RetrievalDataset:
+    """Build the data set, merging equal texts. A query with no relevant document is skipped."""
     position: dict[str, int] = {}
     qrels: dict[str, dict[int, float]] = {}
     for row in rows:
@@ -127,7 +127,7 @@ def from_rows(rows: Sequence[tuple[Any, ...]], unasked: Iterable[str] = ()) -> R
             n = position.setdefault(document, len(position))
             if document != row[0]:
                 grades[n] = max(grade, grades.get(n, grade))
-    for document in unasked:
+    for document in distractors:
         position.setdefault(document, len(position))
     queries = [Query.of(text, grades, position.get(text, -1)) for text, grades in qrels.items()]
     kept = [query for query in queries if query.positives]
@@ -147,7 +147,7 @@ def _graded(row: tuple[Any, ...]) -> list[tuple[str, float]]:
 
 
 def _from_beir(beir: Beir) -> RetrievalDataset:
-    """Follow the conventions of BEIR, and of trec_eval, which computes its scores."""
+    """Build the data set by the conventions of BEIR, and of trec_eval, which computes its scores."""
     ids = sorted(beir.documents, reverse=True)  # trec_eval gives a tie to the greater id
     position = {name: n for n, name in enumerate(ids)}
     queries = []
@@ -158,7 +158,7 @@ def _from_beir(beir: Beir) -> RetrievalDataset:
         # relevant, the two are only numbered alike.
         is_document = name in beir.documents and grades.get(name, 0) <= 0
         queries.append(Query.of(beir.queries[name], judged, position[name] if is_document else -1))
-    empty = sum(not query.positives for query in queries)
+    empty = len([query for query in queries if not query.positives])
     if empty == len(queries):
         raise TinyctError("no query has a relevant document")
     if empty:

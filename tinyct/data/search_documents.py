@@ -1,10 +1,9 @@
-"""The rows of a file that is to be searched: a text, perhaps an id, and the other columns as metadata."""
+"""Read a file that is to be searched: each row's text, perhaps its id, and the other columns as metadata."""
 
 import math
 from typing import Any, NamedTuple
 
 from tinyct.errors import TinyctError, warn
-from tinyct.io.reader import texts_of
 from tinyct.io.tables.cells import LISTS, Row, Unreadable, as_text
 from tinyct.io.tables.columns import choose_columns
 from tinyct.io.tables.opening import open_table
@@ -19,7 +18,7 @@ class Documents(NamedTuple):
 
 
 def read_documents_with_metadata(source: Source, id_column: str | None = None) -> Documents:
-    """A text for each row, as from read_texts. Without `id_column`, one named id or _id gives the ids."""
+    """Return a document for each row. Without `id_column`, a column named id or _id gives the ids."""
     texts: list[str] = []
     records = []
     lines = []
@@ -34,7 +33,7 @@ def read_documents_with_metadata(source: Source, id_column: str | None = None) -
             else:
                 id_key = next((keys[c.index] for c in table.columns if c.key == "id"), None)
             for row in table.rows:
-                texts += texts_of(table, row, [text_column])
+                texts += table.inputs(row, [text_column])
                 records.append(_record(row, keys, without=None if text_key == id_key else text_key))
                 lines.append(row.line)
     if not texts:
@@ -52,7 +51,7 @@ def read_documents_with_metadata(source: Source, id_column: str | None = None) -
 
 
 def _keys(columns: list[Column]) -> list[str]:
-    """A column goes by its name. If it has none, or a repeated one, it goes by its number: column3."""
+    """Return each column's name, or a name such as column3 if it has none or a repeated one."""
     keys: list[str] = []
     for column in columns:
         name = column.name
@@ -61,14 +60,14 @@ def _keys(columns: list[Column]) -> list[str]:
 
 
 def _record(row: Row, keys: list[str], without: str | None) -> dict[str, Any]:
-    """An empty cell is left out. A record of JSON may have keys that the first rows lack."""
+    """Return the row's non-empty cells by key. A JSON record may have keys that the top rows lack."""
     cells = row.cells.items() if isinstance(row.cells, dict) else zip(keys, row.cells)
     values = ((key, _as_json(cell)) for key, cell in cells if key != without)
     return {key: value for key, value in values if value not in (None, "")}
 
 
 def _as_json(cell: Any) -> Any:
-    """Text stays text, so 007 is not 7. A date becomes text, and what has no text becomes None."""
+    """Return the cell as JSON. Text stays text, so 007 is not 7; a date becomes text, and a null None."""
     if isinstance(cell, dict):
         return {key: _as_json(value) for key, value in cell.items()}
     if isinstance(cell, LISTS):
@@ -87,4 +86,4 @@ def _check_ids(source: Source, ids: list[Any], lines: list[int]) -> None:
         if type(id) not in (int, str):
             raise source.error(f"the id {id!r:.40} is not a text or a whole number", line)
         if first_line.setdefault(id, line) != line:
-            raise source.error(f"the id {id!r:.40} is also that of {source.place(first_line[id])}", line)
+            raise source.error(f"the id {id!r:.40} is also that of {source.position(first_line[id])}", line)

@@ -1,4 +1,4 @@
-"""Words and their tags: records of two lists, or CoNLL's word a line. docs/data.md gives the formats."""
+"""Read words and their tags, from records of two lists or from CoNLL. docs/data.md gives the formats."""
 
 import re
 from collections import Counter
@@ -10,23 +10,22 @@ from tinyct.data.examples import fingerprint
 from tinyct.data.labels import check_labels
 from tinyct.data.overlap import leaking
 from tinyct.errors import warn
-from tinyct.io.reader import texts_of
-from tinyct.io.tables.cells import LISTS, Row, as_label, as_text
+from tinyct.io.tables.cells import LISTS, TOP_ROWS, Row, as_label, as_text
 from tinyct.io.tables.columns import choose_columns
 from tinyct.io.tables.delimited import in_quotes
 from tinyct.io.tables.header import MAX_TITLE_ROWS, is_blank
 from tinyct.io.tables.names import key
-from tinyct.io.tables.opening import RECORD_FORMATS, open_rows, open_table, table_of, with_columns
+from tinyct.io.tables.opening import RECORD_FORMATS, build_table, open_rows, open_table, table_of
 from tinyct.io.tables.source import Source, excerpt, is_file, pluralize
 from tinyct.io.tables.table import Column, Table
 from tinyct.text.bio import check_tags
 
-# The names of the columns, the surer first.
+# Patterns for the names of the columns, the more certain first.
 WORDS = re.compile("(token|word|form)s?"), re.compile("text|sentence")
 TAGS = re.compile("(tag|label)s?"), re.compile(".*(tag|label)s?|ner|[ux]?pos|chunk|bio|iob2?|entity")
-SENTENCE = re.compile("(sentence|sent)(id|idx|no|number)?")
+SENTENCE_ID = re.compile("(sentence|sent)(id|idx|no|number)?")
 METADATA = re.compile(r"# +([^\t=]+=|new(doc|par)\b)")  # as in "# sent_id = 7"; a hashtag is a word
-PART = re.compile(r"\d+[-.]\d+")  # in CoNLL-U, the number of a contraction or an ellipsis, which is no word
+NON_WORD_ID = re.compile(r"\d+[-.]\d+")  # in CoNLL-U, the id of a contraction or an ellipsis
 
 
 class Tagged(NamedTuple):
@@ -55,8 +54,8 @@ class TaggedDataset:
         return TaggedDataset([text for text, joined in zip(self.texts, self.inputs()) if joined not in leaks])
 
 
-def load_tagged(data: Any, **reading: Any) -> list[Tagged]:
-    source = Source(data, **reading)
+def load_tagged(data: Any, **read_options: Any) -> list[Tagged]:
+    source = Source(data, **read_options)
     texts = read_tagged(source)
     tags = {tag for text in texts for tag in text.tags}
     check_labels(source.name, tags)
@@ -70,24 +69,23 @@ def read_tagged(source: Source) -> list[Tagged]:
         source = replace(source, delimiter=(source.delimiter or "").strip(" ") or "\t", quotes=False)
     with open_rows(source, min_columns=2) as (source, rows):
         if source.format in RECORD_FORMATS:
-            texts = list(_of_records(table_of(source, rows)))
+            texts = list(_from_records(table_of(source, rows)))
         else:
-            texts = list(_of_lines(source, _without_spreadsheet_quotes(list(rows)) if is_conll else rows))
+            texts = list(_from_conll(source, _without_spreadsheet_quotes(list(rows)) if is_conll else rows))
     if not texts:
         raise source.error("there are no tagged words")
     return texts
 
 
 def read_untagged(source: Source) -> Iterator[str | list[str]]:
-    """Yield each row's text, with any white space before it, which offsets count; or its list of words."""
+    """Yield each row's list of words, or else its text, unstripped so that offsets match the file."""
     with open_table(source) as table:
         if not table.columns:
             warn(f"{source.name} holds no rows")
             return
-        named = [
-            column for column in table.columns if column.key in ("tokens", "words") and column.holds_lists
-        ]
-        if named and not table.flagged and not any(column.role == "text" for column in table.columns):
+        lists = [column for column in table.columns if column.holds_lists]
+        named = [column for column in lists if column.key in ("tokens", "words")]
+        if named and not table.selected and not table.with_role("text"):
             column = named[0]
         else:
             _, (column,) = choose_columns(table, ["text"])
@@ -96,11 +94,11 @@ def read_untagged(source: Source) -> Iterator[str | list[str]]:
             if isinstance(cell, LISTS):
                 yield _items(source, cell, row.line)
             else:
-                (text,) = texts_of(table, row, [column])
+                (text,) = table.inputs(row, [column])
                 yield cell if isinstance(cell, str) and cell.strip() == text else text
 
 
-def _of_records(table: Table) -> Iterator[Tagged]:
+def _from_records(table: Table) -> Iterator[Tagged]:
     if not table.columns:
         return
     columns = _columns(table)
@@ -112,13 +110,13 @@ def _of_records(table: Table) -> Iterator[Tagged]:
             problem = f"{pluralize(len(words), 'word{s}')}, but {pluralize(len(tags), 'tag{s}')}"
             raise table.source.error(problem, row.line)
         if words:
-            yield Tagged(*zip(*(_pair(table.source, word, tag, row.line) for word, tag in zip(words, tags))))
+            yield _tagged(table.source, [(word, tag, row.line) for word, tag in zip(words, tags)])
         else:
             table.source.skip("row{s} with no words", row.line)
 
 
 def _items(source: Source, cell: Any, line: int) -> list[str]:
-    """A list, or a text with spaces between its items."""
+    """Return the words or tags of a cell, which is a list or a text with spaces between its items."""
     if isinstance(cell, str) and re.fullmatch(r"""\[(['"].*['"]|\d[\d, ]+)\]""", cell.strip(), re.DOTALL):
         raise source.error(f"{excerpt(cell)} is a list written as a text: save the data as JSON Lines", line)
     items = [as_text(item) for item in cell] if isinstance(cell, LISTS) else [as_text(cell)]
@@ -128,34 +126,39 @@ def _items(source: Source, cell: Any, line: int) -> list[str]:
     return texts if isinstance(cell, LISTS) else texts[0].split()
 
 
-def _pair(source: Source, word: str, tag: str, line: int) -> tuple[str, str]:
-    if not tag.strip():
-        raise source.error(f"the word {excerpt(word)} has no tag", line)
-    return word.strip(), as_label(tag.strip())
+def _tagged(source: Source, tokens: list[tuple[str, str, int]]) -> Tagged:
+    """Return a sentence, from each token's word, tag and line."""
+    for word, tag, line in tokens:
+        if not tag.strip():
+            raise source.error(f"the word {excerpt(word)} has no tag", line)
+    words = tuple(word.strip() for word, _, _ in tokens)
+    return Tagged(words, tuple(as_label(tag.strip()) for _, tag, _ in tokens))
 
 
 def _columns(table: Table) -> list[Column]:
-    """Give the column of the words, and that of the tags."""
+    """Return the column of the words, and that of the tags."""
     columns = table.columns
-    if len(table.flagged) > 2:
+    if len(table.selected) > 2:
         raise table.source.error(
             "--column is given once for the tags, or twice: for the words, then the tags"
         )
-    if len(table.flagged) == 2:
-        return table.flagged
+    if len(table.selected) == 2:
+        return table.selected
     if len(columns) < 2:
         raise table.ambiguous("each word needs a tag beside it")
     if table.has_header:
-        (tags,) = table.flagged or [_named(table, columns, TAGS, "tags")]
-        return [_named(table, [column for column in columns if column is not tags], WORDS, "words"), tags]
+        (tags,) = table.selected or [_column_named(table, columns, TAGS, "tags")]
+        others = [column for column in columns if column is not tags]
+        return [_column_named(table, others, WORDS, "words"), tags]
     if table.source.extension == "conllu" and len(columns) > 3:
-        return [columns[1], *(table.flagged or [columns[3]])]
-    if len(columns) > 2 and all(value.isdecimal() or PART.fullmatch(value) for value in columns[0].values):
+        return [columns[1], *(table.selected or [columns[3]])]
+    starts_with_ids = all(value.isdecimal() or NON_WORD_ID.fullmatch(value) for value in columns[0].values)
+    if len(columns) > 2 and starts_with_ids:
         raise table.ambiguous("the first column holds numbers: name the words, and then the tags")
-    return [columns[0], *(table.flagged or columns[-1:])]
+    return [columns[0], *(table.selected or columns[-1:])]
 
 
-def _named(table: Table, columns: list[Column], names: Sequence[re.Pattern[str]], what: str) -> Column:
+def _column_named(table: Table, columns: list[Column], names: Sequence[re.Pattern[str]], what: str) -> Column:
     for name in names:
         found = [column for column in columns if name.fullmatch(column.key)]
         if len(found) == 1:
@@ -165,31 +168,30 @@ def _named(table: Table, columns: list[Column], names: Sequence[re.Pattern[str]]
     raise table.ambiguous(f"cannot tell which column holds the {what}")
 
 
-def _of_lines(source: Source, lines: Iterable[Row]) -> Iterator[Tagged]:
+def _from_conll(source: Source, lines: Iterable[Row]) -> Iterator[Tagged]:
     """Read a word a row, with a blank row between sentences."""
     header, rows = _as_grid(source, lines)
     filled = [row for row in rows if row.cells]
     if not filled:
         return
-    table = with_columns(source, header or [None] * len(filled[0].cells), filled[:100], iter(filled))
+    table = build_table(source, header or [None] * len(filled[0].cells), filled[:TOP_ROWS], iter(filled))
     words, tags = _columns(table)
     if tags.mostly(lambda cell: " " in cell):  # a row holds a sentence, with spaces between its items
-        yield from _of_records(table)
+        yield from _from_records(table)
         return
     word_count, tag_count = (len({row.cells[column.index] for row in filled}) for column in (words, tags))
-    if tag_count > word_count and not table.has_header and len(table.flagged) < 2:
+    if tag_count > word_count and not table.has_header and len(table.selected) < 2:
         counts = f"{tag_count:,} different tags for {word_count:,} different words"
         raise table.ambiguous(f"there are {counts}: is the tag first? Name the words, and then the tags")
     if words.index == 1 and len(table.columns) == 10:  # CoNLL-U
-        rows = [row for row in rows if not (row.cells and PART.fullmatch(row.cells[0]))]
-    numbering = [column for column in table.columns if SENTENCE.fullmatch(column.key) and column is not words]
-    for sentence in _sentences(rows, numbering[0].index if numbering else None):
-        pairs = [_pair(source, row.cells[words.index], row.cells[tags.index], row.line) for row in sentence]
-        yield Tagged(*zip(*pairs))
+        rows = [row for row in rows if not (row.cells and NON_WORD_ID.fullmatch(row.cells[0]))]
+    ids = [column for column in table.columns if SENTENCE_ID.fullmatch(column.key) and column is not words]
+    for sentence in _sentences(rows, ids[0].index if ids else None):
+        yield _tagged(source, [(row.cells[words.index], row.cells[tags.index], row.line) for row in sentence])
 
 
 def _without_spreadsheet_quotes(rows: list[Row]) -> list[Row]:
-    """Quotes belong to the words, unless all are as a spreadsheet writes them."""
+    """Unquote the cells if every quote is as a spreadsheet writes it. Otherwise quotes are words."""
 
     def unquoted(cell: str) -> str:
         return cell[1:-1].replace('""', '"') if '"' in cell else cell
@@ -200,11 +202,11 @@ def _without_spreadsheet_quotes(rows: list[Row]) -> list[Row]:
 
 
 def _as_grid(source: Source, lines: Iterable[Row]) -> tuple[list[str], list[Row]]:
-    """Give any header; and the rows of words, all of one width, among blank ones that have no cells."""
+    """Return any header, and rows that all have one width, except that a blank row has no cells."""
     rows = [_split(row) for row in lines if not METADATA.match(row.text)]
     widths = Counter(len(row.cells) for row in rows if row.cells)
     width = max(widths, key=lambda width: (widths[width], width), default=0)
-    header, rows = _below_header(source, rows, width)
+    header, rows = _split_header(source, rows, width)
     width = len(header) or width
     kept = []
     for row in rows:
@@ -226,7 +228,7 @@ def _as_grid(source: Source, lines: Iterable[Row]) -> tuple[list[str], list[Row]
 
 
 def _split(row: Row) -> Row:
-    """A line with no delimiter is split at its spaces."""
+    """Return the row with its cells stripped. A line with no delimiter is split at its spaces."""
     if is_blank(row) or row.text.startswith("-DOCSTART-"):
         return row._replace(cells=[])
     if len(row.cells) == 1:
@@ -237,10 +239,10 @@ def _split(row: Row) -> Row:
     return row._replace(cells=cells)
 
 
-def _below_header(source: Source, rows: list[Row], width: int) -> tuple[list[str], list[Row]]:
-    """The names of the columns, if there are any; and the rows, with a blank one for any repeat of those."""
+def _split_header(source: Source, rows: list[Row], width: int) -> tuple[list[str], list[Row]]:
+    """Return the column names, if any, and the rows below them. A repeat of the names becomes blank."""
     filled = [n for n, row in enumerate(rows) if row.cells][:MAX_TITLE_ROWS]
-    named = [n for n in filled if _names_columns(source, rows[n].cells)]
+    named = [n for n in filled if _is_header(source, rows[n].cells)]
     if source.header:
         named = named or filled
     if source.header is False or not named:
@@ -252,8 +254,8 @@ def _below_header(source: Source, rows: list[Row], width: int) -> tuple[list[str
     return header, [row._replace(cells=[]) if row.cells == header else row for row in rows[top + 1 :]]
 
 
-def _names_columns(source: Source, cells: list[str]) -> bool:
-    """Both must be named: "word" may be a word, and POS or B-label a tag."""
+def _is_header(source: Source, cells: list[str]) -> bool:
+    """Return whether the cells name both columns. One name is too few: "word" is a word, and POS a tag."""
     keys = [key(cell) for cell in cells]
     flags = [key(flag) for flag in source.column if not flag.isdecimal()]
     if flags and (set(flags) <= set(keys) or not source.inherited):
@@ -262,12 +264,12 @@ def _names_columns(source: Source, cells: list[str]) -> bool:
     return has_words and any(TAGS[1].fullmatch(key(cell)) for cell in cells if cell[1:2] != "-")
 
 
-def _sentences(rows: list[Row], numbering: int | None) -> Iterator[list[Row]]:
-    """A sentence's number may stand only beside its first word."""
+def _sentences(rows: list[Row], id_column: int | None) -> Iterator[list[Row]]:
+    """Yield each sentence's rows. A blank row ends one, as does a new value in the id column."""
     sentence: list[Row] = []
     for row in rows:
-        number = row.cells[numbering] if row.cells and numbering is not None else ""
-        if sentence and (not row.cells or (number and number != sentence[0].cells[numbering])):
+        number = row.cells[id_column] if row.cells and id_column is not None else ""
+        if sentence and (not row.cells or (number and number != sentence[0].cells[id_column])):
             yield sentence
             sentence = []
         if row.cells:

@@ -1,4 +1,4 @@
-"""Tests of word vectors: pairs of words with a score, or analogies, a is to b as c is to d."""
+"""Read benchmarks of word vectors: pairs of words with a score, or analogies, a is to b as c is to d."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from tinyct.io.reader import examples_of
 from tinyct.io.tables.columns import choose_columns
 from tinyct.io.tables.opening import open_table
 from tinyct.io.tables.source import Source
-from tinyct.io.tables.table import Column, Table
+from tinyct.io.tables.table import Table
 
 
 def read_word_tests(source: Source) -> Iterator[tuple[Any, ...]]:
@@ -15,7 +15,9 @@ def read_word_tests(source: Source) -> Iterator[tuple[Any, ...]]:
         if table.source.format == "txt":
             yield from _lines_of_four(table)
             return
-        columns = _analogy_columns(table)
+        named = [column for key in "abcd" for column in table.columns if column.key == key]
+        non_numeric = [column for column in table.columns if column.values and not column.holds_numbers]
+        columns = table.selected or named or non_numeric
         if len(columns) != 4:
             yield from examples_of(table, *choose_columns(table, ["scored pair"]))
             return
@@ -27,7 +29,7 @@ def read_word_tests(source: Source) -> Iterator[tuple[Any, ...]]:
 
 
 def _lines_of_four(table: Table) -> Iterator[tuple[str, ...]]:
-    """A line that opens with a colon is a heading."""
+    """Yield the four words of each line. A line that starts with a colon is a heading."""
     for row in table.rows:
         if row.text.lstrip().startswith(":"):
             continue
@@ -37,10 +39,3 @@ def _lines_of_four(table: Table) -> Iterator[tuple[str, ...]]:
                 "expected four words; for scored pairs, pass --format csv or tsv", row.line
             )
         yield tuple(words)
-
-
-def _analogy_columns(table: Table) -> list[Column]:
-    """Give the columns of --column; else those named a, b, c and d; else all that hold no numbers."""
-    named = [column for key in "abcd" for column in table.columns if column.key == key]
-    words = [column for column in table.columns if column.values and not column.holds_numbers]
-    return table.flagged or named or words

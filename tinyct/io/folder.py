@@ -1,4 +1,4 @@
-"""A model's files, wherever they are: in a folder on this disk or under a name on the hub."""
+"""Read a model's files, from a local folder or the hub, and copy those that tinyct only passes on."""
 
 import os
 import re
@@ -51,42 +51,41 @@ class Folder:
 
     @property
     def is_from_hub(self) -> bool:
-        """Its files then lie in the hub's cache, which names each by its contents and never changes it."""
+        """Return whether the files lie in the hub's cache, where a file's contents never change."""
         return not isinstance(self.root, Path)
 
     def find(self, relative: str) -> Path | None:
-        """The file's path on this disk, downloaded if need be, or None if the folder has no such file."""
+        """Return the file's local path, downloading it if need be, or None if there is no such file."""
         inside = self._inside(relative)
         if not isinstance(self.root, Path):
             return self.root.find(str(inside))
         try:
-            places = self.root / COMMITTED / inside, self.root / inside
-            for place in places:
-                if place.is_file():
-                    return place
-                if place.is_symlink() and not place.exists():
+            for path in self.root / COMMITTED / inside, self.root / inside:
+                if path.is_file():
+                    return path
+                if path.is_symlink() and not path.exists():
                     raise TinyctError(f"{self.name}: {relative} is a link to a file that is gone")
         except OSError as error:
             raise TinyctError(f"{self.name}: cannot read {relative}: {error.strerror}") from error
         return None
 
     def has(self, relative: str) -> bool:
-        """Is there such a file? Downloads nothing."""
+        """Return whether the file exists, without downloading it."""
         if not isinstance(self.root, Path):
-            return self.root.has(str(self._inside(relative)))
+            return str(self._inside(relative)) in self.root.files
         return self.find(relative) is not None
 
     def names_in(self, relative: str) -> list[str]:
-        """The names of what a folder within this one holds; none if there is no such folder."""
+        """Return the names in a subfolder, or none if there is no such subfolder."""
         inside = self._inside(relative)
         if not isinstance(self.root, Path):
             paths = map(PurePosixPath, self.root.files)
             return sorted(path.name for path in paths if path.parent == inside)
-        places = self.root / COMMITTED / inside, self.root / inside
-        return sorted({path.name for place in places for path in place.glob("*")})
+        folders = self.root / COMMITTED / inside, self.root / inside
+        return sorted({path.name for folder in folders for path in folder.glob("*")})
 
     def read(self, relative: str) -> bytes:
-        """A small file, whole."""
+        """Return all the bytes of a small file."""
         path = self.find(relative)
         if path is None:
             raise TinyctError(f"{self.name} has no {relative}")
@@ -99,17 +98,17 @@ class Folder:
             raise TinyctError(f"cannot read {where}: {error.strerror}") from error
 
     def json(self, relative: str, default: Any = REQUIRED) -> Any:
-        """The value in a JSON file, or `default` if there is no such file."""
+        """Return the value in a JSON file, or `default` if there is no such file."""
         if default is not REQUIRED and not self.has(relative):
             return default
         return parse_json(self.read(relative), self._where(relative))
 
     def config(self, relative: str, default: Any = REQUIRED) -> JsonConfig:
-        """The object in a JSON file, ready to have its values checked."""
+        """Return the object in a JSON file as a JsonConfig, which checks the types of its values."""
         return JsonConfig(self.json(relative, default), f"{self.name}/{relative}")
 
     def sub(self, relative: str) -> "Folder":
-        """A folder within this one; "" is this one."""
+        """Return a subfolder; "" is this folder."""
         prefix = self._inside(relative)
         name = self._where(relative) if relative else self.name
         return replace(self, name=name, prefix=prefix)
@@ -131,7 +130,7 @@ ExtraFiles = dict[str, bytes | str]  # by name: a file's contents, or why it cou
 
 
 def read_extra_files(folder: Folder, names: Iterable[str]) -> ExtraFiles:
-    """The model works without these files, so one that is out of reach matters only to a save."""
+    """Read files that the model works without. A failure is recorded, since it matters only to a save."""
     files: ExtraFiles = {}
     for name in names:
         try:

@@ -35,7 +35,7 @@ _locked: ContextVar[frozenset[Path]] = ContextVar("locked", default=frozenset())
 def write_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` when the block ends without an exception."""
     target = _real_path(path)  # write through a link, not over it
-    staging = target.with_name(_unique(STAGING))
+    staging = target.with_name(_staging_name())
     with _writing(path):
         if target.exists() and not target.is_file():
             raise TinyctError(f"cannot write {path}: it is a folder or a device, not a file")
@@ -59,17 +59,17 @@ def write_folder(path: str | os.PathLike[str], inputs: Iterable[Any] = ()) -> It
     target = Path(path).expanduser()
     with write_lock(path, PATIENCE), _writing(path):
         _move_into_place(target)  # the last save may have been killed half way
-        for dead in target.glob(STAGING + "*"):
-            shutil.rmtree(dead, ignore_errors=True)  # leaves files: those belong to write_file
-        staging = target / _unique(STAGING)
+        for stale in target.glob(STAGING + "*"):
+            shutil.rmtree(stale, ignore_errors=True)  # leaves files: those belong to write_file
+        staging = target / _staging_name()
         try:
             staging.mkdir()
             yield staging
             for entry in staging.rglob("*"):
-                place = target / entry.relative_to(staging)
-                if place.exists() and place.is_dir() != entry.is_dir():
-                    raise TinyctError(f"cannot write the folder {path}: {place} is in the way")
-                check_not_an_input(place, inputs)
+                destination = target / entry.relative_to(staging)
+                if destination.exists() and destination.is_dir() != entry.is_dir():
+                    raise TinyctError(f"cannot write the folder {path}: {destination} is in the way")
+                check_not_an_input(destination, inputs)
                 _sync(entry)
             _sync(staging)
             staging.rename(target / COMMITTED)
@@ -82,26 +82,26 @@ def write_folder(path: str | os.PathLike[str], inputs: Iterable[Any] = ()) -> It
 
 @contextmanager
 def write_lock(path: str | os.PathLike[str], seconds: float = 0) -> Iterator[None]:
-    """Within this block, only this thread saves to the folder. It waits `seconds` for another writer.
+    """Let only this thread save to the folder within the block. Wait up to `seconds` for another writer.
 
-    The system frees the lock when its process ends. A new folder that is still empty goes on an error.
+    The system frees the lock when its process ends. On an error, a new folder that is still empty is removed.
     """
     folder = _real_path(path)
     if folder in _locked.get():
         yield
         return
     is_new = not folder.exists()
-    with ExitStack() as on_leaving:
+    with ExitStack() as cleanup:
         with _writing(path):
             if not is_new and not folder.is_dir():
                 raise TinyctError(f"cannot write the folder {path}: a file has that name")
             folder.mkdir(parents=True, exist_ok=True)
         deadline = time.monotonic() + seconds
-        while not _try_lock(folder, on_leaving):
+        while not _try_lock(folder, cleanup):
             if time.monotonic() >= deadline:
                 raise TinyctError(f"cannot write {path}: another run or save is writing to it")
             time.sleep(0.01)
-        on_leaving.callback(_locked.reset, _locked.set(_locked.get() | {folder}))
+        cleanup.callback(_locked.reset, _locked.set(_locked.get() | {folder}))
         try:
             yield
         except BaseException:
@@ -111,7 +111,7 @@ def write_lock(path: str | os.PathLike[str], seconds: float = 0) -> Iterator[Non
             raise
 
 
-def _try_lock(folder: Path, on_leaving: ExitStack) -> bool:
+def _try_lock(folder: Path, cleanup: ExitStack) -> bool:
     with suppress(ImportError, OSError):  # Windows and some network disks have no such locks
         import fcntl
 
@@ -121,12 +121,12 @@ def _try_lock(folder: Path, on_leaving: ExitStack) -> bool:
         except BlockingIOError:
             os.close(descriptor)
             return False
-        on_leaving.callback(os.close, descriptor)
+        cleanup.callback(os.close, descriptor)
     return True
 
 
 def read_consistent(path: str | os.PathLike[str], read: Callable[[], Result]) -> Result:
-    """The result of `read`, from a call during which no save changed the folder."""
+    """Call `read` until no save changes the folder during the call, and return its result."""
     folder = Path(os.path.expanduser(path))
     for _ in range(READ_ATTEMPTS):
         before = _version(folder)
@@ -148,7 +148,7 @@ def write_json(path: str | os.PathLike[str], value: Any) -> None:
 
 
 def is_vacant(path: str | os.PathLike[str]) -> bool:
-    """Is `path` absent, or a folder that holds nothing but the remains of unfinished saves?"""
+    """Return whether `path` is absent, or a folder with nothing but the remains of unfinished saves."""
     target = Path(path).expanduser()
     with _writing(path):
         if target.is_dir():
@@ -170,7 +170,7 @@ def check_writable(path: str | os.PathLike[str], *, folder: bool = False) -> Non
 
 
 def check_not_an_input(output: str | os.PathLike[str], inputs: Iterable[Any]) -> None:
-    """Refuse to write over one of a command's own files. An input that is no path is passed over."""
+    """Refuse to write over one of a command's input files. An input that is no path is ignored."""
     for given in inputs:
         if not isinstance(given, str | os.PathLike):
             continue
@@ -193,19 +193,19 @@ def _move_into_place(target: Path) -> None:
         return
     folders = {target}
     for entry in sorted(committed.rglob("*")):  # a folder sorts before its files
-        place = target / entry.relative_to(committed)
+        destination = target / entry.relative_to(committed)
         if entry.is_dir():
-            place.mkdir(exist_ok=True)
-            folders.add(place)
+            destination.mkdir(exist_ok=True)
+            folders.add(destination)
         else:
-            entry.replace(place)
+            entry.replace(destination)
     for folder in folders:
         _sync(folder)
     shutil.rmtree(committed)
 
 
 def _version(folder: Path) -> set[tuple[Path, int, int]]:
-    """It changes with each step of a save from the commit on, and not with a log or a staging folder."""
+    """Return a value that changes with each step of a save from its commit on, but not with a log."""
     version: set[tuple[Path, int, int]] = set()
     with suppress(OSError, ValueError):  # no such folder, or a file that has just moved
         committed = [Path(parent, name) for parent, _, names in os.walk(folder / COMMITTED) for name in names]
@@ -217,8 +217,8 @@ def _version(folder: Path) -> set[tuple[Path, int, int]]:
     return version
 
 
-def _unique(prefix: str) -> str:
-    return prefix + uuid.uuid4().hex[:12]  # tempfile would make the file private to its owner
+def _staging_name() -> str:
+    return STAGING + uuid.uuid4().hex[:12]  # tempfile would make the file private to its owner
 
 
 def _sync(path: Path) -> None:
@@ -242,7 +242,7 @@ def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
     except OSError as error:
         raise TinyctError(f"cannot write {path}: {error.strerror or error}") from error
     except TinyctError as error:
-        # A write that failed inside the staging folder should name the place that the user knows.
+        # A write that failed inside the staging folder should name the path that the user knows.
         cause = error.__cause__
         if isinstance(cause, OSError) and STAGING in str(error):
             raise TinyctError(f"cannot write {path}: {cause.strerror or cause}") from cause

@@ -1,9 +1,9 @@
-"""One revision of a model on the Hugging Face hub, fetched a file at a time into the usual cache."""
+"""One revision of a model on the Hugging Face hub, fetched a file at a time into the hub's cache."""
 
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tinyct.errors import TinyctError, require, warn
@@ -12,7 +12,7 @@ _BARS = threading.RLock()  # the client's switch for its progress bars is proces
 
 
 class Repository:
-    """The hub's list of a commit's `files` says which are absent. A failed request is an error."""
+    """A commit on the hub. Its list of `files` says which are absent, so a failed request is an error."""
 
     def __init__(
         self,
@@ -46,11 +46,8 @@ class Repository:
             self.revision = snapshot.name
         self.files = self._list_files(snapshot)
 
-    def has(self, file: str) -> bool:
-        return file in self.files
-
     def find(self, file: str) -> Path | None:
-        if not self.has(file):
+        if file not in self.files:
             return None
         with self._request(f"{file} is not in the cache", self.progress):
             return Path(self.client.hf_hub_download(self.name, file, **self._options()))
@@ -71,14 +68,17 @@ class Repository:
         return {"revision": self.revision, "local_files_only": bool(self.offline), **self.cache, **self.login}
 
     @contextmanager
-    def _request(self, lack: str, progress: bool) -> Iterator[None]:
+    def _request(self, problem: str, progress: bool) -> Iterator[None]:
         try:
-            with self._showing_bars(progress):
+            with _BARS, ExitStack() as cleanup:
+                if not progress and not self.utils.are_progress_bars_disabled():
+                    self.utils.disable_progress_bars()
+                    cleanup.callback(self.utils.enable_progress_bars)
                 yield
         except Exception as error:  # which classes depends on the client's version and HTTP library
             if self.offline:
-                raise TinyctError(f"{self.name}: {self.offline}: {lack}") from error
-            raise TinyctError(f"{self.name}: {lack}, and {self._explain(error)}") from error
+                raise TinyctError(f"{self.name}: {self.offline}: {problem}") from error
+            raise TinyctError(f"{self.name}: {problem}, and {self._explain(error)}") from error
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, self.errors.HFValidationError):
@@ -91,15 +91,3 @@ class Repository:
             return f"the hub has no revision {self.revision!r} of it"
         reason = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0]
         return f"the request to the hub failed ({reason[:300]})"
-
-    @contextmanager
-    def _showing_bars(self, progress: bool) -> Iterator[None]:
-        with _BARS:
-            hide = not progress and not self.utils.are_progress_bars_disabled()
-            if hide:
-                self.utils.disable_progress_bars()
-            try:
-                yield
-            finally:
-                if hide:
-                    self.utils.enable_progress_bars()

@@ -1,4 +1,4 @@
-"""JSON from a file that anyone may have written. A fault in it gives a one-line error that says where."""
+"""Parse untrusted JSON and check the types of its values. A fault gives a one-line error that says where."""
 
 import json
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ REQUIRED: Any = object()  # the default of a value that must be there
 
 
 def parse_json(text: str | bytes, where: str) -> Any:
-    """Parse `text`; bytes may be UTF-8 or UTF-16 and start with a BOM. `where` opens any error."""
+    """Parse `text`; bytes may be UTF-8 or UTF-16 and start with a BOM. Errors begin with `where`."""
     try:
         return json.loads(text)
     except RecursionError:

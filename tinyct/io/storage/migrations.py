@@ -1,6 +1,6 @@
-"""Format 1 to format 2, as a file is read. Mostly names changed, and the old ones stand nowhere else.
+"""Upgrade stored files from format 1 to format 2 as they are read. Most of the changes are renames.
 
-A user's own objective may have a setting or a tensor under one of the old names. So where the caller knows
+A user's objective may have a setting or a tensor under one of the old names. So where the caller knows
 the `current` names, those are left as they are.
 """
 
@@ -47,12 +47,12 @@ TENSORS = [  # a pattern and its replacement; the first that matches is applied
 GATED = [(BLOCK + r"expand\.", r"\1.mlp.gate."), (BLOCK + r"gate\.", r"\1.mlp.up.")]
 
 
-def is_old(facts: Mapping[str, Any]) -> bool:
-    return facts.get("tinyct_format") == 1
+def is_old(config: Mapping[str, Any]) -> bool:
+    return config.get("tinyct_format") == 1
 
 
 def model_config(config: dict[str, Any]) -> dict[str, Any]:
-    """config.json. Only tinyct's own types of model stated their shape in its words."""
+    """Upgrade a config.json. Only tinyct's model types used the old names for their sizes."""
     if str(config.get("model_type")).startswith("tinyct-"):
         config = _renamed(config, CONFIG)
     if isinstance(config.get("tinyct_heads"), dict):
@@ -63,12 +63,12 @@ def model_config(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _trained_classifier(config: dict[str, Any]) -> dict[str, Any]:
-    """It was trained with the body's dropout and a softmax, whatever its checkpoint had stated."""
+    """Give a classifier the body's dropout and a softmax, which format 1 trained every one with."""
     ignored = "classifier_dropout", "sentence_transformers", "sbert_ce_default_activation_function"
     config = {key: value for key, value in config.items() if key not in ignored}
     if (model_type := str(config.get("model_type"))) in CLASSIFIER_DROPOUT:
-        own, of_body = CLASSIFIER_DROPOUT[model_type]
-        config[own] = config.get(of_body)
+        classifier_key, body_key = CLASSIFIER_DROPOUT[model_type]
+        config[classifier_key] = config.get(body_key)
     return config
 
 
@@ -79,7 +79,7 @@ def weights(arrays: Mapping[str, Any], current: Container[str] = ()) -> dict[str
 def state_arrays(
     arrays: Mapping[str, Any], identity: Mapping[str, Any], current: Container[str]
 ) -> dict[str, Any]:
-    """A training state's. Each name is the kind of array, a dot, and the name of a weight."""
+    """Upgrade a training state's arrays. Each name is the kind of array, a dot, and a weight's name."""
     first_moment = "exp_avg" if identity.get("optimizer") == "adamw" else "momentum_buffer"
     kinds = {"mean": first_moment, "square": "exp_avg_sq"}
     upgraded = {}
@@ -93,7 +93,7 @@ def state_arrays(
 
 
 def run_identity(identity: dict[str, Any], current: Mapping[str, Any], temperature: Any) -> dict[str, Any]:
-    """What a resumed run must find unchanged. `temperature` is the default of the objective's class."""
+    """Upgrade what a resumed run must find unchanged. `temperature` is the objective's default."""
     names = SETTINGS | {f"the model's {old}": f"the model's {new}" for old, new in CONFIG.items()}
     identity = _renamed(
         identity, {old: new for old, new in names.items() if old not in current and new in current}
@@ -110,7 +110,7 @@ def run_machine(machine: dict[str, Any]) -> dict[str, Any]:
 
 
 def index_prompts(prompts: Mapping[str, str], default_name: str | None) -> tuple[str, str]:
-    """For queries and for documents. An index took them from its model, and passed over an empty one."""
+    """Return the query and document prompts of an old index, which took its model's unless empty."""
     default = prompts.get(default_name or "", "")
     document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
     return prompts.get("query") or default, document or default

@@ -35,10 +35,10 @@ class Entry(NamedTuple):
 def read_safetensors(
     path: str | os.PathLike[str], *, mapped: bool = False, lasting: bool = False
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The tensors, each read straight into an array of its own, and the metadata. BF16 becomes float32.
+    """Return the tensors, each read straight into a separate array, and the metadata. BF16 becomes float32.
 
     If `mapped`, the arrays are read-only views of the file, whose pages are read as they are touched.
-    Of a `lasting` file, which no one will overwrite, just the large tables are such views, copied on writing.
+    `lasting` says that the file is immutable: then only the large tables are views, with copy on write.
     """
     try:
         with open(path, "rb") as file:
@@ -59,7 +59,7 @@ def read_safetensors(
 
 
 def is_mapped(array: np.ndarray) -> bool:
-    """Is it a view of a file, so that a look at all its values would read them from the disk?"""
+    """Return whether the array is a view of a file, so that reading its values reads the disk."""
     owner: Any = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
@@ -95,7 +95,7 @@ def write_safetensors(
 
 
 def read_weights(folder: Folder) -> dict[str, np.ndarray]:
-    """A model's weights, from one file or from the shards that an index lists."""
+    """Return a model's weights, from one file or from the shards that an index lists."""
     if path := folder.find(WEIGHTS):
         return read_safetensors(path, lasting=folder.is_from_hub)[0]
     if folder.has(INDEX):
@@ -127,7 +127,7 @@ def _read_shards(folder: Folder) -> dict[str, np.ndarray]:
 
 
 def _read_header(file: BufferedReader, path: str) -> tuple[list[Entry], dict[str, str]]:
-    """The entries in the order of their bytes, checked against the file before any memory is given out."""
+    """Return the entries in file order, and the metadata, all checked before any memory is allocated."""
     if file.peek().startswith(b"version https://git-lfs"):
         raise TinyctError(f"{path} is a Git LFS pointer, not the weights: run git lfs pull")
     length = int.from_bytes(file.read(8), "little")
@@ -158,22 +158,24 @@ def _read_header(file: BufferedReader, path: str) -> tuple[list[Entry], dict[str
 
 def _entry(name: str, fields: Any, path: str) -> Entry:
     match fields:
-        case {"dtype": str(dtype), "shape": list(shape), "data_offsets": [start, end]} if len(
-            shape
-        ) <= 32 and all(type(n) is int and 0 <= n < 2**63 for n in (*shape, start, end)):
-            if dtype not in STORED:
-                raise TinyctError(f"{path}: {name!r} has the type {dtype!r}, which is not supported")
-            if end - start != math.prod(shape) * np.dtype(STORED[dtype]).itemsize:
-                raise TinyctError(f"{path}: {name!r} is {dtype} of shape {shape} but has {end - start} bytes")
-            return Entry(start, end, name, dtype, shape)
-    raise TinyctError(f"{path}: {name!r} lacks a valid dtype, shape or data_offsets")
+        case {"dtype": str(dtype), "shape": list(shape), "data_offsets": [start, end]}:
+            valid = len(shape) <= 32 and all(type(n) is int and 0 <= n < 2**63 for n in (*shape, start, end))
+        case _:
+            valid = False
+    if not valid:
+        raise TinyctError(f"{path}: {name!r} lacks a valid dtype, shape or data_offsets")
+    if dtype not in STORED:
+        raise TinyctError(f"{path}: {name!r} has the type {dtype!r}, which is not supported")
+    if end - start != math.prod(shape) * np.dtype(STORED[dtype]).itemsize:
+        raise TinyctError(f"{path}: {name!r} is {dtype} of shape {shape} but has {end - start} bytes")
+    return Entry(start, end, name, dtype, shape)
 
 
 def _read_tensor(file: BufferedReader, view: memoryview | None, entry: Entry, path: str) -> np.ndarray:
     try:
         if view is None:
-            room = np.empty(entry.end - entry.start + 64, np.uint8)  # to start on a cache line
-            array = np.ndarray(entry.shape, STORED[entry.dtype], room.data, -room.ctypes.data % 64)
+            buffer = np.empty(entry.end - entry.start + 64, np.uint8)  # to start on a cache line
+            array = np.ndarray(entry.shape, STORED[entry.dtype], buffer.data, -buffer.ctypes.data % 64)
         else:
             array = np.frombuffer(view[entry.start : entry.end], STORED[entry.dtype]).reshape(entry.shape)
     except ValueError:  # such as (0, 2**62, 2**62), which needs no bytes

@@ -1,4 +1,4 @@
-"""word2vec's formats. As text: a name and its numbers on each line, under an optional line of two counts."""
+"""Read and write word2vec's formats. As text, each line is a name and its numbers, below optional counts."""
 
 import io
 import re
@@ -16,11 +16,11 @@ COUNTS = re.compile(r"([0-9]{1,18})[ \t]+([0-9]{1,18})")
 # Any line of counts, then a name and digits.
 TEXT_START = re.compile(rb"(\d+ \d+\s+|(?!\d+ \d+\s))\S+[ \t]([-+.\deE \t\r]{3,}\n|[-+.\deE \t]{16})")
 
-Found = tuple[list[str], list[np.ndarray], int | None]  # names, vectors, and how many the file promises
+Vectors = tuple[list[str], list[np.ndarray], int | None]  # names, vectors, and how many the header declares
 
 
 def write_vectors(path: Path, names: Sequence[str], vectors: np.ndarray) -> None:
-    """Nine digits give back the very same float32."""
+    """Write the text format, with the nine digits that read back as the very same float32."""
     line = "%s" + " %.9g" * vectors.shape[1] + "\n"
     with open(path, "w", encoding="utf-8", errors="replace", newline="") as file:
         file.write(f"{len(names)} {vectors.shape[1]}\n")
@@ -28,25 +28,25 @@ def write_vectors(path: Path, names: Sequence[str], vectors: np.ndarray) -> None
 
 
 def read_vectors(source: Source) -> tuple[list[str], np.ndarray]:
-    names, rows, promised = _read_binary(source) if _is_binary(source) else _read_text(source)
-    if not rows or promised not in (None, len(rows)):
-        raise source.error(f"there are {len(rows)} vectors, and there should be {promised or 'some'}")
+    names, rows, expected = _read_binary(source) if _is_binary(source) else _read_text(source)
+    if not rows or expected not in (None, len(rows)):
+        raise source.error(f"there are {len(rows)} vectors, and there should be {expected or 'some'}")
     return names, np.stack(rows)
 
 
-def _read_text(source: Source) -> Found:
-    """A name has no ASCII space, unless a tab follows it. Any other space is a character of the name."""
+def _read_text(source: Source) -> Vectors:
+    """Read the text format. A name ends at a tab if the line has one, and otherwise at an ASCII space."""
     names: list[str] = []
     rows: list[np.ndarray] = []
-    promised = None
+    expected = None
     for number, line in enumerate(read_lines(source), 1):
         if line.isspace():
             continue
         line = line.strip(" \t\n")
         name, _, rest = line.partition("\t" if "\t" in line else " ")
         cells = rest.split(maxsplit=MAX_WIDTH)
-        if not rows and promised is None and COUNTS.fullmatch(line):
-            promised = int(name)
+        if not rows and expected is None and COUNTS.fullmatch(line):
+            expected = int(name)
             continue
         try:
             row = np.array(cells, np.float32)
@@ -57,19 +57,19 @@ def _read_text(source: Source) -> Found:
             raise source.error(f"expected a name and {width if rows else 'some'} finite numbers", number)
         names.append(name)
         rows.append(row)
-    return names, rows, promised
+    return names, rows, expected
 
 
 def _is_binary(source: Source) -> bool:
-    """gensim writes text unless it is told otherwise, whatever the file is called."""
+    """Return whether a .bin file really is binary: by default gensim writes text, whatever the name."""
     if source.extension != "bin":
         return False
     with open_bytes(source) as file:
         return TEXT_START.match(file.read(1024)) is None
 
 
-def _read_binary(source: Source) -> Found:
-    """After the counts: a name, a space, its numbers as float32, and perhaps a line end."""
+def _read_binary(source: Source) -> Vectors:
+    """Read the binary format: the counts, then each name, a space, its float32s and perhaps a line end."""
     names: list[str] = []
     rows: list[np.ndarray] = []
     with open_bytes(source) as file:

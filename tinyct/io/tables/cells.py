@@ -1,4 +1,4 @@
-"""What one cell means: its text, its number, or its label. That never depends on the other rows."""
+"""Read one cell as a text, a number or a label. What a cell means never depends on the other rows."""
 
 import datetime
 import re
@@ -26,11 +26,11 @@ class Row(NamedTuple):
 
 
 class Unreadable(str):
-    """A cell that has no value to give. Its text says why, for when the cell is used."""
+    """A cell that has no value. Its text is the reason, for the error if the cell is ever used."""
 
 
 def as_text(value: Any) -> str | None:
-    """Give the text that a CSV file would hold. A missing value is "", and a list or an object is None."""
+    """Return the text that a CSV file would hold. A missing value is "", and a list or an object is None."""
     if isinstance(value, str) or value is None:
         return value or ""
     if isinstance(value, bool | np.bool_):
@@ -66,7 +66,7 @@ def as_score(text: str) -> float | None:
 
 
 def as_label(text: str) -> str:
-    """Give one spelling to what only a program tells apart: 1 and 1.0, true and TRUE, Unicode's forms."""
+    """Return one spelling for labels that only a program tells apart: 1 and 1.0, true and TRUE."""
     text = unicodedata.normalize("NFKC", text)
     if text.lower() in ("true", "false"):
         return text.lower()
@@ -74,13 +74,13 @@ def as_label(text: str) -> str:
     return str(int(value)) if value is not None and value.is_integer() else text
 
 
-def look_ahead(items: Iterator[T], size: Callable[[T], int], most: int = TOP_ROWS) -> tuple[list[T], Any]:
-    """Give the first items, fewer if they are huge, and a stream that still starts with them."""
+def look_ahead(items: Iterator[T], size: Callable[[T], int], limit: int = TOP_ROWS) -> tuple[list[T], Any]:
+    """Return the first items, fewer if they are huge, and an iterator that still starts with them."""
     top: list[T] = []
     total = 0
     for item in items:
         top.append(item)
         total += size(item)
-        if len(top) == most or total > 1_000_000:
+        if len(top) == limit or total > 1_000_000:
             break
     return top, chain(top, items)

@@ -1,4 +1,12 @@
-"""How a table's columns are chosen: by --column; else by their known names; else by their order."""
+"""Choose the columns of a table that a command reads.
+
+A command accepts some schemas, such as "pair" or "scored pair", and a schema is a tuple of fields.
+`choose_columns` takes the widest schema in which every field gets a column, by three rules in turn:
+
+1. The columns that --column selects fill the first fields, in the order given.
+2. A known name fills a field: names.py gives `question` the role "query", and FIELD_ROLES puts that first.
+3. The remaining columns fill the remaining fields from left to right, if they are exactly as many.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -30,7 +38,7 @@ class Schema(NamedTuple):
 
     @property
     def texts(self) -> int:
-        return sum(field in TEXT_FIELDS for field in self.fields)
+        return len([field for field in self.fields if field in TEXT_FIELDS])
 
 
 PAIR = Schema(("first", "second"), "two texts")
@@ -49,7 +57,7 @@ SCHEMAS = {
 
 
 def schemas_named(names: Sequence[str]) -> list[Schema]:
-    """Give the schemas, widest first. Among those of one width, the order of `names` is kept."""
+    """Return the named schemas, widest first. Among those of one width, the order of `names` is kept."""
     if isinstance(names, str) or not names or not set(names) <= set(SCHEMAS):
         known = ", ".join(map(repr, list(SCHEMAS)[:6]))
         raise TinyctError(f"layouts should be a tuple of some of {known}, not {names!r}")
@@ -58,50 +66,55 @@ def schemas_named(names: Sequence[str]) -> list[Schema]:
 
 
 def choose_columns(table: Table, names: Sequence[str]) -> tuple[Schema, list[Column]]:
-    """Give the schema that the table has, of those that `names` lists, and a column for each field."""
+    """Return the first of the named schemas that the table can fill, and a column for each of its fields."""
     schemas = schemas_named(names)
-    narrowest = schemas[-1]
+    widest, narrowest = schemas[0], schemas[-1]
     if not table.columns:
         raise table.source.error("there are no rows")
-    # Flags name all the texts that are wanted. They may leave a score or a label to be found.
-    for schema in sorted(schemas, key=lambda schema: schema.texts) if table.flagged else schemas:
-        if chosen := _fill(table, schema, narrowest):
+    # --column names all the texts that are wanted, so then the schema with the fewest texts is tried first.
+    for schema in sorted(schemas, key=lambda schema: schema.texts) if table.selected else schemas:
+        if chosen := _fill_schema(table, schema, narrowest):
             _check_unused(table, schema, chosen)
             return schema, chosen
-    if table.flagged and table.source.inherited:  # the flags were for another file
-        table.flagged = []
+    if table.selected and table.source.inherited:  # --column was meant for another file
+        table.selected = []
         return choose_columns(table, names)
-    for schema in schemas:  # the flags count even if their columns hold what was not expected
-        if len(schema.fields) == len(table.flagged):
-            return schema, table.flagged
+    for schema in schemas:  # --column is obeyed even if its columns hold what was not expected
+        if len(schema.fields) == len(table.selected):
+            return schema, table.selected
     needs = ", or ".join(schema.description for schema in reversed(schemas))
-    if len(table.flagged) > len(schemas[0].fields):
-        raise table.source.error(f"--column is given {len(table.flagged)} times, but this needs {needs}")
+    if len(table.selected) > len(widest.fields):
+        raise table.source.error(f"--column is given {len(table.selected)} times, but this needs {needs}")
     raise table.ambiguous(f"cannot tell where to find {needs}")
 
 
-def _fill(table: Table, schema: Schema, narrowest: Schema) -> list[Column] | None:
-    """Give a column for each field of the schema, or None if there is not just one way."""
+def _fill_schema(table: Table, schema: Schema, narrowest: Schema) -> list[Column] | None:
+    """Return a column for each field of the schema, or None if the three rules do not fill them all."""
     fields = schema.fields
-    if schema is TRIPLET:  # each further flag names more negatives
-        fields += ("negative",) * (len(table.flagged) - 3)
-    if len(table.flagged) > len(fields):
+    if schema is TRIPLET:  # each further --column names more negatives
+        fields += ("negative",) * (len(table.selected) - 3)
+
+    # 1. By --column.
+    if len(table.selected) > len(fields):
         return None
-    for column, field in zip(table.flagged, fields):
-        if not _suits(column, field, schema) or (field == "label" and column.is_text):
+    for column, field in zip(table.selected, fields):
+        if not _fits(column, field, schema) or (field == "label" and column.is_text):
             return None
-    chosen: list[Column | None] = [*table.flagged]
+    chosen: list[Column | None] = [*table.selected]
+
+    # 2. By name.
     for field in fields[len(chosen) :]:
         chosen.append(_by_name(table, schema, field, chosen))
-
     missing = [field for field, column in zip(fields, chosen) if column is None]
     # Under a header, a wider schema needs names for its further columns: a text's author is not its positive.
     if table.has_header and any(field not in (*narrowest.fields, "score") for field in missing):
         return None
+
+    # 3. By order.
     in_order = _by_order(table, schema, missing, chosen) if missing else []
     if in_order is None:
         return None
-    needs_score = narrowest.fields[-1] == "score"  # then every reading has two texts, as pairs of words do
+    needs_score = narrowest.fields[-1] == "score"  # then every schema has two texts, as pairs of words do
     for column, field in zip(in_order, missing):
         if field in ("second", "negative") and not needs_score and _may_be_a_class(table, column):
             raise table.ambiguous(f"is column {column} a text or a class? {NOT_ALL_POSITIVES}")
@@ -109,45 +122,46 @@ def _fill(table: Table, schema: Schema, narrowest: Schema) -> list[Column] | Non
 
 
 def _by_name(table: Table, schema: Schema, field: str, taken: list[Column | None]) -> Column | None:
+    """Return the column whose name has the best role for the field, or None if none has or two tie."""
     for role in FIELD_ROLES[field]:
-        named = [column for column in table.columns if column.role == role and column not in taken]
-        if role != field:  # a name that merely may mean it, such as `label` for a score
-            named = [column for column in named if _suits(column, field, schema)]
         if field in ("score", "relevance") and role in ("label", "class") and table.is_nli:
-            continue
+            continue  # NLI's labels are classes, even when they are numbers
+        named = [column for column in table.with_role(role) if column not in taken]
+        if role != field:  # the name only may mean the field, as `label` may mean a score
+            named = [column for column in named if _fits(column, field, schema)]
         if named:
             return named[0] if len(named) == 1 or role in ("positive", "negative") else None
     return None
 
 
 def _by_order(table: Table, schema: Schema, fields: list[str], taken: list[Column | None]) -> Any:
-    """Give the remaining columns in their order, if there are exactly as many as the fields."""
-    is_file = table.source.format is not None
-    roles = ("", *TEXT_ROLES) if "text" in fields else ("",)
+    """Return the remaining columns from left to right, or None unless they match the fields one to one."""
+    roles = ("", *TEXT_ROLES) if "text" in fields else ("",)  # any other name says it is something else
     free = [column for column in table.columns if column not in taken and column.role in roles]
     if fields == ["text"] and len(free) == 1 and (len(table.columns) == 1 or free[0].role):
         return free  # a lone column is the text, whatever it holds
     free = [column for column in free if column.values or (column.holds_lists and "text" not in fields)]
-    numbers = [column for column in free if column.holds_numbers and column.role not in TEXT_ROLES]
+    numeric = [column for column in free if column.holds_numbers and column.role not in TEXT_ROLES]
+    targets = numeric or [column for column in free if not column.is_text]
     if fields[-1] in TEXT_FIELDS:
-        free = [column for column in free if column not in numbers]
-    elif is_file and len(last := numbers or [column for column in free if not column.is_text]) == 1:
-        free.sort(key=lambda column: column in last)  # a score or a label may stand anywhere
-    if len(free) != len(fields) or not all(_suits(*each, schema) for each in zip(free, fields)):
-        return None
-    return free
+        free = [column for column in free if column not in numeric]
+    elif table.source.format is not None and len(targets) == 1:
+        free.sort(key=lambda column: column in targets)  # in a file, the score or label may stand anywhere
+    all_fit = all(_fits(column, field, schema) for column, field in zip(free, fields))
+    return free if all_fit and len(free) == len(fields) else None
 
 
 def _may_be_a_class(table: Table, column: Column) -> bool:
-    """Such as "entailment", which is neither a positive nor a negative."""
+    """Return whether the column repeats values such as "entailment", which is no positive or negative."""
     are_words = len(set(column.values)) > 1 and " " not in "".join(column.values)
     return column.holds_classes and (table.source.format is not None or are_words)
 
 
-def _suits(column: Column, field: str, schema: Schema) -> bool:
+def _fits(column: Column, field: str, schema: Schema) -> bool:
+    """Return whether the column's role and values allow it to fill the field."""
     if field in TEXT_FIELDS:
         return column.role in TEXT_ROLES or (column.role not in GRADES and not column.holds_numbers)
-    if field != "label":
+    if field in ("score", "relevance"):
         return column.holds_numbers or not (column.values or column.holds_lists)
     is_score = schema.texts == 2 and column.holds_fractions
     is_sentence = not column.role and column.mostly(lambda value: len(value) > 40)
@@ -155,22 +169,22 @@ def _suits(column: Column, field: str, schema: Schema) -> bool:
 
 
 def _check_unused(table: Table, schema: Schema, chosen: list[Column]) -> None:
-    """Pairs beside a score, a label or a column of yes and no are not all positives."""
+    """Refuse, or warn, if an unused column says that the pairs are not all positives, or holds negatives."""
     unused = [column for column in table.columns if column not in chosen]
-    grades = [column for column in unused if column.role in GRADES or _may_grade(column)]
+    grades = [column for column in unused if column.role in GRADES or _may_be_a_grade(column)]
     varied = [column for column in grades if len(set(column.values)) > 1]
-    if schema is PAIR and ((grades and len(table.flagged) < 2) or (varied and table.is_nli)):
+    if schema is PAIR and ((grades and len(table.selected) < 2) or (varied and table.is_nli)):
         raise table.ambiguous(f"column {grades[0]} may grade these pairs. {NOT_ALL_POSITIVES}")
-    lost = varied if schema in (PAIR, TRIPLET) else []
-    if schema.texts == 2 and not table.flagged:
-        lost += [column for column in unused if column.role == "negative"]
-    if lost and "relevance" in schema.fields:
-        raise table.ambiguous(f"this needs {schema.description}, and cannot use column {lost[0]}")
-    if lost:
-        warn(f"{table.source.name}: column {lost[0]} is not used")
+    ignored = varied if schema in (PAIR, TRIPLET) else []
+    if schema.texts == 2 and not table.selected:
+        ignored += [column for column in unused if column.role == "negative"]
+    if ignored and "relevance" in schema.fields:
+        raise table.ambiguous(f"this needs {schema.description}, and cannot use column {ignored[0]}")
+    if ignored:
+        warn(f"{table.source.name}: column {ignored[0]} is not used")
 
 
-def _may_grade(column: Column) -> bool:
+def _may_be_a_grade(column: Column) -> bool:
     if column.role or not column.values or column.name == "is_impossible":  # SQuAD's, which the reader obeys
         return False
     is_binary = column.holds_classes and len(set(column.values)) == 2

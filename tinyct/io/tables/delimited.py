@@ -1,4 +1,4 @@
-"""Lines to rows of cells: delimiters and quotes."""
+"""Split lines into rows of cells, after finding the delimiter and whether quotes enclose cells."""
 
 import csv
 import re
@@ -19,45 +19,42 @@ MAX_ROW_LINES = 1_000_000
 CSV_LIMIT = threading.RLock()  # csv.field_size_limit is process-wide
 
 
-def find_delimiter(source: Source, top: list[str], usual: str) -> tuple[str, int]:
-    """Give the delimiter, and the width of the header that has known names under it, or 0 if none has.
+def find_delimiter(source: Source, top: list[str], default: str) -> tuple[str, int]:
+    """Return the delimiter, and the width of the header of known names that it shows, or 0 if there is none.
 
     With no such header, it is the delimiter that gives most of the top rows one width above 1.
     """
     if source.delimiter and not source.inherited:
         return source.delimiter, 0
     top = [line for line in top if len(line) < 100_000] or [line[:100_000] for line in top]
-    headers = {}
-    shares = {}
+    header_scores = {}
+    shares = {}  # by delimiter: the share of the rows that it splits evenly
     for delimiter in (source.delimiter or "") + DELIMITERS:
         rows: list[Row] = []
         with suppress(TinyctError):  # the delimiter is wrong, or `top` ends within a cell
             rows.extend(split_plain(top, "\t") if delimiter == "\t" else split_quoted(source, top, delimiter))
         rows = [row for row in rows if not is_blank(row)]
-        named = find_named_row(source, rows)
-        if named is not None and not re.search("[\t;|]", "".join(rows[named].cells)):
-            width = len(rows[named].cells)
-            headers[delimiter] = (
-                width,
-                all(len(row.cells) <= width for row in rows[named:]),
-                delimiter == usual,
-            )
+        header = find_named_row(source, rows)
+        if header is not None and not re.search("[\t;|]", "".join(rows[header].cells)):
+            width = len(rows[header].cells)
+            rows_fit = all(len(row.cells) <= width for row in rows[header:])
+            header_scores[delimiter] = width, rows_fit, delimiter == default
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         regular = widths.total() if delimiter == "\t" else max(widths.values(), default=0)
         shares[delimiter] = regular / max(len(rows), 1)
-    if headers:
-        best = max(headers, key=headers.__getitem__)
-        return best, headers[best][0]
+    if header_scores:
+        best = max(header_scores, key=header_scores.__getitem__)
+        return best, header_scores[best][0]
     best = max(shares, key=shares.__getitem__)
-    if usual == "\t" and best not in ("\t", source.delimiter):
+    if default == "\t" and best not in ("\t", source.delimiter):
         if shares[best] == 1 and len(top) > 1:
             raise source.error(f"every line holds {best!r}: pass --delimiter {best!r}, or --delimiter tab")
-        return usual, 0
-    return (best if shares[best] > 0.5 else usual), 0
+        return default, 0
+    return (best if shares[best] > 0.5 else default), 0
 
 
 def split_rows(source: Source, lines: Iterator[str], delimiter: str) -> Iterator[Row]:
-    """Quotes are as in CSV. Between tabs they may be text: spreadsheets quote, and data sets do not."""
+    """Yield rows, quoted as in CSV. Between tabs a quote may be text: spreadsheets quote, data sets don't."""
     quotes = source.quotes
     if quotes is None and (delimiter != "\t" or (source.format == "csv" and source.delimiter)):
         quotes = True
@@ -67,7 +64,7 @@ def split_rows(source: Source, lines: Iterator[str], delimiter: str) -> Iterator
     above: list[str] = []  # the last line before the first quote
     for row in split_plain(lines, "\t"):
         if '"' in row.text:
-            ahead, rest = look_ahead(chain([row.text], lines), len, most=1_000_000)
+            ahead, rest = look_ahead(chain([row.text], lines), len, limit=1_000_000)
             if _are_spreadsheet_quotes(source, above + ahead):
                 yield from split_quoted(source, rest, "\t", row.line)
             else:
@@ -107,16 +104,16 @@ def split_plain(lines: Iterable[str], delimiter: str | None, first: int = 1) -> 
 
 def split_quoted(source: Source, lines: Iterable[str], delimiter: str, number: int = 1) -> Iterator[Row]:
     """Yield rows as spreadsheets write them: a cell in quotes may hold delimiters, line ends and quotes."""
-    taken: list[str] = []  # the lines of the row that is being read
+    row_lines: list[str] = []  # the lines of the row that is being read
 
     def within_limits() -> Iterator[str]:
         size = 0
         for line in lines:
-            if len(line) > MAX_COLUMNS and _is_too_wide('"' + line if taken else line, delimiter):
+            if len(line) > MAX_COLUMNS and _is_too_wide('"' + line if row_lines else line, delimiter):
                 raise csv.Error(f"over {MAX_COLUMNS:,} columns")
-            size = size + len(line) if taken else len(line)
-            taken.append(line)
-            if len(taken) > MAX_ROW_LINES or size > MAX_LINE:
+            size = size + len(line) if row_lines else len(line)
+            row_lines.append(line)
+            if len(row_lines) > MAX_ROW_LINES or size > MAX_LINE:
                 raise csv.Error(f"a row has over {MAX_ROW_LINES:,} lines or {MAX_LINE:,} characters")
             yield line
 
@@ -133,12 +130,12 @@ def split_quoted(source: Source, lines: Iterable[str], delimiter: str, number: i
                 csv.field_size_limit(limit)
         if cells is None:
             return
-        yield Row(number, cells or [""], "".join(taken))
-        number += len(taken)
-        taken.clear()
+        yield Row(number, cells or [""], "".join(row_lines))
+        number += len(row_lines)
+        row_lines.clear()
 
 
 def _is_too_wide(line: str, delimiter: str) -> bool:
-    """Count the cells before they are made, since millions of them take far more memory than their line."""
+    """Count a line's cells before splitting it, since millions of cells take far more memory than it."""
     outside_quotes = (match for match in re.finditer(f'"[^"]*"?|({re.escape(delimiter)})', line) if match[1])
     return next(islice(outside_quotes, MAX_COLUMNS, None), None) is not None

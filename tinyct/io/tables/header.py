@@ -1,4 +1,4 @@
-"""Where a grid of cells starts, and whether with a header. A wrong choice loses a row: doubt is an error."""
+"""Find where a table starts, and whether with a header. A wrong choice loses a row, so doubt is an error."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,105 +11,114 @@ SENTENCE_ENDS = tuple(".?!。？！")
 
 
 def find_header(source: Source, rows: Sequence[Row]) -> tuple[int, bool]:
-    """From a table's first rows, give how many of them are a title, and whether the next is a header."""
+    """Return how many of a table's first rows are a title, and whether the next row is a header."""
     named = find_named_row(source, rows)
     if source.header is False and not (source.inherited and named is not None):
         return 0, False
     if named is not None:
-        is_flagged = bool(_flagged_names(source) & set(map(key, rows[named].cells)))
-        if is_flagged or _is_title(rows, named) or _heads_numbers(rows, named):
+        is_selected = _has_selected_name(source, rows[named])
+        if is_selected or _is_below_title(rows, named) or _is_above_numbers(rows, named):
             return named, True
-    top = next((n for n, row in enumerate(rows[:MAX_TITLE_ROWS]) if len(_filled(row)) > 1), 0)
+    # No known name settles it. The table starts at the first row of several cells, if that is set apart.
+    top = next((n for n, row in enumerate(rows[:MAX_TITLE_ROWS]) if len(_nonempty_cells(row)) > 1), 0)
     is_wider = bool(source.header) and len(rows[top].cells) > len(rows[0].cells)
     if not (_are_names(rows[top]) or _follows_blank(rows, top) or is_wider):
         top = 0
     first, *below = rows[top:]
-    if source.header or _filled(first) == [str(n) for n in range(max(len(_filled(first)), 2))]:
-        return top, True  # pandas numbers the columns that have no names
+    cells = _nonempty_cells(first)
+    is_numbered = len(cells) > 1 and cells == [str(n) for n in range(len(cells))]  # pandas' default names
+    if source.header or is_numbered:
+        return top, True
     if named is not None:
         problem = f"is {excerpt(rows[named].text.strip())} a header, or data like the rows above it?"
         raise source.error(f"{problem} Pass its names with --column, or --no-header", rows[named].line)
     if not _recurs(first, below):
-        if _are_names(first) and _heads_numbers(rows, top):
+        if _are_names(first) and _is_above_numbers(rows, top):
             return top, True
-        if _are_names(first) or _known_names(source, first):
+        if _are_names(first) or _count_known_names(source, first):
             problem = f"is {excerpt(first.text.strip())} a header or data?"
             raise source.error(f"{problem} Pass --header or --no-header", first.line)
     return (top if _follows_blank(rows, top) else 0), False
 
 
 def find_named_row(source: Source, rows: Sequence[Row]) -> int | None:
-    """Find the top row with the most known or flagged names. A row with a number in it is no header."""
-
-    def count(n: int) -> int:
-        known = _known_names(source, rows[n])
-        if _flagged_names(source) & set(map(key, rows[n].cells)):
-            return known
-        if known == 1:  # a class may be called "question"
-            return int(_are_names(rows[n], most_words=2) and not _recurs(rows[n], rows))
-        return known if all(as_number(cell) is None for cell in _filled(rows[n])) else 0
-
-    counts = [count(n) for n in range(min(len(rows), MAX_TITLE_ROWS))]
+    """Return the index of the top row with the most names that are known or given to --column, if any."""
+    counts = []
+    for row in rows[:MAX_TITLE_ROWS]:
+        count = _count_known_names(source, row)
+        if _has_selected_name(source, row):
+            may_be_header = True
+        elif count == 1:  # a class may be called "question"
+            may_be_header = _are_names(row, max_words=2) and not _recurs(row, rows)
+        else:
+            may_be_header = all(as_number(cell) is None for cell in _nonempty_cells(row))
+        counts.append(count if may_be_header else 0)
     return counts.index(max(counts)) if any(counts) else None
 
 
-def _flagged_names(source: Source) -> set[str]:
+def _has_selected_name(source: Source, row: Row) -> bool:
+    return not _selected_names(source).isdisjoint(map(key, row.cells))
+
+
+def _selected_names(source: Source) -> set[str]:
     return {key(flag) for flag in source.column if not flag.isdecimal()} - {""}
 
 
-def _known_names(source: Source, row: Row) -> int:
-    flagged = _flagged_names(source)
-    keys = [key(cell) for cell in _filled(row) if key(cell) in flagged or not cell.endswith(SENTENCE_ENDS)]
+def _count_known_names(source: Source, row: Row) -> int:
+    selected = _selected_names(source)
+    cells = _nonempty_cells(row)
+    keys = [key(cell) for cell in cells if key(cell) in selected or not cell.endswith(SENTENCE_ENDS)]
     if set("abcd") <= set(keys):  # the columns of analogies
         return 4
-    return sum(name in HEADER_NAMES or name in flagged for name in keys)
+    return len([name for name in keys if name in HEADER_NAMES or name in selected])
 
 
-def _are_names(row: Row, most_words: int = 3) -> bool:
-    """Whether every cell is a few words, and is neither a number nor a sentence."""
-    cells = _filled(row)
-    are_short = all(len(cell) <= 40 and len(cell.split()) <= most_words for cell in cells)
+def _are_names(row: Row, max_words: int = 3) -> bool:
+    """Return whether every cell is a few words, and is neither a number nor a sentence."""
+    cells = _nonempty_cells(row)
+    are_short = all(len(cell) <= 40 and len(cell.split()) <= max_words for cell in cells)
     are_words = all(as_number(cell) is None and not cell.endswith(SENTENCE_ENDS) for cell in cells)
     return bool(cells) and are_short and are_words
 
 
-def _is_title(rows: Sequence[Row], top: int) -> bool:
-    """The rows above a header are a title if they fill fewer cells, or if a blank row sets them off."""
-    return all(len(_filled(row)) < len(_filled(rows[top])) for row in rows[:top]) or _follows_blank(rows, top)
+def _is_below_title(rows: Sequence[Row], top: int) -> bool:
+    """Return whether any rows above this one are a title: they fill fewer cells, or a blank row follows."""
+    width = len(_nonempty_cells(rows[top]))
+    return all(len(_nonempty_cells(row)) < width for row in rows[:top]) or _follows_blank(rows, top)
 
 
 def _follows_blank(rows: Sequence[Row], top: int) -> bool:
     above = rows[top - 1]
-    return top > 0 and (not _filled(above) or rows[top].line > above.line + above.text.count("\n"))
+    return top > 0 and (not _nonempty_cells(above) or rows[top].line > above.line + above.text.count("\n"))
 
 
 def _recurs(row: Row, rows: Sequence[Row]) -> bool:
-    """Whether a cell stands again in its own column. Joined files repeat their whole header."""
+    """Return whether a cell of the row comes again in its column, other than in a repeat of the row."""
     others = [other for other in rows if list(map(key, other.cells)) != list(map(key, row.cells))]
-    return any(cell.strip() in _column(others, i) for i, cell in enumerate(row.cells))
+    return any(cell.strip() in _column_values(others, i) for i, cell in enumerate(row.cells))
 
 
-def _heads_numbers(rows: Sequence[Row], top: int) -> bool:
-    """Whether a column of numbers starts right below this row. pandas gives its first column no name."""
+def _is_above_numbers(rows: Sequence[Row], top: int) -> bool:
+    """Return whether a column of numbers starts below this row. pandas gives its first column no name."""
     for i, cell in enumerate(rows[top].cells):
-        above, below = _column(rows[:top], i), _column(rows[top + 1 :], i)
+        above, below = _column_values(rows[:top], i), _column_values(rows[top + 1 :], i)
         is_numbers = bool(below) and None not in map(as_number, below)
         if is_numbers and (cell.strip() or i == 0) and all(as_number(value) is None for value in above):
             return True
     return False
 
 
-def _column(rows: Sequence[Row], index: int) -> list[str]:
+def _column_values(rows: Sequence[Row], index: int) -> list[str]:
     values = [row.cells[index][:200].strip() for row in rows if index < len(row.cells)]
     return [value for value in values if value]
 
 
-def _filled(row: Row) -> list[str]:
+def _nonempty_cells(row: Row) -> list[str]:
     return [cell.strip() for cell in row.cells if cell.strip()]
 
 
 def is_blank(row: Row) -> bool:
-    """An empty line, or bare delimiters. A lone "" is how a table of one column writes an empty cell."""
+    """Return whether the row holds only delimiters. A lone "" is an empty cell in a table of one column."""
     return not any(map(str.strip, row.cells)) and (len(row.cells) > 1 or '"' not in row.text)
 
 
@@ -122,11 +131,11 @@ def skip_blank(source: Source, rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def skip_repeated_headers(source: Source, rows: Iterable[Row], header: Row) -> Iterator[Row]:
-    """Joining files repeats their header."""
-    keys = [key(name) for name in _filled(header)]
+    """Yield the rows without the repeats of the header that come from concatenating files."""
+    keys = [key(name) for name in _nonempty_cells(header)]
     for row in rows:
         if len(row.text) <= 2 * len(header.text) + 10 and key(row.cells[0]) in ("", *keys):
-            found = [key(cell) for cell in _filled(row)]
+            found = [key(cell) for cell in _nonempty_cells(row)]
             if found == keys and (len(keys) > 1 or row.cells == header.cells):
                 source.skip("repeat{s} of the header", row.line)
                 continue

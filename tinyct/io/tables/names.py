@@ -22,7 +22,7 @@ COLUMN_ALIASES = {
 }
 ROLES = {name: role for role, names in COLUMN_ALIASES.items() for name in names.split()}
 TEXT_ROLES = ("text", "query", "first", "second", "context", "positive", "negative")
-GRADES = ("score", "relevance", "rating", "label", "class", "grade")  # the roles that judge a pair
+GRADES = ("score", "relevance", "rating", "label", "class", "grade")  # roles that say how good a pair is
 
 # These names mark a row as a header. A "no" or a "positive" is more often a row's class.
 HEADER_NAMES = {name for name, role in ROLES.items() if role != "detail" and name != "no"}
@@ -39,12 +39,12 @@ PATTERNS = {
 
 
 def key(name: str) -> str:
-    """Names match whatever their case, spaces and punctuation: "Sentence 1" is sentence_1."""
+    """Return the name without case, spaces or punctuation, so that "Sentence 1" matches sentence_1."""
     return re.sub(r"[\W_]", "", name[:200].casefold())
 
 
 def role_of(name: str) -> str:
-    """Give a key of COLUMN_ALIASES or of PATTERNS, or "" for a name that is not known."""
+    """Return the name's role, which is a key of COLUMN_ALIASES or of PATTERNS, or "" for an unknown name."""
     if name == "" or re.search(r"[ _.-](?i:id)$|[a-z]I[dD]$", name):  # pandas gives its index no name
         return "id"
     matching = (role for role, pattern in PATTERNS.items() if re.fullmatch(pattern, key(name)))
@@ -52,7 +52,7 @@ def role_of(name: str) -> str:
 
 
 def roles_of(names: Sequence[str]) -> list[str]:
-    """Give each name of a header its role. Three kinds of name depend on the names beside them."""
+    """Return the role of each name in a header. Three kinds of name depend on the names beside them."""
     keys = [key(name) for name in names]
     roles = [role_of(name) for name in names]
     for stem in ("sentence", "sent", "s", "text"):

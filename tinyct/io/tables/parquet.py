@@ -1,4 +1,4 @@
-"""Parquet to rows, by pyarrow: one file, or a folder of shards."""
+"""Read Parquet with pyarrow, from one file or from a folder of shards."""
 
 import json
 import os
@@ -40,8 +40,8 @@ def parquet_rows(source: Source) -> Generator[Row, None, None]:
 
 
 def _batch_size(source: Source, metadata: Any) -> int:
-    """Parquet stores a repeated cell once, so each cell may be as large as all of its column."""
-    largest = 1
+    """Return a number of rows that fits in memory even if each cell is as large as its whole column."""
+    largest = 1  # Parquet stores a repeated cell once, so a column's size bounds only one cell
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for column in map(group.column, range(group.num_columns)):
             if column.total_uncompressed_size > MAX_CELL * max(1, column.num_values):
@@ -63,7 +63,7 @@ def _values(column: Any, feature: Any) -> list[Any]:
 
 
 def _class_names(value: Any, names: list[str]) -> Any:
-    """The datasets library stores a ClassLabel as the number of its name, and no label as -1."""
+    """Replace a ClassLabel's numbers by their names. The datasets library stores no label as -1."""
     if isinstance(value, list):
         return [_class_names(item, names) for item in value]
     if isinstance(value, int):
@@ -73,7 +73,7 @@ def _class_names(value: Any, names: list[str]) -> Any:
 
 @contextmanager
 def open_seekable(source: Source, kind: str) -> Iterator[IO[bytes]]:
-    """Parquet and workbooks are read from their end, so a pipe or gzip is copied to a temporary file."""
+    """Yield a file that can seek, as Parquet and workbooks need. A pipe or gzip is copied to disk first."""
     with open_bytes(source) as stream:
         try:
             if source.path != "-" and os.path.isfile(stream.name) and not hasattr(stream, "fileobj"):
@@ -81,10 +81,10 @@ def open_seekable(source: Source, kind: str) -> Iterator[IO[bytes]]:
                 return
             with tempfile.TemporaryFile() as copy:
                 while block := stream.read(1 << 20):
-                    if copy.write(block) and copy.tell() > MAX_UNPACKED:
-                        raise source.error(
-                            f"over {MAX_UNPACKED:,} bytes from a pipe or gzip: give a plain file"
-                        )
+                    copy.write(block)
+                    if copy.tell() > MAX_UNPACKED:
+                        problem = f"over {MAX_UNPACKED:,} bytes from a pipe or gzip"
+                        raise source.error(f"{problem}: give a plain file")
                 yield copy
         except TinyctError:
             raise

@@ -1,4 +1,4 @@
-"""JSON documents that are known by their keys, as the records that they stand for."""
+"""Flatten a JSON document into records. SQuAD's and LlamaIndex's formats are known by their keys."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def records_of(source: Source, document: Any) -> list[Any]:
 
 
 def _squad(articles: list[Any]) -> list[Any]:
-    """Give the rows in the flat form that the datasets library gives them."""
+    """Return a record for each question, in the flat form of the datasets library."""
     return [
         {
             "title": article.get("title"),
@@ -46,7 +46,7 @@ def _squad(articles: list[Any]) -> list[Any]:
 
 
 def is_unanswerable(record: Any) -> bool:
-    """SQuAD 2.0 has questions that their paragraph does not answer."""
+    """Return whether the record is a SQuAD 2.0 question that its paragraph does not answer."""
     if not isinstance(record, dict):
         return False
     answers = record.get("answers")
@@ -54,7 +54,7 @@ def is_unanswerable(record: Any) -> bool:
 
 
 def _llama_index(document: dict[str, Any]) -> list[Any]:
-    """The documents that answer no query come last, in rows that have no query."""
+    """Return a record for each query, and then one with no query for each document that answers none."""
     corpus, relevant = document["corpus"], document["relevant_docs"]
     records = [
         {"query": query, "positive": [corpus[name] for name in relevant.get(query_id, ())]}

@@ -1,4 +1,4 @@
-"""JSON Lines, a JSON document or a Python list to rows."""
+"""Read rows from JSON Lines, a JSON document or a Python list."""
 
 import io
 import json
@@ -17,22 +17,22 @@ from tinyct.io.tables.text import MAX_LINE
 SHAPES = "JSON Lines has one whole record a line, and a .json file is one array of records"
 
 
-def is_json_lines(top: list[str], stated: str) -> bool:
-    """Each of the two kinds of JSON is often given the other's extension, so the first line decides."""
+def is_json_lines(top: list[str], declared: str) -> bool:
+    """Return whether the first lines are JSON Lines. The extension often names the other kind of JSON."""
     first, *more = [line.strip() for line in top if line.strip()] or [""]
     if re.match(r"\[\s*(\{|$)|\{$", first):
         return False
-    return stated == "jsonl" or not first or (bool(more) and first.endswith(("}", "]", '"')))
+    return declared == "jsonl" or not first or (bool(more) and first.endswith(("}", "]", '"')))
 
 
 def json_lines(source: Source, lines: Iterable[str]) -> Iterator[Row]:
     rows = skip_blank(source, split_plain(lines, None))
     parsed = (row._replace(cells=_parse(source, row.text, source.where(row.line))) for row in rows)
-    return _of_one_shape(source, parsed)
+    return _check_shapes(source, parsed)
 
 
 def json_document(source: Source, lines: Iterable[str]) -> Any:
-    """It is parsed whole, so it has the limit of one line."""
+    """Parse all the lines as one JSON value, which has the size limit of one line."""
     text = io.StringIO()
     size = 0
     for line in lines:
@@ -42,8 +42,8 @@ def json_document(source: Source, lines: Iterable[str]) -> Any:
     return _parse(source, text.getvalue(), source.name)
 
 
-def listed_rows(source: Source, records: Any) -> Iterator[Row]:
-    return _of_one_shape(source, (Row(n, record, "") for n, record in enumerate(check_list(records), 1)))
+def rows_of_list(source: Source, records: Any) -> Iterator[Row]:
+    return _check_shapes(source, (Row(n, record, "") for n, record in enumerate(check_list(records), 1)))
 
 
 def _parse(source: Source, text: str, where: str) -> Any:
@@ -52,15 +52,15 @@ def _parse(source: Source, text: str, where: str) -> Any:
     except TinyctError as error:
         raise TinyctError(f"{error}; {SHAPES}") from None
     if "\\ud" in text or "\\uD" in text:
-        mended, count = re.subn("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False))
+        repaired, count = re.subn("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False))
         if count:
             warn(f"{source.name}: half of a surrogate pair is not a character, so it is read as U+FFFD")
-            return json.loads(mended)
+            return json.loads(repaired)
     return value
 
 
-def _of_one_shape(source: Source, rows: Iterable[Row]) -> Iterator[Row]:
-    """The records are all objects or all lists of cells. A text alone is an object with the key "text"."""
+def _check_shapes(source: Source, rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield rows that are all dicts or all tuples. A lone text becomes a dict with the key "text"."""
     first_shape = None
     for row in rows:
         record = row.cells

@@ -1,4 +1,4 @@
-"""What to read, and the flags that settle what the data itself leaves open."""
+"""The data to read, with the read options that settle what the data itself leaves ambiguous."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ FLAGS = ("column", *FILE_FLAGS, "no_label", "choice_label")
 
 @dataclass(frozen=True)
 class Source:
-    """Each field from `column` to `choice_label` is the command-line flag of the same name."""
+    """A path or a list, and its read options: each field from `column` to `choice_label` is a flag."""
 
     path: Any  # a file; "-" for standard input; or a list of rows
     column: Sequence[str] = ()  # names in any case, or numbers from 1
@@ -63,25 +63,25 @@ class Source:
 
     @property
     def extension(self) -> str:
-        """The extension in lower case, without the dot or a final .gz."""
+        """Return the extension in lower case, without the dot or a final .gz."""
         if is_file(self.path) and parquet_shards(self.path):
             return "parquet"
         extension = os.path.splitext(self.name.lower().removesuffix(".gz"))[1][1:]
         return EXTENSIONS.get(extension, extension)
 
-    def place(self, line: int) -> str:
+    def position(self, line: int) -> str:
         if not is_file(self.path):
             return f"example {line - 1}"
         return f"row {line}" if self.format in ("json", "parquet", "xlsx") else f"line {line}"
 
     def where(self, line: int) -> str:
-        return f"{self.name}, {self.place(line)}"
+        return f"{self.name}, {self.position(line)}"
 
     def error(self, message: str, line: int | None = None) -> TinyctError:
         return TinyctError(f"{self.where(line) if line else self.name}: {message}")
 
     def skip(self, kind: str, line: int) -> None:
-        """Count a skipped row. `kind` has a place for the plural's s, as in "blank line{s}"."""
+        """Count a skipped row. `kind` has a placeholder for the plural's s, as in "blank line{s}"."""
         count, first_line = self.skipped.get(kind, (0, line))
         self.skipped[kind] = [count + 1, first_line]
 
@@ -90,15 +90,19 @@ def is_file(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def is_folder(data: Any) -> bool:
+    return is_file(data) and os.path.isdir(os.path.expanduser(data))
+
+
 def parquet_shards(path: Any) -> list[Path]:
-    """The Parquet files of a folder. Shorter names come first, so that part.2 is before part.10."""
+    """Return the Parquet files of a folder, shorter names first, so that part.2 is before part.10."""
     folder = Path(path).expanduser()
     files = [file for file in folder.glob("*.parquet") if not file.name.startswith(".")]
     return sorted(files, key=lambda file: (len(file.name), file.name))
 
 
 def check_list(data: Any, items: str = "rows") -> Iterable[Any]:
-    """Iterating over a mapping or a data frame would give its column names, so those are refused."""
+    """Return `data` if it is iterable, but refuse a mapping or a data frame: it would yield its names."""
     if not isinstance(data, Iterable) or isinstance(data, bytes | Mapping) or hasattr(data, "columns"):
         raise TinyctError(f"the data should be a path or a list of {items}, not {type(data).__name__}")
     return data
@@ -110,5 +114,5 @@ def excerpt(text: str) -> str:
 
 
 def pluralize(count: int, noun: str) -> str:
-    """Give "2 rows" for 2 and "row{s}"."""
+    """Return "2 rows" for 2 and "row{s}"."""
     return f"{count:,} " + noun.format(s="" if count == 1 else "s")

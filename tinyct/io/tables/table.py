@@ -6,15 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.io.tables.cells import (
-    MAX_CELL,
-    Row,
-    Unreadable,
-    as_list,
-    as_number,
-    as_score,
-    as_text,
-)
+from tinyct.io.tables.cells import MAX_CELL, Row, Unreadable, as_label, as_list, as_number, as_score, as_text
 from tinyct.io.tables.names import GRADES, TEXT_ROLES, key
 from tinyct.io.tables.source import Source, excerpt
 
@@ -23,8 +15,8 @@ from tinyct.io.tables.source import Source, excerpt
 class Column:
     index: int
     name: str | None  # None when there is no header
-    role: str  # see names.py
-    values: list[str]  # the starts of its top cells, without the empty ones and the lists
+    role: str  # what its name means, such as "query" or "label"; "" if names.py does not know the name
+    values: list[str]  # a sample: the start of each cell in the top rows, less empty cells and lists
     holds_lists: bool = False
 
     def __str__(self) -> str:
@@ -36,12 +28,14 @@ class Column:
     def key(self) -> str:
         return key(self.name or "")
 
-    def mostly(self, test: Callable[[str], bool]) -> bool:
-        return 2 * sum(map(test, self.values)) > len(self.values)
+    def mostly(self, test: Callable[[str], Any]) -> bool:
+        """Return whether over half of the sampled values pass the test."""
+        passing = [value for value in self.values if test(value)]
+        return 2 * len(passing) > len(self.values)
 
     @property
     def holds_numbers(self) -> bool:
-        """True and false count as numbers."""
+        """Return whether most values are numbers. True and false count as numbers."""
         return self.mostly(lambda value: as_score(value) is not None)
 
     @cached_property
@@ -50,7 +44,7 @@ class Column:
 
     @property
     def holds_classes(self) -> bool:
-        """Whether a few short values come over and over."""
+        """Return whether a few short values come over and over."""
         repeats = len(self.values) >= 2 * len(set(self.values)) + 2
         return repeats and self.mostly(lambda value: len(value) < 25)
 
@@ -64,7 +58,7 @@ class Table:
     source: Source  # its `format` is the one that is read
     columns: list[Column]  # none when there are no rows
     rows: Iterator[Row]
-    flagged: list[Column] = field(default_factory=list)  # those that --column chooses
+    selected: list[Column] = field(default_factory=list)  # the columns that --column names, in its order
 
     @property
     def has_header(self) -> bool:
@@ -72,9 +66,18 @@ class Table:
 
     @property
     def is_nli(self) -> bool:
-        """Whether the columns are those of natural language inference, whose labels are classes."""
+        """Return whether the columns are those of natural language inference, whose labels are classes."""
         keys = {column.key for column in self.columns}
         return {"premise", "hypothesis"} <= keys or {"sentence2", "goldlabel"} <= keys
+
+    @cached_property
+    def no_label_marks(self) -> set[str]:
+        """Return the cells that mean no label: an empty one, those of --no-label, and SNLI's marks."""
+        marks = {"", *map(as_label, self.source.no_label)}
+        return marks | {"-", "-1"} if self.is_nli else marks
+
+    def with_role(self, role: str) -> list[Column]:
+        return [column for column in self.columns if column.role == role]
 
     def find(self, flag: str, option: str = "--column") -> Column:
         """Find the column that a flag names or numbers."""
@@ -93,13 +96,13 @@ class Table:
         )
 
     def cell(self, row: Row, column: Column) -> Any:
-        """Give the value as the file has it, or None if the row leaves it out."""
+        """Return the cell's value as the file has it, or None if the row leaves it out."""
         if isinstance(row.cells, dict):
             return row.cells.get(column.name)
         return row.cells[column.index] if column.index < len(row.cells) else None
 
     def text(self, row: Row, column: Column) -> str:
-        """A record may leave out a score or a label, but not a text."""
+        """Return the cell's text. A record may leave out a score or a label, but not a text."""
         is_optional = column.role in (*GRADES, "category")
         if isinstance(row.cells, dict) and column.name not in row.cells and not is_optional:
             raise self.source.error(f"there is no value for column {column}", row.line)
@@ -110,9 +113,24 @@ class Table:
         return self._text(row, column, self.cell(row, column))
 
     def texts(self, row: Row, columns: Sequence[Column]) -> tuple[str, ...]:
-        """Give all the texts of cells that may each hold one, a list of them, or none."""
+        """Return all the texts of cells that may each hold one text, a list of texts, or none."""
         texts = [self._text(row, c, value) for c in columns for value in as_list(self.cell(row, c))]
         return tuple(text for text in texts if text.strip())
+
+    def label(self, row: Row, column: Column) -> str:
+        """Return the cell's label, or "" if the cell means no label."""
+        label = as_label(self.text(row, column).strip())
+        return "" if label in self.no_label_marks else label
+
+    def inputs(self, row: Row, columns: Sequence[Column]) -> tuple[str, ...]:
+        """Return a text for each column. A BEIR document, known by its _id, is its title and its text."""
+        texts = tuple(self.text(row, column) for column in columns)
+        if len(texts) == 1 and columns[0].name == "text" and not self.selected:
+            by_name = {column.name: column for column in self.columns}
+            if "_id" in by_name and "title" in by_name:
+                title = self.texts(row, [by_name["title"]])
+                return (" ".join([*title, *texts]).strip(),)
+        return texts
 
     def _text(self, row: Row, column: Column, value: Any) -> str:
         text = as_text(value)

@@ -1,4 +1,4 @@
-"""Bytes to lines of text, from a file or a pipe, plain or gzipped."""
+"""Decode lines of text from a file or a pipe, plain or gzipped."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""One sheet of an Excel workbook to rows, by openpyxl. A cell is the value that the sheet shows."""
+"""Read one sheet of an Excel workbook with openpyxl. A cell is the value that the sheet shows."""
 
 import re
 import zipfile
@@ -13,7 +13,7 @@ from tinyct.io.tables.header import MAX_TITLE_ROWS, find_named_row
 from tinyct.io.tables.parquet import MAX_UNPACKED, open_seekable
 from tinyct.io.tables.source import Source, excerpt
 
-MAX_SHEET_ROWS = 1_048_576  # Excel's own
+MAX_SHEET_ROWS = 1_048_576  # Excel's limit
 ESCAPED_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")
 UNSAVED = Unreadable("is a formula with no saved value: open the file in a spreadsheet program, and save it")
 
@@ -21,20 +21,20 @@ UNSAVED = Unreadable("is a formula with no saved value: open the file in a sprea
 def workbook_rows(source: Source) -> Generator[Row, None, None]:
     openpyxl = require("openpyxl", "openpyxl", "reading a workbook")
     with open_seekable(source, ".xlsx workbook") as file:
-        with zipfile.ZipFile(file) as archive:  # zipfile unpacks no more than a part's stated size
+        with zipfile.ZipFile(file) as archive:  # zipfile unpacks no more than a part's declared size
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
                 raise source.error(f"it unpacks to over {MAX_UNPACKED:,} bytes: save it as .csv")
         sheets = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets
         if not sheets:
             raise source.error("no sheet was found: save it as a usual workbook, and not as Strict Open XML")
         for sheet in sheets:
-            sheet.reset_dimensions()  # some programs state them wrongly
+            sheet.reset_dimensions()  # some programs write them wrongly
         for sheet in _choose_sheet(source, sheets):
             yield from _sheet_rows(source, sheet, openpyxl.utils.range_boundaries)
 
 
 def _choose_sheet(source: Source, sheets: list[Any]) -> list[Any]:
-    """Give the sheet that --sheet names; or else the only visible one with known names, or with any rows."""
+    """Return the sheet that --sheet names; or else the only visible one with known names, or with rows."""
     named = [sheet for sheet in sheets if sheet.title.casefold() == (source.sheet or "").casefold()]
     names = ", ".join(excerpt(sheet.title) for sheet in sheets[:20])
     if not named and source.sheet is not None and not source.inherited:
@@ -73,7 +73,7 @@ def _sheet_rows(source: Source, sheet: Any, boundaries: Any) -> Iterator[Row]:
 
 
 def _formulas_and_merges(sheet: Any, boundaries: Any) -> tuple[set[Any], dict[Any, int]]:
-    """Give the formulas with no saved value, and each merged cell's last row. openpyxl streams neither."""
+    """Return the formulas with no saved value, and each merged cell's last row. openpyxl streams neither."""
     unsaved = set()
     merged = {}
     with sheet._get_source() as xml:
