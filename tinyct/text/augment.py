@@ -1,6 +1,6 @@
-"""Views of a text: small random changes to its tokens that should leave its meaning alone.
+"""Augment a text with small random changes to its tokens that should leave its meaning alone.
 
-Each picks every ordinary token with probability `rate`. Special tokens are never touched.
+Each kind of view picks every ordinary token with probability `rate`. Special tokens are never touched.
 """
 
 from collections.abc import Sequence
@@ -28,15 +28,15 @@ class TokenViews:
         self.ordinary = np.setdiff1d(np.arange(tokenizer.vocab_size), list(tokenizer.special_ids))
 
     def __call__(self, ids: list[int], key: int, max_length: int) -> list[int]:
-        """One of the views, chosen at random. The same key gives the same result."""
+        """Return the ids under one of the views, chosen at random. The same key gives the same result."""
         rng = np.random.default_rng(key)
         ids = list(ids)
         name = self.names[int(rng.integers(len(self.names)))] if self.names else None
-        places = [n for n, token in enumerate(ids) if token not in self.tokenizer.special_ids]
-        picked = [n for n, draw in zip(places, rng.random(len(places))) if draw < self.rate]
-        if name == "delete" and picked and picked == places:
+        positions = [n for n, token in enumerate(ids) if token not in self.tokenizer.special_ids]
+        picked = [n for n, draw in zip(positions, rng.random(len(positions))) if draw < self.rate]
+        if name == "delete" and picked and picked == positions:
             picked.pop(rng.integers(len(picked)))  # something must be left
-        for n in reversed(picked):  # from the end, so that earlier places stay where they are
+        for n in reversed(picked):  # from the end, so that earlier positions stay valid
             if name == "mask":
                 ids[n] = self.tokenizer.mask_id or 0
             elif name == "delete":
@@ -46,6 +46,6 @@ class TokenViews:
             elif name == "insert" and len(ids) < max_length:
                 ids.insert(n + 1, int(rng.choice(self.ordinary)))
             elif name == "swap":
-                other = rng.choice(places)
+                other = rng.choice(positions)
                 ids[n], ids[other] = ids[other], ids[n]
         return ids

@@ -1,4 +1,4 @@
-"""From a tag for each word to entities.
+"""Turn a tag for each word into entities.
 
 Anna   Bell   saw  Paris
 B-PER  I-PER  O    B-LOC    BIO: begin, inside, outside
@@ -14,28 +14,28 @@ from tinyct.errors import warn
 
 PREFIXED = re.compile(r"([BIMELSU])[-_](.+)", re.IGNORECASE)  # M, for middle, is I
 OUTSIDE = {"O", "o"}
-OPENING = "B", "S", "U"
-CLOSING = "E", "L", "S", "U"
-UNTYPED = "ENTITY"  # the type, where the tags are bare prefixes
+STARTING = "B", "S", "U"
+ENDING = "E", "L", "S", "U"
+UNTYPED = "ENTITY"  # the type, where the tags are prefixes alone
 
 
 class Scheme:
     def __init__(self, tags: Iterable[str]) -> None:
-        """`tags` are all that there are: what one means depends on the others."""
+        """Infer the scheme from the whole tag set, since what one tag means depends on the others."""
         tags = set(tags)
         named = tags - OUTSIDE
-        are_bare = "B" in named and named <= set("BIMELSU")
+        are_untyped = "B" in named and named <= set("BIMELSU")
         self.parts: dict[str, tuple[str, str]] = {}  # the prefix and the type of each tag but O
         for tag in named:
             if match := PREFIXED.fullmatch(tag):
                 self.parts[tag] = match[1].upper(), match[2]
-            elif are_bare:
+            elif are_untyped:
                 self.parts[tag] = tag, UNTYPED
             else:
                 self.parts[tag] = "I" if tags & OUTSIDE else "S", tag
 
     def entities(self, tags: Sequence[str]) -> list[tuple[str, int, int]]:
-        """Each one's type, its first word and the word after its last.
+        """Return each entity's type, its first word and the word after its last.
 
         As in CoNLL's own scoring, an I that continues nothing begins an entity.
         """
@@ -46,9 +46,9 @@ class Scheme:
                 unfinished = None
                 continue
             prefix, kind = self.parts[tag]
-            first = found.pop()[1] if kind == unfinished and prefix not in OPENING else n
+            first = found.pop()[1] if kind == unfinished and prefix not in STARTING else n
             found.append((kind, first, n + 1))
-            unfinished = None if prefix in CLOSING else kind
+            unfinished = None if prefix in ENDING else kind
         return found
 
 

@@ -1,4 +1,4 @@
-"""A text that is longer than the model: keep a part of it, or cut it into chunks (Sun et al. 2019)."""
+"""Fit a text that is longer than the model: keep a part of it, or cut it into chunks (Sun et al. 2019)."""
 
 import itertools
 import math
@@ -25,7 +25,7 @@ def check_method(method: str, learned: bool = True) -> str:
 
 class Shortening:
     def __init__(self, tokenize: Truncation, method: str, most: int | None = None) -> None:
-        """`most` limits the chunks of a text. `tokenize` counts the texts that lose something."""
+        """Set the method. `most` limits a text's chunks; `tokenize` counts the texts that lose something."""
         self.tokenize = tokenize
         self.tokenizer = tokenize.tokenizer
         self.method = method
@@ -33,7 +33,7 @@ class Shortening:
         self.pools = method not in KEEPING
 
     def __call__(self, texts: Sequence[str], prompt: str = "") -> list[Segmented]:
-        """What the model reads of a text or a pair. Each chunk has the prompt, or the shorter of the pair."""
+        """Return the chunks of a text or a pair. Each repeats the prompt, or the pair's shorter text."""
         tokenize = self.tokenize
         tokenizer = self.tokenizer
         cut_before = tokenize.cut
@@ -51,9 +51,8 @@ class Shortening:
             long, short = texts[:2]
         specials = tokenizer.num_pair_special_tokens if is_pair else tokenizer.num_special_tokens
         room = tokenize.max_length - specials
-        short_ids = tokenizer.encode_without_special_tokens(
-            short, room // 2 + 1
-        )  # one too many shows that it does not fit in half
+        # One id too many shows that the short text does not fit in half of the room.
+        short_ids = tokenizer.encode_without_special_tokens(short, room // 2 + 1)
         repeated = short_ids[: room // 2]
         parts = self.parts(long, room - len(repeated), short_ids if is_pair else None)
         kept = parts[: self.most]

@@ -11,20 +11,21 @@ import numpy as np
 from tinyct.text.chunking import SENTENCE_END
 from tinyct.text.pretraining.lines import SENTENCE, Line
 from tinyct.text.tokenizer import Tokenizer
+from tinyct.text.tokenizer.rewrite import Table
 
 TOKEN = np.dtype(
     [
         ("id", "<i4"),
-        ("opens", "u1"),  # nothing, a WORD, or a SENTENCE, DOCUMENT or DIALOGUE; each implies those before
+        ("opens", "u1"),  # the largest unit that starts here: 0, WORD, SENTENCE, DOCUMENT or DIALOGUE
         ("kind", "u1"),  # of its first character
         ("role", "u1"),
-        ("phrase", "u1"),  # outside any, BEGINS or GOES_ON
+        ("phrase", "u1"),  # outside any, BEGINS or INSIDE
         ("entity", "u1"),  # likewise
         ("name", "<u8"),  # on an entity's first token, the hash of its name
     ]
 )
 WORD = 1
-BEGINS, GOES_ON = 1, 2
+BEGINS, INSIDE = 1, 2
 KINDS = " .aAHh"  # space, punctuation, other letters and digits, capitals; Chinese, and where it has spaces
 SPACE, PUNCTUATION, LETTER, CAPITAL, HAN, SPACED_HAN = range(6)
 
@@ -32,38 +33,32 @@ SPACE, PUNCTUATION, LETTER, CAPITAL, HAN, SPACED_HAN = range(6)
 CAPITALS = re.compile("(?<![aA])A[aA]*(?: A[aA]*)*")
 
 
-class _Kinds(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        char = chr(code)
-        han = 0x3400 <= code <= 0x9FFF or 0xF900 <= code <= 0xFAFF or 0x20000 <= code <= 0x323AF
-        if char.isspace():
-            kind = SPACE
-        elif han:
-            kind = HAN
-        elif char.isupper():
-            kind = CAPITAL
-        elif unicodedata.category(char)[0] in "PS":
-            kind = PUNCTUATION
-        else:
-            kind = LETTER
-        return self.setdefault(code, KINDS[kind])
+def _kind_of(char: str) -> str:
+    code = ord(char)
+    if char.isspace():
+        return KINDS[SPACE]
+    if 0x3400 <= code <= 0x9FFF or 0xF900 <= code <= 0xFAFF or 0x20000 <= code <= 0x323AF:
+        return KINDS[HAN]
+    if char.isupper():
+        return KINDS[CAPITAL]
+    return KINDS[PUNCTUATION if unicodedata.category(char)[0] in "PS" else LETTER]
 
 
-_kinds = _Kinds()
+_kinds = Table(_kind_of)
 
 
 def name_hash(name: str) -> int:
-    """Case, and underscores for spaces, make no difference."""
+    """Return a 64-bit hash of an entity's name, ignoring case and reading underscores as spaces."""
     plain = " ".join(name.replace("_", " ").casefold().split())
     return int.from_bytes(hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).digest(), "little")
 
 
 def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np.ndarray:
-    """The lines' TOKENs. With `find_entities`, each run of capitalised words is taken for one."""
+    """Return the lines' TOKENs. With `find_entities`, each run of capitalised words is an entity."""
     text = " ".join(line.text for line in lines)
     shape = " ".join(_shape(line.text) for line in lines)
-    ids, places = tokenizer.locate(text)
-    starts = np.array(places, np.int64)
+    ids, positions = tokenizer.locate(text)
+    starts = np.array(positions, np.int64)
     numbers = {ord(kind): n for n, kind in enumerate(KINDS)}
     kinds = np.frombuffer(f" {shape} ".translate(numbers).encode(), np.uint8)
     before = kinds[starts]  # the kind of the character before each token
@@ -77,40 +72,40 @@ def mark(lines: Sequence[Line], tokenizer: Tokenizer, find_entities: bool) -> np
     tokens["kind"] = here
     tokens["opens"] = np.where(in_letters | in_chinese_word | in_character, 0, WORD)
 
-    def opens(places: Sequence[int], what: int | list[int]) -> None:
+    def mark_starts(positions: Sequence[int], level: int | list[int]) -> None:
         levels = np.append(tokens["opens"], np.int64(0))  # the last line may have no tokens
-        np.maximum.at(levels, starts.searchsorted(places), what)
+        np.maximum.at(levels, starts.searchsorted(positions), level)
         tokens["opens"] = levels[:-1]
 
-    def span(field: str, start: int, end: int, name: str = "") -> None:
+    def mark_span(field: str, start: int, end: int, name: str = "") -> None:
         run = tokens[slice(*starts.searchsorted((start, end)))]
         if len(run) and not run[field].any():  # of spans that overlap, the first stands
-            run[field] = GOES_ON
+            run[field] = INSIDE
             run[field][0] = BEGINS
             if field == "entity":
                 run["name"][0] = name_hash(name or text[start:end])
 
     offsets = np.cumsum([0, *(len(line.text) + 1 for line in lines)])[:-1].tolist()
-    opens([found.end() for found in SENTENCE_END.finditer(text)], SENTENCE)
-    opens(offsets, [line.opens for line in lines])
+    mark_starts([found.end() for found in SENTENCE_END.finditer(text)], SENTENCE)
+    mark_starts(offsets, [line.opens for line in lines])
     line_numbers = np.searchsorted(offsets, starts, "right") - 1  # of each token
     tokens["role"] = np.array([line.role for line in lines])[line_numbers]
     sentences = set(starts[tokens["opens"] >= SENTENCE].tolist())
-    for line, at in zip(lines, offsets):
+    for line, offset in zip(lines, offsets):
         for field, spans in ("phrase", line.phrases), ("entity", line.entities):
             for start, end, *name in spans:
-                span(field, at + start, at + end, *name)
+                mark_span(field, offset + start, offset + end, *name)
         if not find_entities:
             continue
-        for found in CAPITALS.finditer(shape, at, at + len(line.text)):
+        for found in CAPITALS.finditer(shape, offset, offset + len(line.text)):
             # A sentence's first word has a capital anyway, and so has "I".
             if " " in found[0] or (found.start() not in sentences and len(found[0]) > 1):
-                span("entity", *found.span())
+                mark_span("entity", *found.span())
     return tokens
 
 
 def unmarked(lines: Sequence[Line], tokenizer: Tokenizer) -> np.ndarray:
-    """The lines' TOKENs with only their ids, and what each line opens. This is several times as quick."""
+    """Return the lines' TOKENs with only ids and line starts, several times faster than `mark`."""
     found = [tokenizer.encode_without_special_tokens(line.text) for line in lines]
     *starts, count = itertools.accumulate(map(len, found), initial=0)
     tokens = np.zeros(count + 1, TOKEN)  # the last line may have none
@@ -124,6 +119,6 @@ def has_spaced_chinese(text: str) -> bool:
 
 
 def _shape(text: str) -> str:
-    """Each character's kind. Chinese with a space after every few characters has been cut into words."""
+    """Return each character's kind. Chinese with a space every few characters is already cut into words."""
     shape = text.translate(_kinds)
     return shape.replace("H", "h") if 8 * shape.count("H H") >= shape.count("H") else shape

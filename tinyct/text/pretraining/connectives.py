@@ -1,4 +1,4 @@
-"""Discourse relations for free: a sentence that opens with "however" says how it stands to the one before."""
+"""Find discourse relations for free: a sentence that starts with "however" contrasts with the one before."""
 
 import numpy as np
 
@@ -13,11 +13,11 @@ RELATIONS = {
     "addition": "Also Moreover Furthermore Additionally And Similarly 此外 另外 而且",
     "time": "Then Later Afterwards Subsequently Meanwhile Finally Eventually 然后 随后 后来 之后",
 }
-MOST = 1 << 20  # that are kept
+MAX_FOUND = 1 << 20
 
 
 class Connectives:
-    """Every place in a corpus where a sentence, not the first of its document, opens with one."""
+    """The sentences of a corpus that start with a connective, and are not the first of a document."""
 
     def __init__(self, corpus: Corpus, tokenizer: Tokenizer) -> None:
         spellings = {
@@ -29,7 +29,7 @@ class Connectives:
         self.tokens = corpus.tokens
         self.found = np.empty((0, 3), np.int64)  # start, length, relation
         for offset, part in corpus.parts():
-            if len(self.found) >= MOST:
+            if len(self.found) >= MAX_FOUND:
                 break
             for ids, relation in sorted(spellings):
                 starts = np.flatnonzero(part["opens"][: -len(ids) - 1] == SENTENCE)
@@ -43,7 +43,7 @@ class Connectives:
         return len(self.found)
 
     def pair(self, n: int, room: int) -> tuple[np.ndarray, np.ndarray, int]:
-        """The sentence before, the sentence without its connective, which would tell, and the relation."""
+        """Return the sentence before, the sentence without its tell-tale connective, and the relation."""
         start, length, relation = self.found[n].tolist()
         rest = start + length
         if self.tokens["kind"][rest] == PUNCTUATION:  # the comma of "However,"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-SENTENCE, DOCUMENT, DIALOGUE = 2, 3, 4  # what a line opens
+SENTENCE, DOCUMENT, DIALOGUE = 2, 3, 4  # values of `opens`: the unit of text that a line starts
 
 
 class Line(NamedTuple):

@@ -1,6 +1,6 @@
-"""Which tokens of a sequence a model must predict, and what it sees in their place.
+"""Choose the tokens of a sequence that a model must predict, and what it sees instead of them.
 
-Every rule spends a budget of tokens, and gives (L,), true for those that it has chosen.
+Every rule spends a budget of tokens, and returns a mask (L,) that is true for those that it has chosen.
 """
 
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tinyct.errors import TinyctError
-from tinyct.text.pretraining.annotations import BEGINS, GOES_ON
+from tinyct.text.pretraining.annotations import BEGINS, INSIDE
 from tinyct.text.tokenizer import Tokenizer
 
 Random = np.random.Generator
@@ -28,22 +28,22 @@ class Masker:
         return max(1, round(self.rate * self.is_ordinary[tokens["id"]].sum()))
 
     def words(self, tokens: np.ndarray) -> np.ndarray:
-        """(W, 2): the start and the end of each word. A special token is in none."""
+        """Return (W, 2): the start and the end of each word. A special token is in no word."""
         ordinary = self.is_ordinary[tokens["id"]]
         return runs(ordinary, begins=tokens["opens"] > 0)
 
     def single_tokens(self, tokens: np.ndarray, rng: Random) -> np.ndarray:
-        places = rng.permutation(np.flatnonzero(self.is_ordinary[tokens["id"]]))
+        positions = rng.permutation(np.flatnonzero(self.is_ordinary[tokens["id"]]))
         chosen = np.zeros(len(tokens), bool)
-        chosen[places[: self.budget(tokens)]] = True
+        chosen[positions[: self.budget(tokens)]] = True
         return chosen
 
     def whole_words(self, tokens: np.ndarray, rng: Random, prefer: str = "") -> np.ndarray:
-        """With `prefer`, "phrase" or "entity", those come first, and other words make up the budget."""
+        """Choose whole words. With `prefer`, "phrase" or "entity", those come first, then other words."""
         units = rng.permutation(self.words(tokens))  # (W, 2)
         if prefer:
             marks = tokens[prefer]
-            in_span = np.isin(marks, (BEGINS, GOES_ON)) & self.is_ordinary[tokens["id"]]
+            in_span = np.isin(marks, (BEGINS, INSIDE)) & self.is_ordinary[tokens["id"]]
             spans = rng.permutation(runs(in_span, begins=marks == BEGINS))
             marked_before = np.append(0, np.cumsum(marks > 0))  # how many tokens, before each position
             unmarked = marked_before[units[:, 0]] == marked_before[units[:, 1]]
@@ -57,7 +57,7 @@ class Masker:
         return chosen
 
     def spans(self, tokens: np.ndarray, rng: Random, odds: Sequence[float]) -> np.ndarray:
-        """Runs of 1, 2, 3, ... words, with these `odds`. One ends early at a special token or the budget."""
+        """Choose runs of 1, 2, 3, ... words by these `odds`. A special token or the budget ends a run."""
         words = self.words(tokens).tolist()
         chosen = np.zeros(len(tokens), bool)
         left = self.budget(tokens)
@@ -77,7 +77,7 @@ class Masker:
     def mask_tokens(
         self, ids: np.ndarray, chosen: np.ndarray, rng: Random, draws: np.ndarray | None = None
     ) -> np.ndarray:
-        """Of the chosen, 80% become [MASK], 10% any token and 10% stay. `draws` (L,) decide which."""
+        """Replace 80% of the chosen ids by [MASK] and 10% by any token. `draws` (L,) decide which."""
         if draws is None:
             draws = rng.random(len(ids))
         random_ids = self.ordinary[rng.integers(len(self.ordinary), size=len(ids))]
@@ -87,7 +87,7 @@ class Masker:
 
 
 def runs(inside: np.ndarray, begins: np.ndarray | bool = False) -> np.ndarray:
-    """(R, 2): the start and the end of each run of true values. A new one also starts wherever `begins`."""
+    """Return (R, 2): the start and the end of each run of true values. `begins` also starts a new run."""
     starts = inside & (begins | ~np.append(False, inside[:-1]))
     stops = inside & np.append((starts | ~inside)[1:], True)
     return np.stack([np.flatnonzero(starts), np.flatnonzero(stops) + 1], axis=1)

@@ -1,8 +1,9 @@
-"""Where a tokenized corpus lies during a run: beside the checkpoint, so that a resumed run finds it again."""
+"""Keep a tokenized corpus beside the checkpoint during a run, so that a resumed run finds it again."""
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ class TokenCache(contextlib.ExitStack):
         is_writer: bool = True,
         barrier: Callable[[], Any] = lambda: None,
     ) -> None:
-        """Of several processes, one writes the tokens. One that cannot see that file makes its own."""
+        """Let one process write the tokens. Another that cannot see that file makes a temporary copy."""
         super().__init__()
         self.checkpoint = checkpoint
         self.is_writer = is_writer
@@ -34,26 +35,18 @@ class TokenCache(contextlib.ExitStack):
                 path = self.checkpoint.with_name(name)
             return Corpus(lines, tokenizer, path, marked)
         if self.checkpoint is not None:
-            self.enter_context(_removing_tokens(self.checkpoint))
+            self.push(partial(_remove_tokens, self.checkpoint, not self.checkpoint.parent.exists()))
             path = self.checkpoint.with_name(name)
         corpus = Corpus(lines, tokenizer, path, marked)
         self.barrier()
         return corpus
 
 
-@contextlib.contextmanager
-def _removing_tokens(checkpoint: Path) -> Iterator[None]:
-    """At the end of the block, unless it stopped a run that can be resumed."""
-    folder = checkpoint.parent
-    is_new = not folder.exists()
-    finished = False
-    try:
-        yield
-        finished = True
-    finally:
-        with contextlib.suppress(OSError):
-            if finished or not checkpoint.exists():
-                for path in folder.glob(PREFIX + "*"):
-                    path.unlink()
-                if is_new:
-                    folder.rmdir()  # unless something has been saved
+def _remove_tokens(checkpoint: Path, is_new_folder: bool, failure: type | None, *_: object) -> None:
+    """Delete the token files when the `with` block ends, unless it stopped a run that can be resumed."""
+    with contextlib.suppress(OSError):
+        if failure is None or not checkpoint.exists():
+            for path in checkpoint.parent.glob(PREFIX + "*"):
+                path.unlink()
+            if is_new_folder:
+                checkpoint.parent.rmdir()  # unless something has been saved

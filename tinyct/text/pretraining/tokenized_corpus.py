@@ -77,7 +77,7 @@ class CorpusLines:
 
 
 class Corpus:
-    """`tokens` is a read-only array of marks.TOKEN. If `path` exists, it is used as it is."""
+    """`tokens` is a read-only array of annotations.TOKEN. If `path` exists, it is used as it is."""
 
     def __init__(self, lines: CorpusLines, tokenizer: Tokenizer, path: Path, marked: bool = True) -> None:
         self.pairs = lines.pairs
@@ -100,18 +100,18 @@ class Corpus:
 
     @staticmethod
     def name(lines: CorpusLines, tokenizer: Tokenizer, marked: bool = True) -> str:
-        """It changes with the text, with the tokenizer and with the layout of a token."""
+        """Return a file name that changes with the text, the tokenizer and the layout of a token."""
         sample = [tokenizer.encode(line.text, 256) for line in itertools.islice(lines, 1000)]
-        facts = f"{TOKEN} {lines.fingerprint} {tokenizer.vocab_size} {sample} {marked}"
-        return PREFIX + hashlib.sha256(facts.encode()).hexdigest()[:16]
+        description = f"{TOKEN} {lines.fingerprint} {tokenizer.vocab_size} {sample} {marked}"
+        return PREFIX + hashlib.sha256(description.encode()).hexdigest()[:16]
 
     def parts(self) -> Iterator[tuple[int, np.ndarray]]:
-        """For a pass over all the tokens in bounded memory: where each part starts, and the part."""
+        """Yield each part's offset and its tokens, for a pass over the corpus in bounded memory."""
         return ((start, self.tokens[start : start + PART]) for start in range(0, len(self.tokens), PART))
 
 
 def _join_units(path: str, find_phrases: bool) -> None:
-    """In the file, a part at a time: Chinese characters into words, and words into phrases."""
+    """Join Chinese characters into words, and words into phrases, in the file, a part at a time."""
     with open(path, "r+b") as file:
         while content := bytearray(file.read(PART * TOKEN.itemsize)):
             part = np.frombuffer(content, TOKEN)

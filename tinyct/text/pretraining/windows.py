@@ -12,7 +12,7 @@ from tinyct.text.pretraining.tokenized_corpus import Corpus
 
 
 class Windows(Sequence["Window"]):
-    """Each has at most `room` tokens. With `across`, one may run into the next document, for a token."""
+    """Windows of at most `room` tokens. With `across`, one may cross documents, at a token for each."""
 
     def __init__(self, corpus: Corpus, room: int, across: bool = False) -> None:
         self.corpus = corpus
@@ -53,12 +53,12 @@ class Window(NamedTuple):
 
     @property
     def document(self) -> range:
-        """The numbers of its document's windows."""
+        """Return the indices of the windows of its document."""
         after = self.of.documents.searchsorted(self.n, "right")
         return range(*self.of.documents[after - 1 : after + 1])
 
     def around(self, before: int, after: int) -> np.ndarray:
-        """Its tokens, with up to so many more of its document on each side."""
+        """Return its tokens, with up to `before` and `after` more tokens of its document."""
         cuts = self.of.cuts
         document = self.document if before or after else range(self.n, self.n + 1)
         start = max(cuts[self.n] - before, cuts[document.start])
@@ -66,7 +66,7 @@ class Window(NamedTuple):
         return self.of.corpus.tokens[start:stop]
 
     def pair(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Two segments, one straight after the other. A document of one window is cut in two."""
+        """Return two consecutive segments. A document of one window is cut in two."""
         document = self.document
         if len(document) == 1:
             return split(self.tokens, 2, rng)
@@ -74,18 +74,18 @@ class Window(NamedTuple):
         return [self.of[first].tokens, self.of[first + 1].tokens]
 
     def elsewhere(self, rng: np.random.Generator) -> "Window":
-        """A window of another document; or, if there is only one, any that is no neighbour."""
-        own = self.document
-        if len(own) == len(self.of):
-            own = range(max(self.n - 1, 0), min(self.n + 2, len(own)))
-        n = rng.integers(max(len(self.of) - len(own), 1))
-        return self.of[(own.stop + n) % len(self.of)]
+        """Return a window of another document; or, if there is only one, any that is no neighbour."""
+        excluded = self.document
+        if len(excluded) == len(self.of):
+            excluded = range(max(self.n - 1, 0), min(self.n + 2, len(excluded)))
+        n = rng.integers(max(len(self.of) - len(excluded), 1))
+        return self.of[(excluded.stop + n) % len(self.of)]
 
 
 def split(tokens: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """`count` parts, cut between sentences if there are enough, or else between words, or tokens."""
+    """Return `count` parts, cut between sentences if there are enough, or else between words or tokens."""
     for level in SENTENCE, WORD, 0:
-        places = np.flatnonzero(tokens["opens"][1:] >= level) + 1
-        if len(places) >= count - 1:
-            return np.split(tokens, np.sort(rng.choice(places, count - 1, replace=False)))
+        positions = np.flatnonzero(tokens["opens"][1:] >= level) + 1
+        if len(positions) >= count - 1:
+            return np.split(tokens, np.sort(rng.choice(positions, count - 1, replace=False)))
     return np.array_split(tokens, count)

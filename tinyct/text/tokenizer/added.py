@@ -33,9 +33,9 @@ class Finder:
         self.overlapping = bool({s[0] for s in self.tokens} & {char for s in self.tokens for char in s[1:]})
 
     def encode(self, text: str, encode_rest: Callable[[str, bool], list[int]], is_first: bool) -> list[int]:
-        """The ids of the tokens found, and of the stretches between them by `encode_rest`.
+        """Return the ids of the added tokens, and of the text between them from `encode_rest`.
 
-        That is also told whether a stretch `is_first`, with nothing before it in the whole text.
+        `encode_rest` is also told whether its part `is_first`, with nothing before it in the whole text.
         """
         if not self.tokens or not self.pattern.search(text):
             return encode_rest(text, is_first)
@@ -45,7 +45,7 @@ class Finder:
         return ids
 
     def split(self, text: str) -> Iterator[tuple[int, str | int]]:
-        """Each stretch of plain text, and the id of each token found, after the place where it starts."""
+        """Yield (offset, text) for each run of plain text, and (offset, id) for each added token."""
         matches = self.pattern.finditer(text) if self.tokens else ()  # an empty pattern matches everywhere
         start = 0
         swallowed = ""  # what the last token takes from the text after it

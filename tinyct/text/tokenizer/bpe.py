@@ -8,7 +8,7 @@ from typing import Any
 from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.model import Model, Spelling, read_vocab
 
-# A vocabulary writes each byte as a visible character: its own in Latin-1, or else one from U+0100 on.
+# A vocabulary writes each byte as a visible character: itself in Latin-1, or else one from U+0100 on.
 HIDDEN = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 SYMBOLS = [chr(0x100 + HIDDEN.index(byte) if byte in HIDDEN else byte) for byte in range(256)]
 BYTES = {symbol: byte for byte, symbol in enumerate(SYMBOLS)}
@@ -16,7 +16,7 @@ GONE = -1  # in place of a piece that has joined the one before it
 
 
 def symbols(word: str) -> list[str]:
-    """A lone surrogate has no bytes."""
+    """Return the word's bytes as visible characters. A lone surrogate has no bytes."""
     return [SYMBOLS[byte] for byte in word.encode(errors="ignore")]
 
 
@@ -40,8 +40,8 @@ class BPE(Model):
                 self.results.append(self.vocab[left + right])
             except (KeyError, TypeError, ValueError):
                 raise spec.error(f"the merge {merge!r:.40} is not two pieces that make a third") from None
-        unknown = None if self.unk_token is None else self.vocab.get(self.unk_token)
-        self.byte_ids = [self.vocab.get(symbol, unknown) for symbol in SYMBOLS]  # None: the byte is dropped
+        self.unk_id = None if self.unk_token is None else self.vocab.get(self.unk_token)
+        self.byte_ids = [self.vocab.get(symbol, self.unk_id) for symbol in SYMBOLS]  # None drops the byte
 
     def spell(self, word: str) -> Spelling:
         if "ignore_merges" in self.switches and (whole := "".join(symbols(word))) in self.vocab:
@@ -54,14 +54,10 @@ class BPE(Model):
                 if index is not None:
                     ids.append(index)
                     starts.append(start)
-        return self.merged(ids, starts)
+        return self.merge(ids, starts)
 
-    def merged(self, ids: list[int], starts: list[int]) -> Spelling:
-        self.merge(ids)
-        return [i for i in ids if i != GONE], [start for i, start in zip(ids, starts) if i != GONE]
-
-    def merge(self, ids: list[int]) -> None:
-        """The lowest rank first, and of those the leftmost. Links and a heap keep a long word cheap."""
+    def merge(self, ids: list[int], starts: list[int]) -> Spelling:
+        """Apply the merges, lowest rank first, then leftmost. Links and a heap keep a long word cheap."""
         ranks = self.ranks
         end = len(ids)
         heap = [(ranks[pair], n) for n, pair in enumerate(pairwise(ids)) if pair in ranks]
@@ -82,18 +78,16 @@ class BPE(Model):
                     pair = (ids[first], ids[second])
                     if pair in ranks:
                         heapq.heappush(heap, (ranks[pair], first))
-
-    def filler(self, text: str) -> bool:
-        return False
+        return [i for i in ids if i != GONE], [start for i, start in zip(ids, starts) if i != GONE]
 
     def join(self, tokens: list[str]) -> str:
-        """An added token may be plain text. Part of a character becomes U+FFFD."""
-        parts = (
-            bytes(BYTES[symbol] for symbol in token)
-            if BYTES.keys() >= set(token)
-            else token.encode(errors="ignore")
-            for token in tokens
-        )
+        """Return the tokens' text. An added token may be plain text. Part of a character becomes U+FFFD."""
+        parts = []
+        for token in tokens:
+            if BYTES.keys() >= set(token):
+                parts.append(bytes(BYTES[symbol] for symbol in token))
+            else:
+                parts.append(token.encode(errors="ignore"))
         return b"".join(parts).decode(errors="replace")
 
     def spec(self) -> dict[str, Any]:
@@ -103,6 +97,6 @@ class BPE(Model):
     def lines(self) -> list[str]:
         return [" ".join(merge) for merge in self.merges]
 
-    def older_files(self) -> dict[str, str]:
+    def legacy_files(self) -> dict[str, str]:
         merges = "".join(line + "\n" for line in ["#version: 0.2", *self.lines()])
         return {"vocab.json": json.dumps(self.vocab), "merges.txt": merges}

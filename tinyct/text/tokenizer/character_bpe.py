@@ -25,7 +25,6 @@ class CharacterBPE(BPE):
 
     def __init__(self, spec: JsonConfig) -> None:
         super().__init__(spec)
-        self.unk_id = None if self.unk_token is None else self.vocab.get(self.unk_token)
         self.byte_ids = [self.vocab.get(piece) for piece in BYTE_PIECES]
         self.keeps_words_apart = META in self.vocab and not any(map(ACROSS_WORDS.search, self.vocab))
         self.use_decoder(strips=True)
@@ -35,19 +34,19 @@ class CharacterBPE(BPE):
         self.decoder = {"type": "Sequence", "decoders": DECODERS if strips else DECODERS[:-1]}
 
     def spell(self, word: str) -> Spelling:
-        """Its `word` is a whole text. If no piece spans two words, they are spelled and cached one by one."""
+        """Spell `word`, which is a whole text: word by word, with the cache, if no piece spans two."""
         if not self.keeps_words_apart or not ACROSS_WORDS.search(word):
-            return self.merged(*self.characters(word))
+            return self.merge(*self.characters(word))
         ids: list[int] = []
         starts: list[int] = []
         for found in WORD.finditer(word):
-            pieces, places = self.cache.get(found[0]) or self.remember(found[0])
+            pieces, offsets = self.cache.get(found[0]) or self.remember(found[0])
             ids += pieces
-            starts += [found.start() + place for place in places]
+            starts += [found.start() + offset for offset in offsets]
         return ids, starts
 
     def characters(self, word: str) -> tuple[list[int], list[int]]:
-        """The ids before any merge, and their starts. A piece with a space in front starts after it."""
+        """Return the ids before any merge, and their starts. A piece starts after its leading space."""
         ids: list[int] = []
         starts: list[int] = []
         for start, char in enumerate(word):
@@ -55,7 +54,8 @@ class CharacterBPE(BPE):
             if "fuse_unk" in self.switches and pieces == ids[-1:] == [self.unk_id]:
                 continue
             ids += pieces
-            starts += [min(start + (char == META), len(word) - 1)] * len(pieces)
+            offset = min(start + 1, len(word) - 1) if char == META else start
+            starts += [offset] * len(pieces)
         return ids, starts
 
     def pieces_of(self, char: str) -> list[int]:
@@ -67,12 +67,12 @@ class CharacterBPE(BPE):
         return [index for index in by_byte if index is not None]
 
     def join(self, tokens: list[str]) -> str:
-        """Part of a character becomes U+FFFD."""
+        """Return the tokens' text. Part of a character becomes U+FFFD."""
         parts = (
             PIECE_BYTES.get(token) or token.replace(META, " ").encode(errors="ignore") for token in tokens
         )
         text = b"".join(parts).decode(errors="replace")
         return text.removeprefix(" ") if self.strips else text
 
-    def older_files(self) -> dict[str, str]:
+    def legacy_files(self) -> dict[str, str]:
         return {}

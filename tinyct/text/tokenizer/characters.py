@@ -9,7 +9,7 @@ import re
 
 
 def ranges(codes: str) -> str:
-    """The inside of a pattern's `[...]`, from ranges such as "21-2F 3A"."""
+    """Return the inside of a pattern's `[...]`, from ranges such as "21-2F 3A"."""
     ends = (item.split("-") for item in codes.split())
     return "".join("-".join(f"\\U{end:0>8}" for end in pair) for pair in ends)
 

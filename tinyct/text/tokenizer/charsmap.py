@@ -16,7 +16,7 @@ class CharsMap(Step):
     )
 
     def __init__(self, step: JsonConfig) -> None:
-        """The map is the trie's size in bytes, its 32-bit units, and the texts, each ending in a zero."""
+        """Decode the map: the trie's size in bytes, its 32-bit units, then texts that end in a zero."""
         encoded = step.get("precompiled_charsmap", str)
         try:
             blob = base64.b64decode(encoded, validate=True)
@@ -35,16 +35,16 @@ class CharsMap(Step):
         return char if found is None else found
 
     def rewrite(self, stretch: str) -> str:
-        """As in `tokenizers`, a grapheme of under six bytes is replaced whole if the map has its start."""
+        """Replace a grapheme of under six bytes whole if the map has its prefix, as `tokenizers` does."""
         key = stretch.encode(errors="surrogatepass")
         found = self.find(key) if len(key) < 6 else None
         return super().rewrite(stretch) if found is None else found
 
     def find(self, key: bytes) -> str | None:
-        """The text for the shortest start of `key` that has one.
+        """Return the text for the shortest prefix of `key` that has one.
 
         In a double-array trie a node's child is at `base ^ byte`, and is real if it carries that byte as
-        its label. Bit 8 says that a key ends there; the unit at its base then holds the place of the text.
+        its label. Bit 8 says that a key ends there; the unit at its base then holds the text's offset.
         """
         base = self.step_to_children(0)
         for byte in key:
@@ -58,7 +58,7 @@ class CharsMap(Step):
         return None
 
     def step_to_children(self, node: int) -> int:
-        """The offset is in bits 10 and up. Bit 9 says that it is counted in 256s."""
+        """Return a node's offset, which is in bits 10 and up. Bit 9 says that it is counted in 256s."""
         unit = self.unit(node)
         offset = unit >> 10
         return offset << 8 if unit & 0x200 else offset

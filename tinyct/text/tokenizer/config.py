@@ -62,9 +62,9 @@ def write_config(config: TokenizerConfig, directory: Path) -> None:
     write_json(directory / "tokenizer.json", steps)
 
     unfilled = dict.fromkeys(preset.roles if preset else ())  # null, or the class would fill the role
-    stated = {
+    entries = {
         "tinyct_format": FORMAT,
-        "tokenizer_class": config.tokenizer_class,  # stated, so that the model's type doesn't choose it
+        "tokenizer_class": config.tokenizer_class,  # explicit, so that the model's type doesn't choose it
         **config.settings,
         "truncation_side": config.truncation_side,
         **({"model_max_length": config.model_max_length} if config.model_max_length else {}),
@@ -77,7 +77,7 @@ def write_config(config: TokenizerConfig, directory: Path) -> None:
         # With this key, no reader consults a special_tokens_map.json or added_tokens.json left in the folder.
         "added_tokens_decoder": {str(token.pop("id")): token for token in added},
     }
-    write_json(directory / "tokenizer_config.json", stated)
-    for name, text in config.model.older_files().items():
+    write_json(directory / "tokenizer_config.json", entries)
+    for name, text in config.model.legacy_files().items():
         (directory / name).write_bytes(text.encode(errors="replace"))
     write_extra_files(config.chat_templates, directory)

@@ -23,7 +23,7 @@ from tinyct.text.tokenizer.presets import (
     Spec,
     preset_of,
 )
-from tinyct.text.tokenizer.specials import number, read_added, read_file
+from tinyct.text.tokenizer.specials import assign_ids, read_added
 from tinyct.text.tokenizer.template import Template
 from tinyct.text.tokenizer.unigram import Unigram
 from tinyct.text.tokenizer.wordpiece import WordPiece
@@ -34,24 +34,28 @@ PASSED_ON = ("padding_side", "model_input_names", "chat_template")  # settings t
 
 
 def read_config(folder: Folder) -> TokenizerConfig:
-    config = read_file(folder, "tokenizer_config.json")
-    steps = read_file(folder, "tokenizer.json")
+    config = folder.config("tokenizer_config.json", {})
+    steps = folder.config("tokenizer.json", {})
     config.check_format(FORMAT)
     has_steps = folder.find("tokenizer.json") is not None
-    spec = steps.section("model") if has_steps else read_older_files(folder, config)
+    spec = steps.section("model") if has_steps else read_legacy_files(folder, config)
     name = class_name(folder, config, spec, has_steps)
     if has_steps and "merges" in spec.values:
-        name = corrected(name, folder, config, steps)
+        name = corrected_class(name, folder, config, steps)
     preset = preset_of(name)
     settings = read_settings(config, preset)
-    roles, added = read_added(folder, config, steps, default_specials(preset, settings) if preset else {})
+    defaults = {}
+    if preset:
+        sentinels = [f"<extra_id_{n}>" for n in range(settings.get("extra_ids", 0))]
+        defaults = {**preset.roles, "additional_special_tokens": preset.extra + sentinels}
+    roles, added = read_added(folder, config, steps, defaults)
     model = read_model(spec, name, roles, settings)
-    added = number(added, model.vocab, folder.name)
+    added = assign_ids(added, model.vocab, folder.name)
 
     parts = {key: steps.section(key, {}) for key in ("normalizer", "pre_tokenizer", "post_processor")}
     if preset:
         try:
-            parts = overruled(parts, preset, settings, roles, added)
+            parts = preset_steps(parts, preset, settings, roles, added)
         except KeyError as role:
             raise config.error(f"{role} is missing") from None
     pre_tokenizer = PreTokenizer(parts["pre_tokenizer"])
@@ -85,7 +89,7 @@ def check_fit(model: Model, pre_tokenizer: PreTokenizer, steps: JsonConfig) -> N
 
 
 def read_strips(steps: JsonConfig) -> bool:
-    """Whether the decoder of a BPE with byte_fallback drops a text's first space."""
+    """Return whether the decoder of a BPE with byte_fallback drops a text's first space."""
     decoders = [step.values for step in flatten(steps.section("decoder", {}), "decoders")]
     if decoders not in ([], DECODERS, DECODERS[:-1]):
         raise steps.error(
@@ -95,14 +99,14 @@ def read_strips(steps: JsonConfig) -> bool:
 
 
 def read_chat_templates(folder: Folder) -> ExtraFiles:
-    """Those that have files of their own. Older folders have theirs in tokenizer_config.json."""
+    """Read the chat templates that are files. Older folders have theirs in tokenizer_config.json."""
     others = "additional_chat_templates"
     names = [f"{others}/{name}" for name in folder.names_in(others) if name.endswith(".jinja")]
     return read_extra_files(folder, ["chat_template.jinja", "chat_template.json", *names])
 
 
-def read_older_files(folder: Folder, config: JsonConfig) -> JsonConfig:
-    """The model that vocab.txt, or vocab.json and merges.txt, describe."""
+def read_legacy_files(folder: Folder, config: JsonConfig) -> JsonConfig:
+    """Return the model that vocab.txt, or vocab.json and merges.txt, describe."""
     if folder.has("vocab.txt"):
         lines = enumerate(read_lines(folder, "vocab.txt"))
         vocab = {line.rstrip(WHITESPACE): index for index, line in lines}
@@ -134,10 +138,10 @@ def read_lines(folder: Folder, name: str) -> list[str]:
 
 
 def class_name(folder: Folder, config: JsonConfig, spec: JsonConfig, has_steps: bool) -> str:
-    """The class that transformers would choose; for files that name no class or model, the likely one."""
+    """Return the class that transformers would choose, or the likely one if the files name none."""
     name: str | None = config.get("tokenizer_class", str, None)
     if name is None:
-        model = read_file(folder, "config.json")
+        model = folder.config("config.json", {})
         family = model.get("model_type", str, None)
         if family is None and not has_steps:
             vocab = spec.get("vocab", dict)
@@ -158,9 +162,9 @@ def class_name(folder: Folder, config: JsonConfig, spec: JsonConfig, has_steps: 
     return name
 
 
-def corrected(name: str, folder: Folder, config: JsonConfig, steps: JsonConfig) -> str:
-    """Many folders with a BPE state the wrong class, and transformers knows which."""
-    family = read_file(folder, "config.json").values.get("model_type")
+def corrected_class(name: str, folder: Folder, config: JsonConfig, steps: JsonConfig) -> str:
+    """Return the class that transformers uses for a BPE, since many such folders name the wrong one."""
+    family = folder.config("config.json", {}).values.get("model_type")
     if family in OVERRULING_TYPES and "tinyct_format" not in config.values:
         return BY_MODEL_TYPE[family]
     splitters = [
@@ -182,13 +186,8 @@ def read_settings(config: JsonConfig, preset: Preset | None) -> Spec:
     return settings
 
 
-def default_specials(preset: Preset, settings: Spec) -> dict[str, Any]:
-    sentinels = [f"<extra_id_{n}>" for n in range(settings.get("extra_ids", 0))]
-    return {**preset.roles, "additional_special_tokens": preset.extra + sentinels}
-
-
 def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: Spec) -> Model:
-    # Early files state no type, and are told by their keys.
+    # Early files name no type, and are recognised by their keys.
     if "merges" in spec.values:
         guess = "BPE"
     elif "unk_id" in spec.values:
@@ -205,7 +204,7 @@ def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: Spe
         elif kind == "Unigram":
             values["unk_id"] = settings.get("unk_id", preset.unk_id)
             if values["unk_id"] is None:
-                values["unk_id"] = place_of(roles.get("unk_token"), spec.get("vocab", list))
+                values["unk_id"] = index_of(roles.get("unk_token"), spec.get("vocab", list))
         elif isinstance(preset, LlamaPreset):
             values |= {"byte_fallback": True, "fuse_unk": True}
         spec = JsonConfig(values, spec.where)
@@ -216,29 +215,29 @@ def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: Spe
     return model
 
 
-def place_of(token: str | None, vocab: list[Any]) -> int:
-    """In a Unigram vocabulary, which lists each piece with its score; 0 if the token is not there."""
+def index_of(token: str | None, vocab: list[Any]) -> int:
+    """Return the token's index in a Unigram vocabulary of [piece, score], or 0 if it is not there."""
     return next((n for n, entry in enumerate(vocab) if isinstance(entry, list) and entry[:1] == [token]), 0)
 
 
-def overruled(
+def preset_steps(
     parts: dict[str, JsonConfig],
     preset: Preset,
     settings: Spec,
     roles: dict[str, str],
     added: list[AddedToken],
 ) -> dict[str, JsonConfig]:
-    """The steps that a class builds in place of the file's. An unknown one in the file is still an error."""
+    """Return the steps that a class builds instead of the file's. An unknown step is still an error."""
     normalizers = list(flatten(parts["normalizer"], "normalizers"))
     charsmaps = [step.values for step in normalizers if step.choice("type", *NORMALIZERS) == "Precompiled"]
     for step in flatten(parts["pre_tokenizer"], "pretokenizers"):
         step.choice("type", *SPLITTERS)
-    stated = Template(parts["post_processor"]).spec
+    in_file = Template(parts["post_processor"]).spec
     ids = {token.content: token.id for token in added}
     built = {
         "normalizer": preset.normalizer(settings, charsmaps),
         "pre_tokenizer": preset.pre_tokenizer(settings),
-        "post_processor": stated if stated and preset.keeps_template else preset.template(roles, ids),
+        "post_processor": in_file if in_file and preset.keeps_template else preset.template(roles, ids),
     }
     return {key: JsonConfig(spec, parts[key].where) for key, spec in built.items()}
 

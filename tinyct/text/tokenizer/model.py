@@ -48,23 +48,23 @@ class Model(ABC):
         limit = self.max_chars or MAX_CHARS
         return re.sub(f"(?<!{char})({char}{{{limit}}}){char}+({char})", r"\1\2", text)
 
-    @abstractmethod
     def filler(self, text: str) -> bool:
-        """Would a long run of this be one unknown token, whatever its length?"""
+        """Return whether a long run of this text is one unknown token, whatever its length."""
+        return False
 
     @abstractmethod
     def spell(self, word: str) -> Spelling: ...
 
     @abstractmethod
     def join(self, tokens: list[str]) -> str:
-        """Pieces back to text."""
+        """Join pieces back into text."""
 
     @abstractmethod
     def spec(self) -> dict[str, Any]:
-        """The "model" of a tokenizer.json."""
+        """Return the "model" of a tokenizer.json."""
 
-    def older_files(self) -> dict[str, str]:
-        """The text of each file that older tools read in place of tokenizer.json."""
+    def legacy_files(self) -> dict[str, str]:
+        """Return the text of each file that older tools read instead of tokenizer.json."""
         return {}
 
 

@@ -33,7 +33,7 @@ class Normalizer:
         return text
 
     def trace(self, text: str, start: int) -> tuple[str, list[int]]:
-        """The normalised text, and the index, counted from `start`, that each of its characters came from."""
+        """Return the normalised text, and the index from `start` that each character came from."""
         origins = list(range(start, start + len(text)))
         for step in self.steps:
             result = step(text)
@@ -51,7 +51,7 @@ class Normalizer:
 
 
 def flatten(spec: JsonConfig, key: str) -> Iterator[JsonConfig]:
-    """The steps of a sequence, however it is nested; or the one step; or none."""
+    """Yield the steps of a Sequence, however it is nested; or the one step; or none."""
     if spec.values.get("type") == "Sequence":
         for inner in spec.sections(key):
             yield from flatten(inner, key)
@@ -84,7 +84,7 @@ def read_steps(step: JsonConfig) -> list[rewrite.Step]:
 
 
 def read_pattern(pattern: JsonConfig) -> str:
-    """A string, or a run of spaces. Other expressions may mean something else to Python, or never end."""
+    """Return a regex for a string or for spaces. Others may differ in Python, or never finish matching."""
     if pattern.get("String", str, ""):
         return re.escape(pattern.values["String"])
     return str(pattern.choice("Regex", " {2,}", " +", r"\s{2,}", r"\s+", r"\s")).replace(r"\s", SPACE)

@@ -1,4 +1,4 @@
-"""Where a text's words lie in it, and which token opens each. Only the tokens' starts are needed for that."""
+"""Find the span of each word of a text, and its first token, from the offsets at which the tokens start."""
 
 import bisect
 import re
@@ -17,13 +17,13 @@ JOINER = "\u200d"  # makes one emoji of two
 
 class Words(NamedTuple):
     text: str
-    ids: list[int]  # without the template's
+    ids: list[int]  # without special tokens
     spans: list[Span]  # of each word, in the text
-    firsts: list[int]  # of each word, the place of its first token among the ids
+    firsts: list[int]  # of each word, the index of its first token in `ids`
 
 
 def found_words(text: str, ids: list[int], starts: list[int], continues: list[bool] | None) -> Words:
-    """A word runs from a token that opens one to the next such, less the white space between them.
+    """Return a text's words. Each runs from a token that starts a word to the next, less white space.
 
     WordPiece says of each token whether it `continues` a word. For the others, the characters must tell.
     """
@@ -31,16 +31,17 @@ def found_words(text: str, ids: list[int], starts: list[int], continues: list[bo
     for n, start in enumerate(starts):
         if text[start].isspace() or (firsts and start == starts[firsts[-1]]):  # a character of several tokens
             continue
-        if not firsts or (_is_boundary(text, start) if continues is None else not continues[n]):
+        starts_word = _is_boundary(text, start) if continues is None else not continues[n]
+        if starts_word or not firsts:
             firsts.append(n)
     edges = [*(starts[n] for n in firsts), len(text)]
     spans = [(start, _trimmed(text, start, end)) for start, end in zip(edges, edges[1:])]
     return Words(text, ids, spans, firsts)
 
 
-def _is_boundary(text: str, place: int) -> bool:
-    """Anywhere but within a run of letters and digits. In a script without spaces, a token is a word."""
-    pair = before, after = text[place - 1], text[place]
+def _is_boundary(text: str, offset: int) -> bool:
+    """Return whether a word may start here: not within a run of letters, in a script that has spaces."""
+    pair = before, after = text[offset - 1], text[offset]
     if before.isspace():
         return True
     if ATTACHED.match(after) or before == JOINER:
@@ -49,7 +50,7 @@ def _is_boundary(text: str, place: int) -> bool:
 
 
 def _trimmed(text: str, start: int, end: int) -> int:
-    """A word ends at white space, after which there may be characters that gave no token."""
+    """Return the word's end: before any white space, and before characters that gave no token."""
     end = start + len(text[start:end].split(maxsplit=1)[0])
     while end > start + 1 and INVISIBLE.match(text[end - 1]):
         end -= 1
@@ -57,7 +58,7 @@ def _trimmed(text: str, start: int, end: int) -> int:
 
 
 def given_words(words: Sequence[str], ids: list[int], starts: list[int], unknown: int) -> Words:
-    """From the tokens of the words joined by spaces. A word that gave no token is given the unknown one."""
+    """Return given words, from the tokens of their joined text. One with no token gets the unknown one."""
     kept: list[int] = []
     spans = []
     firsts = []

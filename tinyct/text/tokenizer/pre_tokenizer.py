@@ -17,7 +17,7 @@ META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
 WITHIN_WORDS = (BertNormalizer, Decompose, SortMarks, Compose)  # these steps never look across a space
 ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
-# The words of byte-level BPE, as tokenizer.json states them. Each is an English ending, or letters, digits or
+# The words of byte-level BPE, as tokenizer.json writes them. Each is an English ending, or letters, digits or
 # other signs with the space before them. White space is a word too, less the last of it if another follows.
 GPT2_WORD = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 QWEN_WORD = (
@@ -37,7 +37,7 @@ class PreTokenizer:
         if "ByteLevel" in kinds[:-1]:
             raise spec.error("ByteLevel is supported only as the last step")
         self.byte_level = "ByteLevel" in kinds  # the model itself turns the words into bytes
-        self.blanks = WHITESPACE  # what a word may carry in front
+        self.blanks = WHITESPACE  # what a word may have in front
         if "Metaspace" in kinds:
             self.blanks += META
         self.later_steps = self.steps  # for the text after an added token
@@ -49,7 +49,7 @@ class PreTokenizer:
             ]
 
     def __call__(self, text: str, is_first: bool = True) -> Iterable[str]:
-        """`is_first`: whether nothing stands before this stretch of the text."""
+        """Return the words. `is_first` says that nothing stands before this part of the text."""
         steps = self.steps if is_first else self.later_steps
         words = steps[0](text) if steps else filter(None, [text])
         for step in steps[1:]:
@@ -57,7 +57,7 @@ class PreTokenizer:
         return words
 
     def stops_at_spaces(self, normalize: Normalizer) -> bool:
-        """As in BERT: can a text be cut at its spaces, and each part be normalised and split alone?"""
+        """Return whether a text may be cut at its spaces, and each part normalised and split alone."""
         splits_as_bert = self.steps in ([split_words], [split_words, split_short_runs])
         return splits_as_bert and all(isinstance(step, WITHIN_WORDS) for step in normalize.steps)
 
@@ -66,7 +66,7 @@ class PreTokenizer:
         return split_short_runs in self.steps
 
     def respelled(self, text: str) -> str:
-        """The text, with its spaces as they are written within a word."""
+        """Return the text with its spaces as they are written within a word."""
         return text.replace(" ", META) if META in self.blanks else text
 
 
@@ -108,7 +108,7 @@ SPACED = Table(space_out)
 
 
 def split_words(text: str) -> Iterator[str]:
-    """BERT's words: split at whitespace; each punctuation mark is a word of its own."""
+    """Split as BERT does: at white space, and with each punctuation mark as a separate word."""
     return filter(None, text.translate(SPACED).split(" "))
 
 
@@ -117,7 +117,7 @@ def split_short_runs(word: str) -> list[str]:
 
 
 def split_metaspace(prepend: bool, split: bool, text: str) -> list[str]:
-    """Each space starts a word, and stays in it. Unless it may `split`, the text is one word."""
+    """Start a word at each space, which stays in it. Without `split`, the text is one word."""
     text = text.replace(" ", META)
     if prepend and text and text[0] != META:
         if META not in text:  # one word, which needs no search
@@ -127,7 +127,7 @@ def split_metaspace(prepend: bool, split: bool, text: str) -> list[str]:
 
 
 def split_byte_level(word: str | None, prepend: bool, text: str) -> list[str]:
-    """With no expression for a `word`, the text is one."""
+    """Return the matches of the regex `word`, or the whole text if there is no regex."""
     if prepend and text and text[0] != " ":
         text = " " + text
     if word is None:
@@ -137,7 +137,7 @@ def split_byte_level(word: str | None, prepend: bool, text: str) -> list[str]:
 
 @cache
 def translated(word: str, astral: bool) -> re.Pattern[str]:
-    """One of the expressions above, with its classes of characters spelled out for Python.
+    """Compile one of the regexes above, with its classes of characters spelled out for Python.
 
     Python tries the ranges beyond U+FFFF one by one, so they are left out for a text with no need of them.
     """

@@ -8,7 +8,7 @@ from typing import Any
 
 from tinyct.text.tokenizer.pre_tokenizer import META, QWEN_WORD
 
-Spec = dict[str, Any]  # a step, as tokenizer.json states it
+Spec = dict[str, Any]  # a step, as tokenizer.json writes it
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Preset:
         return {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, meta]}
 
     def template(self, roles: dict[str, str], ids: dict[str, int]) -> Spec:
-        """Raises KeyError for a role that has no token."""
+        """Return the post-processor. Raise KeyError for a role that has no token."""
         spec: Spec = {"type": "TemplateProcessing", "single": [], "pair": [], "special_tokens": {}}
         for key, template in zip(("single", "pair"), self.templates):
             for item in template.split():
@@ -157,7 +157,7 @@ PRESETS |= dict.fromkeys(["DistilBert", "Electra", "MobileBert", "SqueezeBert", 
 GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend", "PreTrainedTokenizer")
 BY_MODEL_TYPE = {name.lower(): f"{name}Tokenizer" for name in PRESETS} | {"ernie": "BertTokenizer"}
 BY_MODEL_TYPE |= {"qwen3": "Qwen2Tokenizer", **dict.fromkeys(["llama", "modernbert"], GENERIC_CLASSES[0])}
-OVERRULING_TYPES = "qwen2", "modernbert"  # beside such a model, transformers passes over a stated class
+OVERRULING_TYPES = "qwen2", "modernbert"  # beside such a model, transformers ignores tokenizer_class
 
 
 def preset_of(tokenizer_class: str) -> Preset | None:

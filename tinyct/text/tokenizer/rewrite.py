@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import groupby
 
@@ -10,7 +10,7 @@ from tinyct.text.tokenizer import characters
 from tinyct.text.tokenizer.categories import MARK, TOO_NEW
 
 KEPT_MARK_RUN = re.compile(characters.KEPT_MARK.pattern + "{2,}")
-NOT_LATIN = "(?=[^\0-\u02ff])"  # spares most characters the slow search of a large class
+NOT_LATIN = "(?=[^\0-\u02ff])"  # lets most characters skip the slow search of a large class
 
 
 class Table(dict[int, str]):
@@ -52,19 +52,19 @@ class Step:
         return "".join([self.rewrite(part) if n % 2 else part.translate(self.table) for n, part in parts])
 
     def trace(self, text: str, origins: list[int]) -> list[int]:
-        """Given a number for each character of the text, the number for each that comes of it."""
+        """Return the origin of each output character, given the `origins` of the text's characters."""
         traced: list[int] = []
         table = self.table
         parts = self.stretches.split(text) if self.may_match(text) else [text]  # the odd ones are stretches
         start = 0
         for n, part in enumerate(parts):
-            own = origins[start : start + len(part)]
+            part_origins = origins[start : start + len(part)]
             if n % 2:
-                traced += own[:1] * len(self.rewrite(part))
+                traced += part_origins[:1] * len(self.rewrite(part))
             elif all(len(table[ord(char)]) == 1 for char in set(part)):
-                traced += own
+                traced += part_origins
             else:
-                traced += [origin for origin, char in zip(own, part) for _ in table[ord(char)]]
+                traced += [origin for origin, char in zip(part_origins, part) for _ in table[ord(char)]]
             start += len(part)
         return traced
 
@@ -125,7 +125,7 @@ class SortMarks(Step):
 
     def rewrite(self, stretch: str) -> str:
         runs = groupby(stretch, lambda mark: unicodedata.combining(mark) > 0)  # class 0 stays where it is
-        return "".join(mark for _, run in runs for mark in sorted(run, key=unicodedata.combining))
+        return "".join(sort_marks(run) for _, run in runs)
 
 
 class Compose(Step):
@@ -157,7 +157,7 @@ class BertNormalizer(Step):
             return result
         # The one rule that looks at neighbours: marks are sorted, but never across an accent of class 0.
         parts = (part.translate(self.table) for part in fences().split(text))
-        return "".join(KEPT_MARK_RUN.sub(sort_marks, part) for part in parts)
+        return "".join(KEPT_MARK_RUN.sub(lambda run: sort_marks(run[0]), part) for part in parts)
 
     def convert(self, char: str) -> str:
         if self.clean_text and characters.INVISIBLE.match(char):
@@ -174,17 +174,17 @@ class BertNormalizer(Step):
 
 
 def lower(letter: str) -> str:
-    """A letter at a time, so a closing Σ gives σ, not ς."""
+    """Lower-case one letter without its context, so a final Σ gives σ, not ς."""
     return letter.translate(characters.NEW_CAPITALS).lower()
 
 
 @cache
 def fences() -> re.Pattern[str]:
-    """The accents of combining class 0."""
+    """Return a pattern for the accents of combining class 0."""
     accents = characters.ACCENT.findall("".join(map(chr, range(0xE01F0))))
     found = (char for char in accents if not unicodedata.combining(unicodedata.normalize("NFD", char)[0]))
     return re.compile(f"[{''.join(found)}]")
 
 
-def sort_marks(run: re.Match[str]) -> str:
-    return "".join(sorted(run[0], key=unicodedata.combining))
+def sort_marks(marks: Iterable[str]) -> str:
+    return "".join(sorted(marks, key=unicodedata.combining))

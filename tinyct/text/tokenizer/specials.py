@@ -1,4 +1,4 @@
-"""Read the added and special tokens, which may be stated in four files."""
+"""Read the added and special tokens, which may be spread over four files."""
 
 import re
 from dataclasses import replace
@@ -10,40 +10,34 @@ from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.added import AddedToken
 
 
-def read_file(folder: Folder, name: str) -> JsonConfig:
-    return folder.config(name, {})
-
-
 def read_added(
     folder: Folder, config: JsonConfig, steps: JsonConfig, defaults: dict[str, Any]
 ) -> tuple[dict[str, str], list[AddedToken]]:
-    """The special tokens by role, and all added tokens. One that no file numbers has the id -1."""
+    """Return the special tokens by role, and all added tokens. One with no id in any file has -1."""
     settings = defaults | config.values
-    listed = [read_token(token, token.get("id", int)) for token in steps.sections("added_tokens", [])]
-    modern = "added_tokens_decoder" in settings  # it replaces the two older files
-    if not modern:
-        settings |= read_file(folder, "special_tokens_map.json").values
+    added = [read_token(token, token.get("id", int)) for token in steps.sections("added_tokens", [])]
+    has_table = "added_tokens_decoder" in settings  # it replaces the two older files
+    if not has_table:
+        settings |= folder.config("special_tokens_map.json", {}).values
     roles, specials = read_specials(JsonConfig(settings, f"{folder.name}, special tokens"))
 
-    if modern:
+    if has_table:
         table = config.section("added_tokens_decoder", {})
         if not all(re.fullmatch("[0-9]{1,9}", key) for key in table.values):
             raise table.error("each key should be an id")
-        stated = [read_token(table.section(key), int(key)) for key in table.values]
+        from_table = [read_token(table.section(key), int(key)) for key in table.values]
         # A named class takes this table alone; a generic class lays it over tokenizer.json's list.
-        listed = stated if defaults else listed + stated
+        added = from_table if defaults else added + from_table
     else:
-        old = read_file(folder, "added_tokens.json")
+        old = folder.config("added_tokens.json", {})
         names = {*roles.values(), *(token.content for token in read_specials(config)[1])}
-        older = [
-            AddedToken(
-                old.get(content, int), content, special=content in names, normalized=content not in names
-            )
-            for content in old.values
-        ]
-        listed = older + listed
+        older = []
+        for content in old.values:
+            special = content in names
+            older.append(AddedToken(old.get(content, int), content, special, normalized=not special))
+        added = older + added
 
-    tokens = {token.content: token for token in sorted(listed, key=lambda token: token.id)}
+    tokens = {token.content: token for token in sorted(added, key=lambda token: token.id)}
     for token in specials:
         tokens[token.content] = replace(tokens.get(token.content, token), special=True)
     return roles, list(tokens.values())
@@ -80,16 +74,16 @@ def read_token(token: JsonConfig, index: int, special: bool = False) -> AddedTok
     )
 
 
-def number(added: list[AddedToken], vocab: dict[str, int], where: str) -> list[AddedToken]:
-    """A token keeps its id in the vocabulary, or else takes the next one. The files have to agree."""
+def assign_ids(added: list[AddedToken], vocab: dict[str, int], where: str) -> list[AddedToken]:
+    """Give each token its id in the vocabulary, or else the next free one. The files have to agree."""
     numbered = []
-    free = len(vocab)
+    next_id = len(vocab)
     for token in added:
         if token.content in vocab:
             index = vocab[token.content]
         else:
-            index = free
-            free += 1
+            index = next_id
+            next_id += 1
         if token.id not in (-1, index):
             raise TinyctError(
                 f"{where}: the added token {token.content!r} has id {token.id}, but should have {index}"

@@ -10,7 +10,7 @@ Item = tuple[int | str, int]  # an id, or "A" or "B" for a text; and its segment
 
 
 class Template:
-    """Made from the post-processor of a tokenizer.json, which it keeps as `spec`."""
+    """The post-processor of a tokenizer.json, which is kept as `spec`."""
 
     def __init__(self, step: JsonConfig) -> None:
         self.spec = step.values or None
@@ -24,7 +24,7 @@ class Template:
         self.after: list[int] = ids[ids.index("A") + 1 :]
 
     def join(self, parts: Sequence[list[int]]) -> tuple[list[int], list[int]]:
-        """A third part is added like the second: after the special tokens between the first two."""
+        """Return the ids and segments of the parts with special tokens. A third is added like the second."""
         items = self.single if len(parts) == 1 else self.pair
         if len(parts) > 2:
             first, second = (n + 1 for n, (item, _) in enumerate(items) if isinstance(item, str))

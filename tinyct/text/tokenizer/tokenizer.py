@@ -17,7 +17,7 @@ from tinyct.text.tokenizer.model import CACHED_WORDS, MAX_CHARS
 from tinyct.text.tokenizer.offsets import Words, found_words, given_words
 from tinyct.text.tokenizer.wordpiece import WordPiece
 
-HUGE = 100_000  # characters; the docs say how a longer text is spared being read whole
+HUGE = 100_000  # characters; the docs say how a longer text avoids being read whole
 WORD_GAP = re.compile(r"(?<=\w) (?=\w)")
 
 
@@ -73,7 +73,7 @@ class Tokenizer:
         lowercase: bool | None = None,
         specials: Iterable[str] = (),
     ) -> "Tokenizer":
-        """Learn at most `vocab_size` tokens, the five usual special ones and `specials` included.
+        """Learn at most `vocab_size` tokens, the five standard special ones and `specials` included.
 
         "wordpiece" is like BERT's, and by default uncased, but it keeps accents; "bpe" is like RoBERTa's.
         """
@@ -89,15 +89,15 @@ class Tokenizer:
         return cls(train_config(check_texts(texts, "texts"), vocab_size, learn, lowercase, extra))
 
     def lowercased(self) -> "Tokenizer":
-        """A copy that lower-cases, as sentence-transformers' `do_lower_case` does: accents fare as before."""
+        """Return a copy that lower-cases, like sentence-transformers' `do_lower_case`, accents aside."""
         return type(self)(self._config.lowercased())
 
     def encode(self, text: str, max_length: int | None = None) -> list[int]:
-        """The ids of a text, special tokens included; at most `max_length` of them."""
+        """Return the ids of a text, special tokens included; at most `max_length` of them."""
         return self.cut(text, max_length)[0]
 
     def cut(self, text: str, max_length: int | None) -> tuple[list[int], bool]:
-        """The ids that `encode` gives, and whether any were left out."""
+        """Return the ids that `encode` gives, and whether any were left out."""
         check_text(text)
         if max_length is None:
             return self._before + self._ids(text) + self._after, False
@@ -106,12 +106,12 @@ class Tokenizer:
         return self._before + self.keep(ids, room) + self._after, len(ids) > room
 
     def encode_without_special_tokens(self, text: str, room: int | None = None) -> list[int]:
-        """The ids of a text without the template's; at most `room` of them."""
+        """Return the ids of the text alone; at most `room` of them."""
         check_text(text)
         return self._ids(text) if room is None else self.keep(self._enough_ids(text, room), room)
 
     def with_truncation_side(self, end: bool) -> "Tokenizer":
-        """The same, but of a long text it keeps the end, or else the start."""
+        """Return a copy that keeps the end of a long text, or else its start."""
         other = copy.copy(self)
         other._keep_end = end
         return other
@@ -119,7 +119,7 @@ class Tokenizer:
     def encode_pair(
         self, first: str, second: str, max_length: int | None
     ) -> tuple[list[int], list[int], bool]:
-        """The ids and segments of two texts, and whether any were left out. The longer text is cut first."""
+        """Return a pair's ids and segments, and whether any were left out. The longer text is cut first."""
         check_text(first)
         check_text(second)
         if max_length is None:
@@ -139,17 +139,16 @@ class Tokenizer:
         return ids, segments, len(a) + len(b) > room
 
     def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
-        """One or more lists of ids with the template's tokens around them, and the segment of each id."""
+        """Return the lists of ids joined, with special tokens around them, and the segment of each id."""
         return self._config.template.join(parts)
 
     @property
     def special_token_counts(self) -> tuple[int, int]:
-        """How many special tokens stand before a lone text, and how many after it."""
-        ids, _ = self.join([-1])
-        return ids.index(-1), ids[::-1].index(-1)
+        """Return how many special tokens stand before a single text, and how many after it."""
+        return len(self._before), len(self._after)
 
     def locate(self, text: str) -> tuple[list[int], list[int]]:
-        """The ids of a text without the template's, and the index in the text at which each begins."""
+        """Return the ids of a text without special tokens, and the offset at which each starts."""
         ids: list[int] = []
         starts: list[int] = []
         for offset, raw in self._raw.split(check_text(text)):
@@ -163,14 +162,14 @@ class Tokenizer:
                     ids.append(part)
                     starts.append(origins[base])
                     continue
-                found, places = self._locate_words(part, is_first=offset == base == 0)
+                found, offsets = self._locate_words(part, is_first=offset == base == 0)
                 ids += found
-                starts += [origins[base + place] for place in places]
+                starts += [origins[base + inner] for inner in offsets]
         return ids, starts
 
     def _locate_words(self, text: str, is_first: bool) -> tuple[list[int], list[int]]:
         ids: list[int] = []
-        places: list[int] = []
+        offsets: list[int] = []
         model = self._config.model
         split = self._config.pre_tokenizer
         end = 0
@@ -179,16 +178,19 @@ class Tokenizer:
             pieces, starts = model.cache.get(word) or model.remember(word)
             ids += pieces
             if body := word.lstrip(split.blanks):  # splitting changes nothing but the blanks in front
-                at = respelled.index(body, end)
+                position = respelled.index(body, end)
                 blanks = len(word) - len(body)
-                places += [at] if len(starts) == 1 else [at + max(start - blanks, 0) for start in starts]
-                end = at + len(body)
+                if len(starts) == 1:
+                    offsets.append(position)
+                else:
+                    offsets += [position + max(start - blanks, 0) for start in starts]
+                end = position + len(body)
             else:
-                places += [min(end, len(text) - 1)] * len(pieces)
-        return ids, places
+                offsets += [min(end, len(text) - 1)] * len(pieces)
+        return ids, offsets
 
     def words(self, text: str | Sequence[str]) -> Words:
-        """The ids of a text, and where its words lie among them and in it. It may come split into words."""
+        """Return a text's ids, with each word's span and first token. The text may be a list of words."""
         if isinstance(text, str):
             ids, starts = self.locate(text)
             model = self._config.model
@@ -204,7 +206,7 @@ class Tokenizer:
         return ids[max(len(ids) - size, 0) :] if self._keep_end else ids[:size]
 
     def _length(self, text: str) -> float:
-        """How many ids a text has; for a huge one, an estimate from its start."""
+        """Return how many ids a text has; for a huge one, an estimate from its start."""
         return len(self._ids(text[:HUGE])) * max(len(text) / HUGE, 1)
 
     def _enough_ids(self, text: str, room: int) -> list[int]:
@@ -287,7 +289,7 @@ class Tokenizer:
             raise TinyctError("ids should be a flat sequence of whole numbers") from None
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = False) -> str:
-        """The text, as normalised."""
+        """Return the text of the ids, in its normalised form."""
         skipped = set(self.tokens(self.special_ids) if skip_special_tokens else ())
         return self._config.model.join([token for token in self.tokens(ids) if token not in skipped])
 
@@ -310,7 +312,7 @@ def check_text(text: str) -> str:
 
 
 def refuse_table(texts: object) -> None:
-    """Iterating over a data frame gives its columns, or their names. One column has one dimension."""
+    """Refuse a whole data frame, since iterating over it gives its columns or their names."""
     has_columns = hasattr(texts, "columns") or hasattr(texts, "column_names")
     if has_columns and getattr(texts, "ndim", 2) != 1:
         raise TinyctError(

@@ -28,7 +28,7 @@ Learn = Callable[[Counter[str], list[str], int], Model]  # from the words, the s
 def train_config(
     texts: Iterable[str], size: int, learn: Learn, lowercase: bool, extra: Sequence[str] = (), **settings: Any
 ) -> TokenizerConfig:
-    """BERT's tokenizer or RoBERTa's, with a vocabulary of its own. `settings` are those of presets.py."""
+    """Learn a vocabulary, and return BERT's or RoBERTa's config with it. For `settings`, see presets.py."""
     bpe = learn is train_bpe
     name = "Roberta" if bpe else "Bert"
     preset = PRESETS[name]
@@ -69,15 +69,15 @@ def train_config(
     template = Template(JsonConfig(preset.template(preset.roles, model.vocab), "post_processor"))
     # transformers' BertTokenizer would build its own steps. The generic class follows tokenizer.json.
     inputs = ["input_ids", "attention_mask"] if bpe else ["input_ids", "token_type_ids", "attention_mask"]
-    stated = {"model_input_names": inputs}
+    settings = {"model_input_names": inputs}
     config = TokenizerConfig(
-        normalize, split, model, template, added, preset.roles, GENERIC_CLASSES[0], stated
+        normalize, split, model, template, added, preset.roles, GENERIC_CLASSES[0], settings
     )
     return config.lowercased() if lowercase and bpe else config
 
 
 def chunk_counts(texts: Iterable[str]) -> Iterator[tuple[str, int]]:
-    """What stands between spaces, and how often. To bound the memory, a chunk may come more than once."""
+    """Yield each run of text between spaces, and its count. To bound memory, one may come twice."""
     chunks: Counter[str] = Counter()
     characters = 0
     for text in texts:
@@ -102,7 +102,7 @@ def train_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
 
 
 def alphabet(words: Counter[str], specials: list[str], size: int) -> dict[str, None]:
-    """The special tokens, then the commonest characters."""
+    """Return the special tokens, then the commonest characters."""
     letters: Counter[str] = Counter()
     for word, count in words.items():
         for char in word:
@@ -129,7 +129,7 @@ def train_wordpiece(words: Counter[str], specials: list[str], size: int) -> Word
 
 
 def train_words(words: Counter[str], specials: list[str], size: int, least: int, spelled: bool) -> WordPiece:
-    """Whole words, the commonest first. Others, and punctuation, are unknown unless they are `spelled`."""
+    """Learn whole words, commonest first. Others, and punctuation, are unknown unless `spelled`."""
     pieces = alphabet(words, specials, size // 2) if spelled else dict.fromkeys(specials)
     for word in sorted(words, key=lambda word: (-words[word], word)):
         if len(pieces) < size and words[word] >= least and (spelled or not PUNCTUATION.match(word)):

@@ -1,4 +1,4 @@
-"""Cutting texts to a length, and saying so once."""
+"""Truncate texts to a length, and warn once of how many were cut."""
 
 from collections.abc import Sequence
 
@@ -26,11 +26,11 @@ class Truncation:
         return ids or self.nothing()
 
     def nothing(self) -> list[int]:
-        """GPT-2 puts no token around a text, and an empty one must still give a state."""
+        """Return the ids of an empty text. GPT-2 adds no special tokens, but the model needs one id."""
         return [self.tokenizer.unk_id or 0]
 
     def encode_without_special_tokens(self, text: str, room: int | None = None) -> list[int]:
-        """Without the tokens around a text; at most `room` ids, if that is given."""
+        """Return the ids of the text alone; at most `room` of them, if that is given."""
         if room is None:
             room = self.max_length - self.tokenizer.num_special_tokens
         ids = self.tokenizer.encode_without_special_tokens(text, room + 1)
@@ -38,7 +38,7 @@ class Truncation:
         return self.tokenizer.keep(ids, room)
 
     def share(self, first: str, second: str, room: int) -> tuple[list[int], list[int]]:
-        """Two bare texts in `room` tokens. Each may have half, and whatever the other leaves."""
+        """Return the ids of two texts in `room` tokens. Each gets half, and whatever the other leaves."""
         a, b = (self.tokenizer.encode_without_special_tokens(text, room + 1) for text in (first, second))
         self._count(was_cut=len(a) + len(b) > room)
         room_a = max(room // 2, room - len(b))
@@ -46,7 +46,7 @@ class Truncation:
         return a[:room_a], b[:room_b]
 
     def joined(self, texts: Sequence[str]) -> tuple[list[int], list[int]]:
-        """One text or two as one sequence: its ids and their segments."""
+        """Return the ids and segments of one text, or of two as one sequence."""
         if len(texts) == 1:
             ids = self(texts[0])
             return ids, [0] * len(ids)

@@ -20,10 +20,10 @@ class Unigram(Model):
         try:
             pieces = [piece for piece, _ in entries]
             self.scores = [score + 0.0 for _, score in entries]  # float() would accept a string
-            sound = all(type(piece) is str for piece in pieces) and math.isfinite(sum(self.scores))
+            is_valid = all(type(piece) is str for piece in pieces) and math.isfinite(sum(self.scores))
         except (TypeError, ValueError, OverflowError):
-            sound = False
-        if not sound:
+            is_valid = False
+        if not is_valid:
             raise spec.error("'vocab' should list each piece with a finite score")
         if not 0 <= self.unk_id < len(pieces):
             raise spec.error(f"unk_id {self.unk_id} is not in the vocabulary")

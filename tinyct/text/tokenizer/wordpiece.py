@@ -21,7 +21,7 @@ class WordPiece(Model):
         self.decoder = {"type": "WordPiece", "prefix": self.prefix, "cleanup": True}
 
     def spell(self, word: str) -> Spelling:
-        """If any part of a word can't be spelled, all of it is unknown."""
+        """Return the word's pieces, or one unknown token if any part of it can't be spelled."""
         if len(word) > self.max_chars:
             return [self.vocab[self.unk_token]], [0]
         vocab = self.vocab
@@ -46,7 +46,7 @@ class WordPiece(Model):
         return text.isalnum()
 
     def join(self, tokens: list[str]) -> str:
-        """The spacing is a guess, since splitting forgot it."""
+        """Return the tokens' text. The spacing is a guess, since splitting forgot it."""
         rest = (t[len(self.prefix) :] if t.startswith(self.prefix) else " " + t for t in tokens[1:])
         return re.sub(r" (?=[.,!?])", "", "".join([*tokens[:1], *rest]))
 
@@ -59,7 +59,7 @@ class WordPiece(Model):
             "vocab": self.vocab,
         }
 
-    def older_files(self) -> dict[str, str]:
+    def legacy_files(self) -> dict[str, str]:
         pieces = {index: piece for piece, index in self.vocab.items() if "\n" not in piece}
         ids = range(max(self.vocab.values()) + 1)
         return {"vocab.txt": "".join(pieces.get(index, "") + "\n" for index in ids)}  # line n is id n
