@@ -18,12 +18,12 @@ def bounded_nce(anchors: Tensor, targets: Tensor, groups: np.ndarray) -> Tensor:
     N, L, D = targets.shape
     scale = D**-0.5 / BOUND  # scores are in units of the bound
     scores = linear(anchors * scale, targets.reshape(-1, D))  # (N, N * L)
-    own = (targets * anchors.reshape(N, 1, D)).sum(axis=2) * scale  # (N, L)
+    positive_scores = (targets * anchors.reshape(N, 1, D)).sum(axis=2) * scale  # (N, L)
 
     same_group = groups[:, None] == groups  # (N, N)
     mask = np.where(same_group, 1e4, 0)[..., None]  # enough to take a logit out of the softmax
     logits = scores.tanh().reshape(N, N, L) * BOUND - mask
     others = logsumexp(logits.reshape(N, -1)).reshape(N, 1)
-    positive = own.tanh() * BOUND  # (N, L)
+    positive = positive_scores.tanh() * BOUND  # (N, L)
     loss = softplus(others - positive).mean()
     return loss + (scores * scores).mean() * (PENALTY * BOUND**2)

@@ -11,7 +11,7 @@ from tinyct.losses.pairs import dots, vectors
 
 
 def r_drop(first: Tensor, second: Tensor, targets: Sequence[int] | Array, alpha: float = 1.0) -> Tensor:
-    """CE(P) + CE(Q) + alpha / 2 (KL(P, Q) + KL(Q, P)), from the logits (N, classes) of two passes."""
+    """Return CE(P) + CE(Q) + alpha / 2 (KL(P, Q) + KL(Q, P)), from two passes' logits (N, classes)."""
     if not alpha >= 0:
         raise TinyctError(f"alpha should be at least 0, not {alpha}")
     first, second = map(widen, vectors(first, second, similarity="dot"))

@@ -133,24 +133,24 @@ def supervised_contrastive(x: Tensor, labels: Labels, temperature: float = 0.1) 
     (x,) = vectors(x)  # (N, D)
     scale = 1 / above_zero("temperature", temperature)
     classes = numbered(labels, len(x), "labels")  # (N,)
-    classmates = np.bincount(classes)[classes] - 1  # (N,): how many positives each row has
-    anchors = np.count_nonzero(classmates)
+    positive_counts = np.bincount(classes)[classes] - 1  # (N,): how many positives each row has
+    anchors = np.count_nonzero(positive_counts)
     if anchors == 0:
         return widen(x).sum() * 0  # a zero that backward() still accepts
 
     # The mean of a row's similarities to its class is its similarity to their mean.
     class_sums = sum_by(widen(x), ids=classes, count=classes.max() + 1)  # (classes, D)
-    classmate_sums = embedding(class_sums, ids=classes) - widen(x)  # (N, D)
-    positive = dots(x, classmate_sums) / np.maximum(classmates, 1)  # (N,)
+    positive_sums = embedding(class_sums, ids=classes) - widen(x)  # (N, D)
+    positive = dots(x, positive_sums) / np.maximum(positive_counts, 1)  # (N,)
 
     each = np.arange(len(x))  # every row is a group, so it leaves out only itself
     losses = similarity_logsumexp(x, scale=scale, groups=(each, each)) - positive * scale  # (N,)
-    weights = np.where(classmates > 0, 1 / anchors, 0)  # for the mean over the anchors
+    weights = np.where(positive_counts > 0, 1 / anchors, 0)  # for the mean over the anchors
     return (losses * weights).sum()
 
 
 def _reweighted(log_sums: Tensor, scores: Tensor, rows: np.ndarray, weight: float) -> Tensor:
-    """Each row's log-sum-exp, with some of its scores counted `weight` times.
+    """Return each row's log-sum-exp, with some of its scores counted `weight` times.
 
     If those are a share p of the row's sum, that multiplies the sum by 1 + p (weight - 1).
     """
@@ -160,5 +160,5 @@ def _reweighted(log_sums: Tensor, scores: Tensor, rows: np.ndarray, weight: floa
 
 
 def _masked_fill(x: Tensor, mask: Array, value: float) -> Tensor:
-    """x, which is finite, with a constant in its place wherever `mask` is true. No gradient flows there."""
+    """Return x, which is finite, with a constant wherever `mask` is true. No gradient flows there."""
     return x * ~mask + mask * value

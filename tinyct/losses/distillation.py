@@ -1,4 +1,4 @@
-"""Distillation (Hinton, Vinyals and Dean 2015): a student learns a teacher's probabilities, doubts and all.
+"""Distillation (Hinton, Vinyals and Dean 2015): a student learns a teacher's soft probabilities.
 
 loss = -T² mean sum softmax(teacher / T) log softmax(student / T)
 """
@@ -9,7 +9,7 @@ from tinyct.losses.pairs import above_zero
 
 
 def distillation(student: Tensor, teacher: Tensor, temperature: float = 1.0) -> Tensor:
-    """Of logits (N, classes). The factor T² keeps the gradient's size as T changes."""
+    """Return the loss from logits (N, classes). The factor T² keeps the gradient's size as T changes."""
     temperature = above_zero("temperature", temperature)
     student = student / temperature
     teacher = teacher.detach() / temperature

@@ -15,13 +15,13 @@ from tinyct.losses.pairs import squared_distances, vectors
 
 
 def alignment(a: Tensor, b: Tensor, alpha: float = 2) -> Tensor:
-    """How near positives lie: the mean of |a_i - b_i| ** alpha, on the unit sphere."""
+    """Return how near positives lie: the mean of |a_i - b_i| ** alpha, on the unit sphere."""
     a, b = vectors(a, b)
     return (squared_distances(a, b) ** (alpha / 2)).mean()
 
 
 def uniformity(x: Tensor, t: float = 2) -> Tensor:
-    """How evenly rows spread: log mean exp(-t |x_i - x_j| ** 2) over i != j, on the unit sphere."""
+    """Return how evenly rows spread: log mean exp(-t |x_i - x_j| ** 2) over i != j, on the unit sphere."""
     (x,) = vectors(x)
     N = len(x)
     if N < 2:
@@ -33,7 +33,7 @@ def uniformity(x: Tensor, t: float = 2) -> Tensor:
 
 
 def align_uniform(a: Tensor, b: Tensor, *, alpha: float = 2, t: float = 2, weight: float = 1) -> Tensor:
-    """The two as a loss. A lone pair has nothing to spread from, and is only aligned."""
+    """Return alignment plus uniformity. A lone pair has nothing to spread from, and is only aligned."""
     if len(a) < 2:
         return alignment(a, b, alpha)
     spread = (uniformity(a, t) + uniformity(b, t)) / 2

@@ -39,7 +39,7 @@ def nt_logistic(
     margin: float = 0.4,
     groups: Labels | None = None,
 ) -> Tensor:
-    """-log sigmoid(s_pos / t) - log sigmoid(-s_neg / t) for each of the 2N rows (Chen et al. 2020).
+    """Return -log sigmoid(s_pos / t) - log sigmoid(-s_neg / t), over the 2N rows (Chen et al. 2020).
 
     The second term is a mean over the row's negatives, since their sum would swamp the first. With
     `semi_hard`, it is for the row's one semi-hard negative, if it has one.

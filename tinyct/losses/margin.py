@@ -13,7 +13,7 @@ from tinyct.losses.pairs import Labels, Stacked, above_zero, dots, squared_dista
 
 
 def pair_margin(a: Tensor, b: Tensor, similar: Sequence[float] | Array, margin: float = 1.0) -> Tensor:
-    """(y d² + (1 - y) max(0, margin - d)²) / 2 for pairs at distance d (Hadsell et al. 2006).
+    """Return (y d² + (1 - y) max(0, margin - d)²) / 2 for pairs at distance d (Hadsell et al. 2006).
 
     y is `similar`: for each pair 1 if it belongs together and 0 if not, or a grade between.
     """
@@ -29,7 +29,7 @@ def pair_margin(a: Tensor, b: Tensor, similar: Sequence[float] | Array, margin: 
 
 
 def triplet(anchor: Tensor, positive: Tensor, negative: Tensor, margin: float = 1.0) -> Tensor:
-    """max(0, |a - p| - |a - n| + margin), for triplets that are given."""
+    """Return max(0, |a - p| - |a - n| + margin), for triplets that are given."""
     a, p, n = vectors(anchor, positive, negative, similarity="dot")
     near = squared_distances(a, p) ** 0.5  # (N,)
     far = squared_distances(a, n) ** 0.5
@@ -37,7 +37,7 @@ def triplet(anchor: Tensor, positive: Tensor, negative: Tensor, margin: float = 
 
 
 def semi_hard_triplet(a: Tensor, b: Tensor, margin: float = 0.4, *, groups: Labels | None = None) -> Tensor:
-    """s_neg - s_pos + margin, in cosines, for those of the 2N rows that have a semi-hard negative."""
+    """Return s_neg - s_pos + margin, in cosines, for those of the 2N rows that have a semi-hard negative."""
     views = stack(a, b, groups)
     negative, found = semi_hard_negatives(views, margin)
     losses = (negative - views.positive + margin) * found  # (2N,), and 0 for a row without one
@@ -46,7 +46,7 @@ def semi_hard_triplet(a: Tensor, b: Tensor, margin: float = 0.4, *, groups: Labe
 
 
 def semi_hard_negatives(views: Stacked, margin: float) -> tuple[Tensor, Array]:
-    """Each row's highest cosine with s_pos - margin < s_neg < s_pos, and whether it has one.
+    """Return each row's highest cosine with s_pos - margin < s_neg < s_pos, and whether it has one.
 
     Negatives nearer than the positive are ignored: they lead to collapse (Schroff et al. 2015).
     """

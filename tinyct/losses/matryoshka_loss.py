@@ -12,7 +12,7 @@ from tinyct.errors import TinyctError
 
 
 def matryoshka(loss: Callable[..., Tensor], views: Sequence[Tensor], widths: Sequence[int]) -> Tensor:
-    """`loss` takes the views, each (N, D). The full width D always counts."""
+    """Return the mean of `loss` on the views (N, D), cut to each width. The full width D always counts."""
     full = views[0].shape[-1]
     if any(view.data.ndim != 2 or view.shape[1] != full for view in views):
         raise TinyctError(f"matryoshka takes vectors of one width, not shapes {[x.shape for x in views]}")

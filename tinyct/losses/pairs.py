@@ -41,7 +41,7 @@ def stack(a: Tensor, b: Tensor, groups: Labels | None, similarity: str = "cosine
 
 
 def vectors(*views: Tensor | Array, similarity: str = "cosine") -> list[Tensor]:
-    """Tensors of one shape, (N, D). For the cosine their rows get unit length."""
+    """Return the views as Tensors of one shape, (N, D). For the cosine their rows get unit length."""
     if similarity not in ("cosine", "dot"):
         raise TinyctError(f"similarity is 'cosine' or 'dot', not {similarity!r}")
     given = [x if isinstance(x, Tensor) else Tensor(x) for x in views]
@@ -63,7 +63,7 @@ def vectors(*views: Tensor | Array, similarity: str = "cosine") -> list[Tensor]:
 def owned_vectors(
     x: Tensor | Array, rows: Labels | None, anchors: Tensor, similarity: str, name: str
 ) -> tuple[Tensor, np.ndarray]:
-    """(M, D), and (M,): for each, the row of the anchors (N, D) that it belongs to."""
+    """Return x as vectors (M, D), and for each the row of the anchors (N, D) that it belongs to."""
     x = x if isinstance(x, Tensor) else Tensor(x)
     N, D = anchors.shape
     if rows is None:
@@ -83,34 +83,34 @@ def owned_vectors(
 def row_groups(
     groups: Labels | None, positive_rows: np.ndarray, anchors: int, candidates: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A group for each anchor, and one for each candidate. All of a row's positives have its first one's."""
+    """Return a group for each anchor and each candidate. A row's positives all get its first one's."""
     rows, first = np.unique(positive_rows, return_index=True)
     if len(rows) < anchors:
         raise TinyctError(f"every row needs a positive, and {anchors - len(rows)} of {anchors} have none")
     labels = numbered(groups, candidates)
-    own = labels[first]
-    labels[: len(positive_rows)] = own[positive_rows]
-    return own, labels
+    anchor_groups = labels[first]
+    labels[: len(positive_rows)] = anchor_groups[positive_rows]
+    return anchor_groups, labels
 
 
 def rows_of(x: Tensor, rows: np.ndarray) -> Tensor:
-    """x[rows], in float32 at least, unless that is all of x."""
+    """Return x[rows], in float32 at least, unless that is all of x."""
     return x if np.array_equal(rows, np.arange(len(x))) else widen(x)[array_module(x.data).asarray(rows)]
 
 
 def dots(a: Tensor, b: Tensor) -> Tensor:
-    """(N,): row by row, in float32 at least."""
+    """Return the dot products (N,) of a and b, row by row, in float32 at least."""
     return (widen(a) * widen(b)).sum(axis=1)
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """(N,): |a_i - b_i| ** 2."""
+    """Return |a_i - b_i| ** 2 for each row, (N,)."""
     gap = widen(a) - widen(b)
     return dots(gap, gap)
 
 
 def numbered(labels: Labels | None, count: int, name: str = "groups") -> np.ndarray:
-    """Labels of any kind as 0, 1, 2, ..."""
+    """Return labels of any kind as 0, 1, 2, ..."""
     if labels is None:
         return np.arange(count)
     given = to_host(labels)

@@ -15,7 +15,7 @@ DRAWS = 24
 
 
 def crop(x: Array, u: np.ndarray, area: float = 0.08) -> Array:
-    """A share of the image from `area` to 1, of aspect 3/4 to 4/3: the first of ten tries that fits."""
+    """Crop a share of the image from `area` to 1, of aspect 3/4 to 4/3: the first of ten tries that fits."""
     xp = array_module(x)
     S = x.shape[2]
     share = area + (1 - area) * u[:, :10]  # (N, 10)
@@ -31,18 +31,18 @@ def crop(x: Array, u: np.ndarray, area: float = 0.08) -> Array:
 
 
 def flip(x: Array, u: np.ndarray) -> Array:
-    return _some(x, u[:, 0] < 0.5, lambda x: x[..., ::-1])
+    return _apply_where(x, u[:, 0] < 0.5, lambda x: x[..., ::-1])
 
 
 def rotate(x: Array, u: np.ndarray) -> Array:
-    """By none to three quarter turns."""
+    """Rotate each image by none to three quarter turns."""
     for turn in range(1, 4):
-        x = _some(x, 4 * u[:, 0] >= turn, lambda x: x.swapaxes(2, 3)[:, :, ::-1])
+        x = _apply_where(x, 4 * u[:, 0] >= turn, lambda x: x.swapaxes(2, 3)[:, :, ::-1])
     return x
 
 
 def jitter(x: Array, u: np.ndarray, strength: float = 1.0) -> Array:
-    """For four images in five: brightness, contrast, saturation and hue, each in an order of its own."""
+    """Change the brightness, contrast, saturation and hue of four images in five, in a random order."""
     xp = array_module(x)
     x = x.copy()
     chosen = u[:, 0] < 0.8
@@ -55,7 +55,7 @@ def jitter(x: Array, u: np.ndarray, strength: float = 1.0) -> Array:
         for n, change in enumerate((brightness, contrast, saturation, hue)):
             rows = np.flatnonzero(chosen & (order[:, turn] == n))
             if rows.size:
-                x[rows] = xp.clip(change(x[rows], _each(x, amounts[rows, n])), 0, 1)
+                x[rows] = xp.clip(change(x[rows], _per_image(x, amounts[rows, n])), 0, 1)
     return x
 
 
@@ -89,21 +89,21 @@ def luma(x: Array) -> Array:
 
 
 def grey(x: Array, u: np.ndarray) -> Array:
-    return _some(x, u[:, 0] < 0.2, luma)
+    return _apply_where(x, u[:, 0] < 0.2, luma)
 
 
 def blur(x: Array, u: np.ndarray) -> Array:
-    """For half the images, a Gaussian with a sigma of 0.1 to 2 pixels, a tenth of the image size across."""
+    """Blur half the images by a Gaussian with a sigma of 0.1 to 2 pixels, a tenth of the image across."""
     xp = array_module(x)
     S = x.shape[2]
     chosen = u[:, 0] < 0.5
-    sigma = _each(x, 0.1 + 1.9 * u[chosen, 1])[:, 0]  # (chosen, 1, 1)
+    sigma = _per_image(x, 0.1 + 1.9 * u[chosen, 1])[:, 0]  # (chosen, 1, 1)
     pixels = xp.arange(S, dtype=x.dtype)
     distance = xp.abs(pixels - pixels[:, None])  # (S, S)
     near = distance <= max(S // 20, 1)
     weights = xp.where(near, xp.exp(-0.5 * xp.minimum(distance / sigma, 8) ** 2), 0)  # (chosen, S, S)
     weights /= weights.sum(axis=2, keepdims=True)
-    return _some(x, chosen, lambda x: filtered(x, weights, weights))
+    return _apply_where(x, chosen, lambda x: filtered(x, weights, weights))
 
 
 def cutout(x: Array, u: np.ndarray) -> Array:
@@ -118,15 +118,15 @@ def cutout(x: Array, u: np.ndarray) -> Array:
 
 
 def noise(x: Array, u: np.ndarray) -> Array:
-    """Gaussian, with a deviation of up to 0.1."""
+    """Add Gaussian noise, with a standard deviation of up to 0.1."""
     xp = array_module(x)
     seeds = (u[:, 0] * 2**32).astype(np.int64)
     draws = np.stack([np.random.default_rng(seed).standard_normal(x.shape[1:], np.float32) for seed in seeds])
-    return xp.clip(x + xp.asarray(draws) * _each(x, 0.1 * u[:, 1]), 0, 1)
+    return xp.clip(x + xp.asarray(draws) * _per_image(x, 0.1 * u[:, 1]), 0, 1)
 
 
 def sobel(x: Array, u: np.ndarray) -> Array:
-    """For half the images, the length of the gradient of the brightness."""
+    """Replace half the images by the length of the gradient of their brightness."""
     xp = array_module(x)
     S = x.shape[2]
     here = np.eye(S, dtype=np.float32)
@@ -140,16 +140,16 @@ def sobel(x: Array, u: np.ndarray) -> Array:
         down = filtered(luma(x), slope, smooth)
         return xp.minimum(xp.hypot(across, down), 1)
 
-    return _some(x, u[:, 0] < 0.5, edges)
+    return _apply_where(x, u[:, 0] < 0.5, edges)
 
 
-def _each(x: Array, values: np.ndarray) -> Array:
-    """A number for each image, to broadcast against images."""
+def _per_image(x: Array, values: np.ndarray) -> Array:
+    """Reshape a number for each image, to broadcast against images."""
     return array_module(x).asarray(values, dtype=x.dtype).reshape(-1, 1, 1, 1)
 
 
-def _some(x: Array, chosen: np.ndarray, change: Callable[[Array], Array]) -> Array:
-    """A copy of the images, with the chosen ones changed."""
+def _apply_where(x: Array, chosen: np.ndarray, change: Callable[[Array], Array]) -> Array:
+    """Return a copy of the images, with the chosen ones changed."""
     x = x.copy()
     rows = np.flatnonzero(chosen)
     if rows.size:

@@ -13,7 +13,7 @@ def as_images(pixels: Array) -> Array:
 
 
 def resampling(start: Array, length: Array, old: int, new: int) -> Array:
-    """(N, new, old): matrices that scale a stretch of `old` pixels, for each image its own, to `new` ones.
+    """Return matrices (N, new, old) that scale each image's span of the `old` pixels to `new` pixels.
 
     A new pixel averages the old ones under a triangle, which widens when shrinking so that none is missed.
     """
@@ -33,7 +33,7 @@ def filtered(images: Array, down: Array, across: Array) -> Array:
 
 
 def squares(pictures: Sequence[Any], side: int) -> np.ndarray:
-    """(N, side, side, 3) uint8: the centre crop of each picture, resized."""
+    """Return the centre crop of each picture, resized, as (N, side, side, 3) uint8."""
     pixels = np.empty((len(pictures), side, side, 3), np.uint8)
     for n, picture in enumerate(pictures):
         x = picture.read(side)
@@ -50,7 +50,7 @@ def squares(pictures: Sequence[Any], side: int) -> np.ndarray:
 
 
 def patches(x: Array, size: int) -> Array:
-    """(N, S, S, C) -> (N, rows, columns, size, size, C). Each patch covers half of the next."""
+    """Cut (N, S, S, C) into (N, rows, columns, size, size, C). Each patch covers half of the next."""
     xp = array_module(x)
     at = xp.arange(0, x.shape[1] - size + 1, size // 2)[:, None] + xp.arange(size)  # (rows, size)
     return x[:, at[:, None, :, None], at[None, :, None, :]]

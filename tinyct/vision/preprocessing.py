@@ -18,7 +18,7 @@ def triangle(distance: np.ndarray) -> np.ndarray:
 
 
 def cubic(distance: np.ndarray, a: float = -0.5) -> np.ndarray:
-    """Keys' kernel: 1 at 0, and 0 at 1 and from 2 on. Its slope at 1 is `a`."""
+    """Return Keys' kernel, which is 1 at 0, and 0 at 1 and from 2 on. Its slope at 1 is `a`."""
     near = (a + 2) * distance**3 - (a + 3) * distance**2 + 1
     far = a * (distance**3 - 5 * distance**2 + 8 * distance - 4)
     return np.select([distance < 1, distance < 2], [near, far])
@@ -36,7 +36,7 @@ class Preprocessing(NamedTuple):
     statistics: tuple[list[float], list[float]]  # each channel's mean and deviation, where white is 1
 
     def pixels(self, pictures: Sequence[Any]) -> np.ndarray:
-        """(N, side, side, 3) uint8."""
+        """Return the pictures scaled and cropped, as (N, side, side, 3) uint8."""
         pixels = np.empty((len(pictures), self.side, self.side, 3), np.uint8)
         for n, picture in enumerate(pictures):
             x = picture.read()
@@ -53,7 +53,7 @@ class Preprocessing(NamedTuple):
         return self.down(x.swapaxes(0, 1), width).swapaxes(0, 1)
 
     def down(self, x: np.ndarray, height: int) -> np.ndarray:
-        """(H, W, 3) -> (side, W, 3): the middle rows of x at a new height. The others are never computed."""
+        """Scale x (H, W, 3) to a new height, and return the middle (side, W, 3). No other row is computed."""
         rows = []
         for seen, weights in bands(len(x), height, self.side, self.filter):
             mixed = np.tensordot(weights, x[seen].astype(np.float64, order="C"), axes=1)  # (BAND, W, 3)
@@ -63,7 +63,7 @@ class Preprocessing(NamedTuple):
 
 @functools.lru_cache(maxsize=8)  # the pictures of a data set are often of one size
 def bands(old: int, new: int, kept: int, filter: str) -> list[tuple[slice, np.ndarray]]:
-    """For each band of the middle `kept` of the new pixels: the old ones that it sees, and their weights."""
+    """Return for each band of the middle `kept` new pixels the old pixels that it sees, and their weights."""
     step = old / new  # old pixels to a new one
     stretch = max(step, 1)  # the filter widens when shrinking, so that no pixel is missed
     all_centres = (np.arange(kept) + (new - kept) // 2 + 0.5) * step
@@ -80,7 +80,7 @@ def bands(old: int, new: int, kept: int, filter: str) -> list[tuple[slice, np.nd
 
 
 def interpolation(old: int, new: int) -> np.ndarray:
-    """(new, old): PyTorch's bicubic scaling along one axis. It never widens, and it repeats the edges."""
+    """Return PyTorch's bicubic scaling of one axis, (new, old). It never widens, and repeats the edges."""
     centres = (np.arange(new) + 0.5) * old / new - 0.5
     taps = np.arange(-REACH, old + REACH)
     weights = cubic(np.abs(taps - centres[:, None]), a=-0.75)  # (new, taps)
