@@ -37,12 +37,12 @@ from tinyct.objectives.settings import ABLATIONS
 
 
 def following(batch_size: int, k: int) -> list[np.ndarray]:
-    """Each row itself, then the next k, going round. A batch is shuffled, so these are random examples."""
+    """Return the indices of each row and of the next k rows. A batch is shuffled, so those are random."""
     return [np.roll(np.arange(batch_size), -n) for n in range(k + 1)]
 
 
 def nce(a: Tensor, b: Tensor, groups: np.ndarray, temperature: float = 0.1, noise: int = 5) -> Tensor:
-    """The score s / t is the log of how much likelier a second view is than noise, so q drops out."""
+    """Apply NCE. The score s / t is the log-odds of a second view against noise, so q drops out."""
     a, b = vectors(a, b)
     candidates = following(len(a), min(check_count("noise", noise, 1), max(len(a) - 1, 1)))
     scores = concatenate(*(dots(a, b[rows]).reshape(-1, 1) for rows in candidates), axis=1)
@@ -52,14 +52,14 @@ def nce(a: Tensor, b: Tensor, groups: np.ndarray, temperature: float = 0.1, nois
 
 
 def pair_margin(a: Tensor, b: Tensor, groups: np.ndarray, margin: float = 1.0) -> Tensor:
-    """As many dissimilar pairs as similar ones."""
+    """Apply the margin loss to the positive pairs, and to as many negative pairs."""
     a, b = vectors(a, b)
     rows = np.concatenate(following(len(a), 1))
     return losses.pair_margin(concatenate(a, a), b[rows], groups[rows] == np.tile(groups, 2), margin)
 
 
 def supervised(a: Tensor, b: Tensor, groups: np.ndarray, temperature: float = 0.1) -> Tensor:
-    """Here the groups are the examples' labels."""
+    """Apply the supervised contrastive loss, with the groups as the examples' labels."""
     return losses.supervised_contrastive(concatenate(a, b), np.tile(groups, 2), temperature)
 
 
@@ -101,7 +101,7 @@ class AnyLoss(Objective):
         return name
 
     def loss_settings(self, besides: str = "") -> dict[str, Any]:
-        """Those that were given."""
+        """Return the loss's settings that were given, and refuse any that it does not take."""
         names = [field.name for field in fields(AnyLoss) if field.name not in ("loss_", besides)]
         given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         for name in given:
@@ -139,7 +139,7 @@ class TwoViews(AnyLoss):
         return LOSSES[self.loss_name()].function(first, second, **settings | self.further_views(more, batch))
 
     def further_views(self, views: list[Tensor], batch: list[Item]) -> dict[str, Any]:
-        """Give the keywords by which the loss takes the views after the first two."""
+        """Return the keywords by which the loss takes the views after the first two."""
         return {"more_views": views} if self.loss_name() == "debiased" else {}
 
 
@@ -151,7 +151,7 @@ class Framework(ImageObjective, AnyLoss):
     head: int = 2
     dimensions: int = 128
 
-    papers_similarity = "cosine"
+    default_similarity = "cosine"
 
     def accepts(self) -> tuple[str, ...]:
         self.contrast()
@@ -173,7 +173,7 @@ class Framework(ImageObjective, AnyLoss):
             raise TinyctError(f"extraction is one of last, scales, context, not {self.extraction!r}")
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
-        """Anchors (N, 1 or L, D) and their targets (N, L, D), in turns."""
+        """Return anchors (N, 1 or L, D) and their targets (N, L, D), alternating."""
         if self.extraction == "context":
             return self.extract(patch_features(self, batch), self.batch_stats)
         features = self.encoder.features(self.views(batch, 1 + (self.positives or 1)), self.batch_stats)
@@ -197,14 +197,14 @@ class Framework(ImageObjective, AnyLoss):
             if anchors.shape[1] == 1:
                 terms.append(contrast(anchors.reshape(N, D), targets, groups))
             else:  # each has one target
-                own = np.repeat(groups, L) if self.loss_name() == "supervised" else patch_groups(groups, L)
-                terms.append(contrast(anchors.reshape(-1, D), targets.reshape(-1, 1, D), own))
+                labels = np.repeat(groups, L) if self.loss_name() == "supervised" else patch_groups(groups, L)
+                terms.append(contrast(anchors.reshape(-1, D), targets.reshape(-1, 1, D), labels))
         tasks = 3 if self.extraction == "scales" else 1
         return sum(terms[1:], terms[0]) * (tasks / len(terms))
 
     def contrast(self) -> Callable[..., Tensor]:
-        """The similarity and the loss, as a function of anchors (N, D), targets (N, L, D) and groups (N,)."""
-        similarity = self.similarity or self.papers_similarity
+        """Return the chosen loss, as a function of anchors (N, D), targets (N, L, D) and groups (N,)."""
+        similarity = self.similarity or self.default_similarity
         if similarity not in ("cosine", "dot", "bounded"):
             raise TinyctError("for images, similarity is cosine, dot or bounded")
         given = self.loss_settings(besides="similarity")
@@ -217,10 +217,10 @@ class Framework(ImageObjective, AnyLoss):
         loss = LOSSES[self.loss_name()]
         if self.similarity == "bounded" or (self.similarity == "dot" and "similarity" not in loss.settings):
             raise TinyctError("bounded goes with info_nce and has no temperature; dot, with it or nt_xent")
-        usual: dict[str, Any] = {"similarity": "cosine", "temperature": 0.2}
+        defaults: dict[str, Any] = {"similarity": "cosine", "temperature": 0.2}
         if similarity == "dot":
-            usual = {"similarity": "dot", "temperature": self.dimensions**0.5}
-        settings = {name: value for name, value in usual.items() if name in loss.settings} | given
+            defaults = {"similarity": "dot", "temperature": self.dimensions**0.5}
+        settings = {name: value for name, value in defaults.items() if name in loss.settings} | given
 
         def contrast(anchors: Tensor, targets: Tensor, groups: np.ndarray, **more: Any) -> Tensor:
             rows = np.repeat(np.arange(len(anchors)), targets.shape[1])  # an anchor for each target
@@ -287,7 +287,7 @@ class CPCAnyParts(Framework, CPC):
     head: int = CPC.head
     dimensions: int = CPC.dimensions
 
-    papers_similarity = "dot"
+    default_similarity = "dot"
 
     def patches_across(self) -> int:
         return PATCHES_ACROSS if self.extraction == "context" else 0
@@ -298,14 +298,14 @@ class AMDIMAnyParts(Framework, AMDIM):
     loss_: str = "info_nce"
     extraction: str = "scales"
 
-    papers_similarity = "bounded"
+    default_similarity = "bounded"
 
 
 @dataclass(eq=False)
 class YADIMAnyParts(Framework, YADIM):
     loss_: str = "info_nce"
 
-    papers_similarity = "bounded"
+    default_similarity = "bounded"
 
 
 ABLATIONS |= {

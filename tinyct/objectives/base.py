@@ -35,7 +35,7 @@ class Item(NamedTuple):
     """An example, prepared. A batch is a list of them."""
 
     views: tuple[View, ...]
-    label: Any = None  # the example's
+    label: Any = None  # the example's label
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,15 @@ class Context:
     encoder: Any  # the model that is trained: a TextEncoder, or an ImageEncoder
     tokenize: Any  # a Truncation: text -> ids, cut to the run's max_length. None for images.
     init: Init  # the starting weights of new layers
-    examples: Sequence[Any]  # all of the run's
-    corpus: Any = None  # that they are windows of, in pretraining; in retrieval, the documents
+    examples: Sequence[Any]  # the whole training split
+    corpus: Any = None  # in pretraining, the tokenized corpus; in retrieval, the documents
     scratch: bool = False  # whether the encoder is new
     widths: tuple[int, ...] = ()  # of Matryoshka training
     progress: bool = False
 
 
 class Defaults(NamedTuple):
-    """For what the user leaves open. The length and the learning rate are those from a checkpoint."""
+    """The values of the options that the user leaves open. `max_length` and `lr` are for fine-tuning."""
 
     batch_size: int = 64
     max_length: int = 128
@@ -64,7 +64,7 @@ class Defaults(NamedTuple):
     decay: bool = True  # of the learning rate
     vocab_size: int = 8000
     save_every: int = 500
-    chunk_size: int | None = None  # if examples are so large that the device's usual number is too many
+    chunk_size: int | None = None  # if examples are so large that the device's default is too many
 
 
 @dataclass(eq=False)
@@ -80,9 +80,7 @@ class Objective(Module):
     in_batch_negatives: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
     splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
     has_custom_update: ClassVar[bool] = False  # whether its `custom_update` takes the place of AdamW
-    holds_out: ClassVar[bool] = (
-        False  # whether it validates on some of its own data, and keeps the best model
-    )
+    holds_out: ClassVar[bool] = False  # whether it makes a validation split and keeps the best model
     takes_corpus: ClassVar[bool] = False  # whether it has a use for --corpus
     preview_settings: ClassVar[dict[str, Any]] = {}  # those with which `tinyct show` runs it on one text
 
@@ -99,19 +97,19 @@ class Objective(Module):
     # A step is these three.
 
     def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
-        """On the host, one item for each example. Its key must be its only source of randomness."""
+        """Return an item for each example, on the host. Its key must be its only source of randomness."""
         counts = [self.view_count(example) for example in examples]
         view_keys = fold(keys[:, None], np.arange(max(counts))).tolist()
         batch = []
-        for example, count, own_keys in zip(examples, counts, view_keys):
+        for example, count, item_keys in zip(examples, counts, view_keys):
             inputs = []
             for text, (prompt, length) in zip(example.texts, self.prompts_for(example)):
                 inputs.append((self.tokenize(prompt + text), length))
             while len(inputs) < count:  # a lone text is each of its views
                 inputs.append(inputs[-1])
-            views = [
-                View(ids, key, tuple(ids[length:]), length) for (ids, length), key in zip(inputs, own_keys)
-            ]
+            views = []
+            for (ids, length), key in zip(inputs, item_keys):
+                views.append(View(ids, key, tuple(ids[length:]), length))
             batch.append(Item(tuple(views), example.label))
         return batch
 
@@ -120,11 +118,11 @@ class Objective(Module):
         return by_view(embed_views(self.encoder, all_views(batch)), len(batch))
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Any]) -> Tensor:
-        """A scalar, from the whole batch at once."""
+        """Return the loss, a scalar, from the whole batch at once."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(embeddings, batch)")
 
     def prompts_for(self, example: Example) -> list[tuple[str, int]]:
-        """Each text's prompt, and its length. A pair with no score or class is a query and its document."""
+        """Return each text's prompt and its length. An unlabelled pair is a query and its document."""
         count = len(example.texts)
         if count > 1 and (example.label is None or "candidates" in self.layouts):
             query, document = self.role_prompts
@@ -146,7 +144,7 @@ class Objective(Module):
         """Called after each update, for what follows the weights: a queue, a target network."""
 
     def finalize(self, encoder: Any) -> Any:
-        """Give the model that is scored and saved. `encoder` is not changed, since its training goes on."""
+        """Return the model that is scored and saved. `encoder` is not changed, since its training goes on."""
         return encoder
 
     def custom_update(self, batch: list[Any], lr: float) -> float:
@@ -166,29 +164,29 @@ class Objective(Module):
         return RowDataset.read(data, self.accepts(), **read_options)
 
     def make_examples(self, dataset: Any, encoder: Any, length: int, cache: Any) -> tuple[Sequence[Any], Any]:
-        """Give the `examples` and the `corpus` of the Context. `cache` is a TokenCache."""
+        """Return the `examples` and the `corpus` of the Context. `cache` is a TokenCache."""
         return dataset.examples, None
 
     def view_count(self, example: Example) -> int:
         return max(len(example.texts), 2)
 
     def compares_vectors(self) -> bool:
-        """Whether `loss` only compares the encoder's vectors, and so can take their first values alone."""
+        """Return whether `loss` only compares the encoder's vectors, as Matryoshka training needs."""
         return self.in_batch_negatives
 
     def trains_vectors(self) -> bool:
-        """Whether the trained model is a sentence encoder."""
+        """Return whether the trained model is a sentence encoder."""
         return self.evaluator_name() == "sts"
 
     def evaluator_name(self) -> str:
-        """What `eval=` is scored by: see training/validation.py."""
+        """Return the name of the evaluator that scores `eval=`: see training/validation.py."""
         return "sts"
 
     def get_defaults(self) -> Defaults:
         return self.defaults
 
     def default_lr(self, scratch: bool) -> float:
-        """Only a trained Transformer needs a gentle learning rate."""
+        """Return the default learning rate. Only a pretrained Transformer needs a gentle one."""
         if not scratch and self.encoder.kind == TRANSFORMER:
             return self.get_defaults().lr
         return 0.128 / self.encoder.transformer.config.width
@@ -197,7 +195,7 @@ class Objective(Module):
         return self.get_defaults().warmup if scratch else 0.0
 
     def new_model(self, texts: Iterable[Any], size: str, vocab_size: int, length: int, seed: int) -> Any:
-        """What it trains from scratch."""
+        """Return the untrained model for a run from scratch."""
         return new_encoder(Tokenizer.train(texts, vocab_size), size, length, seed)
 
     # What `tinyct show` prints.
@@ -227,30 +225,31 @@ class Objective(Module):
         return " ".join(self.encoder.tokenizer.tokens(map(int, ids)))
 
 
-def warn_without_dropout(encoder: TextEncoder, twins: str) -> None:
-    """For a method whose `twins` differ by dropout alone."""
+def warn_without_dropout(encoder: TextEncoder, what: str) -> None:
+    """Warn if the model has no dropout. `what` names the two things that differ by dropout alone."""
     c = encoder.transformer.config
     if not (c.dropout or c.attention_dropout):
-        warn(f"this model's dropout is 0, so {twins} are identical: give --set dropout=0.1")
+        warn(f"this model's dropout is 0, so {what} are identical: give --set dropout=0.1")
 
 
 def all_views(batch: Sequence[Any]) -> list[Any]:
-    """All first views, then all second views, and so on."""
+    """Return all first views, then all second views, and so on."""
     return [view for column in zip(*(item.views for item in batch)) for view in column]
 
 
 def pack_views(batch: list[Item]) -> Batch:
-    """One sequence for each view, in that order. Their keys turn dropout on."""
+    """Pack one sequence for each view, in the order of `all_views`. Their keys turn dropout on."""
     views = all_views(batch)
     return Batch.pack([view.ids for view in views], keys=[view.key for view in views])
 
 
-def embed_views(encoder: TextEncoder, views: list[View]) -> Tensor:
-    """(views, D), each with its own dropout and its own prompt."""
-    tokens = Batch.pack([view.ids for view in views], keys=[view.key for view in views])
+def embed_views(encoder: TextEncoder, views: list[View], dropout: bool = True) -> Tensor:
+    """Return the views' embeddings (views, D), each with its own dropout and its own prompt."""
+    keys = [view.key for view in views] if dropout else None
+    tokens = Batch.pack([view.ids for view in views], keys)
     return encoder.embed(tokens, np.array([view.prompt_length for view in views]))
 
 
 def by_view(rows: Tensor, count: int) -> tuple[Tensor, ...]:
-    """(views * N, ...) -> (N, ...) for each view, where `count` is N."""
+    """Split (views * N, ...) into one (N, ...) for each view, where `count` is N."""
     return tuple(rows[start : start + count] for start in range(0, len(rows), count))

@@ -27,9 +27,9 @@ class OnCorpus:
         return self.cut(corpus, encoder.tokenizer, length), corpus
 
     def extra_files(self) -> dict[str, str | None]:
-        """Give the files that its settings name, by kind, to be read along with the corpus."""
+        """Return the files that its settings name, by kind, to be read along with the corpus."""
         return {}
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
-        """Give the examples."""
+        """Cut the corpus into training examples."""
         raise NotImplementedError

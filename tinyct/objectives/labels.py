@@ -9,7 +9,7 @@ from tinyct.objectives.base import Context
 
 
 def classes(examples: Sequence[Example]) -> dict[str, int]:
-    """Each label's number. Labels that are numbers keep their order, and 0, 1, 2 their values."""
+    """Return each label's class index. Labels that are numbers keep their order, and 0, 1, 2 their values."""
     labels = {example.label for example in examples}
     names = sorted(labels, key=lambda name: (len(name) if name.isdecimal() else 99, name))
     if len(names) < 2:
@@ -18,7 +18,7 @@ def classes(examples: Sequence[Example]) -> dict[str, int]:
 
 
 def classifier(context: Context, texts: int) -> tuple[Classifier, dict[str, int]]:
-    """The model's classifier if it knows the examples' labels, or else a new one; and each label's number."""
+    """Return the model's classifier, or a new one if it lacks a label; and each label's class index."""
     heads = context.encoder.heads
     labels = classes(context.examples)
     if "classifier" in heads and not set(labels) <= set(heads["classifier"].labels):
@@ -29,7 +29,7 @@ def classifier(context: Context, texts: int) -> tuple[Classifier, dict[str, int]
 
 
 def reranker(context: Context) -> Classifier:
-    """Give the model's classifier if it has one output, or else a new one that has."""
+    """Return the model's classifier if it has one output, or else a new one that has."""
     heads = context.encoder.heads
     if "classifier" in heads and len(heads["classifier"].labels) != 1:
         del heads["classifier"]
@@ -39,7 +39,7 @@ def reranker(context: Context) -> Classifier:
 
 
 def score_range(examples: Sequence[Example]) -> tuple[float, float]:
-    """The scores that stand for 0 and for 1: those very numbers, unless some score lies outside them."""
+    """Return the scores that stand for 0 and 1: those very numbers, unless a score lies outside them."""
     low = min(example.label for example in examples)
     high = max(example.label for example in examples)
     if low == high:

@@ -13,14 +13,14 @@ ABLATIONS: dict[type, type] = {}  # from a paper's class to its subclass whose p
 
 
 def class_for(kind: type, given: Mapping[str, Any]) -> type:
-    """Give the class itself, or its ablation if a setting is given that only the ablation has."""
+    """Return the class itself, or its ablation if a setting is given that only the ablation has."""
     if kind in ABLATIONS and not given.keys() <= _fields(kind).keys():
         return ABLATIONS[kind]
     return kind
 
 
 def build(objective: Any, given: Mapping[str, Any]) -> Any:
-    """Give an objective with these settings. An instance is changed in place, unless a part is swapped."""
+    """Return an objective with these settings. An instance is changed in place, unless a part is swapped."""
     kind = objective if isinstance(objective, type) else type(objective)
     if kind in ABLATIONS:  # None and the paper's own value swap nothing
         paper = defaults(kind)
@@ -41,13 +41,13 @@ def build(objective: Any, given: Mapping[str, Any]) -> Any:
 
 
 def defaults(kind: type) -> dict[str, Any]:
-    """Give every setting that a class takes. The field of `loss` is `loss_`, since a method has the name."""
+    """Return each setting's default. The field of `loss` is `loss_`, since a method has the name."""
     return _fields(ABLATIONS.get(kind, kind)) | _fields(kind)
 
 
 def values(objective: Any) -> dict[str, Any]:
-    own = {name: getattr(objective, name, None) for name in _fields(type(objective))}
-    return defaults(type(objective)) | own
+    current = {name: getattr(objective, name, None) for name in _fields(type(objective))}
+    return defaults(type(objective)) | current
 
 
 def types(kind: type) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def types(kind: type) -> dict[str, Any]:
 
 
 def paper_name(kind: type) -> str:
-    """Give the name of the class, or of an ablation, that of its paper's class."""
+    """Return the name of the class, or for an ablation, the name of its paper's class."""
     return next((paper for paper, ablation in ABLATIONS.items() if ablation is kind), kind).__name__
 
 

@@ -20,7 +20,7 @@ class WeightAveraging:
     encoder: TextEncoder
 
     def remember_start(self, average: float | None, knows_task: bool) -> None:
-        """By default the start has half a share if it `knows_task` already, and otherwise none."""
+        """Copy the starting weights. Their default share is 0.5 if the model `knows_task`, or else 0."""
         if average is None:
             average = 0.5 if knows_task else 0.0
         if not 0 <= average <= 1:
@@ -30,7 +30,7 @@ class WeightAveraging:
         self.start = {name: Tensor(p.data.copy()) for name, p in self.encoder.transformer.named_parameters()}
 
     def starting_model(self) -> TextEncoder:
-        """Give a copy of the encoder with the weights that the run started from."""
+        """Return a copy of the encoder with the weights that the run started from."""
         model = clone(self.encoder)
         weights = model.transformer.named_tensors()
         for name, start in self.start.items():

@@ -87,16 +87,14 @@ class Classify(WeightAveraging, Objective):
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Labelled]:
         passes = 2 if self.r_drop else 1
         pass_keys = fold(keys[:, None], np.arange(passes)).tolist()
-        return [
-            Labelled(self.shorten(example.texts), own_keys, self.target(example.label))
-            for example, own_keys in zip(examples, pass_keys)
-        ]
-
-    def target(self, label: Any) -> Any:
-        return label if self.is_graded else self.classes[label]
+        batch = []
+        for example, item_keys in zip(examples, pass_keys):
+            target = example.label if self.is_graded else self.classes[example.label]
+            batch.append(Labelled(self.shorten(example.texts), item_keys, target))
+        return batch
 
     def embed(self, batch: list[Labelled]) -> tuple[Tensor, ...]:
-        """The logits (N, labels) of each pass."""
+        """Return the logits (N, labels) of each pass."""
         passes = len(batch[0].keys)
         keys = [item.keys[n] for n in range(passes) for item in batch]
         tokens, texts = Batch.pack_groups([item.chunks for item in batch] * passes, keys)

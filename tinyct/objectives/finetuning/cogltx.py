@@ -57,13 +57,15 @@ class CogLTX(Objective):
         encoder = self.encoder
         examples = context.examples
         is_new = "judge" not in encoder.heads
-        hints = hints_for(examples)
+        hints = ["titles"]
+        if any(each.label is None and (each.answer or "").lower() in ("yes", "no") for each in examples):
+            hints.append("yes-no")
         self.documents = [Document(each.query, each.text, self.tokenize, hints) for each in examples]
         self.answers = [find_answer(example) for example in examples]
         if examples[0].label is not None:
             self.head, self.classes = classifier(context, len(examples[0].texts))
         else:
-            lost = sum(not self.can_answer(example) for example in examples)
+            lost = len([example for example in examples if not self.can_answer(example)])
             if lost == len(examples):
                 raise TinyctError("no answer stands in its text, and the reasoner can only point at one")
             if lost:
@@ -76,21 +78,21 @@ class CogLTX(Objective):
             self.judge.stack.load_state_dict(encoder.transformer.state_dict())
         encoder.max_seq_length = self.tokenize.max_length
         # A level for each block of each document, from -1 to 2. From 1 on it is relevant.
-        self.levels = Tensor(join([*first_levels(examples, self.documents)]).astype(np.float32))
+        self.levels = Tensor(join(list(first_levels(examples, self.documents))).astype(np.float32))
         self.offsets = offsets_of([document.blocks for document in self.documents])
 
     def word_row(self, example: QAExample) -> int | None:
-        """Where an answer of yes or no stands in each of its memories."""
+        """Return the position of the answer in the example's memories if it is yes or no, or else None."""
         return self.documents[example.n].word_rows.get((example.answer or "").lower())
 
     def can_answer(self, example: QAExample) -> bool:
         return bool(self.answers[example.n]) or self.word_row(example) is not None
 
     def prepare(self, examples: Sequence[QAExample], keys: np.ndarray) -> list[CogLTXItem]:
-        self.last = [self.lesson(example, key) for example, key in zip(examples, keys.tolist())]
+        self.last = [self.make_item(example, key) for example, key in zip(examples, keys.tolist())]
         return self.last
 
-    def lesson(self, example: QAExample, key: int) -> CogLTXItem:
+    def make_item(self, example: QAExample, key: int) -> CogLTXItem:
         rng = np.random.default_rng(key)
         n = example.n
         document = self.documents[n]
@@ -99,24 +101,25 @@ class CogLTX(Objective):
         relevant = to_host(self.levels.data[self.offsets[n] : self.offsets[n + 1]]) >= 1
         runs = [document.memory(document.run_from(at)) for at in rng.integers(len(blocks) or 1, size=RUNS)]
         scores = rng.random(len(blocks)) - 1  # below any that the judge gives
-        mixture = document.memory(blocks.best(scores + 2 * relevant, room))
+        bonus = np.where(relevant, 2, 0)
+        mixture = document.memory(blocks.best(scores + bonus, room))
         if sum(blocks.sizes) > room:
             with no_grad():
                 judged = self.judge.scores(runs, self.encoder.dtype)
             scores[join([run.blocks for run in runs])] = to_host(judged.data)
         # The answer comes first, then the relevant blocks.
-        priority = scores + 2 * relevant + 4 * blocks.touching(self.answers[n])
+        priority = scores + bonus + np.where(blocks.touching(self.answers[n]), 4, 0)
         chosen = blocks.best(priority, room)
         # MemRecall's first round judges one block alone. Half the time, this is a relevant one.
-        draws = rng.random(len(blocks)) + relevant * rng.integers(2)
+        draws = rng.random(len(blocks)) + np.where(relevant, rng.integers(2), 0)
         memories = [runs[0], mixture, document.memory(np.argsort(-draws)[:1].tolist())]
         return CogLTXItem(example, memories, relevant, document.memory(chosen), key)
 
     def embed(self, batch: list[CogLTXItem]) -> tuple[Tensor, ...]:
-        """Each example's loss for the judge, and for the reasoner."""
+        """Return each example's loss for the judge, and for the reasoner."""
         count = len(batch[0].judged)
-        keys = fold(np.array([lesson.key for lesson in batch])[:, None], np.arange(count + 1))
-        judged = [(memory, lesson.relevant) for lesson in batch for memory in lesson.judged]
+        keys = fold(np.array([item.key for item in batch])[:, None], np.arange(count + 1))
+        judged = [(memory, item.relevant) for item in batch for memory in item.judged]
         logits = self.judge([memory for memory, _ in judged], self.encoder.dtype, keys[:, :-1].ravel())
         is_relevant = join([np.append(relevant[m.blocks], False)[m.owner] for m, relevant in judged])  # (T,)
         bce = softplus(logits * np.where(is_relevant, -1, 1)[:, None])
@@ -124,10 +127,10 @@ class CogLTX(Objective):
         shares = np.concatenate([(m.owner >= 0) / max((m.owner >= 0).sum(), 1) / count for m, _ in judged])
         offsets = offsets_of([memory.ids for memory, _ in judged])[::count]
         judging = pool(bce, offsets=offsets, weights=shares)
-        return judging, self.reason([(lesson.example, lesson.memory) for lesson in batch], keys[:, -1])
+        return judging, self.reason([(item.example, item.memory) for item in batch], keys[:, -1])
 
     def reason(self, cases: list[tuple[QAExample, Memory]], keys: Any = None) -> Tensor:
-        """(N, 1): the reasoner's loss on each example, given that memory of it."""
+        """Return the reasoner's loss (N, 1) on each example, given that memory of it."""
         batch = pack([memory for _, memory in cases], keys)
         losses = []
         if self.classes:
@@ -136,16 +139,16 @@ class CogLTX(Objective):
             logits = self.head(widen(self.encoder.transformer(batch, self.encoder.dtype)))
         for n, (example, memory) in enumerate(cases):
             if self.classes:
-                own = logits[n : n + 1]
+                scores = logits[n : n + 1]
                 targets = np.array([self.classes[example.label or ""]])
             else:
-                own = logits[batch.offsets[n] : batch.offsets[n + 1]].T  # (2, L): of starting, and of ending
+                scores = logits[batch.offsets[n] : batch.offsets[n + 1]].T  # (2, L): start and end logits
                 targets = self.answer_rows(example, memory)
-            losses.append(cross_entropy(own, targets=targets) if len(targets) else own.sum() * 0)
+            losses.append(cross_entropy(scores, targets=targets) if len(targets) else scores.sum() * 0)
         return concatenate(*(loss.reshape(1, 1) for loss in losses))
 
     def answer_rows(self, example: QAExample, memory: Memory) -> np.ndarray:
-        """The answer's first and last token, or nothing if the memory lacks it."""
+        """Return the positions of the answer's first and last token, or none if the memory lacks it."""
         if (row := self.word_row(example)) is not None:
             return np.array([row, row])
         return join([rows_of(self.documents[example.n], memory, span) for span in self.answers[example.n]])
@@ -167,10 +170,8 @@ class CogLTX(Objective):
             rise = losses[1:] - losses[0]
             xp = array_module(self.levels.data)
             rows = xp.asarray(self.offsets[example.n] + join([tried]))
-            change = xp.asarray(
-                np.where(rise >= self.up, 1, 0) - np.where(rise <= self.down, 1, 0), np.float32
-            )
-            self.levels.data[rows] = (self.levels.data[rows] + change).clip(-1, 2)
+            change = np.where(rise >= self.up, 1, 0) - np.where(rise <= self.down, 1, 0)
+            self.levels.data[rows] = (self.levels.data[rows] + xp.asarray(change, np.float32)).clip(-1, 2)
 
     def evaluator_name(self) -> str:
         return "reasoner"
@@ -178,28 +179,21 @@ class CogLTX(Objective):
     def describe(self, item: CogLTXItem) -> Description:
         blocks = self.documents[item.example.n].blocks
         for n in item.judged[1].blocks:
-            yield (
-                f"judge block {n}",
-                f"{'relevant' if item.relevant[n] else 'irrelevant'}: {blocks.text_of(n)}",
-            )
+            relevance = "relevant" if item.relevant[n] else "irrelevant"
+            yield f"judge block {n}", f"{relevance}: {blocks.text_of(n)}"
         yield "reasoner's input", self.spell(item.memory.ids)
         yield "predict", "its label"
-
-
-def hints_for(examples: Sequence[QAExample]) -> list[str]:
-    has_yes_no = any(each.label is None and (each.answer or "").lower() in ("yes", "no") for each in examples)
-    return ["titles", "yes-no"] if has_yes_no else ["titles"]
 
 
 # What is known, before any training, of which blocks matter.
 
 
 def first_levels(examples: Sequence[QAExample], documents: list[Document]) -> Iterator[np.ndarray]:
-    """2 for a block that is marked or holds the answer. Without marks, 1 for a likely block or two."""
-    telling = telling_tokens(examples, documents)
+    """Yield levels: 2 for a block that is marked or has the answer; without marks, 1 for the likeliest."""
+    by_label = token_scores(examples, documents)
     for example, document in zip(examples, documents):
         blocks = document.blocks
-        weights = telling[example.label]
+        weights = by_label[example.label]
         levels = np.where(blocks.touching([*example.relevant, *find_answer(example)]), 2, 0)
         if not example.relevant:
             if document.query:
@@ -212,7 +206,7 @@ def first_levels(examples: Sequence[QAExample], documents: list[Document]) -> It
 
 
 def find_answer(example: QAExample) -> list[Span]:
-    """One place where it stands as whole words, by choice in a marked sentence. Yes and no have none."""
+    """Return one span where the answer stands as whole words, preferably in a marked sentence."""
     if example.label is not None or not example.answer or example.answer.lower() in ("yes", "no"):
         return []
     words = r"\s+".join(map(re.escape, example.answer.split()))
@@ -221,14 +215,16 @@ def find_answer(example: QAExample) -> list[Span]:
     return [found.span() for found in places if found][:1]
 
 
-def telling_tokens(examples: Sequence[QAExample], documents: list[Document]) -> dict[Any, dict[int, float]]:
-    """For each label and token: how much likelier than others its texts are to hold it, for its noise."""
-    holders: dict[Any, Counter[int]] = defaultdict(Counter)
+def token_scores(examples: Sequence[QAExample], documents: list[Document]) -> dict[Any, dict[int, float]]:
+    """Return for each label and token how far above chance its texts hold it, over the root of chance."""
+    document_counts: dict[Any, Counter[int]] = defaultdict(Counter)
     for example, document in zip(examples, documents):
-        holders[example.label].update({token for ids in document.blocks for token in ids})
+        document_counts[example.label].update({token for ids in document.blocks for token in ids})
     sizes = Counter(example.label for example in examples)
-    usual = {token: n / len(examples) for token, n in sum(holders.values(), Counter[int]()).items()}
+    overall = {token: n / len(examples) for token, n in sum(document_counts.values(), Counter[int]()).items()}
     return {
-        label: {token: (n / sizes[label] - usual[token]) / usual[token] ** 0.5 for token, n in counts.items()}
-        for label, counts in holders.items()
+        label: {
+            token: (n / sizes[label] - overall[token]) / overall[token] ** 0.5 for token, n in counts.items()
+        }
+        for label, counts in document_counts.items()
     }

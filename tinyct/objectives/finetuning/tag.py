@@ -21,7 +21,7 @@ from tinyct.objectives.base import Context, Defaults, Description, Objective
 
 class TaggedWindow(NamedTuple):
     window: Window
-    tags: tuple[str, ...]  # of the words that it judges
+    tags: tuple[str, ...]  # of the words that this window predicts
     key: int = 0  # for its dropout
 
 
@@ -37,7 +37,7 @@ class Tag(Objective):
         return TaggedDataset(load_tagged(data, **read_options))
 
     def make_examples(self, dataset: Any, encoder: Any, length: int, cache: Any) -> tuple[Sequence[Any], Any]:
-        """An example is a text, or one window of a long text."""
+        """Make an example of each text, or of each window of a long text."""
         examples = []
         for words, tags in dataset.texts:
             done = 0
@@ -63,7 +63,7 @@ class Tag(Objective):
         return [example._replace(key=key) for example, key in zip(examples, keys.tolist())]
 
     def embed(self, batch: list[TaggedWindow]) -> tuple[Tensor, ...]:
-        """The logits (W, tags) of the batch's W words."""
+        """Return the logits (W, tags) of the batch's W words."""
         return (tag_logits(self.encoder, [item.window for item in batch], [item.key for item in batch]),)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[TaggedWindow]) -> Tensor:

@@ -45,15 +45,14 @@ class AMDIM(ImageObjective):
 
 
 def summed_bounded_nce(compared: tuple[Tensor, ...], groups: np.ndarray) -> Tensor:
-    """Over anchors (N, 1, D) and their targets (N, L, D), which come in turns."""
-    terms = [
-        bounded_nce(anchors[:, 0], targets, groups) for anchors, targets in zip(compared[::2], compared[1::2])
-    ]
+    """Sum the loss over anchors (N, 1, D) and their targets (N, L, D), which alternate."""
+    pairs = zip(compared[::2], compared[1::2])
+    terms = [bounded_nce(anchors[:, 0], targets, groups) for anchors, targets in pairs]
     return sum(terms[1:], terms[0])
 
 
 class AcrossScales(Module):
-    """What is compared. Each of the three maps has a head of its own."""
+    """Extracts the features that are compared. Each of the three maps has its own projection head."""
 
     def __init__(self, encoder: ImageEncoder, layers: int, dimensions: int, init: Init):
         self.heads = [projection_head(encoder, width, layers, dimensions, init) for width in encoder.widths]
@@ -63,7 +62,7 @@ class AcrossScales(Module):
     def forward(
         self, features: Features, batch_stats: BatchStats, batch: list[ImageItem]
     ) -> tuple[Tensor, ...]:
-        """Anchors (N, 1, D) and their targets (N, L, D), in turns. L counts a map's spatial positions."""
+        """Return anchors (N, 1, D) and their targets (N, L, D), alternating. L counts a map's positions."""
         N = len(batch)
         maps = []
         for head, x in zip(self.heads, features):
@@ -73,10 +72,10 @@ class AcrossScales(Module):
 
         _, L, D = coarse[0].shape
         compared: list[Tensor] = []
-        for own, other in (0, 1), (1, 0):
-            chosen = fold([item.key for item in batch], 2 + own) % L  # children 0 and 1 made the views
-            part = embedding(coarse[own].reshape(-1, D), ids=np.arange(N) * L + chosen)
-            compared += whole[own], coarse[other]  # 1 -> 5
-            compared += whole[own], fine[other]  # 1 -> 7
+        for view, other in (0, 1), (1, 0):
+            chosen = fold([item.key for item in batch], 2 + view) % L  # children 0 and 1 made the views
+            part = embedding(coarse[view].reshape(-1, D), ids=np.arange(N) * L + chosen)
+            compared += whole[view], coarse[other]  # 1 -> 5
+            compared += whole[view], fine[other]  # 1 -> 7
             compared += part.reshape(N, 1, D), coarse[other]  # 5 -> 5
         return tuple(compared)

@@ -65,11 +65,11 @@ class ImageObjective(Objective):
         self.encoder = context.encoder
         self.tokenize = None
         for name, value in self.network_settings().items():
-            own = getattr(self.encoder.config, name)
-            if value != own:
-                raise TinyctError(f"the model's {name} is {own}, and cannot become {value}")
-        stated = {} if self.encoder.origin is None else self.encoder.origin.config
-        if dropouts := [key for key in DROPOUTS if stated.get(key)]:
+            current = getattr(self.encoder.config, name)
+            if value != current:
+                raise TinyctError(f"the model's {name} is {current}, and cannot become {value}")
+        checkpoint_config = {} if self.encoder.origin is None else self.encoder.origin.config
+        if dropouts := [key for key in DROPOUTS if checkpoint_config.get(key)]:
             warn(f"images are trained without dropout, so without the model's {' and '.join(dropouts)}")
         self.stages = self.augmentations()
         self.batch_stats: dict[BatchNorm, list[Array]] = {}  # each norm notes its last batch's here
@@ -78,7 +78,7 @@ class ImageObjective(Objective):
         return [ImageItem(pixels, key, label) for (pixels, label), key in zip(examples, keys.tolist())]
 
     def views(self, batch: list[ImageItem], count: int) -> Array:
-        """(count * N, 3, S, S): all first views, then all second views."""
+        """Return augmented views (count * N, 3, S, S): all first views, then all second views."""
         keys = fold([item.key for item in batch], np.arange(count)[:, None]).ravel()
         pixels = np.stack([item.pixels for item in batch] * count)
         device = self.encoder.device
@@ -96,13 +96,13 @@ class ImageObjective(Objective):
         return backend.array_module(parts[0]).concatenate(parts)
 
     def after_step(self, step: int) -> None:
-        """The running statistics forget a tenth each step. New ones are the mean of the batches' at first."""
+        """Update the norms' running statistics: a moving average, which for a new model starts as a mean."""
         rate = 0.1 if self.is_pretrained() else max(0.1, 1 / step)
         for norm, statistics in self.batch_stats.items():
             norm.update_ema(statistics, rate)
 
     def augmentations(self) -> list[Any]:
-        """Small images get gentler crops and colours, and no blur unless the list is the user's own."""
+        """Return the augmentations. Small images get gentler crops and colours, and by default no blur."""
         small = self.encoder.config.image_size <= 64
         area, strength = (0.2, 0.5) if small else (0.08, 1.0)
         area = area if self.area is None else self.area
@@ -125,31 +125,31 @@ class ImageObjective(Objective):
         largest, shapes = SHAPES[size]
         network = self.encoder_ or self.network
         depth, width = shapes.get(network, (1, 1))  # ImageConfig refuses an unknown network
-        image_size = usual_size(pictures, largest) if self.image_size is None else self.image_size
+        image_size = default_image_size(pictures, largest) if self.image_size is None else self.image_size
         patch = 0
         if self.patches_across():
             patch = max(image_size // self.patches_across(), 16 if network == "multiscale" else 2)
-        usual: dict[str, Any] = {
+        defaults: dict[str, Any] = {
             "network": network,
             "image_size": image_size,
             "depth": depth,
             "width": width,
             "patch": patch,
         }
-        return ImageEncoder(ImageConfig(**usual | self.network_settings()), normal(seed))
+        return ImageEncoder(ImageConfig(**defaults | self.network_settings()), normal(seed))
 
     def patches_across(self) -> int:
-        """How many of a new model's patches, side by side, would span an image; 0 to read it whole."""
+        """Return how many of a new model's patches, side by side, span an image; 0 to read it whole."""
         return 0
 
     def network_settings(self) -> dict[str, Any]:
-        """Those fields of ImageConfig that were given."""
+        """Return the fields of ImageConfig that the user gave."""
         given = {field.name: getattr(self, field.name) for field in dataclasses.fields(ImageConfig)}
         given["network"] = self.encoder_
         return {name: value for name, value in given.items() if value is not None}
 
     def is_pretrained(self) -> bool:
-        """Whether the model is of one of transformers' families. Before `setup`, there is no model."""
+        """Return whether the model is of one of transformers' families. Before `setup`, there is none."""
         return hasattr(self, "encoder") and self.encoder.origin is not None
 
     def get_defaults(self) -> Defaults:
@@ -184,21 +184,19 @@ class ImageObjective(Objective):
         if type(self) in ABLATIONS or type(self) in ABLATIONS.values():  # `embed` gives anchors and targets
             counts = [x.shape[1] if x.data.ndim == 3 else 1 for x in self.embed([item, item])]
             for anchors, targets in dict.fromkeys(zip(counts[::2], counts[1::2])):
-                yield (
-                    "predict",
-                    f"from {anchors} of its vectors, {targets} of its others, against the batch's",
-                )
+                compared = f"from {anchors} of its vectors, {targets} of its others"
+                yield "predict", f"{compared}, against the batch's"
 
 
-def usual_size(pictures: list[Any], largest: int) -> int:
-    """The median of the shorter sides of some of the pictures, rounded up to a multiple of 16."""
+def default_image_size(pictures: list[Any], largest: int) -> int:
+    """Return the median of the shorter sides of some pictures, rounded up to a multiple of 16."""
     some = pictures[:: len(pictures) // 16 + 1]
     median = int(np.median([min(picture.read(largest).shape[:2]) for picture in some]))
     return min(16 * math.ceil(median / 16), largest)
 
 
 def head_widths(width: int, layers: int, dimensions: int) -> list[int]:
-    """Of a projection head's input, and of each of its layers' outputs."""
+    """Return the width of a projection head's input, and of each of its layers' outputs."""
     if not 0 <= layers <= 8:
         raise TinyctError(f"head is from 0 to 8 layers, not {layers}")
     return [width] * layers + [check_dimensions(dimensions)]
@@ -213,11 +211,11 @@ def check_dimensions(dimensions: int) -> int:
 def projection_head(
     encoder: ImageEncoder, width: int, layers: int, dimensions: int, init: Init
 ) -> ProjectionHead:
-    """SimCLR's, for features of a `width`. Every layer has the encoder's kind of norm."""
+    """Return SimCLR's projection head for features of a `width`, with the encoder's kind of norm."""
     return ProjectionHead(head_widths(width, layers, dimensions), init, encoder.config.norm, norm_last=True)
 
 
 def duplicate_images(batch: list[ImageItem]) -> np.ndarray:
-    """A number for each image, equal for equal images, which are not each other's negatives."""
+    """Return a group for each image. Equal images share one, since they are false negatives."""
     first: dict[bytes, int] = {}
     return np.array([first.setdefault(item.pixels.tobytes(), n) for n, item in enumerate(batch)])

@@ -67,7 +67,7 @@ class CPC(ImageObjective):
 
 
 def patch_features(objective: ImageObjective, batch: list[ImageItem]) -> Features:
-    """Colour, or lines that run on, would give a patch away. So the image is grey, and each patch is cropped.
+    """Encode the patches, grey and each cropped, since colour or lines that run on would give one away.
 
     Each also gets a brightness of its own, as in CPC's second version (Hénaff et al. 2019).
     """
@@ -103,7 +103,7 @@ class ContextPredictor(Module):
         self.predict = [Linear(D, D, init=init) for _ in range(NEAREST, min(rows, FURTHEST + 1))]
 
     def forward(self, features: Features, batch_stats: BatchStats) -> tuple[Tensor, ...]:
-        """For each k in turn, predictions (N, L, D) and the patches (N, L, D) that they are of."""
+        """Return for each k the predictions (N, L, D), and the patches (N, L, D) that they predict."""
         z = self.head(features.fine, batch_stats)  # (N, rows, columns, D)
         N, _, _, D = z.shape
         c = self.context(z)
@@ -113,12 +113,12 @@ class ContextPredictor(Module):
         return tuple(compared)
 
     def context(self, z: Tensor) -> Tensor:
-        """A window has two rows and the padding adds one above, so row i sees rows i - 1 and i."""
+        """Apply masked convolutions. With two rows and one row of padding, row i sees rows i - 1 and i."""
         for convolution in self.masked:
             z = z + relu(convolution(z)[:, :-1])
         return z
 
 
 def patch_groups(images: np.ndarray, L: int) -> np.ndarray:
-    """(N * L,): an image's other patches are negatives too, but the same patch of a copy of it is not."""
+    """Return groups (N * L,): an image's other patches are negatives, but not the same patch of a copy."""
     return np.add.outer(images * L, np.arange(L)).ravel()

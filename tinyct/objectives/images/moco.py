@@ -48,7 +48,7 @@ class MoCo(ImageObjective):
         self.target = Target(self.online)
 
     def embed(self, batch: list[ImageItem]) -> tuple[Tensor, ...]:
-        """A batch's statistics would betray which key is a query's own, so the two get different company."""
+        """Return queries and keys. Batch statistics would leak the pairs, so they are grouped differently."""
         N = len(batch)
         x = self.views(batch, 2)
         parts = min(PARTS, max(N // 2, 1))
@@ -64,7 +64,7 @@ class MoCo(ImageObjective):
         return queue_loss(queries, keys.detach(), self.negatives(len(batch)), self.temperature)
 
     def negatives(self, batch_size: int) -> Tensor:
-        """The key network renews itself in 1 / (1 - m) steps. A key is stale after a quarter of that."""
+        """Return the queue's fresh keys: those from the last quarter of 1 / (1 - m) steps, the EMA's span."""
         keys = self.queue.contents()
         if self.queue_ is None and self.m < 1:
             return keys[: math.ceil(batch_size / (4 * (1 - self.m)))]
@@ -97,7 +97,7 @@ class Queue(Module):
 
 
 def queue_loss(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: float) -> Tensor:
-    """InfoNCE, in the form of losses/contrastive.py, with the same negatives for every query."""
+    """Return InfoNCE, in the form of losses/contrastive.py, with the same negatives for every query."""
     q = normalize(queries)
     scale = 1 / above_zero("temperature", temperature)
     groups = np.zeros(len(q), int), np.ones(len(negatives), int)  # no pair is left out

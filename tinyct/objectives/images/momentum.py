@@ -41,14 +41,14 @@ class Target(Module):
             return self.network(images, {})
 
     def update_ema(self, online: Projected, momentum: float) -> None:
-        for own, theirs in zip(self.network.used_tensors(), online.used_tensors()):
-            own.data = own.data + (1 - momentum) * (theirs.data - own.data)
+        for target, source in zip(self.network.used_tensors(), online.used_tensors()):
+            target.data = target.data + (1 - momentum) * (source.data - target.data)
 
 
-def momentum_for(given: float | None, usual: float, steps: int) -> float:
-    """The papers' runs are long. In a short one, the average is kept to a twentieth of the steps."""
+def momentum_for(given: float | None, default: float, steps: int) -> float:
+    """Return the momentum. The papers' runs are long: in a short one, average over a twentieth of it."""
     if given is None:
-        return min(usual, max(1 - 20 / max(steps, 1), 0.9))
+        return min(default, max(1 - 20 / max(steps, 1), 0.9))
     if not 0 <= given <= 1:
         raise TinyctError(f"momentum should be from 0 to 1, not {given}")
     return given

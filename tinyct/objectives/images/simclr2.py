@@ -1,7 +1,7 @@
 """SimCLR v2 (Chen et al. 2020, arXiv:2006.10029): three tasks, one after the other.
 
 Pretrain as SimCLR, with a head of three layers and a queue of further negatives. Fine-tune on a few labels,
-from the head's first layer. Then distil: on images without labels, teach a student that classifier's doubts.
+from the head's first layer. Then distil: on images without labels, teach a student its soft labels.
 
     pretrain = NT-Xent + MoCo's loss against the queue
     distil = -T² sum softmax(teacher / T) log softmax(student / T)
@@ -113,8 +113,8 @@ class SimCLR2(ImageObjective):
         temperature = 0.2 if self.temperature is None else self.temperature
         # The queue's positive is the average network's too. Otherwise it pays just to drift away from it.
         self.keys = embeddings[-1].data
-        remembered = queue_loss(z2, Tensor(self.keys), self.queue.contents(), temperature)
-        return nt_xent(z1, z2, temperature, groups=duplicate_images(batch)) + remembered
+        from_queue = queue_loss(z2, Tensor(self.keys), self.queue.contents(), temperature)
+        return nt_xent(z1, z2, temperature, groups=duplicate_images(batch)) + from_queue
 
     def at_step(self, step: int, steps: int) -> None:
         self.m = momentum_for(self.momentum, 0.999, steps)
@@ -132,14 +132,14 @@ class SimCLR2(ImageObjective):
         return ("labelled image",) if self.task == "finetune" else self.layouts
 
     def get_defaults(self) -> Defaults:
-        usual = super().get_defaults()
-        return usual._replace(batch_size=64, lr=1e-3) if self.task == "finetune" else usual
+        defaults = super().get_defaults()
+        return defaults._replace(batch_size=64, lr=1e-3) if self.task == "finetune" else defaults
 
     def evaluator_name(self) -> str:
         return "probe" if self.task == "pretrain" else "image classifier"
 
     def augmentations(self) -> list[Any]:
-        """A classifier's views are only cropped and flipped: they keep their colours."""
+        """Return the augmentations. A classifier's views are only cropped and flipped."""
         stages = super().augmentations()
         return stages[:2] if self.task != "pretrain" and self.augment is SIMCLR_VIEWS else stages
 

@@ -15,16 +15,7 @@ from tinyct.errors import TinyctError, check_count
 from tinyct.models.checkpoints import families
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining.base import (
-    Predictions,
-    Pretraining,
-    Sample,
-    at,
-    new_local_encoder,
-    pack,
-    select,
-)
-from tinyct.objectives.pretraining.bert import mlm_head
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, new_local_encoder, pack
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.windows import Window
 from tinyct.text.tokenizer import Tokenizer
@@ -56,13 +47,12 @@ class ALBERT(Pretraining):
             "share": "" if share in ("all", "none") else share,  # the sublayer that those have in common
             "embedding_width": check_count("embedding_width", narrow, 1),
         }
-        return new_local_encoder(
-            Tokenizer.train(texts, vocab_size), size, length, seed, families.ALBERT, **shape
-        )
+        tokenizer = Tokenizer.train(texts, vocab_size)
+        return new_local_encoder(tokenizer, size, length, seed, families.ALBERT, **shape)
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["mlm"] = self.mlm_head(context, self.head)
         c = self.config
         share = c.share or ("all" if c.groups == 1 else "none")
         if self.share not in (None, share) or self.embedding_width not in (None, c.token_width):
@@ -77,15 +67,9 @@ class ALBERT(Pretraining):
         tokens, segments = self.add_special_tokens(a, b)
         chosen = self.masker.spans(tokens, rng, ODDS)
         ids = self.masker.mask_tokens(tokens["id"], chosen, rng)
-        return Sample(
-            ids, segments, {"mlm": at(chosen, tokens["id"]), "order": self.at_cls(tokens, is_swapped)}
-        )
+        targets = {"mlm": at(chosen, tokens["id"]), "order": self.at_cls(tokens, is_swapped)}
+        return Sample(ids, segments, targets)
 
     def predict(self, batch: list[Sample]) -> Predictions:
         h = self.states(pack(batch))  # (T, C)
-        h_masked, originals = select("mlm", h, batch)
-        h_cls, is_swapped = select("order", h, batch)
-        return {
-            "mlm": (self.heads["mlm"](h_masked, self.token_embeddings), originals),
-            "order": (self.heads["order"](h_cls), is_swapped),
-        }
+        return {"mlm": self.predict_task("mlm", h, batch), "order": self.predict_task("order", h, batch)}

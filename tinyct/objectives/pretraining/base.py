@@ -33,8 +33,9 @@ from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Windows
 from tinyct.text.tokenizer import Tokenizer
 
-BESIDE = 1 << 20  # the child of a key that a second pass takes; no token has such a position
-AGAIN = BESIDE + 1  # and R-Drop's
+BESIDE = 1 << 20  # folded into a key for a second sequence's dropout; no token has such a position
+AGAIN = BESIDE + 1  # the same, for R-Drop's second pass
+MLM_HEADS = {"gelu": "mlm", "relu": "mlm-relu", "linear": "mlm-linear"}  # their names in models/heads.py
 Targets = tuple[Any, Any]  # rows of a sequence, and the right answers there
 Predictions = dict[str, tuple[Tensor, np.ndarray]]  # for each task, logits and the right answers
 CLASS_NAMES: dict[str, Sequence[str]] = {  # what the answers of a task stand for, where they are no tokens
@@ -95,7 +96,7 @@ class Pretraining(OnCorpus, Objective):
         ]
 
     def embed(self, batch: list[Sample]) -> tuple[Tensor, ...]:
-        """Logits over a vocabulary are too large to keep for a whole batch, so each chunk sums its own."""
+        """Return the chunk's summed losses, since logits over a vocabulary are too large to keep."""
         again = None
         if self.r_drop:  # the same samples, under other dropout
             keys = fold(np.array([sample.key for sample in batch]), AGAIN).tolist()
@@ -108,7 +109,7 @@ class Pretraining(OnCorpus, Objective):
         return (means * [self.weights.get(task, 1) for task in self.heads]).sum()
 
     def summed_losses(self, predictions: Predictions, again: Predictions | None) -> tuple[Tensor, Tensor]:
-        """(1, tasks) twice: the sum of each task's losses, and how many there are."""
+        """Return the sum of each task's losses and its number of targets, each (1, tasks)."""
         counts = [len(predictions[task][1]) if task in predictions else 0 for task in self.heads]
         totals = []
         for task, count in zip(self.heads, counts):
@@ -124,7 +125,7 @@ class Pretraining(OnCorpus, Objective):
         return concatenate(*totals).reshape(1, -1), Tensor(array_module(totals[0].data).asarray([counts]))
 
     def zero(self) -> Tensor:
-        """(1,): the loss of a task with no targets. It has a gradient, so that a step can still be taken."""
+        """Return the loss (1,) of a task with no targets. It has a gradient, so a step can still be taken."""
         trained = self.parameters() or self.named_tensors().values()
         any_vector = min(trained, key=lambda tensor: tensor.data.ndim)
         return any_vector.reshape(-1)[:1] * 0
@@ -132,16 +133,23 @@ class Pretraining(OnCorpus, Objective):
     # What the papers build with.
 
     def states(self, tokens: Batch, **more: Any) -> Tensor:
-        """(T, C): the Transformer's last layer."""
+        """Return the hidden states (T, C) of the Transformer's last layer."""
         return self.encoder.transformer(tokens, self.encoder.dtype, **more)
 
     @property
     def token_embeddings(self) -> Embedding:
-        """A head that predicts tokens scores them with these."""
+        """Return the input embeddings, to which a head that predicts tokens is tied."""
         return self.encoder.transformer.tokens
 
+    def predict_task(self, task: str, h: Tensor, batch: list[Sample]) -> tuple[Tensor, np.ndarray]:
+        """Return the logits that a task's head gives at its targets, and their answers."""
+        h, answers = select(task, h, batch)
+        head = self.heads[task]
+        logits = head(h, self.token_embeddings) if isinstance(head, LinearHead) else head(h)
+        return logits, answers
+
     def add_special_tokens(self, *parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The parts' tokens with [CLS] and [SEP] around them, and the segments."""
+        """Return the parts' tokens with [CLS] and [SEP] around them, and their segment ids."""
         placeholders = [[-1] * len(part) for part in parts]
         ids, segments = map(np.array, self.encoder.tokenizer.join(*placeholders))
         tokens = np.zeros(len(ids), TOKEN)
@@ -150,26 +158,32 @@ class Pretraining(OnCorpus, Objective):
         return tokens, segments
 
     def at_cls(self, tokens: np.ndarray, label: int) -> Targets:
-        """A label for the whole sequence. In a family with no [CLS], the last token stands for it."""
+        """Return a target at [CLS], for the whole sequence. With no [CLS], the last token stands for it."""
         row = len(tokens) - 1 if self.encoder.origin.family.summary == "lasttoken" else 0
         return [row], [label]
 
     def new_classifier(self, context: Context, classes: int) -> Classifier:
         return Classifier(self.config, context.init, [str(n) for n in range(classes)])
 
+    def mlm_head(self, context: Context, name: str) -> LinearHead:
+        """Return the model's masked language model head, or a new one."""
+        if name not in MLM_HEADS:
+            raise TinyctError(f"head is one of {', '.join(MLM_HEADS)}, not {name!r}")
+        return self.init_bias(self.encoder.head(MLM_HEADS[name], context.init))
+
     def init_bias(self, head: LinearHead) -> LinearHead:
-        """A new head's bias starts at the tokens' log frequencies, which it would be slow to learn."""
+        """Start a new head's bias at the tokens' log frequencies, which it would be slow to learn."""
         if head.bias is not None and not head.bias.data.any():
             head.bias.data = np.log(self.unigram(), dtype=np.float32)
         return head
 
     def unigram(self) -> np.ndarray:
-        """The model of the training text that ignores its input. Each count is raised by one."""
+        """Return each token's probability in the training text, with add-one smoothing."""
         counts = np.pad(self.counts(), (0, self.config.vocab_size - len(self.corpus.counts))) + 1
         return counts / counts.sum()
 
     def counts(self) -> np.ndarray:
-        """How often each token is the answer."""
+        """Return how often each token is the answer."""
         return self.corpus.counts
 
     # What `train` asks before the run.
@@ -180,11 +194,11 @@ class Pretraining(OnCorpus, Objective):
         return new_local_encoder(Tokenizer.train(texts, vocab_size), size, length, seed, self.family)
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
-        """The examples. Where a sequence has several segments, it is made of two windows."""
+        """Cut the corpus into windows. Where a sequence has several segments, it is made of two windows."""
         return Windows(corpus, self.room(tokenizer, max_length) // min(self.parts, 2))
 
     def room(self, tokenizer: Tokenizer, max_length: int) -> int:
-        """The tokens of text that fit beside the special ones."""
+        """Return how many tokens of text fit beside the special tokens."""
         special_ids, _ = tokenizer.join(*[[]] * self.parts)
         least = len(special_ids) + 2 * self.parts
         if max_length < least:
@@ -219,14 +233,14 @@ class Pretraining(OnCorpus, Objective):
 def new_local_encoder(
     tokenizer: Tokenizer, size: str, length: int, seed: int, family: Family, **settings: Any
 ) -> TextEncoder:
-    """An untrained model whose tokens start by attending to their neighbours."""
+    """Return an untrained model whose tokens start by attending to their neighbours."""
     encoder = new_encoder(tokenizer, size, length, seed, family, **settings)
     start_local(encoder.transformer)
     return encoder
 
 
 def at(chosen: np.ndarray, answers: np.ndarray) -> Targets:
-    """The rows that are chosen, and their answers."""
+    """Return the positions that are chosen, and their answers."""
     return np.flatnonzero(chosen), answers[chosen]
 
 
@@ -236,20 +250,20 @@ def pack(batch: list[Sample]) -> Batch:
 
 
 def pack_beside(batch: list[Sample], sequences: list[np.ndarray]) -> Batch:
-    """A second sequence for each sample, with dropout of its own."""
+    """Pack a second sequence for each sample, with other dropout than the first."""
     keys = None if batch[0].key is None else fold(np.array([sample.key for sample in batch]), BESIDE)
     return Batch.pack(sequences, keys)
 
 
 def targets_of(task: str, batch: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
-    """A task's rows, counted through the packed batch, and their answers."""
+    """Return a task's positions, counted through the packed batch, and their answers."""
     offsets = offsets_of([sample.ids for sample in batch])
     targets = [sample.targets.get(task, ([], [])) for sample in batch]
-    rows = join([offset + np.asarray(own) for offset, (own, _) in zip(offsets, targets)])
+    rows = join([offset + np.asarray(positions) for offset, (positions, _) in zip(offsets, targets)])
     return rows, join([answers for _, answers in targets])
 
 
 def select(task: str, states: Tensor, batch: list[Sample]) -> tuple[Tensor, np.ndarray]:
-    """The states (targets, C) at a task's rows, and their answers. Only these go through its head."""
+    """Return the states (targets, C) at a task's positions, and their answers."""
     rows, answers = targets_of(task, batch)
     return embedding(states, ids=rows), answers

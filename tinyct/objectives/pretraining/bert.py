@@ -9,14 +9,10 @@ whether B follows A or, as half the time, comes from another document.
 from dataclasses import dataclass
 
 from tinyct.autograd import Tensor
-from tinyct.errors import TinyctError
-from tinyct.models.heads import LinearHead
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, select
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.windows import Window
-
-MLM_HEADS = {"gelu": "mlm", "relu": "mlm-relu", "linear": "mlm-linear"}  # their names in models/heads.py
 
 
 @dataclass(eq=False)
@@ -30,7 +26,7 @@ class BERT(Pretraining):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["mlm"] = self.mlm_head(context, self.head)
         self.heads["next"] = self.encoder.head("nsp", context.init)
 
     def sample(self, window: Window, rng: Random) -> Sample:
@@ -51,17 +47,10 @@ class BERT(Pretraining):
         return self.from_states(h, batch)
 
     def from_states(self, h: Tensor, batch: list[Sample]) -> Predictions:
-        """Each task's logits and answers. The loss is the sum of the two cross-entropies."""
+        """Return each task's logits and answers. The loss is the sum of the two cross-entropies."""
         h_masked, originals = select("mlm", h, batch)  # (M, C) and (M,)
         h_cls, is_elsewhere = select("next", h, batch)  # (N, C) and (N,)
         return {
             "mlm": (self.heads["mlm"](h_masked, self.token_embeddings), originals),  # logits (M, V)
             "next": (self.heads["next"](h_cls), is_elsewhere),  # logits (N, 2)
         }
-
-
-def mlm_head(context: Context, name: str) -> LinearHead:
-    """The masked language model's head: the model's own, or a new one."""
-    if name not in MLM_HEADS:
-        raise TinyctError(f"head is one of {', '.join(MLM_HEADS)}, not {name!r}")
-    return context.encoder.head(MLM_HEADS[name], context.init)

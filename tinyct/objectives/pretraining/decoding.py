@@ -27,7 +27,7 @@ def new_t5(texts: Iterable[str], size: str, vocab_size: int, length: int, seed: 
 
 
 def translation(tokenizer: Tokenizer, source: Any, target: Any) -> Sample:
-    """The decoder reads the padding token and then the target; it must write the target and then the end."""
+    """Make a sample whose decoder reads padding and then the target, and writes the target and the end."""
     ids, _ = tokenizer.join(list(source))
     answers = join([target, tokenizer.encode("")[-1:]])
     shifted = join([[tokenizer.pad_id or 0], answers[:-1]])
@@ -35,7 +35,7 @@ def translation(tokenizer: Tokenizer, source: Any, target: Any) -> Sample:
 
 
 def teacher_forced(encoder: TextEncoder, decoder: Decoder, batch: list[Sample]) -> tuple[Tensor, np.ndarray]:
-    """The logits for each token of the targets, given the true ones before it; and those tokens."""
+    """Return the logits for each token of the targets, given the true ones before it, and those tokens."""
     source = pack(batch)
     encoded = Encoded(encoder.transformer(source, encoder.dtype), source.offsets)
     shifted = pack_beside(batch, [sample.extra for sample in batch])

@@ -65,7 +65,7 @@ class ELECTRA(Pretraining):
         return predictions | {"replaced": (logits, replaced)}
 
     def corrupt(self, batch: list[Sample]) -> tuple[Predictions, Batch, np.ndarray]:
-        """The generator's predictions; the batch with its guesses in; and (T,), 1 where a token differs."""
+        """Return the generator's predictions, the batch with its guesses in, and (T,), 1 at each change."""
         tokens = pack(batch)
         rows, originals = targets_of("mlm", batch)
         keys = None if tokens.keys is None else fold(tokens.keys, BESIDE)  # the generator's own dropout
@@ -86,7 +86,7 @@ class ELECTRA(Pretraining):
 
 
 def narrower(c: Config, share: float) -> Config:
-    """As deep, and with the same embeddings. Each head's size is even."""
+    """Return the generator's config: as deep, with the same embeddings, and with an even head size."""
     heads = max(round(c.heads * share), 1)
     head_size = 2 * max(round(c.width * share / heads / 2), 1)
     return replace(
@@ -101,7 +101,7 @@ def narrower(c: Config, share: float) -> Config:
 
 
 def draw(logits: Tensor, uniform: np.ndarray) -> np.ndarray:
-    """A token from each row's softmax. No gradient goes through it: the generator is no adversary."""
+    """Draw a token from each row's softmax. No gradient goes through it: the generator is no adversary."""
     xp = array_module(logits.data)
     x = widen(logits).data
     running = xp.exp(x - x.max(axis=1, keepdims=True)).cumsum(axis=1)

@@ -39,9 +39,8 @@ class ELMo(Pretraining):
         self, texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int
     ) -> TextEncoder:
         tokenizer = word_tokenizer(texts, vocab_size, least=1, lowercase=False, spelled=True)
-        encoder = new_encoder(
-            tokenizer, size, max(length, 2048), seed, ELMO, char_dim=16 if self.characters else 0
-        )
+        char_dim = 16 if self.characters else 0
+        encoder = new_encoder(tokenizer, size, max(length, 2048), seed, ELMO, char_dim=char_dim)
         for name, p in encoder.transformer.named_parameters():
             if p.data.ndim == 2:  # the LSTMs have no norms, so a layer starts out keeping its input's scale
                 p.data *= 50 if name == "tokens.weight" else 50 / p.shape[1] ** 0.5

@@ -16,8 +16,7 @@ from tinyct.errors import warn
 from tinyct.models.heads import TaskVectors, keep_head
 from tinyct.nn.batch import join
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, select
-from tinyct.objectives.pretraining.bert import mlm_head
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack
 from tinyct.text.pretraining.lines import SENTENCE
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
@@ -41,7 +40,7 @@ class ERNIE(Pretraining):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["mlm"] = self.mlm_head(context, self.head)
         has_dialogues = len(context.examples[0].of.dialogues) > 0
         self.added = task_vectors(context, ["", "query", "response"] if has_dialogues else [""] * 3)
         warn_of_derived_spans(self.corpus)
@@ -78,7 +77,7 @@ class ERNIE(Pretraining):
         return Sample(ids, np.zeros(len(tokens)), targets, extra=np.array(roles)[turn_of])
 
     def turns(self, windows: Windows, rng: Random) -> list[np.ndarray]:
-        """Three sentences in a row of some dialogue, across a change of speaker: QRQ, QRR or QQR."""
+        """Draw three sentences in a row of some dialogue, across a change of speaker: QRQ, QRR or QQR."""
         tokens = windows[rng.choice(windows.dialogues)].around(0, 4096)
         sentences = np.split(tokens, np.flatnonzero(tokens["opens"][1:] >= SENTENCE) + 1)
         changes = np.flatnonzero(np.diff([sentence["role"][0] for sentence in sentences]))
@@ -90,16 +89,12 @@ class ERNIE(Pretraining):
 
     def predict(self, batch: list[Sample]) -> Predictions:
         h = states_with(self, self.added, batch)  # (T, C)
-        h_masked, originals = select("mlm", h, batch)
-        predictions = {"mlm": (self.heads["mlm"](h_masked, self.token_embeddings), originals)}
-        if self.mode == "dialogue":
-            h_cls, is_fake = select("fake", h, batch)
-            predictions["fake"] = self.heads["fake"](h_cls), is_fake
-        return predictions
+        tasks = ["mlm", "fake"] if self.mode == "dialogue" else ["mlm"]
+        return {task: self.predict_task(task, h, batch) for task in tasks}
 
 
 def knowledge_masked(objective: Pretraining, window: Window, stage: str, rng: Random) -> Sample:
-    """At the stages "phrase" and "entity", those are masked whole, and before any other word."""
+    """Mask a window. The stages "phrase" and "entity" mask those whole, and before any other word."""
     masker = objective.masker
     tokens, segments = objective.add_special_tokens(np.concatenate(window.pair(rng)))
     chosen = masker.single_tokens(tokens, rng) if stage == "token" else masker.whole_words(tokens, rng, stage)
@@ -108,13 +103,13 @@ def knowledge_masked(objective: Pretraining, window: Window, stage: str, rng: Ra
 
 
 def task_vectors(context: Context, names: list[str]) -> TaskVectors:
-    """The model's own, or new ones. They are saved with it, for `with_task`."""
+    """Return the model's task embeddings, or new ones. They are saved with it, for `with_task`."""
     new = TaskVectors(context.encoder.transformer.config, context.init, names)
     return keep_head(context.encoder.heads, "task_vectors", new)
 
 
 def states_with(objective: Pretraining, added: TaskVectors, batch: list[Sample]) -> Tensor:
-    """A sample's `extra` names a vector to add to each token. 0 adds nothing, as `encode` does."""
+    """Return the states, with the task embedding that `extra` names added to each token. 0 adds nothing."""
     tokens = pack(batch)
     kinds = join([np.broadcast_to(sample.extra, len(sample.ids)) for sample in batch])  # (T,)
     inputs = objective.token_embeddings(tokens.ids) + added(kinds) * (kinds > 0)[:, None]

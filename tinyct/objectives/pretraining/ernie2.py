@@ -19,8 +19,7 @@ import numpy as np
 from tinyct.errors import TinyctError, warn
 from tinyct.nn.batch import join
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, select
-from tinyct.objectives.pretraining.bert import mlm_head
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at
 from tinyct.objectives.pretraining.ernie import (
     STAGES,
     knowledge_masked,
@@ -41,7 +40,7 @@ SCHEDULES = "continual", "sequential", "joint"
 
 @functools.lru_cache(maxsize=1)
 def timetable(tasks: int, steps: int, schedule: str) -> np.ndarray:
-    """Each step's task. All get the same number of steps, to within one."""
+    """Return each step's task. All tasks get the same number of steps, to within one."""
     in_turns = np.arange(steps) % tasks
     if schedule == "joint":
         return in_turns
@@ -75,7 +74,7 @@ class ERNIE2(Pretraining):
         super().setup(context)
         if self.schedule not in SCHEDULES:
             raise TinyctError(f"schedule is one of {', '.join(SCHEDULES)}, not {self.schedule!r}")
-        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["mlm"] = self.mlm_head(context, self.head)
         warn_of_derived_spans(self.corpus)
         tokenizer = self.encoder.tokenizer
         self.cased = tokenizer.encode("A") != tokenizer.encode("a")
@@ -94,7 +93,7 @@ class ERNIE2(Pretraining):
         self.added = task_vectors(context, [task if task in self.modes else "" for task in TASKS])
 
     def class_counts(self) -> dict[str, int]:
-        """For each task but the first; under two if the data cannot teach it."""
+        """Return the number of classes of each task but the first; under two if the data cannot teach it."""
         has_capitals = any((part["kind"] == CAPITAL).any() for _, part in self.corpus.parts())
         discourse = len(self.labels["discourse"])
         if discourse == 0 and len(self.connectives(self.corpus)):
@@ -125,13 +124,11 @@ class ERNIE2(Pretraining):
         return Sample(tokens["id"], segments, targets, extra=TASKS.index(self.mode))
 
     def predict(self, batch: list[Sample]) -> Predictions:
-        task = self.mode
-        h, answers = select(task, states_with(self, self.added, batch), batch)
-        logits = self.heads["mlm"](h, self.token_embeddings) if task == "mlm" else self.heads[task](h)
-        return {task: (logits, answers)}
+        h = states_with(self, self.added, batch)  # (T, C)
+        return {self.mode: self.predict_task(self.mode, h, batch)}
 
     def capital(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
-        """Was this word capitalised? A cased model gets it in lower case, or it could just look."""
+        """Label each token by whether its word was capitalised. A cased model gets it in lower case."""
         tokens = np.concatenate(window.pair(rng))
         tokenizer = self.encoder.tokenizer
         ids: list[int] = []
@@ -147,7 +144,7 @@ class ERNIE2(Pretraining):
         return unmarked(ids[:room]), np.array(answers[:room])
 
     def recurs(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """Is this token also somewhere else in its document? If so, it is likely what the text is about."""
+        """Label each token by whether it is also elsewhere in its document, as a topic's words are."""
         tokens = window.tokens.copy()
         others = [window.around(4096, 0)["id"][: -len(tokens)], window.around(0, 4096)["id"][len(tokens) :]]
         return tokens, np.isin(tokens["id"], join(others))
@@ -158,7 +155,7 @@ class ERNIE2(Pretraining):
         return *(parts[n] for n in ORDERS[label]), label
 
     def distance(self, window: Window, rng: Random) -> tuple[Any, ...]:
-        """0 for neighbours, 1 for the same document, 2 for another."""
+        """Draw two segments and a label: 0 for neighbours, 1 for the same document, 2 for another."""
         first, second = window.pair(rng)
         label = int(rng.integers(3))
         document = window.document
@@ -169,7 +166,7 @@ class ERNIE2(Pretraining):
         return (first, window.elsewhere(rng).pair(rng)[1], 2) if label == 2 else (first, second, 0)
 
     def labelled(self, window: Window, rng: Random) -> tuple[Any, ...]:
-        """One of the user's pairs. Relevance gets a third class, a random title, unless it has three."""
+        """Draw one of the user's pairs. Relevance gets a third class, a random title, unless it has three."""
         corpus: Corpus = window.of.corpus
         labels = self.labels[self.mode]
         pairs = corpus.pairs.get(self.mode)
@@ -184,10 +181,9 @@ class ERNIE2(Pretraining):
         if has_random_class and other.first != pair.first and rng.random() < 1 / 3:
             pair = pair._replace(second=other.second)
             label = len(labels)
-        return *(
-            unmarked(self.tokenize.encode_without_special_tokens(text, room))
-            for text in (pair.first, pair.second)
-        ), label
+        first = unmarked(self.tokenize.encode_without_special_tokens(pair.first, room))
+        second = unmarked(self.tokenize.encode_without_special_tokens(pair.second, room))
+        return first, second, label
 
     def class_names(self, task: str) -> Sequence[str]:
         if self.labels.get(task):

@@ -53,11 +53,11 @@ class ERNIEEntities(BERT):
         self.heads["entity"] = Linear(self.config.width, E, init=context.init)
 
     def table(self) -> tuple[np.ndarray, np.ndarray]:
-        """The user's, or else the model's own, or else one from the text."""
+        """Return the entities' names and vectors: the user's, or else the model's, or else from the text."""
         if self.vectors:
             return given_entities(self.vectors, self.corpus)
-        if own := self.encoder.heads.get("entities"):
-            return own.names, own.vectors
+        if stored := self.encoder.heads.get("entities"):
+            return stored.names, stored.vectors
         names = commonest_names(self.corpus)
         return names, from_contexts(names, self.corpus)
 
@@ -92,9 +92,9 @@ class ERNIEEntities(BERT):
 
 
 def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
-    """The hashes of their names, sorted, and their vectors."""
+    """Read the user's entities, and return the sorted hashes of their names, and their vectors."""
     names, vectors = read_vectors(Source(path))
-    hashes, first = np.unique(np.array([*map(name_hash, names)], np.uint64), return_index=True)
+    hashes, first = np.unique(np.array([name_hash(name) for name in names], np.uint64), return_index=True)
     known, mentions = np.sum([(np.isin(each, hashes).sum(), len(each)) for each in _mentions(corpus)], axis=0)
     if not known:
         raise TinyctError(f"{path} has a vector for none of the {mentions:,} entities that the text mentions")
@@ -104,7 +104,7 @@ def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
 
 
 def commonest_names(corpus: Corpus) -> np.ndarray:
-    """Their hashes, sorted. One that is no name's is among them, so that the table is never empty."""
+    """Return the commonest names' hashes, sorted. A dummy is among them, so the table is never empty."""
     hashes, counts = np.unique(next(_mentions(corpus)), return_counts=True)
     instead = (
         "each is made from the words around its mentions" if len(counts) else "there are no names either"

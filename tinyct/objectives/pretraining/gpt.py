@@ -22,7 +22,7 @@ from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults, Description
 from tinyct.objectives.labels import classes
-from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack, select
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack
 from tinyct.tasks.inference.generate import bos_ids, eos_ids
 from tinyct.text.pretraining.lines import DOCUMENT
 from tinyct.text.pretraining.masking import Random
@@ -70,7 +70,7 @@ class GPT(Pretraining):
         self.weights["next"] = self.lm_weight
 
     def sample(self, window: Window, rng: Random) -> Sample:
-        """The end token closes each document. A window's last answer is the first token of the next."""
+        """Shift a window by one token to make its answers. The end token closes each document."""
         start, stop = window.of.cuts[window.n : window.n + 2]
         tokens = self.corpus.tokens[start : stop + 1]
         ends = np.flatnonzero(np.append(tokens["opens"][1:] >= DOCUMENT, stop == len(self.corpus.tokens)))
@@ -84,8 +84,7 @@ class GPT(Pretraining):
         if self.task is not None:
             return self.predict_labels(batch)
         h = self.states(pack(batch))  # (T, C); the model is causal, so no state has seen its answer
-        h, following = select("next", h, batch)
-        return {"next": (self.heads["next"](h, self.token_embeddings), following)}
+        return {"next": self.predict_task("next", h, batch)}
 
     # Fine-tuning.
 

@@ -14,16 +14,7 @@ import numpy as np
 from tinyct.models.checkpoints.families import ROBERTA
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining.base import (
-    Predictions,
-    Pretraining,
-    Sample,
-    at,
-    new_local_encoder,
-    pack,
-    select,
-)
-from tinyct.objectives.pretraining.bert import mlm_head
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, new_local_encoder, pack
 from tinyct.text.pretraining.annotations import TOKEN
 from tinyct.text.pretraining.lines import DOCUMENT
 from tinyct.text.pretraining.masking import Random
@@ -53,7 +44,7 @@ class RoBERTa(Pretraining):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["mlm"] = self.mlm_head(context, self.head)
 
     def sample(self, window: Window, rng: Random) -> Sample:
         if self.static:
@@ -71,5 +62,5 @@ class RoBERTa(Pretraining):
         return np.insert(tokens, openings, specials[-1:]) if len(specials) else tokens
 
     def predict(self, batch: list[Sample]) -> Predictions:
-        h_masked, originals = select("mlm", self.states(pack(batch)), batch)
-        return {"mlm": (self.heads["mlm"](h_masked, self.token_embeddings), originals)}
+        h = self.states(pack(batch))  # (T, C)
+        return {"mlm": self.predict_task("mlm", h, batch)}

@@ -51,11 +51,9 @@ class Seq2Seq(Pretraining):
     def sample(self, window: Window | Pair, rng: Random) -> Sample:
         tokenizer = self.encoder.tokenizer
         if isinstance(window, Pair):
-            return translation(
-                tokenizer,
-                self.tokenize.encode_without_special_tokens(window.first),
-                self.tokenize.encode_without_special_tokens(window.second),
-            )
+            source = self.tokenize.encode_without_special_tokens(window.first)
+            target = self.tokenize.encode_without_special_tokens(window.second)
+            return translation(tokenizer, source, target)
         ids = window.tokens["id"]
         room = self.tokenize.max_length - tokenizer.num_special_tokens
         if self.views:
@@ -65,7 +63,7 @@ class Seq2Seq(Pretraining):
         return translation(tokenizer, self.infill(shuffled, rng)[:room], ids)
 
     def infill(self, ids: np.ndarray, rng: Random) -> list[int]:
-        """Spans of Poisson(3) tokens, so that some are empty and the model cannot tell how many are gone."""
+        """Put one [MASK] for each span of Poisson(3) tokens, maybe none, to hide how many are gone."""
         wanted = round(self.mask_rate * len(ids))
         sizes: list[int] = []
         while sum(sizes) < wanted:

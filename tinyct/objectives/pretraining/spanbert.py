@@ -20,7 +20,6 @@ from tinyct.nn.batch import places, sequence_ids
 from tinyct.nn.layers import Embedding, LayerNorm
 from tinyct.objectives.base import Context, Description
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, targets_of
-from tinyct.objectives.pretraining.bert import mlm_head
 from tinyct.text.pretraining.masking import Random, runs
 from tinyct.text.pretraining.windows import Window
 
@@ -39,7 +38,7 @@ class SpanBERT(Pretraining):
     def setup(self, context: Context) -> None:
         super().setup(context)
         c = self.config
-        self.heads["mlm"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["mlm"] = self.mlm_head(context, self.head)
         self.places = Embedding(PLACES, PLACE_WIDTH, context.init)
         self.dense = LinearActivation(2 * c.width + PLACE_WIDTH, c.width, "gelu", context.init)
         self.norm = LayerNorm(c.width, c.eps)
@@ -63,16 +62,12 @@ class SpanBERT(Pretraining):
         if len(rows) == 0:
             return {}
         h = self.states(pack(batch))  # (T, C)
-        return {
-            "mlm": (self.heads["mlm"](embedding(h, ids=rows), self.token_embeddings), originals),
-            "boundary": (
-                self.heads["boundary"](self.from_borders(h, rows), self.token_embeddings),
-                originals,
-            ),
-        }
+        logits = self.heads["mlm"](embedding(h, ids=rows), self.token_embeddings)
+        boundary_logits = self.heads["boundary"](self.from_borders(h, rows), self.token_embeddings)
+        return {"mlm": (logits, originals), "boundary": (boundary_logits, originals)}
 
     def from_borders(self, h: Tensor, rows: np.ndarray) -> Tensor:
-        """(M, C): f's first layer, for each masked row. The boundary head is its second."""
+        """Return f's first layer (M, C) for each masked token. The boundary head is its second."""
         spans = runs(np.bincount(rows) > 0)  # (spans, 2): a, and b + 1
         offsets = np.append(0, np.cumsum(spans[:, 1] - spans[:, 0]))
         border_rows = spans[sequence_ids(offsets)] - [1, 0]  # (M, 2): a - 1 and b + 1

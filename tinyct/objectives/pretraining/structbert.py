@@ -12,8 +12,7 @@ import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.objectives.base import Context
-from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, select
-from tinyct.objectives.pretraining.bert import mlm_head
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.windows import Window
 
@@ -31,7 +30,7 @@ class StructBERT(Pretraining):
         super().setup(context)
         if not 0 <= self.shuffle_rate <= 1:
             raise TinyctError(f"shuffle_rate is from 0 to 1, not {self.shuffle_rate}")
-        self.heads["mlm"] = self.heads["word_order"] = self.init_bias(mlm_head(context, self.head))
+        self.heads["mlm"] = self.heads["word_order"] = self.mlm_head(context, self.head)
         self.heads["sentence"] = self.new_classifier(context, 3)
 
     def sample(self, window: Window, rng: Random) -> Sample:
@@ -50,7 +49,7 @@ class StructBERT(Pretraining):
         return Sample(ids, segments, targets)
 
     def shuffle_trigrams(self, ids: np.ndarray, free: np.ndarray, rng: Random) -> np.ndarray:
-        """In place, among the `free` tokens. Gives (L,), true within a shuffled trigram."""
+        """Shuffle some trigrams of `free` tokens in place. Return (L,), true within a shuffled trigram."""
         starts = rng.permutation(np.flatnonzero(free[:-2] & free[1:-1] & free[2:]))
         wanted = int(self.shuffle_rate * len(starts) + rng.random())  # rounded so that the mean is right
         shuffled = np.zeros(len(ids), bool)
@@ -63,11 +62,4 @@ class StructBERT(Pretraining):
 
     def predict(self, batch: list[Sample]) -> Predictions:
         h = self.states(pack(batch))  # (T, C)
-        h_masked, originals = select("mlm", h, batch)
-        h_cls, relations = select("sentence", h, batch)
-        h_shuffled, in_order = select("word_order", h, batch)
-        return {
-            "mlm": (self.heads["mlm"](h_masked, self.token_embeddings), originals),
-            "sentence": (self.heads["sentence"](h_cls), relations),
-            "word_order": (self.heads["word_order"](h_shuffled, self.token_embeddings), in_order),
-        }
+        return {task: self.predict_task(task, h, batch) for task in ("mlm", "sentence", "word_order")}

@@ -68,5 +68,5 @@ class T5(Pretraining):
 
 
 def partition(total: int, count: int, rng: Random) -> np.ndarray:
-    """`count` numbers, each at least 1, that add up to `total`; every such list is as likely."""
+    """Draw `count` numbers, each at least 1, that add up to `total`. Every such list is as likely."""
     return np.diff([0, *np.sort(1 + rng.choice(total - 1, count - 1, replace=False)), total])

@@ -21,7 +21,7 @@ from tinyct.models.checkpoints import families
 from tinyct.nn.batch import join
 from tinyct.nn.kv_cache import Mems
 from tinyct.objectives.base import Context, Description
-from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack, pack_beside, select
+from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack, pack_beside
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.windows import Window
 
@@ -30,7 +30,7 @@ UNSEEN = 1 << 30  # the rank, as a key, of a row of the query stream
 
 
 class Streams(NamedTuple):
-    """For the rows of the content stream and then those of the query stream; and the text before them."""
+    """The content stream's rows and then the query stream's; `memory` is the text before them."""
 
     positions: np.ndarray
     query_ranks: np.ndarray
@@ -39,7 +39,7 @@ class Streams(NamedTuple):
 
 
 def two_streams(ids: np.ndarray, order: np.ndarray, memory: np.ndarray, blank: int) -> Sample:
-    """L rows of content, then K queries, which have the token `blank`. `order` is the targets' positions."""
+    """Make L rows of content, then K queries with the token `blank`. `order` is the targets' positions."""
     L, K = len(ids), len(order)
     rank = np.zeros(L, np.int64)  # a token that is no target is seen by all
     rank[order] = np.arange(1, K + 1)
@@ -65,11 +65,11 @@ class XLNet(Pretraining):
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.heads["permuted"] = self.init_bias(self.encoder.head("lm", context.init))
-        usual = 0 if self.config.positions else 3 * self.tokenize.max_length // 4
-        self.reach = check_count("memory", usual if self.memory is None else self.memory, 0)
+        default = 0 if self.config.positions else 3 * self.tokenize.max_length // 4
+        self.reach = check_count("memory", default if self.memory is None else self.memory, 0)
         if self.reach and self.config.positions:
-            own = "rotary" if self.config.rope_base else "learned"
-            raise TinyctError(f"a memory needs relative positions, and this model has {own} ones")
+            kind = "rotary" if self.config.rope_base else "learned"
+            raise TinyctError(f"a memory needs relative positions, and this model has {kind} ones")
         if self.config.local_layers:  # the query stream stands after the text, out of a window's reach
             raise TinyctError("xlnet cannot train a model with a sliding window")
 
@@ -89,11 +89,10 @@ class XLNet(Pretraining):
             is_query = (key_ranks == UNSEEN)[:, None]
             inputs = inputs * ~is_query + start * is_query
         h = self.states(tokens, inputs=inputs, mems=self.remember(batch))
-        g, originals = select("permuted", h, batch)  # the query stream
-        return {"permuted": (self.heads["permuted"](g, self.token_embeddings), originals)}
+        return {"permuted": self.predict_task("permuted", h, batch)}  # from the query stream
 
     def remember(self, batch: list[Sample]) -> Mems | None:
-        """The paper keeps these from the step before. Computing them anew lets a batch be any windows."""
+        """Compute the memory anew, so a batch can be any windows. The paper keeps it from the step before."""
         earlier = pack_beside(batch, [sample.extra.memory for sample in batch])
         if len(earlier.ids) == 0:
             return None

@@ -23,7 +23,7 @@ def negatives_of(item: Item) -> tuple[View, ...]:
 
 
 def by_role(batch: list[Item]) -> list[list[View]]:
-    """The batch's anchors, its positives and its negatives, each in the order of the items."""
+    """Return the batch's anchors, its positives and its negatives, each in the order of the items."""
     return [
         [item.views[0] for item in batch],
         [view for item in batch for view in positives_of(item)],
@@ -32,24 +32,25 @@ def by_role(batch: list[Item]) -> list[list[View]]:
 
 
 def candidate_arguments(negatives: Tensor, batch: list[Item]) -> dict[str, Any]:
-    """What info_nce must know of the batch: whose each candidate is, and which are no negatives for whom.
+    """Return the keywords for info_nce: each candidate's row, and the groups that mask false negatives.
 
     Items that share an anchor or a positive are one group. A hard negative that is the anchor or a positive
     of some item joins that item's group.
     """
-    own_texts = [[view.source for view in (item.views[0], *positives_of(item))] for item in batch]
-    groups, group_of_text = linked_groups(own_texts)
+    linked_texts = [[view.source for view in (item.views[0], *positives_of(item))] for item in batch]
+    groups, group_of_text = linked_groups(linked_texts)
     positive_rows = sequence_ids(offsets_of([positives_of(item) for item in batch]))
     arguments = {"groups": groups[positive_rows], "positive_rows": positive_rows}
     if len(negatives) > 0:
-        of_negatives = [group_of_text.get(view.source, -1) for item in batch for view in negatives_of(item)]
-        arguments["groups"] = np.concatenate([arguments["groups"], of_negatives])
+        _, _, negative_views = by_role(batch)
+        negative_groups = [group_of_text.get(view.source, -1) for view in negative_views]
+        arguments["groups"] = np.concatenate([arguments["groups"], negative_groups])
         arguments["negative_rows"] = sequence_ids(offsets_of([negatives_of(item) for item in batch]))
-        return arguments | {"negatives": negatives}
+        arguments["negatives"] = negatives
     return arguments
 
 
 def duplicates(batch: list[Item]) -> np.ndarray:
-    """A group for each item, equal where items share an anchor or a positive: they are no negatives."""
+    """Return a group for each item. Items that share an anchor or a positive are false negatives."""
     groups, _ = linked_groups([[view.source for view in item.views[:2]] for item in batch])
     return groups

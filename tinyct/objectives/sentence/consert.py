@@ -76,14 +76,14 @@ class ConSERT(Objective):
         masks = []
         for n, view in enumerate(all_views(batch)):
             name = self.views[n // len(batch) % len(self.views)]
-            own_positions, mask = self.corrupt(view, name)
-            positions.append(own_positions)
+            view_positions, mask = self.corrupt(view, name)
+            positions.append(view_positions)
             masks.append(mask)
         tokens = pack_views(batch)._replace(positions=join(positions), embedding_mask=np.concatenate(masks))
         return tokens if self.encoder_dropout else tokens._replace(keys=None)
 
     def corrupt(self, view: View, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """The positions (L,) of a view's tokens; and (L, C), false where an embedding is zeroed."""
+        """Return the positions (L,) of a view's tokens, and a mask (L, C) that is false at zeroed values."""
         rng = np.random.default_rng(view.key)
         L = len(view.ids)
         C = self.encoder.transformer.config.token_width

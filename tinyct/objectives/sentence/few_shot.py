@@ -3,7 +3,7 @@
 First draw each class's vectors together; then fit a logistic regression to them. SetFit learns from one pair
 at a time. Here every text of a batch meets all the others, so far fewer steps are needed.
 
-    loss = mean over the texts i, and their classmates p, of -log softmax_j(cos(h_i, h_j) / t)[p],   j != i
+    loss = mean over the texts i, and their positives p, of -log softmax_j(cos(h_i, h_j) / t)[p],   j != i
 """
 
 import math
@@ -54,17 +54,18 @@ class FewShot(Recipe):
         self.head = keep_head(self.encoder.heads, "vector_classifier", head)
 
     def defaults_for(self, context: Context) -> Defaults:
-        """The steps grow as the root of the number of texts, until they make one epoch."""
+        """Choose the epochs so that the steps grow as the root of the number of texts, up to one epoch."""
         return self.defaults._replace(epochs=math.ceil(42 / math.sqrt(len(context.examples))))
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Item]:
-        """Each text brings a classmate, so that even among many classes it has a positive in the batch."""
+        """Pair each text with one of its class, so that even among many classes it has a positive."""
         pairs = []
         for ((text,), label), key in zip(examples, keys):
-            own = self.members[label]
-            drawn = np.random.default_rng(key).choice(len(own), min(len(own), NAME_WEIGHT + 2), replace=False)
-            classmates = [own[n] for n in drawn if own[n] != text]
-            pairs.append(Example((text, *classmates[:1]), label))
+            members = self.members[label]
+            count = min(len(members), NAME_WEIGHT + 2)
+            drawn = np.random.default_rng(key).choice(len(members), count, replace=False)
+            positives = [members[n] for n in drawn if members[n] != text]
+            pairs.append(Example((text, *positives[:1]), label))
         return super().prepare(pairs, keys)
 
     def view_count(self, example: Example) -> int:
@@ -82,7 +83,7 @@ class FewShot(Recipe):
         """Fit the logistic regression to the vectors of the averaged model."""
         model = super().finalize(encoder)
         head = model.heads["vector_classifier"]
-        rows = [(text, label) for label, own in self.members.items() for text in spread(own, MOST_FITTED)]
+        rows = [(text, label) for label in self.members for text in spread(self.members[label], MOST_FITTED)]
         texts = [text for text, _ in rows]
         x = self.vectors(model, texts, model.resolve_prompt(None))  # (N, D)
         targets = np.array([self.classes[label] for _, label in rows])
@@ -104,16 +105,16 @@ class FewShot(Recipe):
 
 
 def labelled_views(batch: list[Item]) -> list[tuple[View, str]]:
-    """The texts, and then their classmates."""
+    """Return the batch's texts and then their positives, each with its label."""
     texts = [(item.views[0], item.label) for item in batch]
     return texts + [(view, item.label) for item in batch for view in item.views[1:]]
 
 
 def in_words(label: str) -> str:
-    """card_arrival and CardArrival, as a model has read such words."""
+    """Split a label such as card_arrival or CardArrival into words."""
     return re.sub(r"_+|(?<=[a-z])(?=[A-Z][a-z])", " ", label)
 
 
 def spread(texts: list[str], most: int) -> list[str]:
-    """Evenly spaced."""
+    """Return at most `most` of the texts, evenly spaced."""
     return [texts[n] for n in np.linspace(0, len(texts) - 1, min(len(texts), most)).round().astype(int)]

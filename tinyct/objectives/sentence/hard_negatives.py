@@ -1,7 +1,9 @@
 """Hard negatives, mined as in NV-Retriever (Moreira et al. 2024, arXiv:2407.15831).
 
-The documents that a model ranks highest for a query teach it most. But one that scores about as well as the
-positive is often relevant too, and merely lacks the label. So a negative must score below 95% of it.
+A hard negative is a wrong document that the model ranks high for a query, and it teaches the model most.
+But a document that scores about as well as the positive is often a false negative: relevant, only unlabelled.
+So for each query, score the documents by cosine, drop those that reach 95% of the positive's score, and
+take the highest of the rest.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,46 +17,45 @@ from tinyct.errors import warn
 from tinyct.nn.module import Module
 
 MARGIN = 0.05
-UNMINED = -1
-NOT_FOUND = -2
+UNMINED = -1  # the query has not been mined yet
+NOT_FOUND = -2  # it has, and too few documents passed
 
 
 class HardNegatives(Module):
-    """`count` for each query. A made-up one gets none: the documents nearest to it are often as relevant."""
+    """Holds `count` negatives a query. A pseudo-query gets none: its nearest documents are often relevant."""
 
     def __init__(self, queries: Sequence[Query], count: int) -> None:
         self.count = count
-        lacking = (query for query in queries if not query.passage and len(query.negatives) < count)
-        self.row = {query: n for n, query in enumerate(dict.fromkeys(lacking))}
-        self.mined = Tensor(np.full((len(self.row), count), UNMINED))
+        to_mine = (query for query in queries if not query.passage and len(query.negatives) < count)
+        self.row = {query: n for n, query in enumerate(dict.fromkeys(to_mine))}
+        self.mined = Tensor(np.full((len(self.row), count), UNMINED))  # document ids, a row for each query
 
     def unmined(self, queries: Iterable[Query]) -> list[Query]:
+        """Return those of the queries that have too few given negatives, and have not been mined yet."""
         is_unmined = (backend.to_host(self.mined.data) == UNMINED).all(axis=1)
         return [query for query in queries if query in self.row and is_unmined[self.row[query]]]
 
     def of(self, query: Query) -> list[int]:
-        """Those that are given; and if they are too few, the hardest of those mined."""
+        """Return the query's negatives: the given ones, and if those are too few, the hardest mined ones."""
         if query not in self.row:
             return list(query.negatives)
         mined = [n for n in self.mined.data[self.row[query]].tolist() if n >= 0]
         return list(dict.fromkeys([*query.negatives, *mined]))[: self.count]
 
-    def mine(
-        self, lacking: list[Query], queries: np.ndarray, numbers: list[int], documents: np.ndarray
-    ) -> None:
-        """From the vectors of those queries, and of the documents with those numbers."""
-        place = {number: row for row, number in enumerate(numbers)}
-        positives = []  # the best of each query's
-        for query in lacking:
+    def mine(self, to_mine: list[Query], queries: np.ndarray, ids: list[int], documents: np.ndarray) -> None:
+        """Mine and store negatives, from the vectors of those queries and of the documents with `ids`."""
+        row_of = {document_id: row for row, document_id in enumerate(ids)}
+        positives = []  # for each query, the rows of its documents with the best grade
+        for query in to_mine:
             best = max(query.qrels.values())
-            positives.append([place[number] for number, grade in query.qrels.items() if grade == best])
+            positives.append([row_of[n] for n, grade in query.qrels.items() if grade == best])
         rows = hardest(queries, documents, positives, self.count)
         mined = backend.to_host(self.mined.data).copy()
-        mined[[self.row[query] for query in lacking]] = np.where(rows < 0, NOT_FOUND, np.array(numbers)[rows])
+        mined[[self.row[query] for query in to_mine]] = np.where(rows < 0, NOT_FOUND, np.array(ids)[rows])
         self.mined.data = backend.to_device(mined, backend.device_of(self.mined.data))
-        if short := sum(len(self.of(query)) < self.count for query in lacking):
+        if short := sum(len(self.of(query)) < self.count for query in to_mine):
             warn(
-                f"found under {self.count} hard negatives for {short:,} of {len(lacking):,} queries: "
+                f"found under {self.count} hard negatives for {short:,} of {len(to_mine):,} queries: "
                 "the other documents are too like their positives"
             )
 
@@ -62,9 +63,9 @@ class HardNegatives(Module):
 def hardest(
     queries: np.ndarray, documents: np.ndarray, positives: Sequence[Sequence[int]], count: int
 ) -> np.ndarray:
-    """From unit vectors, each query's hardest negatives: (Q, count) rows of `documents`, or -1 for none.
+    """Return each query's hardest negatives, as (Q, count) rows of `documents`, or -1 for none.
 
-    The query's lowest positive sets the ceiling, so no positive passes, nor a copy of one.
+    The vectors have unit length. The lowest positive sets the threshold, so no copy of a positive passes.
     """
     mined = np.full((len(queries), count), -1)
     for start in range(0, len(queries), 256):

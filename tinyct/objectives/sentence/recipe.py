@@ -25,16 +25,17 @@ class Recipe(WeightAveraging, Objective):
         self.remember_start(self.average, knows_task=self.encoder.is_sentence_encoder and not context.scratch)
         self.encoder.similarity_fn_name = "cosine"
         self.progress = context.progress
-        self.sized = self.defaults_for(context)
+        self.data_defaults = self.defaults_for(context)
         if context.scratch:
-            self.sized = self.sized._replace(epochs=max(self.sized.epochs, EPOCHS_FROM_SCRATCH))
+            epochs = max(self.data_defaults.epochs, EPOCHS_FROM_SCRATCH)
+            self.data_defaults = self.data_defaults._replace(epochs=epochs)
 
     def defaults_for(self, context: Context) -> Defaults:
-        """Those that follow from the data."""
+        """Return the defaults that depend on the size of the data."""
         raise NotImplementedError
 
     def get_defaults(self) -> Defaults:
-        return getattr(self, "sized", self.defaults)
+        return getattr(self, "data_defaults", self.defaults)
 
     def default_warmup(self, scratch: bool) -> float:
         return self.get_defaults().warmup
@@ -43,9 +44,9 @@ class Recipe(WeightAveraging, Objective):
         return True
 
     def vectors(self, encoder: TextEncoder, texts: list[str], prompt: tuple[str, int]) -> np.ndarray:
-        """(N, D), of unit length, with no dropout and no gradient."""
+        """Return the texts' unit vectors (N, D), with no dropout and no gradient."""
         text_before, prompt_length = prompt
         tokenize = Truncation(encoder.tokenizer, self.tokenize.max_length)  # its counts are not the run's
         sequences: Iterable[list[int]] = (tokenize(text_before + text) for text in texts)
         windows = encoder.embed_sequences(sequences, prompt_length, unit=True)
-        return np.concatenate([*track(windows, self.progress, len(texts))])
+        return np.concatenate(list(track(windows, self.progress, len(texts))))

@@ -19,7 +19,7 @@ PENALTY = 0.4
 
 
 def topic_layer(vectors: np.ndarray, tokens: list[list[int]], weight: float) -> np.ndarray:
-    """That layer's matrix (D, D), from the documents' unit vectors (N, D) and their tokens."""
+    """Return that layer's matrix (D, D), from the documents' unit vectors (N, D) and their tokens."""
     x = vectors.astype(np.float64)
     identity = np.eye(x.shape[1])
     words = tf_idf(tokens)
@@ -37,9 +37,9 @@ def topic_layer(vectors: np.ndarray, tokens: list[list[int]], weight: float) -> 
 
 
 def tf_idf(tokens: list[list[int]]) -> np.ndarray:
-    """(N, different tokens), with rows of unit length."""
+    """Return the TF-IDF matrix (N, distinct tokens), with rows of unit length."""
     vocabulary, columns = np.unique(np.concatenate(tokens), return_inverse=True)
-    rows = np.repeat(np.arange(len(tokens)), [*map(len, tokens)])
+    rows = np.repeat(np.arange(len(tokens)), [len(ids) for ids in tokens])
     counts = np.zeros((len(tokens), len(vocabulary)), np.float32)
     np.add.at(counts, (rows, columns), 1)
     idf = np.log(len(tokens) / np.count_nonzero(counts, axis=0)).astype(np.float32)
@@ -47,7 +47,7 @@ def tf_idf(tokens: list[list[int]]) -> np.ndarray:
 
 
 def square_root(gram: np.ndarray) -> np.ndarray:
-    """Rows whose dot products are `gram`. The first columns hold most of them."""
+    """Return rows whose dot products are `gram`, with the largest components first."""
     values, axes = np.linalg.eigh(gram)
     return (axes * np.sqrt(values.clip(0)))[:, ::-1]
 

@@ -32,7 +32,7 @@ PREVIEW_ROWS = 12  # the most that `tinyct show` lists
 
 
 def word_tokenizer(texts: Iterable[str], size: int, least: int, lowercase: bool, spelled: bool) -> Tokenizer:
-    """Chinese is read by characters, unless its words stand apart."""
+    """Train a tokenizer of whole words. Chinese is read by characters, unless its words stand apart."""
     texts = iter(texts)
     first = list(itertools.islice(texts, 200))
     settings = {"tokenize_chinese_chars": not has_spaced_chinese(".".join(first))}
@@ -41,7 +41,7 @@ def word_tokenizer(texts: Iterable[str], size: int, least: int, lowercase: bool,
 
 
 def known_words(tokens: np.ndarray, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
-    """The ids of the words in the vocabulary, and the number of each one's line."""
+    """Return the ids of the words in the vocabulary, and the number of each one's line."""
     known = tokens["id"] > max(tokenizer.special_ids)  # the special tokens come first
     return tokens["id"][known], np.cumsum(tokens["opens"] >= SENTENCE)[known]
 
@@ -95,30 +95,30 @@ class WordVectors(OnCorpus, Objective):
         return self.window
 
     def used(self, items: Items) -> list[np.ndarray]:
-        """For each table, the rows that the items use."""
+        """Return for each table the rows that the items use."""
         raise NotImplementedError
 
     def total(self, rows: list[Tensor], items: Items) -> Tensor:
-        """The sum of the items' losses, given those rows."""
+        """Return the sum of the items' losses, given those rows."""
         raise NotImplementedError
 
     def directions(self, rows: list[Tensor], items: Items) -> list[Any]:
-        """What those rows move against."""
+        """Return the gradients that those rows move against."""
         return [x.grad for x in rows]
 
     def embed(self, batch: list[Items]) -> tuple[Tensor, ...]:
-        items = [*map(np.concatenate, zip(*batch))]
+        items = [np.concatenate(column) for column in zip(*batch)]
         rows = [embedding(table, ids=ids) for table, ids in zip(self.tables, self.used(items))]
         count = backend.array_module(self.vectors.data).asarray([[len(items[0])]])
         return self.total(rows, items).reshape(1, 1), Tensor(count)
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Items]) -> Tensor:
-        """The mean that `custom_update` lowers, as one graph, so that its gradient can be checked."""
+        """Return the mean that `custom_update` lowers, as one graph, so that its gradient can be checked."""
         totals, counts = embeddings
         return totals.sum() / counts.data.sum().clip(1, None)
 
     def custom_update(self, batch: list[Items], lr: float) -> float:
-        items = [*map(np.concatenate, zip(*batch))]
+        items = [np.concatenate(column) for column in zip(*batch)]
         kernel = backend.kernel(self.kernel, self.vectors.data)
         total = None
         if kernel is not None:
@@ -128,12 +128,12 @@ class WordVectors(OnCorpus, Objective):
         return float(total) / max(len(items[0]), 1)
 
     def updates(self, items: Items, lr: float) -> Any:
-        """The kernels' reference op. It returns the sum of the losses, each from before its update."""
+        """Apply the updates, and sum the losses from before each. It is the kernels' reference."""
         xp = backend.array_module(self.vectors.data)
         total = 0.0
         for start in range(0, len(items[0]), self.run):
             some = [x[start : start + self.run] for x in items]
-            used = [*map(xp.asarray, self.used(some))]
+            used = [xp.asarray(ids) for ids in self.used(some)]
             rows = [Tensor(table.data[ids], requires_grad=True) for table, ids in zip(self.tables, used)]
             loss = self.total(rows, some)
             loss.backward()

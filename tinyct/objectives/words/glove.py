@@ -25,7 +25,7 @@ SMALL = 10**8  # words in a corpus for which x_max is 10, not the paper's 100
 
 
 def cooccurrences(corpus: Corpus, tokenizer: Tokenizer, window: int) -> tuple[np.ndarray, ...]:
-    """i, j and X_ij, for the counts that are not zero. No pair reaches over the end of a line."""
+    """Return i, j and X_ij, for the counts that are not zero. No pair reaches over the end of a line."""
     V = tokenizer.vocab_size
     pairs = np.empty(0, np.int64)
     counts = np.empty(0)
@@ -55,7 +55,7 @@ class GloVe(WordVectors):
     kernel = "glove"
 
     def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Items]:
-        """An example is `max_length` of the counts, drawn at random."""
+        """Make each example of `max_length` of the counts, drawn at random."""
         columns = cooccurrences(corpus, tokenizer, self.check_window())
         if not (count := len(columns[0])):
             raise TinyctError("no two words that the model knows stand in one line")
@@ -64,16 +64,15 @@ class GloVe(WordVectors):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        usual = 10 if len(context.corpus.tokens) < SMALL else 100
-        self.ceiling = usual if self.x_max is None else self.x_max
+        default = 10 if len(context.corpus.tokens) < SMALL else 100
+        self.ceiling = default if self.x_max is None else self.x_max
         self.run = 64
         V, D = self.vectors.shape
         if self.ceiling <= 0 or self.alpha < 0:
             raise TinyctError("x_max is above 0, and alpha at least 0")
         other = array_module(self.vectors.data).asarray(context.init(V, D) * (30 / D))
-        self.tables = [
-            Tensor(x, True) for x in (self.vectors.data - other, other, *np.zeros((2, V, 1), np.float32))
-        ]
+        biases = np.zeros((2, V, 1), np.float32)
+        self.tables = [Tensor(x, requires_grad=True) for x in (self.vectors.data - other, other, *biases)]
         self.squares = [Tensor(np.ones(x.shape, np.float32)) for x in self.tables]
 
     def prepare(self, examples: Sequence[Items], keys: np.ndarray) -> list[Items]:

@@ -53,7 +53,7 @@ class SkipGram(WordVectors):
         self.check_window()
 
     def neighbours(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:
-        """The words (N,), and for each those within a random reach in its line (N, 2 * window), or -1."""
+        """Return the words (N,), and their contexts (N, 2 * window) within a random reach, padded with -1."""
         ids, lines = known_words(window.tokens, self.encoder.tokenizer)
         stay = rng.random(len(ids)) < self.kept[ids]
         ids, lines = ids[stay], lines[stay]
@@ -67,7 +67,7 @@ class SkipGram(WordVectors):
         return ids, around.T
 
     def pairs(self, words: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each item's inputs, of which -1 is none, and the word to predict."""
+        """Return each item's inputs, padded with -1, and the word to predict."""
         return np.repeat(words, (around >= 0).sum(axis=1))[:, None], around[around >= 0]
 
     def prepare(self, examples: Sequence[Window], keys: np.ndarray) -> list[Items]:
@@ -93,10 +93,8 @@ class SkipGram(WordVectors):
 
     def describe_row(self, *row: Any) -> tuple[str, str]:
         given, (target, *noise) = row
-        return (
-            "predict",
-            f"{self.spell(given[given >= 0])} -> {self.spell([target])}, against {self.spell(noise)}",
-        )
+        inputs = self.spell(given[given >= 0])
+        return "predict", f"{inputs} -> {self.spell([target])}, against {self.spell(noise)}"
 
 
 @dataclass(eq=False)
@@ -110,6 +108,6 @@ class CBOW(SkipGram):
         return around[accompanied], words[accompanied]
 
     def directions(self, rows: list[Tensor], items: Items) -> list[Any]:
-        """As in word2vec, each neighbour takes the mean's whole gradient. With its share it would lag."""
+        """Give each neighbour the mean's whole gradient, as word2vec does. With its share it would lag."""
         dv, du = super().directions(rows, items)
         return [dv * array_module(dv).asarray((items[0] >= 0).sum(axis=1), dv.dtype)[:, None, None], du]
