@@ -1,8 +1,8 @@
 """Which model a run saves and returns.
 
-With `--keep last`, it is that of the last checkpoint. With `--keep best`, the starting model and each
-checkpoint are scored on the validation data, and the one with the best score is kept.
-A tie goes to the earlier model.
+A checkpoint is taken every `save_every` steps, and at the last step. With `--keep last`, the model of the
+last checkpoint is kept. With `--keep best`, the starting model and each checkpoint are scored on the
+validation split, and the one with the best score is kept. A tie goes to the earlier model.
 """
 
 from pathlib import Path
@@ -22,14 +22,14 @@ class BestModel:
         self.validation = validation
         self.keeps_best = keeps_best
         self.progress = progress
-        self.before: Score | None = None  # of the starting model
-        self.after: Score | None = None  # of the last checkpoint, or with `keeps_best` of the best one
-        self.model: Encoder = objective.encoder  # the one that is kept
+        self.before: Score | None = None  # the starting model's score
+        self.after: Score | None = None  # the last checkpoint's score, or with `keeps_best` the best one's
+        self.model: Encoder = objective.encoder  # the model that is kept
         self._has_scored = False
 
     @property
     def kept(self) -> Score | None:
-        """The score of `model`."""
+        """Return the score of the kept model: `before`, unless `after` beats it or the last model is kept."""
         if self.keeps_best and self.before and self.after and self.after.gain_over(self.before) <= 0:
             return self.before
         return self.after or self.before
@@ -44,7 +44,7 @@ class BestModel:
         return measures
 
     def resume(self, folder: Path, step: int) -> None:
-        """The kept model is the one in the run's folder. If it has no score on this data, it gets one."""
+        """Load the kept model from the run's folder, and score it if it has no score on this split."""
         if self.validation is None or (self.before and not self.keeps_best):
             return
         encoder = self.objective.encoder
@@ -55,7 +55,7 @@ class BestModel:
             _, self.before = self._score(self.validation, self.model, step)
 
     def consider(self, step: int, scored: bool) -> Measures:
-        """Consider the weights as they stand. Unless they are `scored`, they cannot be the best."""
+        """Keep this step's model if it is the last or the best so far. Only a `scored` one can be best."""
         if self.keeps_best and not scored:
             return {}
         candidate = self.objective.finalize(self.objective.encoder)
@@ -66,7 +66,7 @@ class BestModel:
         measures, score = self._score(self.validation, candidate, step)
         if not self.keeps_best or self.after is None or score.gain_over(self.after) > 0:
             self.after = score
-        if self.keeps_best and self.kept is score:
+        if self.keeps_best and self.kept is score:  # it beat every checkpoint and the starting model
             self.model = clone(candidate, copy_weights=True)
         return measures
 

@@ -19,7 +19,7 @@ CEILING = 95
 
 
 def verdict(before: Score, after: Score, kept: Score, validation: Validation, tries: int = 1) -> str:
-    """`after` is the best of so many `tries`."""
+    """Return a line that says whether training helped. `after` is the best of `tries` checkpoints."""
     if not len(after.items):
         return f"the held-out data has no {after.unit} to score"
     line = f"{change(before, after)} on {len(after.items):,} held-out {after.unit}"
@@ -47,9 +47,9 @@ def change(before: Score, after: Score) -> str:
 
 
 def interval(before: np.ndarray, after: np.ndarray, groups: np.ndarray, tries: int) -> tuple[float, float]:
-    """Give the change, plus and minus Student's t times its standard error.
+    """Return the 95% confidence interval of the change: Student's t times its standard error each way.
 
-    The best of several tries is flattered, so each try gets its share of the 5% (Bonferroni's correction).
+    The best of several tries is biased upwards, so the tries share the 5% (Bonferroni's correction).
     """
     rng = np.random.default_rng(0)
     _, group_of = np.unique(groups, return_inverse=True)
@@ -66,7 +66,7 @@ def interval(before: np.ndarray, after: np.ndarray, groups: np.ndarray, tries: i
 
 
 def student_t(probability: float, degrees_of_freedom: int) -> float:
-    """Give a quantile of Student's t, from the normal one by the Cornish-Fisher expansion."""
+    """Return a quantile of Student's t, from the normal one by the Cornish-Fisher expansion."""
     z = NormalDist().inv_cdf(probability)
     n = degrees_of_freedom
     first = (z**3 + z) / (4 * n)

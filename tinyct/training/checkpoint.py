@@ -33,33 +33,33 @@ def write_state(
     start: dict[str, str] | None,
     best: BestModel,
 ) -> None:
-    """`identity` is all that makes this run this run: objective, settings, data."""
+    """Write the training state. `identity` holds what defines the run: objective, settings and data."""
     arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
-    arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for the header
-    facts: dict[str, Any] = {
+    arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for JSON metadata
+    header: dict[str, Any] = {
         "tinyct_format": FORMAT,
         "step": trainer.global_step,
         "steps": trainer.config.steps,
     }
     if best.validation:
-        facts["scores"] = {"data": best.validation.fingerprint}
+        header["scores"] = {"data": best.validation.fingerprint}
         for when in SCORES:
             if score := getattr(best, when):
-                facts["scores"][when] = {key: x for key, x in score._asdict().items() if key != "items"}
+                header["scores"][when] = {key: x for key, x in score._asdict().items() if key != "items"}
                 arrays[f"scores.{when}"] = score.items
-    facts_json = json.dumps({**facts, "identity": identity, "start": start, "machine": _machine(trainer)})
-    write_safetensors(directory / FILE, arrays, {"tinyct": facts_json})
+    header_json = json.dumps({**header, "identity": identity, "start": start, "machine": _machine(trainer)})
+    write_safetensors(directory / FILE, arrays, {"tinyct": header_json})
 
 
 def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], best: BestModel) -> list[Any]:
     """Put the trainer where the saved run stood, and return its history. On any error, nothing changes."""
-    arrays, facts = _open(path)
+    arrays, header = _open(path)
     history = parse_json(arrays.pop("history").tobytes(), str(path))
-    scores = _pop_scores(arrays, facts.section("scores", {}), best)
+    scores = _pop_scores(arrays, header.section("scores", {}), best)
     live = _arrays(trainer)
-    saved_identity = facts.get("identity", dict)
-    saved_machine = facts.get("machine", dict)
-    if migrations.is_old(facts.values):
+    saved_identity = header.get("identity", dict)
+    saved_machine = header.get("machine", dict)
+    if migrations.is_old(header.values):
         arrays = migrations.state_arrays(arrays, saved_identity, live)
         temperature = settings.defaults(type(trainer.objective)).get("temperature")
         saved_identity = migrations.run_identity(saved_identity, identity, temperature)
@@ -68,16 +68,16 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], best: Bes
     if best.validation is None:  # with nothing to score, there is no best model to keep
         saved_identity.pop("the kept model", None)
     if change := _changes(saved_identity, identity):
-        raise facts.error(
+        raise header.error(
             f"cannot resume, since {change}; repeat the first run's settings, or use --overwrite"
         )
-    step = facts.get("step", int)
-    steps = facts.get("steps", int)
+    step = header.get("step", int)
+    steps = header.get("steps", int)
     if not 0 <= step <= trainer.config.steps:
-        raise facts.error(f"cannot resume to step {trainer.config.steps}: the run is at step {step} already")
+        raise header.error(f"cannot resume to step {trainer.config.steps}: the run is at step {step} already")
     check_state({name: array.shape for name, array in live.items()}, arrays, f"{path}: ")
 
-    first_format = saved_identity.get(migrations.FIRST_FORMAT, facts.get("tinyct_format", int))
+    first_format = saved_identity.get(migrations.FIRST_FORMAT, header.get("tinyct_format", int))
     if identity["objective"] in migrations.CHANGED_METHODS.get(first_format, ()):
         warn(f"{identity['objective']} has changed since this run began, and goes on with today's method")
     if steps != trainer.config.steps:
@@ -93,16 +93,16 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], best: Bes
     return history
 
 
-def _pop_scores(arrays: dict[str, np.ndarray], facts: JsonConfig, best: BestModel) -> list[Score | None]:
-    """Those from other data than this run's cannot be compared with, and are dropped."""
-    is_same_data = best.validation is not None and facts.values.get("data") == best.validation.fingerprint
+def _pop_scores(arrays: dict[str, np.ndarray], header: JsonConfig, best: BestModel) -> list[Score | None]:
+    """Take the stored scores out of `arrays`. Scores on another validation split become None."""
+    is_same_data = best.validation is not None and header.values.get("data") == best.validation.fingerprint
     scores: list[Score | None] = []
     for when in SCORES:
         items = arrays.pop(f"scores.{when}", None)
         if items is None or not is_same_data:
             scores.append(None)
             continue
-        get = facts.section(when).get
+        get = header.section(when).get
         unit = get("unit", str)
         is_loss = get("is_loss", bool, unit == "targets")  # earlier states did not say
         scores.append(Score(get("name", str), get("value", float), items, unit, get("step", int), is_loss))
@@ -114,7 +114,7 @@ def shapes(trainer: Trainer) -> dict[str, tuple[int, ...]]:
 
 
 def check_resumable(trainer: Trainer, first_shapes: dict[str, tuple[int, ...]]) -> None:
-    """A resumed run fills the tensors that `setup` makes. Say so now, and not when the run is lost."""
+    """Warn if a tensor is new or has changed shape, since resuming fills only those that `setup` makes."""
     for name, shape in shapes(trainer).items():
         if first_shapes.get(name) != shape:
             warn(f"this run cannot be resumed: the objective's setup must make {name}, at its final shape")
@@ -124,7 +124,7 @@ def check_resumable(trainer: Trainer, first_shapes: dict[str, tuple[int, ...]]) 
 def check_same_base_model(
     given: Any, encoder: Encoder, saved: Path | None, out: Any
 ) -> dict[str, str] | None:
-    """Give the name and the digest of the model that the run started from. `given` is `train`'s `model`.
+    """Return the name and the digest of the model that the run started from. `given` is `train`'s `model`.
 
     A resumed run takes its weights from the checkpoint, so it would ignore another model in silence.
     It takes the base model, wherever that lies now, or what the run has made of it.
@@ -142,8 +142,8 @@ def check_same_base_model(
         return base
     if given is encoder and encoder.base_digest == base["digest"]:  # this run has trained it in place
         return base
-    own = _digest(encoder if given is encoder else Encoder.load(given))
-    if own != base["digest"] and own != _digest(Encoder.load(out)):
+    given_digest = _digest(encoder if given is encoder else Encoder.load(given))
+    if given_digest != base["digest"] and given_digest != _digest(Encoder.load(out)):
         now = "another Encoder" if given is encoder else name
         raise TinyctError(
             f"cannot resume, since the model was {base['name']} and is now {now}: "
@@ -165,9 +165,9 @@ def _open(path: Path, mapped: bool = False) -> tuple[dict[str, np.ndarray], Json
     arrays, metadata = read_safetensors(path, mapped=mapped)
     if "tinyct" not in metadata or "history" not in arrays:
         raise TinyctError(f"{path} is not a training state of tinyct")
-    facts = JsonConfig(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
-    facts.check_format(FORMAT)
-    return arrays, facts
+    header = JsonConfig(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
+    header.check_format(FORMAT)
+    return arrays, header
 
 
 def _arrays(trainer: Trainer) -> dict[str, backend.Array]:

@@ -5,6 +5,7 @@ Each holds the whole model and takes every step. They share out only the embeddi
 
 import contextlib
 import importlib
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -25,37 +26,39 @@ class Ranks:
         self.stopped_together = False
 
     def shard(self, items: Sequence[Any]) -> Sequence[Any]:
-        """This rank's run of the items. Of a last, small batch it may be empty."""
+        """Return this rank's slice of the items. In a last, small batch it may be empty."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
     def gather(self, value: Any) -> list[Any]:
-        """Each rank's value, on every rank. No one returns before all have called."""
+        """Return every rank's value on every rank (all-gather). It blocks until all ranks have called it."""
         return self.world.allgather(value) if self.world else [value]
 
     def wait(self) -> None:
-        """Until all have got this far."""
+        """Block until all ranks have got this far (a barrier)."""
         self.gather(None)
 
     def broadcast(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors if self.world else ():
+        if not self.world:
+            return
+        for tensor in tensors:
             values = np.array(backend.to_host(tensor.data), order="C")
             self.world.Bcast(values)
             tensor.data = backend.to_device(values, backend.device_of(tensor.data))
 
     def all_reduce(self, parameters: Sequence[Tensor]) -> None:
-        """One rank adds them up and tells the others, so that all have the same bits and never drift."""
+        """Sum the gradients over the ranks. One rank adds and broadcasts, so all have the same bits."""
         if not self.world:
             return
         used = np.any(self.gather([p.grad is not None for p in parameters]), axis=0)
-        for p in (p for p, is_used in zip(parameters, used) if is_used):
-            mine = np.zeros(p.shape, p.dtype) if p.grad is None else backend.to_host(p.grad)
+        for p in itertools.compress(parameters, used):
+            local = np.zeros(p.shape, p.dtype) if p.grad is None else backend.to_host(p.grad)
             total = np.empty(p.shape, p.dtype)
-            self.world.Reduce(np.ascontiguousarray(mine), total)
+            self.world.Reduce(np.ascontiguousarray(local), total)
             self.world.Bcast(total)
             p.grad = backend.to_device(total, backend.device_of(p.data))
 
     def threads(self) -> int | None:
-        """The ranks of one machine share its cores."""
+        """Return this rank's thread count. The ranks of one machine share its cores."""
         if self.world is None:
             return None
         each = max(backend.machine_cores() // backend.launch().local_size, 1)
@@ -64,7 +67,7 @@ class Ranks:
 
 @contextlib.contextmanager
 def process_group() -> Iterator[Ranks]:
-    """The first rank speaks for all. A rank that fails ends the job, or the rest would wait for ever."""
+    """Yield the ranks. Only rank 0 warns. One that fails aborts the job, or the rest would wait for ever."""
     ranks = Ranks(backend.mpi_world())
     if ranks.size == 1:
         yield ranks

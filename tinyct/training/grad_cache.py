@@ -20,7 +20,7 @@ from tinyct.training.distributed import Ranks
 
 
 class GradCache:
-    """Making one runs a batch as far as its `loss`."""
+    """The constructor runs a batch's forward pass and sets `loss`; `backward` gives the gradients."""
 
     def __init__(
         self,
@@ -32,8 +32,8 @@ class GradCache:
     ) -> None:
         self.objective = objective
         self.ranks = ranks
-        mine = list(ranks.shard(batch))
-        self.chunks = [mine[start : start + chunk_size] for start in range(0, len(mine), chunk_size)]
+        shard = list(ranks.shard(batch))
+        self.chunks = [shard[start : start + chunk_size] for start in range(0, len(shard), chunk_size)]
 
         # 1. Embed each chunk. Only the last one's graph is kept, so a batch of one chunk is embedded once.
         self.last: tuple[Tensor, ...] = ()
@@ -72,7 +72,7 @@ class GradCache:
         self.ranks.all_reduce(parameters)
 
     def _gather(self, values: list[list[Array]]) -> list[list[list[Array]]]:
-        """Every rank's arrays, for each of its chunks. They travel through the host."""
+        """Return every rank's embeddings, chunk by chunk (all-gather). They travel through the host."""
         if self.ranks.size == 1:
             return [values]
         device = self.objective.encoder.device

@@ -1,4 +1,4 @@
-"""All that goes on around the steps: progress, evaluation, the log, checkpoints, resuming and stopping."""
+"""The loop around the steps: progress, validation, the log, checkpoints, resuming and stopping."""
 
 import contextlib
 import json
@@ -17,6 +17,7 @@ from tinyct.io.storage.atomic import check_not_an_input, check_writable, write_l
 from tinyct.models.encoder import Encoder
 from tinyct.training import checkpoint
 from tinyct.training.best_model import BestModel
+from tinyct.training.bootstrap import change
 from tinyct.training.trainer import RECENT_STEPS, Trainer
 
 LOG = "metrics.jsonl"
@@ -25,12 +26,12 @@ Record = dict[str, Any]
 
 
 def find_state(out: Path | None, resume: bool, overwrite: bool, inputs: Sequence[Any] = ()) -> Path | None:
-    """The training state to go on from, if there is one. Refuses an `out` whose contents would be lost."""
+    """Return the training state to resume from, if any. Refuse an `out` whose contents would be lost."""
     if resume and overwrite:
         raise TinyctError("give --resume or --overwrite, not both")
-    if out is None and resume:
-        raise TinyctError("--resume needs --out, the folder of the run")
     if out is None:
+        if resume:
+            raise TinyctError("--resume needs --out, the folder of the run")
         return None
     if out.is_file():
         raise TinyctError(f"{out} is a file, and --out takes a folder")
@@ -38,11 +39,13 @@ def find_state(out: Path | None, resume: bool, overwrite: bool, inputs: Sequence
     check_not_an_input(out / LOG, inputs)
     if is_vacant(out):
         return None
-    if not resume and not overwrite:
+    if overwrite:
+        return None
+    if not resume:
         raise TinyctError(f"{out} is not empty: give --resume to go on with its run, or --overwrite")
-    found = Folder.open(out).find(checkpoint.FILE) if resume else None
+    found = Folder.open(out).find(checkpoint.FILE)
     # A run that was killed before its first checkpoint left only its log, and starts again.
-    if resume and not found and any(p.name != LOG and not p.name.startswith(".") for p in out.iterdir()):
+    if not found and any(p.name != LOG and not p.name.startswith(".") for p in out.iterdir()):
         raise TinyctError(
             f"{out} has no {checkpoint.FILE} to resume from: give another --out, or --overwrite"
         )
@@ -73,26 +76,23 @@ class TrainingLoop:
     first_shapes: dict[str, Any] = field(default_factory=dict)  # of the objective's tensors, after its setup
 
     def __post_init__(self) -> None:
-        self.result: Encoder = (
-            self.trainer.objective.encoder
-        )  # and once the run ends or stops, the kept model
+        self.result: Encoder = self.trainer.objective.encoder  # becomes the kept model when the run ends
 
     def start(self, model: Encoder, saved: Path | None) -> None:
         """Resume from `saved`, or else score the starting `model`. The run can still be refused here."""
         trainer = self.trainer
-        ranks = self.trainer.ranks
-        steps = self.trainer.config.steps
+        ranks = trainer.ranks
         self.first_shapes = checkpoint.shapes(trainer)
         if saved:
             self.history = checkpoint.read_state(saved, trainer, self.identity, self.best)
-        mine = {
+        local = {
             **self.identity,
-            "steps": steps,
+            "steps": trainer.config.steps,
             "save_every": self.save_every,
             "the step to resume from": trainer.global_step,
         }
-        for rank, theirs in enumerate(ranks.gather(mine)):
-            if differing := [key for key in mine if mine[key] != theirs.get(key)]:
+        for rank, remote in enumerate(ranks.gather(local)):
+            if differing := [key for key in local if local[key] != remote.get(key)]:
                 raise TinyctError(
                     f"ranks {ranks.rank} and {rank} differ in {differing[0]}: all must see the same files"
                 )
@@ -108,71 +108,78 @@ class TrainingLoop:
                 file.writelines(json.dumps(record).encode() + b"\n" for record in self.history)
 
     def fit(self, progress: bool) -> list[Record]:
+        """Take steps until the run ends or a signal stops it, and return the history."""
         trainer = self.trainer
-        steps = self.trainer.config.steps
+        steps = trainer.config.steps
         hidden = None if progress else True  # None hides the bar unless standard error is a terminal
         with (
             _held_signals() as signals,
             tqdm(total=steps, initial=trainer.global_step, unit="step", disable=hidden) as bar,
         ):
-            if trainer.global_step == steps:
+            if trainer.global_step == steps:  # no step is left, but the model is still saved
                 self.best.consider(steps, scored=False)
                 self.save()
-            while trainer.global_step < steps and self.step(bar, signals):
-                pass
-            if trainer.global_step == steps:
-                self.result = self.best.model
+            while trainer.global_step < steps:
+                if not self.step(bar, signals):
+                    break
+            self.result = self.best.model
         return self.history
 
     def step(self, bar: tqdm, signals: list[int]) -> bool:
-        """One step. False if a signal has stopped the run, once all is saved."""
+        """Take a step and log it. At a checkpoint, also validate and save. Return whether to go on."""
         trainer = self.trainer
-        stop = None
         record = trainer.step()
-        due = trainer.global_step % self.save_every == 0 or trainer.global_step == trainer.config.steps
-        if due:
+        step = trainer.global_step
+        is_checkpoint = step % self.save_every == 0 or step == trainer.config.steps
+        if is_checkpoint:
             trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
-            record |= self.best.consider(trainer.global_step, scored=True)
+            record |= self.best.consider(step, scored=True)
         shown = record | {"loss": trainer.recent_loss([*self.history[-RECENT_STEPS:], record])}
         self.shown |= {key: f"{shown[key]:.4g}" for key in SHOWN if key in shown}
         bar.set_postfix(self.shown, refresh=False)
         bar.update()
+
+        raised = None
         try:
             self.report(record)
         except BaseException as error:  # raising is how a callback stops a run
-            stop = error
-        stopping = trainer.ranks.gather(bool(stop or signals))
-        if any(stopping) and not due:
-            trainer.check_next_loss()
-            self.best.consider(trainer.global_step, scored=False)
+            raised = error
+        stopping = trainer.ranks.gather(bool(raised or signals))  # if one rank stops, all do
+        if not any(stopping):
+            if is_checkpoint:
+                self.save()
+            return True
+        self.stop_early(is_checkpoint)
+        if raised or not signals:
+            raise raised or TinyctError(f"rank {stopping.index(True)} stopped the run at step {step}")
+        return False
+
+    def stop_early(self, is_checkpoint: bool) -> None:
+        """Make this step a checkpoint if it is not one, save, and say which model the folder holds."""
+        step = self.trainer.global_step
+        if not is_checkpoint:
+            self.trainer.check_next_loss()
+            self.best.consider(step, scored=False)
             if self.best.validation:
                 self.save()  # scoring takes time, and a kill may follow
-                self.best.consider(trainer.global_step, scored=True)
-        if any(stopping) or due:
-            self.save()
-        if any(stopping):
-            self.result = self.best.model
-        if any(stopping) and self.out:
-            warn(self.what_is_saved())
-        trainer.ranks.stopped_together = any(stopping)
-        if stop or (any(stopping) and not signals):
-            raise stop or TinyctError(
-                f"rank {stopping.index(True)} stopped the run at step {trainer.global_step}"
+                self.best.consider(step, scored=True)
+        self.save()
+        self.result = self.best.model
+        if self.out:
+            warn(
+                f"stopped at step {step} of {self.trainer.config.steps}; {self.out} holds "
+                f"{self.describe_kept_model()}. To go on, repeat the command with --resume"
             )
-        return not any(stopping)
+        self.trainer.ranks.stopped_together = True
 
-    def what_is_saved(self) -> str:
-        step = self.trainer.global_step
+    def describe_kept_model(self) -> str:
         before, kept = self.best.before, self.best.kept
-        model = f"the model of step {step if kept is None else kept.step}"
-        if before and kept is before:
-            model = "the starting model, since no checkpoint has scored better"
-        elif before and kept:
-            model += f" ({kept.name} {before.value:.{kept.digits}f} -> {kept.value:.{kept.digits}f})"
-        return (
-            f"stopped at step {step} of {self.trainer.config.steps}; {self.out} holds {model}. "
-            "To go on, repeat the command with --resume"
-        )
+        if kept is None:
+            return f"the model of step {self.trainer.global_step}"
+        if kept is before:
+            return "the starting model, since no checkpoint has scored better"
+        gain = f" ({change(before, kept)})" if before else ""
+        return f"the model of step {kept.step}{gain}"
 
     def report(self, record: Record) -> None:
         self.history.append(record)
@@ -186,7 +193,7 @@ class TrainingLoop:
             self.callback(dict(record))
 
     def save(self) -> None:
-        """The model and the training state change together or not at all."""
+        """Save the kept model and the training state in one atomic write."""
         if self.out:
             checkpoint.check_resumable(self.trainer, self.first_shapes)
             with write_folder(self.out, self.inputs) as staging:

@@ -103,7 +103,7 @@ def adamw(
     step: int,
     max_norm: float,
 ) -> Array:
-    """One step, in place, on each (weight, gradient, exp_avg, exp_avg_sq, decay). The reference op."""
+    """Step each (weight, gradient, exp_avg, exp_avg_sq, decay) in place. It is the kernel's reference."""
     xp = array_module(parameters[0][0])
     norm = xp.sqrt(sum((gradient * gradient).sum() for _, gradient, *_ in parameters))
     if not xp.isfinite(norm):
@@ -175,7 +175,7 @@ class LARS(SGD):
         return xp.where(weight_norm * gradient_norm > 0, ratio, xp.ones_like(ratio))
 
 
-# How `train` makes each; and, but for AdamW's, its learning rate at a batch of 256 and its weight decay.
+# The class, the learning rate at a batch of 256, and the weight decay. For AdamW, the objective sets those.
 OPTIMIZERS: dict[str, tuple[Any, float, float]] = {
     "adamw": (AdamW, 0, 0),
     "sgd": (functools.partial(SGD, momentum=0.9), 0.03, 1e-4),
@@ -184,7 +184,7 @@ OPTIMIZERS: dict[str, tuple[Any, float, float]] = {
 
 
 def linear_schedule(step: int, steps: int, warmup_steps: int = 0) -> float:
-    """The share of the peak learning rate at a step counted from 0: up linearly, then down to zero."""
+    """Return the share of the peak learning rate at a step counted from 0: warmup, then linear decay."""
     if step < warmup_steps:
         return (step + 1) / (warmup_steps + 1)
     return max(steps - step, 0) / max(steps - warmup_steps, 1)

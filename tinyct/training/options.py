@@ -31,13 +31,13 @@ IN_WORDS = {
 class CommonSettings:
     """The settings that every objective takes."""
 
-    warmup: float | None = None  # 0 from a checkpoint, and from scratch the objective's own
-    weight_decay: float | None = None  # the objective's own
+    warmup: float | None = None  # 0 from a checkpoint, and from scratch the objective's default
+    weight_decay: float | None = None  # by default the objective's
     max_grad_norm: float = 1.0
     dropout: float | None = None  # in place of the model's own rates
     vocab_size: int | None = None  # from scratch only
     optimizer: str = "adamw"
-    freeze: int | None = None  # the embeddings, and so many of the lowest layers
+    freeze: int | None = None  # the embeddings and this many of the lowest layers are not trained
     matryoshka: tuple[int, ...] = ()  # further widths at which the vectors must serve
 
     def __post_init__(self) -> None:
@@ -123,26 +123,25 @@ class Options:
 
 
 def configure(objective: Any, given: Mapping[str, Any]) -> tuple[Objective, CommonSettings]:
-    """Give the objective with its own settings, and the common ones. It may be a name, class or instance."""
+    """Return the objective (a name, class or instance) with its settings, and the common settings."""
     kind = class_of(objective)
-    own_fields = {field.rstrip("_"): field for field in settings.defaults(kind)}
+    field_names = {field.rstrip("_"): field for field in settings.defaults(kind)}
     common_types = typing.get_type_hints(CommonSettings)
-    own = {}
+    specific = {}
     common = {}
     for name, value in given.items():
-        if name in own_fields:
-            own[own_fields[name]] = convert(name, value, settings.types(kind)[own_fields[name]])
+        if name in field_names:
+            specific[field_names[name]] = convert(name, value, settings.types(kind)[field_names[name]])
         elif name in _unused_by(kind):
             raise TinyctError(f"{kind.__name__} has no {name}")
         elif name in common_types:
             common[name] = convert(name, value, common_types[name])
         else:
-            known = ", ".join(own_fields | common_types)
+            known = ", ".join(field_names | common_types)
             hint = "; its class needs @dataclass(eq=False)" if name in kind.__annotations__ else ""
             raise TinyctError(f"there is no setting {name!r}: {kind.__name__} takes {known}{hint}")
-    return settings.build(objective if isinstance(objective, Objective) else kind, own), CommonSettings(
-        **common
-    )
+    target = objective if isinstance(objective, Objective) else kind
+    return settings.build(target, specific), CommonSettings(**common)
 
 
 def class_of(objective: Any) -> type[Objective]:
@@ -155,12 +154,12 @@ def class_of(objective: Any) -> type[Objective]:
 
 
 def by_name(values: Mapping[str, Any]) -> dict[str, Any]:
-    """An objective's fields, as `--set` names them."""
+    """Rename an objective's fields to the names that `--set` uses."""
     return {field.rstrip("_"): value for field, value in values.items()}
 
 
 def convert(name: str, value: Any, hint: Any) -> Any:
-    """A setting in the type of its field. On the command line each is a text, and `none` is None."""
+    """Convert a setting to its field's type. On the command line each is a text, and `none` is None."""
     options = typing.get_args(hint)
     if type(None) in options:
         is_a_choice = "none" in typing.get_args(options[0])  # of a Literal
@@ -173,7 +172,8 @@ def convert(name: str, value: Any, hint: Any) -> Any:
         return tuple(convert(name, part, options[0]) for part in value)
     if hint is bool and str(value).lower() in TRUTH:
         return TRUTH[str(value).lower()]
-    if hint in (int, float) and isinstance(value, str | (numbers.Integral if hint is int else numbers.Real)):
+    number = numbers.Integral if hint is int else numbers.Real
+    if hint in (int, float) and isinstance(value, str | number):
         with contextlib.suppress(ValueError):
             if hint is int or math.isfinite(float(value)):
                 return hint(value)
@@ -185,7 +185,7 @@ def convert(name: str, value: Any, hint: Any) -> Any:
 
 
 def _unused_by(kind: type[Objective]) -> set[str]:
-    """Give the common settings that mean nothing to this objective."""
+    """Return the common settings that mean nothing to this objective."""
     if IMAGES in kind.kinds:
         return {"dropout", "vocab_size", "matryoshka"}
     if kind.has_custom_update:

@@ -14,15 +14,14 @@ from tinyct.backend import to_host
 from tinyct.models.heads import Classifier, LinearHead
 from tinyct.objectives.pretraining.base import Pretraining, Sample, pack, targets_of
 
-MOST, BATCH = 1024, 16  # windows, spread evenly over the text
-UNCOPIED = {
-    "mlm": "masked",
-    "word_order": "moved",
-}  # tasks that copying helps, and the targets where it can't
+MAX_WINDOWS = 1024  # they are spread evenly over the text
+BATCH = 16
+# Copying the input helps in these tasks, so the targets where it cannot are also scored alone.
+UNCOPIED = {"mlm": "masked", "word_order": "moved"}
 
 
 class Targets(NamedTuple):
-    """Of one task, each (targets,)."""
+    """The scored targets of one task. Each field has the shape (targets,)."""
 
     answer: np.ndarray
     shown: np.ndarray  # the token that stands in the answer's place in the input; -1 for none, or [MASK]
@@ -38,7 +37,7 @@ class Targets(NamedTuple):
 def evaluate_pretraining(
     objective: Pretraining, examples: Sequence[Any]
 ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-    """For each task: its loss and accuracy (0 to 100), and those of the baseline; and each target's loss."""
+    """Return each task's loss and accuracy (0 to 100) beside the baseline's, and each target's loss."""
     result: dict[str, float] = {}
     losses = {}
     for name, task, targets in _scored_tasks(objective, examples):
@@ -54,8 +53,8 @@ def evaluate_pretraining(
 
 
 def _scored_tasks(objective: Pretraining, examples: Sequence[Any]) -> Iterator[tuple[str, str, Targets]]:
-    """A name, the task, and its targets. Before a task that copying helps comes the part where it cannot."""
-    rows = np.unique(np.linspace(0, len(examples) - 1, MOST).astype(int))
+    """Yield a name, the task and its targets. A task in UNCOPIED first yields its uncopyable targets."""
+    rows = np.unique(np.linspace(0, len(examples) - 1, MAX_WINDOWS).astype(int))
     for mode in objective.modes:
         objective.mode = mode
         parts = defaultdict(list)
@@ -86,39 +85,36 @@ def _score(objective: Pretraining, batch: list[Sample]) -> Iterator[tuple[str, T
             ids = pack(batch).ids[targets_of(task, batch)[0]]
             shown = np.where(ids == objective.masker.mask_id, -1, ids)
         shares = np.bincount(answers) / len(answers)
-        is_right = _guesses(objective, task, x) == answers
-        targets = Targets(answers, shown, loss, is_right, shares[answers], answers == shares.argmax())
-        if isinstance(objective.heads[task], LinearHead):  # its answers are tokens
+        predicts_tokens = isinstance(objective.heads[task], LinearHead)
+        guesses = x.argmax(axis=1)
+        if predicts_tokens:  # only ordinary tokens are scored, so the model guesses among those alone
+            ordinary = np.flatnonzero(objective.masker.is_ordinary)
+            guesses = ordinary[x[:, ordinary].argmax(axis=1)]
+        is_commonest = answers == shares.argmax()
+        targets = Targets(answers, shown, loss, guesses == answers, shares[answers], is_commonest)
+        if predicts_tokens:
             targets = targets.where(objective.masker.is_ordinary[answers])
         yield task, targets
 
 
-def _guesses(objective: Pretraining, task: str, logits: np.ndarray) -> np.ndarray:
-    """Only ordinary tokens are scored, so the model guesses among those, as the baseline does."""
-    if not isinstance(objective.heads[task], LinearHead):
-        return logits.argmax(axis=1)
-    ordinary = np.flatnonzero(objective.masker.is_ordinary)
-    return ordinary[logits[:, ordinary].argmax(axis=1)]
-
-
 def _baseline(objective: Pretraining, task: str, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
-    """The probability that a rule without context gives each answer, and whether its guess is right."""
+    """Return the probability that the baseline gives each answer, and whether its guess is right."""
     head = objective.heads[task]
     if isinstance(head, LinearHead):
-        return _without_context(objective, targets)
+        return _unigram_baseline(objective, targets)
     if isinstance(head, Classifier):  # the labels' frequencies among these very targets
         shares = np.bincount(targets.answer) / len(targets.answer)
         return shares[targets.answer], targets.answer == shares.argmax()
     return targets.share, targets.is_commonest  # a choice among the batch's entities
 
 
-def _without_context(objective: Pretraining, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
-    """Tokens by their frequency in the training text. One that is shown is trusted as far as that pays."""
+def _unigram_baseline(objective: Pretraining, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+    """Predict by unigram frequency, and copy a visible token as often as copying is right."""
     unigram = objective.unigram()
     commonest = max(objective.masker.ordinary, key=unigram.__getitem__)
     is_shown = targets.shown >= 0
     is_copy = targets.shown == targets.answer
-    trust = is_shown * is_copy.sum() / max(is_shown.sum(), 1)  # (targets,)
-    probability = trust * is_copy + (1 - trust) * unigram[targets.answer]
+    trust = np.where(is_shown, is_copy.sum() / max(is_shown.sum(), 1), 0)  # (targets,)
+    probability = np.where(is_copy, trust, 0) + (1 - trust) * unigram[targets.answer]
     guess = np.where(trust > unigram[commonest], targets.shown, commonest)
     return probability, guess == targets.answer

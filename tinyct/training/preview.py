@@ -31,7 +31,7 @@ LENGTH = 128  # the most tokens that are shown
 def show(
     name: str, texts: Sequence[str], model: str | None = None, seed: int = 0, set: Mapping[str, Any] = {}
 ) -> list[tuple[str, str]]:
-    """Without a `model`, the vocabulary is learned from the texts. For images, a text is a picture's path."""
+    """Return the lines to print. With no `model`, learn a vocabulary from the texts (or image paths)."""
     objective: Any = configure(name, {**class_of(name).preview_settings, **set})[0]
     if not all(map(str.strip, texts)):
         raise TinyctError("there is nothing to show of an empty text")
@@ -62,7 +62,7 @@ def show(
 
 
 def data_around(objective: Any, texts: Sequence[str]) -> list[Any]:
-    """Give rows that the objective takes. The first holds the texts, and the second is something else."""
+    """Return rows that the objective takes. The first holds the texts, and the second is something else."""
     layouts = objective.accepts()
     if "image" in layouts[0]:
         return _image_rows(texts[0])
@@ -97,7 +97,7 @@ def _image_rows(path: str) -> list[Any]:
 
 
 def _texts_in_a_row(layouts: Sequence[str], given: int) -> int:
-    """Give the number of texts in the first layout that has room for those given."""
+    """Return the number of texts in the first layout that has room for those given."""
     if layouts[0] == "choice":
         return max(given, 3)
     sizes = [1, 2] if layouts[0] == "document" else [SCHEMAS[layout].texts for layout in layouts]

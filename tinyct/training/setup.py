@@ -42,16 +42,16 @@ SCRATCH_LENGTH = 128  # the least max_length by default, for a new model
 
 
 def load_splits(
-    options: Options, data: Any, corpus: Any, held_out: Any, read_options: dict[str, Any], saved: Path | None
+    options: Options, data: Any, corpus: Any, eval_data: Any, read_options: dict[str, Any], saved: Path | None
 ) -> Splits:
-    """Give the data set that the run trains on, and the validation by which it is scored, if any."""
+    """Return the training split, and the validation by which the run is scored, if any."""
     objective = options.objective
     if corpus is not None and not objective.takes_corpus:
         raise TinyctError("corpus is for an objective that mines negatives there, such as retrieval")
     if IMAGES not in objective.kinds and is_file(data) and os.path.isfile(data) and holds_images(data):
         raise TinyctError(f"{data} holds images, and this objective reads text: for images, take simclr")
     whole = objective.load_data(data, corpus, read_options)
-    training, validation = _split(options, whole, data, held_out, read_options)
+    training, validation = _split(options, whole, data, eval_data, read_options)
     if saved and (stored_rows := _rows_of_saved_run(whole, training, saved)) is not training:
         warn("this run may have trained on what is now held out, so it gives no verdict")
         training, validation = stored_rows, None
@@ -66,13 +66,13 @@ def load_splits(
     return training, validation
 
 
-def _split(options: Options, whole: Any, data: Any, held_out: Any, read_options: dict[str, Any]) -> Splits:
+def _split(options: Options, whole: Any, data: Any, eval_data: Any, read_options: dict[str, Any]) -> Splits:
     objective = options.objective
-    if held_out is not None:
-        if isinstance(held_out, Iterator):
-            held_out = list(held_out)
+    if eval_data is not None:
+        if isinstance(eval_data, Iterator):
+            eval_data = list(eval_data)
         training, validation = validate_on(
-            objective, whole, held_out, inherited_flags(data, held_out, read_options)
+            objective, whole, eval_data, inherited_flags(data, eval_data, read_options)
         )
         if options.steps == 0 and not objective.holds_out:  # nothing is trained, so nothing leaks
             return whole, validation
@@ -94,7 +94,7 @@ def _split(options: Options, whole: Any, data: Any, held_out: Any, read_options:
 
 
 def _rows_of_saved_run(whole: Any, training: Any, saved: Path) -> Any:
-    """A resumed run goes on with its own rows, even if some of them would be held out now."""
+    """Return the training split of the saved run, even if some of its rows would be held out now."""
     stored = checkpoint.read_data_fingerprint(saved)
     if stored.startswith(training.fingerprint) and " less " not in stored:
         return training
@@ -103,7 +103,7 @@ def _rows_of_saved_run(whole: Any, training: Any, saved: Path) -> Any:
 
 
 def given_model(options: Options, resumed: Path | None, progress: bool) -> Encoder | None:
-    """Give the model to start from, or None if it is to be made from the data."""
+    """Return the model to start from, or None if it is to be made from the data."""
     if isinstance(options.model, Encoder):
         encoder = options.model
     elif resumed is not None or not options.scratch:
@@ -141,7 +141,7 @@ def on_device(encoder: Encoder, options: Options) -> Encoder:
 
 
 def choose_length(options: Options, encoder: Encoder) -> int:
-    """Give the most tokens in a sequence, or the size of an image."""
+    """Return the most tokens in a sequence, or the size of an image."""
     if isinstance(encoder, ImageEncoder):
         if options.max_length is not None:
             raise TinyctError("max_length counts tokens: for images, set image_size")
@@ -177,14 +177,14 @@ def make_context(
     dataset: Any,
     encoder: Encoder,
     length: int,
-    until_the_end: contextlib.ExitStack,
+    exit_stack: contextlib.ExitStack,
     cache: TokenCache,
     progress: bool,
 ) -> Context:
     tokenize = None
     if isinstance(encoder, TextEncoder):  # at the end, it reports how many texts were truncated
-        tokenize = until_the_end.enter_context(Truncation(encoder.tokenizer, length))
-    until_the_end.enter_context(cache)
+        tokenize = exit_stack.enter_context(Truncation(encoder.tokenizer, length))
+    exit_stack.enter_context(cache)
     examples, corpus = options.objective.make_examples(dataset, encoder, length, cache)
     init = normal(options.seed + 2**32)  # no encoder starts from that seed
     widths = options.common.matryoshka
@@ -216,7 +216,7 @@ def set_up_objective(options: Options, context: Context) -> bool:
 
 
 def with_new_heads(start: Encoder, objective: Objective) -> Encoder:
-    """Give the starting model with the untrained heads of this run, so that it can be scored at all."""
+    """Return the starting model with the untrained heads of this run, so that it can be scored at all."""
     model = clone(objective.encoder)
     if isinstance(start, TextEncoder):
         model.pooling = start.pooling
@@ -256,7 +256,7 @@ def train_config(options: Options, example_count: int) -> TrainConfig:
 def run_identity(
     options: Options, dataset: Any, length: int, config: TrainConfig, keeps_best: bool
 ) -> dict[str, Any]:
-    """Give what a resumed run must find unchanged. A setting with no form in JSON goes by its type's name."""
+    """Return what a resumed run must find unchanged. A setting that is not JSON goes by its type's name."""
     objective = options.objective
     encoder: Any = objective.encoder
     new_model = f"size {options.size} with vocab_size {options.vocab_size}"

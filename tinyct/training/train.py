@@ -80,7 +80,7 @@ def train(
 
     The keywords are the flags of `tinyct train`. Those of `--set` may be given directly, or in `set`.
     """
-    with process_group() as ranks, contextlib.ExitStack() as until_the_end:
+    with process_group() as ranks, contextlib.ExitStack() as exit_stack:
         # The options.
         if not isinstance(set or {}, Mapping):
             raise TinyctError("set takes a dict of settings, such as {'temperature': 0.1}")
@@ -95,7 +95,7 @@ def train(
             check_picture(plot, inputs)
         folder = None if out is None else Path(out).expanduser()
         saved = find_state(folder, resume, overwrite, inputs)
-        ranks.wait()  # all look before any writes
+        ranks.wait()  # every rank must look at the folder before one writes to it
         progress = progress and ranks.rank == 0
 
         # The data. The objective may read other rows for another kind of model.
@@ -105,32 +105,33 @@ def train(
         objective.adapt_to(given)
         read_options = first_flags(data, [corpus, eval], read_options)
         dataset, validation = setup.load_splits(options, data, corpus, eval, read_options, saved)
-        keeps_best = validation is not None and (keep == "best" or (keep is None and objective.holds_out))
+        default_keep = "best" if objective.holds_out else "last"
+        keeps_best = validation is not None and (keep or default_keep) == "best"
 
         # The model. The run works on a clone, so a run that is refused leaves the caller's as it was.
         # The two share their weights' arrays, which therefore take memory only once.
         given = given or setup.new_model(options, dataset)
         base_model = checkpoint.check_same_base_model(model, given, saved, folder)
-        start = setup.on_device(clone(given), options)
-        encoder = clone(start)
+        start = setup.on_device(clone(given), options)  # is scored as the starting model
+        encoder = clone(start)  # gets the overrides and the objective's heads, and is trained
         length = setup.choose_length(options, encoder)
         setup.apply_overrides(encoder, options, length)
 
         # The objective and the trainer.
         if threads is None:
             threads = encoder.threads or ranks.threads()
-        until_the_end.enter_context(backend.threads(threads))
+        exit_stack.enter_context(backend.threads(threads))
         if folder is not None and ranks.rank == 0:
-            until_the_end.enter_context(lock_output(folder, saved, resume, overwrite))
+            exit_stack.enter_context(lock_output(folder, saved, resume, overwrite))
         cache = TokenCache(folder and folder / checkpoint.FILE, ranks.rank == 0, ranks.wait)
-        context = setup.make_context(options, dataset, encoder, length, until_the_end, cache, progress)
-        has_own_heads = setup.set_up_objective(options, context)
+        context = setup.make_context(options, dataset, encoder, length, exit_stack, cache, progress)
+        has_trained_heads = setup.set_up_objective(options, context)
         config = setup.train_config(options, len(context.examples))
         trainer = Trainer(objective, context.examples, config, options.chunk_size, ranks)
         trainer.log_alignment = plot is not None and objective.in_batch_negatives
         if config.steps and objective.trains_vectors() and isinstance(encoder, TextEncoder):
             encoder.is_sentence_encoder = True
-        if validation and validation.scores_head and not has_own_heads and not saved:
+        if validation and validation.scores_head and not has_trained_heads and not saved:
             start = setup.with_new_heads(start, objective)
 
         # The steps, with a save at each checkpoint.
@@ -142,15 +143,15 @@ def train(
             history = History(run.fit(progress))
         history.model = given
         history.loss = trainer.recent_loss(history)
-        _add_verdict(history, best, math.ceil(config.steps / options.save_every) if keeps_best else 1)
+        _add_verdict(history, best, math.ceil(config.steps / options.save_every))
     if plot is not None and ranks.rank == 0:
-        plot_history(_curves(history) if trainer.log_alignment else history, plot)
+        plot_history(_with_batch_geometry(history) if trainer.log_alignment else history, plot)
     return history
 
 
 @contextlib.contextmanager
 def _in_place(given: Encoder, run: TrainingLoop) -> Iterator[None]:
-    """The one place that writes to the caller's Encoder, once the run can no longer be refused.
+    """Update the caller's Encoder. Only this writes to it, once the run can no longer be refused.
 
     During the steps it is the model that is being trained, so a callback can use it. Then it is the kept
     model, with its own Tensor objects, so an optimizer that the caller made earlier still trains it.
@@ -168,7 +169,8 @@ def _add_verdict(history: History, best: BestModel, checkpoints: int) -> None:
     before, after, kept = best.before, best.after, best.kept
     if not (before and after and kept and best.validation):
         return
-    history.verdict = verdict(before, after, kept, best.validation, checkpoints)
+    tries = checkpoints if best.keeps_best else 1
+    history.verdict = verdict(before, after, kept, best.validation, tries)
     history.kept_step = kept.step
     if kept is before:
         warn("no checkpoint scored better than the starting model, so that was kept")
@@ -176,8 +178,8 @@ def _add_verdict(history: History, best: BestModel, checkpoints: int) -> None:
         warn("the trained model scores worse than the starting one, which --keep best would have kept")
 
 
-def _curves(history: History) -> list[Record]:
-    """The batches' alignment and uniformity, which every step has, in place of the evaluation's."""
+def _with_batch_geometry(history: History) -> list[Record]:
+    """Return the history with each batch's alignment and uniformity in place of the validation's."""
     return [
         record | {key: record.get(f"batch_{key}") for key in ("alignment", "uniformity")}
         for record in history

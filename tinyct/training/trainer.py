@@ -1,5 +1,6 @@
 """The way from a batch of texts to a weight update. One trainer runs every objective."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -55,16 +56,14 @@ class Trainer:
         self.ranks = ranks or Ranks()
         self.chunk_size = _chunk_size(objective, examples, config.batch_size, chunk_size, self.ranks)
         self.ranks.broadcast(objective.named_tensors().values())
-        self.optimizer = (
-            None if objective.has_custom_update else _new_optimizer(objective.parameters(), config)
-        )
-        self.global_step = 0  # steps
+        self.optimizer = _new_optimizer(objective, config)
+        self.global_step = 0  # the number of steps taken
         self.log_alignment = False  # whether to report on the embeddings too
         self._has_stepped = False
         self._epoch = -1
         self._order = np.arange(0)  # of the examples, in that epoch
         self._prepared: dict[int, list[Any]] = {}  # a batch, by its step
-        self._spare: list[np.ndarray] = []  # memory for the kernels to use again
+        self._buffers: list[np.ndarray] = []  # memory for the kernels to use again
 
     def step(self) -> dict[str, float]:
         lr = self.learning_rate()
@@ -73,7 +72,7 @@ class Trainer:
         elif not self._has_stepped:
             self.objective.after_resume(self.coming_examples())
         self._has_stepped = True
-        with np.errstate(all="ignore"), backend.buffer_pool(self._spare):  # an overflow is reported below
+        with np.errstate(all="ignore"), backend.buffer_pool(self._buffers):  # an overflow is reported below
             record = self.custom_update(lr) if self.optimizer is None else self.update(self.optimizer, lr)
         self._check(record)
         self.global_step += 1
@@ -94,10 +93,12 @@ class Trainer:
         norm = optimizer.step()
         optimizer.zero_grad()
         record = {"loss": batch.loss.item(), "grad_norm": float(norm)}
-        return record | _geometry(batch.embeddings) if self.log_alignment else record
+        if self.log_alignment:
+            record |= _geometry(batch.embeddings)
+        return record
 
     def custom_update(self, lr: float) -> dict[str, float]:
-        """An objective's own update is one thread's work. Meanwhile another prepares the next batch."""
+        """Run the objective's single-threaded update, while another thread prefetches the next batch."""
         batch = self._prepared.pop(self.global_step, None) or self.prepare()
         following = self.global_step + 1
         jobs: list[Callable[[], Any]] = [lambda: self.objective.custom_update(batch, lr)]
@@ -106,7 +107,7 @@ class Trainer:
         return {"loss": backend.parallel_map(lambda job: job(), jobs, self.objective.encoder.device)[0]}
 
     def prepare(self, ahead: int = 0) -> list[Any]:
-        """The next step's batch, or that of a later step in the same epoch."""
+        """Return the next step's batch, or that of a later step in the same epoch."""
         step = self.global_step + ahead
         examples = [self.examples[n] for n in self.indices(ahead)]
         keys = fold(fold(self.config.seed, step), np.arange(len(examples)))
@@ -114,11 +115,11 @@ class Trainer:
         return self.objective.prepare(examples, keys)
 
     def forward(self) -> GradCache:
-        """That batch, as far as its loss."""
+        """Run the forward pass of the next step's batch, as far as its loss."""
         return GradCache(self.objective, self.prepare(), self.chunk_size, self.ranks, self.config.widths)
 
     def recent_loss(self, history: Sequence[dict[str, Any]]) -> float | None:
-        """The mean over the examples of the last steps. An epoch's last batch may be a single row."""
+        """Return the last steps' mean loss, weighted by batch size: an epoch's last batch may be one row."""
         records = [record for record in history[-RECENT_STEPS:] if "loss" in record]
         if not records:
             return None
@@ -139,7 +140,7 @@ class Trainer:
         return math.ceil(len(self.examples) / self.config.batch_size)
 
     def order(self) -> np.ndarray:
-        """Each epoch is a new shuffle."""
+        """Return the order of the examples in this epoch. Each epoch is a new shuffle."""
         epoch = self.global_step // self.steps_per_epoch
         if epoch != self._epoch:
             self._epoch = epoch
@@ -147,24 +148,24 @@ class Trainer:
         return self._order
 
     def indices(self, ahead: int = 0) -> np.ndarray:
-        """Of the next step's examples. An epoch's last batch is what is left."""
+        """Return the indices of the next step's examples. An epoch's last batch is what is left."""
         start = (self.global_step + ahead) % self.steps_per_epoch * self.config.batch_size
         return self.order()[start : start + self.config.batch_size]
 
     def check_next_loss(self) -> None:
         """Raise if the next step's loss would fail or not be finite. Changes nothing."""
         tokenize = self.objective.tokenize
-        counts = {} if tokenize is None else vars(tokenize)  # of the texts that were cut
-        before = dict(counts)
+        before = copy.copy(tokenize)
         with no_grad(), np.errstate(all="ignore"):
             self._check({"loss": self.forward().loss.item()})
-        counts.update(before)
+        if tokenize is not None:  # this batch must not count twice in the report of truncated texts
+            tokenize.seen, tokenize.cut = before.seen, before.cut
 
     def _check(self, record: dict[str, float]) -> None:
         for name, value in record.items():
             if not math.isfinite(value):
                 advice = "try a lower learning rate"
-                if len(self.indices()) == 1 < self.config.batch_size:
+                if len(self.indices()) == 1 and self.config.batch_size > 1:
                     advice = f"this batch, an epoch's last, has one example; if that is not why, {advice}"
                 raise TinyctError(
                     f"the {name} is not finite ({value}) at step {self.global_step + 1}, so training "
@@ -176,17 +177,20 @@ def _chunk_size(
     objective: Objective, examples: Sequence[Any], batch_size: int, given: int | None, ranks: Ranks
 ) -> int:
     if objective.splits:
-        usual = objective.get_defaults().chunk_size or CHUNK_SIZE[objective.encoder.device]
-        if "candidates" in objective.layouts:  # as many texts at a time as so many triplets have
+        default = objective.get_defaults().chunk_size or CHUNK_SIZE[objective.encoder.device]
+        if "candidates" in objective.layouts:  # a chunk holds as many texts as `default` triplets would
             texts = sum(len(example.texts) for example in examples) / len(examples)
-            usual = min(usual, math.ceil(usual * 3 / texts))
-        return min(given or usual, batch_size)
+            default = min(default, math.ceil(default * 3 / texts))
+        return min(given or default, batch_size)
     if ranks.size > 1 or (given is not None and given < batch_size):
         raise TinyctError(f"{type(objective).__name__} cannot split a batch into chunks or over processes")
     return batch_size
 
 
-def _new_optimizer(parameters: list[Tensor], config: TrainConfig) -> Optimizer:
+def _new_optimizer(objective: Objective, config: TrainConfig) -> Optimizer | None:
+    if objective.has_custom_update:
+        return None
+    parameters = objective.parameters()
     make, _, _ = OPTIMIZERS[config.optimizer]
     vectors = [p for p in parameters if p.data.ndim < 2]  # biases and norms
     return make(
@@ -199,7 +203,7 @@ def _new_optimizer(parameters: list[Tensor], config: TrainConfig) -> Optimizer:
 
 
 def _geometry(embeddings: tuple[Tensor, ...]) -> dict[str, float]:
-    """How near the first two views are to each other, and how spread out the first are."""
+    """Return the alignment of the first two views, and the uniformity of the first."""
     if len(embeddings) < 2 or len(embeddings[0]) < 2 or len(embeddings[1]) != len(embeddings[0]):
         return {}
     views = [x.detach() for x in embeddings[:2]]

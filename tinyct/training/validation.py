@@ -36,7 +36,7 @@ from tinyct.tasks.inference.tag import count_entities, entity_measures
 from tinyct.text.pretraining.token_cache import TokenCache
 from tinyct.training.pretraining_metrics import evaluate_pretraining
 
-MOST_SEARCHED = 20_000  # the held-out queries' own documents are topped up to so many
+MOST_SEARCHED = 20_000  # documents: those of the validation queries, and random others up to this number
 
 
 class Score(NamedTuple):
@@ -70,21 +70,21 @@ class Validation(NamedTuple):
     searched: int = 0  # documents
 
 
-Splits = tuple[Any, Validation | None]  # the data set to train on, without whatever is held out; and that
+Splits = tuple[Any, Validation | None]  # the training split, and the validation that was held out from it
 
 
-def validate_on(objective: Objective, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+def validate_on(objective: Objective, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
     """Read `--eval` at once, so that a mistake in it shows before training."""
     name = objective.evaluator_name()
-    if name in ("classifier", "reasoner", "pretraining") and _has_scored_pairs(dataset, data, reading):
+    if name in ("classifier", "reasoner", "pretraining") and _has_scored_pairs(dataset, data, read_options):
         name = "sts"
-    return EVALUATORS[name](objective, dataset, data, reading)
+    return EVALUATORS[name](objective, dataset, data, read_options)
 
 
-def hold_out(objective: Objective, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+def hold_out(objective: Objective, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
     """Validate on a BEIR folder's dev split, or else on some of the data, if there is enough."""
     if is_beir(data) and "dev" in splits_of(data):
-        return _retrieval(objective, dataset, data, reading)
+        return _retrieval(objective, dataset, data, read_options)
     splits = dataset.split()
     if splits is None:
         return dataset, None
@@ -92,40 +92,44 @@ def hold_out(objective: Objective, dataset: Any, data: Any, reading: dict[str, A
     if isinstance(held_out, RowDataset):
         return _labelled_rows(training, held_out)
     if held_out.examples[0].passage:
-        return _searching(training, held_out, training.passages(), "made-up queries")
-    return _searching(training, held_out, training.documents)
+        return _by_ndcg(training, held_out, training.passages(), "made-up queries")
+    return _by_ndcg(training, held_out, training.documents)
 
 
-def _has_scored_pairs(dataset: Any, data: Any, reading: dict[str, Any]) -> bool:
-    """Any model of text can be scored on scored pairs or a BEIR folder, in place of rows like its own."""
+def _has_scored_pairs(dataset: Any, data: Any, read_options: dict[str, Any]) -> bool:
+    """Return whether `data` holds scored pairs or is a BEIR folder, on which any text model can be scored."""
     if is_beir(data):
         return True
-    own = getattr(dataset, "layouts", None) or ["text"]
-    if own == ("document",):
-        own = ["labelled text", "labelled pair"]
-    if "choice" in own or Source(data).name == "standard input":  # which can be read only once
+    layouts = getattr(dataset, "layouts", None) or ["text"]
+    if layouts == ("document",):
+        layouts = ["labelled text", "labelled pair"]
+    if "choice" in layouts or Source(data).name == "standard input":  # which can be read only once
         return False
-    with contextlib.suppress(TinyctError), muted(), open_examples(Source(data, **reading), own) as table:
-        schema, _ = choose_columns(table, [*own, "scored pair"])
-        return schema not in [SCHEMAS[name] for name in own]
+    with (
+        contextlib.suppress(TinyctError),
+        muted(),
+        open_examples(Source(data, **read_options), layouts) as table,
+    ):
+        schema, _ = choose_columns(table, [*layouts, "scored pair"])
+        return schema not in [SCHEMAS[name] for name in layouts]
     return False
 
 
 def _by_item(scores: Mapping[str, Any], key: str, name: str, unit: str) -> EvalResult:
-    """`scores` has each item's measures, from 0 to 1. Those under `key` decide."""
+    """Return the measures and the Score for `key`, from each item's `scores`, which are from 0 to 1."""
     measures = percentages(scores)
     return measures, Score(name, measures[key], 100 * np.array(scores[key], np.float64), unit)
 
 
-def _sentence_vectors(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
-    """Scored pairs give a correlation. Plain pairs, and the scores of a query or a relevance, give nDCG."""
+def _sentence_vectors(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
+    """Validate by Spearman's correlation on scored pairs, and by nDCG on plain pairs or relevance grades."""
     if is_beir(data):
-        return _retrieval(objective, dataset, data, reading)
+        return _retrieval(objective, dataset, data, read_options)
     layouts = "candidates", "scored pair"
-    with open_examples(Source(data, **reading), layouts) as table:
+    with open_examples(Source(data, **read_options), layouts) as table:
         schema, columns = choose_columns(table, layouts)
         if schema != SCHEMAS["scored pair"] or columns[0].role == "query" or columns[2].role == "relevance":
-            return _searching_all(dataset, from_table(table, schema, columns))
+            return _hold_out_queries(dataset, from_table(table, schema, columns))
         rows = check_scores_differ(table.source, list(examples_of(table, schema, columns)))
 
     def correlation(encoder: Any, progress: bool) -> EvalResult:
@@ -137,21 +141,21 @@ def _sentence_vectors(objective: Any, dataset: Any, data: Any, reading: dict[str
     return training, Validation(correlation, fingerprint(rows), independent_groups(pairs), scores_head=False)
 
 
-def _retrieval(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+def _retrieval(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
     split = "dev" if is_beir(data) and "dev" in splits_of(data) else None
-    held_out = load_retrieval(data, split, **reading)
+    held_out = load_retrieval(data, split, **read_options)
     if is_beir(data) and split is None:
         warn(f"{data} has no dev split, so its test split is scored: choose no model by it that you report")
-    return _searching_all(dataset, held_out)
+    return _hold_out_queries(dataset, held_out)
 
 
-def _searching_all(dataset: Any, held_out: RetrievalDataset) -> Splits:
-    """The queries are held out. Their documents are part of the corpus, which training shares."""
+def _hold_out_queries(dataset: Any, held_out: RetrievalDataset) -> Splits:
+    """Hold out the queries alone. Their documents are part of the corpus, which training shares."""
     training = dataset.without(held_out.queries)
-    return _searching(training, held_out, training.documents)
+    return _by_ndcg(training, held_out, training.documents)
 
 
-def _searching(training: Any, held_out: RetrievalDataset, corpus: list[str], unit: str = "queries") -> Splits:
+def _by_ndcg(training: Any, held_out: RetrievalDataset, corpus: list[str], unit: str = "queries") -> Splits:
     linked = []  # a query is not independent of those with its first positive, nor of its own reverse
     for query in held_out.examples:
         documents = [n for n in (*query.positives[:1], query.self_match) if n >= 0]
@@ -167,17 +171,13 @@ def _searching(training: Any, held_out: RetrievalDataset, corpus: list[str], uni
     return training, Validation(score, fingerprint(rows), groups, False, len(searched.documents))
 
 
-def _classifier(objective: Any, dataset: RowDataset, data: Any, reading: dict[str, Any]) -> Splits:
-    held_out = RowDataset.read(data, dataset.layouts, **reading)
+def _classifier(objective: Any, dataset: RowDataset, data: Any, read_options: dict[str, Any]) -> Splits:
+    held_out = RowDataset.read(data, dataset.layouts, **read_options)
     if isinstance(held_out.examples[0].label, float):
         return _reranker(dataset, held_out.rows)
-    return _labelled_rows(dataset.without(_held_out_texts(held_out)), held_out)
-
-
-def _held_out_texts(held_out: RowDataset) -> list[str]:
-    """The choices of a question, such as "yes" and "no", say nothing of which is right."""
-    count = 1 if "choice" in held_out.layouts else 2
-    return [text for example in held_out.examples for text in example.texts[:count]]
+    count = 1 if "choice" in held_out.layouts else 2  # a question's choices, such as "yes", leak nothing
+    texts = [text for example in held_out.examples for text in example.texts[:count]]
+    return _labelled_rows(dataset.without(texts), held_out)
 
 
 def _labelled_rows(training: Any, held_out: RowDataset) -> Splits:
@@ -190,7 +190,7 @@ def _labelled_rows(training: Any, held_out: RowDataset) -> Splits:
 
 
 def _reranker(dataset: RowDataset, rows: list[Any]) -> Splits:
-    """Its measure is nDCG, if the rows rank documents for queries, and otherwise a correlation."""
+    """Validate by nDCG if the rows rank documents for queries, and otherwise by a correlation."""
     queries = list(ranked_queries(rows))
 
     def score(encoder: Any, _: bool) -> EvalResult:
@@ -208,7 +208,7 @@ def _reranker(dataset: RowDataset, rows: list[Any]) -> Splits:
     return dataset.without(held_out), Validation(score, fingerprint(rows), groups)
 
 
-def _image_classifier(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+def _image_classifier(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
     pictures = load_images(data, labelled=True)
     digests = [pixel_digest(picture) for picture in pictures]
 
@@ -220,7 +220,7 @@ def _image_classifier(objective: Any, dataset: Any, data: Any, reading: dict[str
     return dataset.without(digests), Validation(score, fingerprint(pictures), groups)
 
 
-def _probe(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
+def _probe(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
     pictures = load_images(data, labelled=True)
 
     def score(encoder: Any, _: bool) -> EvalResult:
@@ -230,25 +230,26 @@ def _probe(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> 
     return training, Validation(score, fingerprint([(picture, picture.label) for picture in pictures]))
 
 
-def _tagger(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
-    texts = load_tagged(data, **reading)
+def _tagger(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
+    texts = load_tagged(data, **read_options)
     joined = list(TaggedDataset(texts).inputs())
 
     def score(encoder: Any, _: bool) -> EvalResult:
-        """F1 is a ratio of sums. A text's item is F1 and its own pull on that ratio (the delta method)."""
+        """Score by F1, a ratio of sums. A text's item is F1 plus its influence on that (the delta method)."""
         counts = count_entities(encoder, texts)
         measures = entity_measures(counts)
         f1 = measures["f1"]
         right, predicted, gold = counts.T
-        pulls = (100 * 2 * right - f1 * (predicted + gold)) / (np.mean(predicted + gold) or 1)  # of mean 0
-        return measures, Score("F1", f1, f1 + pulls, "texts")
+        mean_count = np.mean(predicted + gold) or 1
+        influence = (100 * 2 * right - f1 * (predicted + gold)) / mean_count  # of mean 0
+        return measures, Score("F1", f1, f1 + influence, "texts")
 
     groups = independent_groups([(text,) for text in joined])
     return dataset.without(joined), Validation(score, fingerprint(texts), groups)
 
 
-def _reasoner(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
-    documents = load_documents(data, **reading)
+def _reasoner(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
+    documents = load_documents(data, **read_options)
 
     def score(encoder: Any, _: bool) -> EvalResult:
         scores = score_answers(encoder, documents)
@@ -258,22 +259,22 @@ def _reasoner(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) 
 
     texts = [document.texts for document in documents]
     training = dataset.without(itertools.chain(*texts))
-    return training, Validation(score, fingerprint(documents), independent_groups([own[:1] for own in texts]))
+    groups = independent_groups([parts[:1] for parts in texts])
+    return training, Validation(score, fingerprint(documents), groups)
 
 
-def _pretraining(objective: Any, dataset: Any, data: Any, reading: dict[str, Any]) -> Splits:
-    held_out = CorpusDataset(data, objective.layouts, reading, dict.fromkeys(objective.extra_files()))
+def _pretraining(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
+    held_out = CorpusDataset(data, objective.layouts, read_options, dict.fromkeys(objective.extra_files()))
 
     @functools.cache
     def examples() -> Sequence[Any]:
         # A mapped file outlives its name, so the examples outlive this block.
         with TokenCache() as cache:
-            return objective.make_examples(held_out, objective.encoder, objective.tokenize.max_length, cache)[
-                0
-            ]
+            length = objective.tokenize.max_length
+            return objective.make_examples(held_out, objective.encoder, length, cache)[0]
 
     def score(encoder: Any, _: bool) -> EvalResult:
-        """The first task's loss decides."""
+        """Score by the first task's loss."""
         measures, losses = evaluate_pretraining(objective, examples())
         if not losses:  # the text is too short to hold a target
             return measures, Score("loss", 0.0, np.empty(0), "targets", is_loss=True)
