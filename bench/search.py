@@ -17,8 +17,7 @@ from tinyct.nn.layers import Linear
 from tinyct.tasks.embedding import SearchConfig, unit_rows
 from tinyct.tasks.search.filters import checked_filter
 from tinyct.tasks.search.persistence import FILE, SavedIndex, write_index
-from tinyct.tasks.search.storage import Segment
-from tinyct.tasks.search.string_array import StringArray
+from tinyct.tasks.search.storage import Segment, StringArray
 
 WIDTH, TOP = 384, 10  # as wide as MiniLM's vectors
 FILTERS = {"none": None, "1%": {"percentile": 0}, "50%": {"half": 0}, "all": {"half": [0, 1]}}

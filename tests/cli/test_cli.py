@@ -202,7 +202,7 @@ def test_a_missing_extra_says_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "pip install matplotlib" in run("map some/name texts.txt")[2]
     assert "pip install huggingface_hub" in run("search some/name texts.txt dog")[2]
-    assert "[cuda13]" in run("search model texts.txt dog --device cuda")[2]
+    assert "cupy-cuda13x" in run("search model texts.txt dog --device cuda")[2]
 
 
 def test_standard_input_in_a_real_process(run):

@@ -352,7 +352,7 @@ def test_bfloat16_is_refused_on_a_gpu_without_it():
 @pytest.mark.parametrize(
     "prelude, message",
     [
-        ("sys.modules['cupy'] = None", 'needs cupy: pip install ".[cuda13]"'),
+        ("sys.modules['cupy'] = None", "needs cupy: pip install 'cupy-cuda13x[ctk]'"),
         ("os.environ['CUDA_VISIBLE_DEVICES'] = ''", "needs an NVIDIA GPU and its driver"),
     ],
 )

@@ -149,7 +149,7 @@ def test_the_large_tables_of_a_lasting_file_are_mapped_and_may_be_changed(tmp_pa
     )
     write_safetensors(path, arrays)
     with mock.patch.object(np, "frombuffer", wraps=np.frombuffer) as viewed:
-        found = read_safetensors(path, lasting=True)[0]
+        found = read_safetensors(path, immutable=True)[0]
     np.testing.assert_equal(found, arrays)
     found["b"] += 1
     assert viewed.call_count == 1 and (read_safetensors(path)[0]["b"] == 1).all()

@@ -171,7 +171,7 @@ def test_an_oracle_judge_recalls_a_block_from_anywhere_and_one_that_only_that_bl
 @pytest.mark.parametrize("tokenizer", [TOKENIZER, BYTES], ids=["wordpiece", "bpe"])
 def test_an_answer_goes_from_characters_to_tokens_and_back_and_never_over_a_gap(tokenizer):
     document, start = Document("who", LONG, Truncation(tokenizer, 80)), LONG.index("neighbour eats")
-    (holder,) = np.flatnonzero(document.blocks.touching([(start, start + 9)]))
+    (holder,) = np.flatnonzero(document.blocks.overlaps([(start, start + 9)]))
     memory = document.memory([0, holder])
     logits = np.zeros((len(memory.ids), 2))
     logits[rows_of(document, memory, (start, start + 9)), [0, 1]] = 9
@@ -294,7 +294,7 @@ def test_every_block_has_its_paragraphs_title_and_an_answer_is_found_behind_it(t
         assert tokenizer.decode(ids).strip().startswith(title) and len(ids) == titled.blocks.sizes[n]
         assert ids[-len(plain.blocks[n]) :] == plain.blocks[n] and (title or ids == plain.blocks[n])
     start = text.rindex("neighbour eats")
-    memory = titled.memory(np.flatnonzero(titled.blocks.touching([(start, start + 9)])).tolist())
+    memory = titled.memory(np.flatnonzero(titled.blocks.overlaps([(start, start + 9)])).tolist())
     logits = np.zeros((len(memory.ids), 2))
     logits[rows_of(titled, memory, (start, start + 9)), [0, 1]] = 9
     assert best_span(titled, memory, logits)[0] == "neighbour"

@@ -9,7 +9,7 @@ import pytest
 from helpers import TEXTS, WHAT, WHO, allowing, assert_gradient_through_all, set_up, tiny_encoder
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
-from tinyct.data.pseudo_queries import make_up_queries
+from tinyct.data.pseudo_queries import make_pseudo_queries
 from tinyct.data.retrieval import Query
 from tinyct.data.retrieval_files import load_for_training
 from tinyct.io.storage.safetensors import read_safetensors
@@ -107,7 +107,7 @@ def test_a_made_up_query_is_not_in_its_passage():
         "Only one sentence, however long it may be.",
         "x",
     ]
-    found = list(make_up_queries(documents, {0: "Wings.", 2: "Notes", 3: "Notes"}))
+    found = list(make_pseudo_queries(documents, {0: "Wings.", 2: "Notes", 3: "Notes"}))
     assert [n for n, *_ in found] == [0, 0] and found[0][1:] == ("Wings.", body)
     _, query, passage = found[1]
     assert query in body and query not in passage and len(query) + 1 + len(passage) == len(body)

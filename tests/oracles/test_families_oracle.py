@@ -10,7 +10,7 @@ import tinyct
 from helpers import ROWS, TEXTS, data_for, tiny_encoder
 from tinyct import Encoder, nn, tasks
 from tinyct.models.architectures.xl_memory import read_chunks
-from tinyct.models.checkpoints.transformers_folder import hf_name, their_layout
+from tinyct.models.checkpoints.transformers_folder import hf_layout, hf_name
 from tinyct.models.sequence_classification import class_logits
 from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
@@ -106,7 +106,7 @@ def assert_same_loss_and_gradients(ours, theirs, loss, expected):
     for head, module in {"": ours.transformer, **ours.heads}.items():
         for name, p in walk(module):
             key = hf_name(name, family, config, head)
-            got = their_layout(key, np.zeros(p.shape) if p.grad is None else p.grad, config.heads)
+            got = hf_layout(key, np.zeros(p.shape) if p.grad is None else p.grad, config.heads)
             np.testing.assert_allclose(
                 got, 0 if named[key].grad is None else named[key].grad, atol=1e-5, err_msg=key
             )

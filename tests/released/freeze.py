@@ -71,7 +71,7 @@ VARIANTS = {  # further runs: the objective, the layout of its rows, and its set
 
 
 def narrow(family, size, vocab_size, longest, **settings):
-    config = families.sized(family, size, vocab_size, 32, **settings)
+    config = families.config_for_size(family, size, vocab_size, 32, **settings)
     if not config.layers:
         return config
     heads, head_size = min(config.heads, 2), min(config.head_size, 4)

@@ -21,8 +21,7 @@ from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
 from tinyct.tasks.embedding import SearchConfig, unit_rows
 from tinyct.tasks.search import knn, persistence
 from tinyct.tasks.search.persistence import FILE, SavedIndex, write_index
-from tinyct.tasks.search.storage import Segment, Store
-from tinyct.tasks.search.string_array import StringArray
+from tinyct.tasks.search.storage import Segment, Store, StringArray
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,7 @@ from tinyct.data.corpus import from_items, read_corpus
 from tinyct.io.storage.word2vec import read_vectors
 from tinyct.io.tables.source import Source
 from tinyct.text.pretraining import collocations, tokenized_corpus
-from tinyct.text.pretraining.annotations import BEGINS
-from tinyct.text.pretraining.lines import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair
+from tinyct.text.pretraining.annotations import BEGINS, DIALOGUE, DOCUMENT, SENTENCE, Line, Pair
 from tinyct.text.pretraining.masking import runs
 from tinyct.text.pretraining.tokenized_corpus import Corpus, CorpusLines
 from tinyct.text.pretraining.windows import Windows

@@ -15,6 +15,7 @@ from helpers import (
     ROWS,
     TEXTS,
     UNSEEN,
+    allowing,
     assert_same_weights,
     backwards,
     data_for,
@@ -25,6 +26,9 @@ from tinyct.cli import main
 from tinyct.training import validation
 from tinyct.training.bootstrap import verdict
 from tinyct.training.validation import Score, Validation
+
+pytestmark = allowing("was planned for", "only ernie2 learns from")
+
 
 RUN = {"steps": 4, "save_every": 1, "batch_size": 4, "lr": 0.01, "eval": HELD_OUT}
 JUDGED = [{"query": q, "doc": d, "label": int(d == UNSEEN[3])} for q in UNSEEN[:2] for d in UNSEEN[3:6]]

@@ -7,7 +7,7 @@ from typing import Any
 from tinyct import backend, tasks
 from tinyct.cli.output import check_out, fields, load, read_options, report
 from tinyct.tasks.analysis import reports
-from tinyct.tasks.analysis.plot import check_picture, plot_map
+from tinyct.tasks.analysis.plot import check_plot_path, plot_map
 from tinyct.tasks.embedding import embed
 from tinyct.tasks.evaluation.probe import count_classes
 
@@ -74,7 +74,7 @@ def map(
     **flags: Any,
 ) -> None:
     """Draw the rows of a file as points on a plane, coloured by their labels if they have any."""
-    check_picture(out, [file])
+    check_plot_path(out, [file])
     check_out(out, overwrite)
     rows = reports.Rows.read(file, **read_options(flags))
     drawn, points = reports.project(load(model, flags), rows, method, sample)

@@ -16,7 +16,7 @@ from tinyct.data.images import files_in_image_folder
 from tinyct.errors import TinyctError
 from tinyct.io.storage.atomic import check_not_an_input
 from tinyct.io.storage.npy import write_rows
-from tinyct.models.progress import track
+from tinyct.models.encoder import track
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.settings import defaults
 from tinyct.tasks.embedding import load_inputs

@@ -45,7 +45,7 @@ def is_beir(data: Any) -> bool:
 
 
 def read_beir(path: str | os.PathLike[str], split: str = "test", encoding: str | None = None) -> Beir:
-    folder = Path(path).expanduser()
+    folder = Path(os.path.expanduser(path))
     corpus_file = _find(folder, "corpus.jsonl")
     queries_file = _find(folder, "queries.jsonl")
     splits = splits_of(folder)
@@ -65,7 +65,7 @@ def read_beir(path: str | os.PathLike[str], split: str = "test", encoding: str |
 
 
 def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> dict[str, Document]:
-    file = _find(Path(path).expanduser(), "corpus.jsonl")
+    file = _find(Path(os.path.expanduser(path)), "corpus.jsonl")
     with open_table(Source(file, encoding=encoding)) as table:
         _, (column,) = choose_columns(table, ["text"])
         return _by_id(file, ((doc.id, doc) for doc in documents_of(table, column, table.find("_id"))))
@@ -82,7 +82,7 @@ def splits_of(path: str | os.PathLike[str]) -> dict[str, Path]:
     """Return each split's qrels file. Of two for one split, the earlier of QRELS_SUFFIXES wins."""
     splits: dict[str, Path] = {}
     for suffix in QRELS_SUFFIXES:
-        for file in Path(path).expanduser().glob(f"qrels/*{suffix}"):
+        for file in Path(os.path.expanduser(path)).glob(f"qrels/*{suffix}"):
             splits.setdefault(file.name.removesuffix(suffix), file)
     return dict(sorted(splits.items()))
 

@@ -18,7 +18,7 @@ from tinyct.io.tables.opening import RECORD_FORMATS, open_rows, table_of
 from tinyct.io.tables.source import Source, check_list, is_file
 from tinyct.io.tables.table import Table
 from tinyct.text.bio import Scheme
-from tinyct.text.pretraining.lines import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair
+from tinyct.text.pretraining.annotations import DIALOGUE, DOCUMENT, SENTENCE, Line, Pair
 from tinyct.text.pretraining.tokenized_corpus import CorpusLines
 
 PAIRS = {  # a kind of pair, and its keys in a record

@@ -76,7 +76,7 @@ def image_files(data: Any) -> ImageFiles:
     if isinstance(data, ImageFiles):
         return data if not data.single else ImageFiles(data)
     if isinstance(data, str | os.PathLike) and not isinstance(data, ImageFile):
-        path = Path(data).expanduser()
+        path = Path(os.path.expanduser(data))
         if not path.exists():
             raise TinyctError(f"{data}: no such file or folder, and this model reads images")
         if path.is_dir():
@@ -100,7 +100,7 @@ def _from_item(item: Any, n: int) -> ImageFile:
     if isinstance(item, ImageFile):
         return ImageFile.of(item, item.source, str(label) or item.label)
     if isinstance(item, str | os.PathLike):
-        return ImageFile.of(os.fspath(item), Path(item).expanduser(), str(label))
+        return ImageFile.of(os.fspath(item), Path(os.path.expanduser(item)), str(label))
     if isinstance(item, np.ndarray):
         return ImageFile.of(f"image {n}", _as_uint8_batch(item[None], f"image {n}")[0], str(label))
     if not hasattr(item, "getexif"):
@@ -124,7 +124,7 @@ def _from_folder(root: Path) -> list[ImageFile]:
 
 def files_in_image_folder(path: str | os.PathLike[str]) -> list[Path]:
     """Return the files that would be read from a folder of images, or none for any other path."""
-    root = Path(path).expanduser()
+    root = Path(os.path.expanduser(path))
     if not root.is_dir() or any(root.glob("corpus.jsonl*")) or parquet_shards(root):
         return []
     return [file for file in _walk(root, ()) if file.suffix.lower() in SUFFIXES]

@@ -32,7 +32,7 @@ class QAExample(NamedTuple):
 def load_documents(data: Any, **read_options: Any) -> list[QAExample]:
     """Load long texts that all have a label, or all an answer. A row with neither is skipped."""
     source = Source(data, **read_options)
-    found = list(read_documents(source) if is_file(data) else listed_documents(check_list(data)))
+    found = list(read_documents(source) if is_file(data) else documents_from_list(check_list(data)))
     no_label = {None, *map(as_label, source.no_label)}
     kept = [example for example in found if example.label not in no_label or example.answer is not None]
     if kept and len(kept) < len(found):
@@ -40,7 +40,7 @@ def load_documents(data: Any, **read_options: Any) -> list[QAExample]:
     if len({example.label is None for example in kept}) != 1:
         raise source.error("there should be examples, all with a label or all with an answer")
     check_labels(source.name, (example.label or "" for example in kept))
-    return list(listed_documents(kept))
+    return list(documents_from_list(kept))
 
 
 def read_documents(source: Source, texts: int = 0) -> Iterator[QAExample]:
@@ -57,13 +57,13 @@ def read_documents(source: Source, texts: int = 0) -> Iterator[QAExample]:
                 yield _from_record(n, record, table.source.where(row.line), not texts)
         elif not texts:
             schemas = "labelled text", "labelled pair"
-            yield from listed_documents(examples_of(table, *choose_columns(table, schemas)))
+            yield from documents_from_list(examples_of(table, *choose_columns(table, schemas)))
         elif table.columns:
             _, columns = choose_columns(table, ["text" if texts == 1 else "any pair"])
-            yield from listed_documents((table.inputs(row, columns) for row in table.rows), False)
+            yield from documents_from_list((table.inputs(row, columns) for row in table.rows), False)
 
 
-def listed_documents(rows: Iterable[Any], labelled: bool = True) -> Iterator[QAExample]:
+def documents_from_list(rows: Iterable[Any], labelled: bool = True) -> Iterator[QAExample]:
     """Yield a list's examples: records, or a text or two and any label. The shorter text is the query."""
     for n, row in enumerate(rows):
         if isinstance(row, QAExample):

@@ -21,7 +21,9 @@ QUERY_SIZES = range(25, 400)
 PASSAGE_SIZE = 300  # whole sentences are added until a passage has this much
 
 
-def make_up_queries(documents: Sequence[str], titles: Mapping[int, str]) -> Iterator[tuple[int, str, str]]:
+def make_pseudo_queries(
+    documents: Sequence[str], titles: Mapping[int, str]
+) -> Iterator[tuple[int, str, str]]:
     """Yield a document's position, a pseudo-query, and a passage of that document without the query."""
     rng = np.random.default_rng(0)
     title_counts = Counter(titles.values())

@@ -6,7 +6,7 @@ from typing import Any
 
 from tinyct.data.beir import Beir, Document, documents_of, is_beir, read_beir, read_corpus, splits_of
 from tinyct.data.flags import corpus_flags
-from tinyct.data.pseudo_queries import MAX_DOCUMENTS, make_up_queries
+from tinyct.data.pseudo_queries import MAX_DOCUMENTS, make_pseudo_queries
 from tinyct.data.retrieval import Query, RetrievalDataset
 from tinyct.errors import TinyctError, warn
 from tinyct.io.reader import EMPTY_TEXT, ContrastiveRow, Source, contrastive_rows, examples_of, open_examples
@@ -79,7 +79,7 @@ def _merged(given: RetrievalDataset, extra: list[Document]) -> RetrievalDataset:
 
 
 def _with_pseudo_queries(dataset: RetrievalDataset) -> RetrievalDataset:
-    triples = make_up_queries(dataset.documents, dataset.titles)
+    triples = make_pseudo_queries(dataset.documents, dataset.titles)
     pseudo = [Query(text, (n,), (), passage) for n, text, passage in triples]
     if not dataset.examples and not pseudo:
         raise TinyctError(

@@ -12,9 +12,8 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.errors import TinyctError, check_count
-from tinyct.models.encoder import Encoder
+from tinyct.models.encoder import Encoder, track
 from tinyct.models.pooling import DENSE_ACTIVATIONS
-from tinyct.models.progress import track
 from tinyct.models.sequence_classification import all_logits, score_activation
 from tinyct.models.text_encoder import require_text_encoder
 from tinyct.nn import softmax

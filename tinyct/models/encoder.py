@@ -3,7 +3,7 @@
 import contextlib
 import os
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,6 @@ from tinyct.io.folder import Folder, write_folder
 from tinyct.io.storage import migrations
 from tinyct.io.storage.atomic import read_consistent
 from tinyct.models.checkpoints.families import IMAGE_TYPES
-from tinyct.models.progress import track
 from tinyct.nn.module import Module, walk
 from tinyct.nn.precision import set_precision
 
@@ -230,3 +229,16 @@ class Encoder(Module):
     def any_weight(self) -> Array:
         """Return one of the weights, which shows their dtype and their device."""
         return next(walk(self.body))[1].data
+
+
+def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
+    """Yield the chunks unchanged, counting their rows on a bar if standard error is a terminal."""
+    if not progress:
+        yield from chunks
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=" rows", disable=None, leave=False) as bar:
+        for chunk in chunks:
+            bar.update(len(chunk))
+            yield chunk

@@ -10,7 +10,7 @@ from tinyct.autograd import Tensor, basic, layers
 from tinyct.autograd.noise import Noise, fold
 from tinyct.backend import array_module
 from tinyct.errors import TinyctError
-from tinyct.nn.batch import places, sequence_ids
+from tinyct.nn.batch import sequence_ids, token_positions
 from tinyct.nn.dropouts import VECTOR_SITE
 from tinyct.nn.layers import Linear, drop
 from tinyct.nn.module import Module
@@ -82,7 +82,7 @@ def _pool(mode: str, x: Tensor, offsets: np.ndarray, first: np.ndarray) -> Tenso
 
     # The rest are sums with a weight for each token.
     sequence = sequence_ids(offsets)  # (T,)
-    weights = places(offsets) + 1 if mode == "weightedmean" else np.ones(len(x), int)
+    weights = token_positions(offsets) + 1 if mode == "weightedmean" else np.ones(len(x), int)
     weights[np.arange(len(x)) < first[sequence]] = 0
     totals = np.bincount(sequence, weights)[sequence]
     if mode == "mean_sqrt_len_tokens":

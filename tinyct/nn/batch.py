@@ -24,7 +24,7 @@ class Batch(NamedTuple):
         """Join lists of token ids. `keys`, one for each sequence, turn dropout on."""
         ids = join(sequences)
         offsets = offsets_of(sequences)
-        positions = places(offsets)
+        positions = token_positions(offsets)
         token_keys = None if keys is None else fold(np.repeat(keys, np.diff(offsets)), positions)
         token_segments = np.zeros_like(ids) if segments is None else join(segments)
         return Batch(ids, offsets, positions, token_segments, token_keys)
@@ -37,7 +37,7 @@ class Batch(NamedTuple):
         offsets = offsets_of(groups)
         if keys is not None:  # an example's first sequence has its key, and each later one a child of it
             keys = np.asarray(keys, np.uint32)[sequence_ids(offsets)]
-            nth = places(offsets)
+            nth = token_positions(offsets)
             keys = np.where(nth == 0, keys, fold(keys, nth + (1 << 24)))  # no token has such a position
         return Batch.pack(ids, keys, segments), offsets
 
@@ -55,6 +55,6 @@ def sequence_ids(offsets: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
-def places(offsets: np.ndarray) -> np.ndarray:
+def token_positions(offsets: np.ndarray) -> np.ndarray:
     """Return each token's position in its sequence, (T,)."""
     return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))

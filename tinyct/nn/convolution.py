@@ -18,7 +18,7 @@ BatchStats = dict["BatchNorm", list[Array]] | None
 DEFAULT_STD = 0.0176  # the standard deviation of the truncated normal that an Init draws by default
 
 
-def scaled(init: Init, fan_in: int) -> Init:
+def fan_in_init(init: Init, fan_in: int) -> Init:
     """Rescale an Init to PyTorch's variance, 1 / (3 fan_in). Before a norm, smaller weights turn faster."""
 
     def draw(*shape: int) -> np.ndarray:
@@ -30,7 +30,7 @@ def scaled(init: Init, fan_in: int) -> Init:
 
 class Convolution(Module):
     def __init__(self, inputs: int, outputs: int, size: tuple[int, int], init: Init, **sliding: int):
-        init = scaled(init, fan_in=inputs * size[0] * size[1])
+        init = fan_in_init(init, fan_in=inputs * size[0] * size[1])
         self.weight = Tensor(init(*size, inputs, outputs), requires_grad=True)
         self.sliding = sliding  # stride, padding, dilation
 
@@ -105,7 +105,9 @@ class ProjectionHead(Module):
         for n, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
             is_last = n == len(widths) - 2
             normed = bool(norm) and (norm_last or not is_last)
-            layer = Linear(inputs, outputs, bias=not normed, init=scaled(init, inputs))  # a norm has its own
+            layer = Linear(
+                inputs, outputs, bias=not normed, init=fan_in_init(init, inputs)
+            )  # a norm has its own
             self.layers.append(Normed(layer, norm, relu=not is_last) if normed else layer)
 
     def forward(self, x: Tensor, batch_stats: BatchStats) -> Tensor:

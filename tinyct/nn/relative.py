@@ -8,7 +8,7 @@ import numpy as np
 from tinyct.autograd import Tensor, basic
 from tinyct.autograd.layers import embedding
 from tinyct.backend import array_module
-from tinyct.nn.batch import Batch, places, sequence_ids
+from tinyct.nn.batch import Batch, sequence_ids, token_positions
 from tinyct.nn.config import Config
 from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
         key_counts = np.diff(keys.offsets)[sequence]
         runs = np.concatenate([[0], np.cumsum(key_counts)])  # a run of pairs for each query
         i = sequence_ids(runs)
-        j = keys.offsets[sequence][i] + places(runs)
+        j = keys.offsets[sequence][i] + token_positions(runs)
         return Pairs(i, keys.positions[j] - queries.positions[i], keys.segments[j] != queries.segments[i])
 
 
@@ -42,7 +42,7 @@ class Buckets(Module):
         """Return attention's (table, None); or if the positions are out of order, (None, dense bias)."""
         c = self.config
         table = embedding(self.weight, ids=buckets(c.buckets, c.max_distance, c.causal))  # (2R + 1, H)
-        if np.array_equal(queries.positions, places(queries.offsets)):
+        if np.array_equal(queries.positions, token_positions(queries.offsets)):
             return table.T, None
         distance = Pairs.of(queries, keys).distance.clip(-c.max_distance, c.max_distance)
         return None, embedding(table, ids=distance + c.max_distance).T

@@ -64,7 +64,7 @@ class Transformer(Module):
 
         A half-precision `dtype` is for states, never for weights. `inputs` replace the tokens' vectors.
         """
-        batch = visible = self.ranked(batch)  # the queries' tokens, and the keys'
+        batch = visible = self.with_causal_mask(batch)  # the queries' tokens, and the keys'
         if cache is not None:
             batch, visible = cache.extend(batch)
         if mems is not None:
@@ -129,7 +129,7 @@ class Transformer(Module):
             x = self.final_norm(x)
         return drop(x, Dropouts.at(self.config.layers, self.config, batch.keys).final)
 
-    def ranked(self, batch: Batch) -> Batch:
+    def with_causal_mask(self, batch: Batch) -> Batch:
         """Add the causal mask, if the model is causal: a token's rank is then its position."""
         if self.config.causal and batch.ranks is None:
             return batch._replace(ranks=(batch.positions, batch.positions))
@@ -137,7 +137,7 @@ class Transformer(Module):
 
     def attention_weights(self, batch: Batch) -> Iterator[Array]:
         """Yield each layer's attention weights (H, L, L), for a batch of one sequence of L tokens."""
-        batch = self.ranked(batch)
+        batch = self.with_causal_mask(batch)
         H = self.config.heads
         G = self.config.kv_heads or H
         L = len(batch.ids)

@@ -11,8 +11,7 @@ from tinyct.io.reader import Source, read_texts
 from tinyct.models.checkpoints.families import IMAGES
 from tinyct.models.checkpoints.sentence_transformers_folder import SIMILARITIES
 from tinyct.models.checkpoints.weights import is_finite
-from tinyct.models.encoder import Encoder
-from tinyct.models.progress import track
+from tinyct.models.encoder import Encoder, track
 from tinyct.models.text_encoder import TextEncoder
 
 

@@ -82,7 +82,7 @@ class TextBlocks(Sequence[list[int]]):
         start = self.cuts[n + 1] - len(text.lstrip())
         return start, start + len(text.strip())
 
-    def touching(self, spans: Iterable[tuple[int, int]]) -> np.ndarray:
+    def overlaps(self, spans: Iterable[tuple[int, int]]) -> np.ndarray:
         """Return, for each block, whether it overlaps any of these spans of characters."""
         cuts = np.asarray(self.cuts)
         found = np.zeros(len(self), bool)
@@ -100,7 +100,7 @@ class TextBlocks(Sequence[list[int]]):
                 room -= self.sizes[n]
         return sorted(chosen)
 
-    def resemblance(self, query: Iterable[int] | None = None) -> np.ndarray:
+    def tfidf_similarity(self, query: Iterable[int] | None = None) -> np.ndarray:
         """Return each block's TF-IDF cosine with the query's tokens, or with the whole text's."""
         term_counts: Counter[int] = Counter()
         block_counts: Counter[int] = Counter()  # how many blocks hold each token

@@ -70,7 +70,7 @@ class Shortening:
         check_count("the room for a text, within max_length,", room, 1)
         if self.method == "compress":
             sentences = TextBlocks(text, self.tokenizer, room, merge=False)
-            best = sentences.best(sentences.resemblance(query), room)
+            best = sentences.best(sentences.tfidf_similarity(query), room)
             return [[token for n in best for token in sentences[n]]]
         if self.pools:  # of equal sizes, since each has an equal say
             ids = self.tokenizer.encode_without_special_tokens(text)

@@ -59,7 +59,7 @@ def read_state(path: Path, trainer: Trainer, identity: dict[str, Any], best: Bes
     live = _arrays(trainer)
     saved_identity = header.get("identity", dict)
     saved_machine = header.get("machine", dict)
-    if migrations.is_old(header.values):
+    if migrations.is_format_1(header.values):
         arrays = migrations.state_arrays(arrays, saved_identity, live)
         temperature = settings.defaults(type(trainer.objective)).get("temperature")
         saved_identity = migrations.run_identity(saved_identity, identity, temperature)

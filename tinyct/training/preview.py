@@ -18,7 +18,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.layers import normal
 from tinyct.objectives.base import Context
-from tinyct.text.pretraining.token_cache import TokenCache
+from tinyct.text.pretraining.tokenized_corpus import TokenCache
 from tinyct.text.tokenizer.truncation import Truncation
 from tinyct.training.options import class_of, configure
 from tinyct.training.setup import check_kind

@@ -30,7 +30,7 @@ from tinyct.nn.module import Module, modules
 from tinyct.nn.transformer import Transformer
 from tinyct.objectives import settings
 from tinyct.objectives.base import Context, Objective
-from tinyct.text.pretraining.token_cache import TokenCache
+from tinyct.text.pretraining.tokenized_corpus import TokenCache
 from tinyct.text.tokenizer.truncation import Truncation
 from tinyct.training import checkpoint
 from tinyct.training.optim import OPTIMIZERS

@@ -22,8 +22,8 @@ from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.cloning import assign, clone
 from tinyct.objectives import Objective
 from tinyct.objectives import settings as objective_settings
-from tinyct.tasks.analysis.plot import check_picture, plot_history
-from tinyct.text.pretraining.token_cache import TokenCache
+from tinyct.tasks.analysis.plot import check_plot_path, plot_history
+from tinyct.text.pretraining.tokenized_corpus import TokenCache
 from tinyct.training import checkpoint, setup
 from tinyct.training.best_model import BestModel
 from tinyct.training.bootstrap import verdict
@@ -92,8 +92,8 @@ def train(
         )  # fmt: skip
         inputs = [data, corpus, eval, *objective_settings.values(objective).values()]
         if plot is not None:
-            check_picture(plot, inputs)
-        folder = None if out is None else Path(out).expanduser()
+            check_plot_path(plot, inputs)
+        folder = None if out is None else Path(os.path.expanduser(out))
         saved = find_state(folder, resume, overwrite, inputs)
         ranks.wait()  # every rank must look at the folder before one writes to it
         progress = progress and ranks.rank == 0

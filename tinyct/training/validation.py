@@ -33,7 +33,7 @@ from tinyct.tasks.evaluation.sts import score_pairs
 from tinyct.tasks.inference.classify import score_labels
 from tinyct.tasks.inference.question_answering import score_answers
 from tinyct.tasks.inference.tag import count_entities, entity_measures
-from tinyct.text.pretraining.token_cache import TokenCache
+from tinyct.text.pretraining.tokenized_corpus import TokenCache
 from tinyct.training.pretraining_metrics import evaluate_pretraining
 
 MOST_SEARCHED = 20_000  # documents: those of the validation queries, and random others up to this number

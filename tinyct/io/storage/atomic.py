@@ -56,7 +56,7 @@ def write_folder(path: str | os.PathLike[str], inputs: Iterable[Any] = ()) -> It
 
     Other files in `path` stay. A save that would replace one of the files in `inputs` is refused.
     """
-    target = Path(path).expanduser()
+    target = Path(os.path.expanduser(path))
     with write_lock(path, PATIENCE), _writing(path):
         _move_into_place(target)  # the last save may have been killed half way
         for stale in target.glob(STAGING + "*"):
@@ -149,7 +149,7 @@ def write_json(path: str | os.PathLike[str], value: Any) -> None:
 
 def is_vacant(path: str | os.PathLike[str]) -> bool:
     """Return whether `path` is absent, or a folder with nothing but the remains of unfinished saves."""
-    target = Path(path).expanduser()
+    target = Path(os.path.expanduser(path))
     with _writing(path):
         if target.is_dir():
             return all(entry.name.startswith((STAGING, ".tinyct-lock")) for entry in target.iterdir())

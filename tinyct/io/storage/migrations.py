@@ -47,7 +47,7 @@ TENSORS = [  # a pattern and its replacement; the first that matches is applied
 GATED = [(BLOCK + r"expand\.", r"\1.mlp.gate."), (BLOCK + r"gate\.", r"\1.mlp.up.")]
 
 
-def is_old(config: Mapping[str, Any]) -> bool:
+def is_format_1(config: Mapping[str, Any]) -> bool:
     return config.get("tinyct_format") == 1
 
 

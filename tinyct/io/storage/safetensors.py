@@ -33,19 +33,19 @@ class Entry(NamedTuple):
 
 
 def read_safetensors(
-    path: str | os.PathLike[str], *, mapped: bool = False, lasting: bool = False
+    path: str | os.PathLike[str], *, mapped: bool = False, immutable: bool = False
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Return the tensors, each read straight into a separate array, and the metadata. BF16 becomes float32.
 
     If `mapped`, the arrays are read-only views of the file, whose pages are read as they are touched.
-    `lasting` says that the file is immutable: then only the large tables are views, with copy on write.
+    With `immutable`, for a file that never changes, only the large tables are views, with copy on write.
     """
     try:
         with open(path, "rb") as file:
             entries, metadata = _read_header(file, str(path))
             start = file.tell()
             view = None
-            if mapped or (lasting and start % 8 == 0):
+            if mapped or (immutable and start % 8 == 0):
                 access = mmap.ACCESS_READ if mapped else mmap.ACCESS_COPY
                 view = memoryview(mmap.mmap(file.fileno(), 0, access=access))[start:]
             arrays = {}
@@ -97,7 +97,7 @@ def write_safetensors(
 def read_weights(folder: Folder) -> dict[str, np.ndarray]:
     """Return a model's weights, from one file or from the shards that an index lists."""
     if path := folder.find(WEIGHTS):
-        return read_safetensors(path, lasting=folder.is_from_hub)[0]
+        return read_safetensors(path, immutable=folder.is_from_hub)[0]
     if folder.has(INDEX):
         return _read_shards(folder)
     if folder.has("pytorch_model.bin") or folder.has("pytorch_model.bin.index.json"):
@@ -119,7 +119,7 @@ def _read_shards(folder: Folder) -> dict[str, np.ndarray]:
         path = folder.find(shard)
         if path is None:
             raise TinyctError(f"{folder.name} has no {shard}, which {INDEX} lists")
-        tensors = read_safetensors(path, lasting=folder.is_from_hub)[0]
+        tensors = read_safetensors(path, immutable=folder.is_from_hub)[0]
         if disputed := tensors.keys() ^ {name for name in shard_of if shard_of[name] == shard}:
             raise TinyctError(f"{folder.name}: {shard} and {INDEX} disagree about {min(disputed)!r}")
         weights |= tensors

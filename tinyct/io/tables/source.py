@@ -96,7 +96,7 @@ def is_folder(data: Any) -> bool:
 
 def parquet_shards(path: Any) -> list[Path]:
     """Return the Parquet files of a folder, shorter names first, so that part.2 is before part.10."""
-    folder = Path(path).expanduser()
+    folder = Path(os.path.expanduser(path))
     files = [file for file in folder.glob("*.parquet") if not file.name.startswith(".")]
     return sorted(files, key=lambda file: (len(file.name), file.name))
 

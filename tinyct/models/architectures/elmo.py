@@ -16,7 +16,7 @@ from tinyct.autograd.lstm import lstm
 from tinyct.autograd.noise import Noise
 from tinyct.errors import TinyctError
 from tinyct.models.pooling import Pooling
-from tinyct.nn.batch import Batch, places, sequence_ids
+from tinyct.nn.batch import Batch, sequence_ids, token_positions
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import SITES_PER_LAYER
 from tinyct.nn.layers import Embedding, Init, LayerNorm, Linear, drop
@@ -109,11 +109,11 @@ class BiLM(Module):
 
     def words(self, batch: Batch) -> tuple[Batch, np.ndarray]:
         """Return the batch by words, and each word's first token. A word of several tokens is unknown."""
-        starts = np.flatnonzero(self.opens[batch.ids] | (places(batch.offsets) == 0))
+        starts = np.flatnonzero(self.opens[batch.ids] | (token_positions(batch.offsets) == 0))
         ids = np.where(np.diff(starts, append=len(batch.ids)) > 1, self.unknown, batch.ids[starts])
         offsets = starts.searchsorted(batch.offsets)
         keys = None if batch.keys is None else batch.keys[starts]
-        return Batch(ids, offsets, places(offsets), np.zeros_like(ids), keys), starts
+        return Batch(ids, offsets, token_positions(offsets), np.zeros_like(ids), keys), starts
 
     def directions(self, batch: Batch) -> list[list[Tensor]]:
         """Return for each direction the word vectors and each layer's output, (W, P). The two never meet."""

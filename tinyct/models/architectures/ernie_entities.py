@@ -113,7 +113,7 @@ class Entities(Module):
         mentions = Mentions(join(rows), AttentionMask(offsets_of(rows)))
         e = self.look_up(join([each.entities for each in given]))  # (M, E)
 
-        tokens = model.ranked(tokens)
+        tokens = model.with_causal_mask(tokens)
         w = model.embed(tokens, dtype)  # (T, C)
         lower = model.config.layers // 2
         for n, (block, mask) in enumerate(zip(model.layers(), model.masks(tokens, tokens))):

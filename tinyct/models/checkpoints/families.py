@@ -503,7 +503,7 @@ FAMILIES = {
 SIZES = {"tiny": (2, 128), "small": (4, 256), "base": (12, 768), "large": (24, 1024)}
 
 
-def sized(family: Family, size: str, vocab_size: int, longest: int, **settings: Any) -> Config:
+def config_for_size(family: Family, size: str, vocab_size: int, longest: int, **settings: Any) -> Config:
     layers, width = SIZES[size]
     shape: dict[str, Any] = {
         "width": width,

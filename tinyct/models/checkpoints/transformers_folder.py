@@ -57,7 +57,7 @@ def read_config_file(folder: Folder) -> JsonConfig:
     """Read config.json, and migrate it to the current format."""
     file = folder.config("config.json")
     file.check_format(FORMAT)
-    if migrations.is_old(file.values):
+    if migrations.is_format_1(file.values):
         file.values = migrations.model_config(file.values)
     return file
 
@@ -65,7 +65,7 @@ def read_config_file(folder: Folder) -> JsonConfig:
 def read_model_weights(folder: Folder, file: JsonConfig) -> Weights:
     """Read the weights beside that config.json, and migrate them to the current names."""
     weights = read_weights(folder)
-    return migrations.weights(weights) if migrations.is_old(file.values) else weights
+    return migrations.weights(weights) if migrations.is_format_1(file.values) else weights
 
 
 def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], SourceCheckpoint]:

@@ -25,7 +25,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.images import checkpoint
 from tinyct.models.images.checkpoint import ImageSourceCheckpoint
 from tinyct.models.images.networks import NETWORKS, ImageConfig
-from tinyct.nn.convolution import BatchStats, Normed, scaled
+from tinyct.nn.convolution import BatchStats, Normed, fan_in_init
 from tinyct.nn.layers import Init, Linear, meta_init
 from tinyct.nn.module import Module
 from tinyct.vision.geometry import as_images, patches, squares
@@ -128,7 +128,7 @@ class ImageEncoder(Encoder):
     def first_layer(self, init: Init) -> Normed:
         """Return the first layer of SimCLR v2's projection head: the model's own, or else a new one."""
         width = self.widths[-1]
-        new = Normed(Linear(width, width, False, scaled(init, width)), self.config.norm)
+        new = Normed(Linear(width, width, False, fan_in_init(init, width)), self.config.norm)
         return self.heads.setdefault("first", new)
 
     def classifier(self, labels: list[str], init: Init) -> Linear:

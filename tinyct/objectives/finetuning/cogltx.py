@@ -108,7 +108,7 @@ class CogLTX(Objective):
                 judged = self.judge.scores(runs, self.encoder.dtype)
             scores[join([run.blocks for run in runs])] = to_host(judged.data)
         # The answer comes first, then the relevant blocks.
-        priority = scores + bonus + np.where(blocks.touching(self.answers[n]), 4, 0)
+        priority = scores + bonus + np.where(blocks.overlaps(self.answers[n]), 4, 0)
         chosen = blocks.best(priority, room)
         # MemRecall's first round judges one block alone. Half the time, this is a relevant one.
         draws = rng.random(len(blocks)) + np.where(relevant, rng.integers(2), 0)
@@ -162,7 +162,7 @@ class CogLTX(Objective):
             if example.relevant or not (self.classes or self.can_answer(example)):
                 continue
             document = self.documents[example.n]
-            needed = document.blocks.touching(self.answers[example.n])
+            needed = document.blocks.overlaps(self.answers[example.n])
             tried = [n for n in memory.blocks if not needed[n]]
             without = [document.memory([n for n in memory.blocks if n != gone]) for gone in tried]
             with no_grad():
@@ -194,10 +194,10 @@ def first_levels(examples: Sequence[QAExample], documents: list[Document]) -> It
     for example, document in zip(examples, documents):
         blocks = document.blocks
         weights = by_label[example.label]
-        levels = np.where(blocks.touching([*example.relevant, *find_answer(example)]), 2, 0)
+        levels = np.where(blocks.overlaps([*example.relevant, *find_answer(example)]), 2, 0)
         if not example.relevant:
             if document.query:
-                scores = blocks.resemblance(*document.query)
+                scores = blocks.tfidf_similarity(*document.query)
             else:
                 scores = np.array([max((weights[token] for token in ids), default=0) for ids in blocks])
             best = np.argsort(-scores, kind="stable")[:2]

@@ -17,7 +17,7 @@ from tinyct.models.heads import TaskVectors, keep_head
 from tinyct.nn.batch import join
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack
-from tinyct.text.pretraining.lines import SENTENCE
+from tinyct.text.pretraining.annotations import SENTENCE
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window, Windows

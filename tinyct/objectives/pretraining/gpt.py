@@ -24,7 +24,7 @@ from tinyct.objectives.base import Context, Defaults, Description
 from tinyct.objectives.labels import classes
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, pack
 from tinyct.tasks.inference.generate import bos_ids, eos_ids
-from tinyct.text.pretraining.lines import DOCUMENT
+from tinyct.text.pretraining.annotations import DOCUMENT
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window, Windows

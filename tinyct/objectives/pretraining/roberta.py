@@ -15,8 +15,7 @@ from tinyct.models.checkpoints.families import ROBERTA
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, new_local_encoder, pack
-from tinyct.text.pretraining.annotations import TOKEN
-from tinyct.text.pretraining.lines import DOCUMENT
+from tinyct.text.pretraining.annotations import DOCUMENT, TOKEN
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window, Windows

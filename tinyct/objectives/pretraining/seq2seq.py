@@ -18,7 +18,7 @@ from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample
 from tinyct.objectives.pretraining.decoding import new_t5, teacher_forced, translation
 from tinyct.text.augment import TokenViews
-from tinyct.text.pretraining.lines import SENTENCE, Pair
+from tinyct.text.pretraining.annotations import SENTENCE, Pair
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Window

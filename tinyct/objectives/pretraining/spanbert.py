@@ -16,7 +16,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast, concatenate
 from tinyct.autograd.layers import embedding
 from tinyct.models.heads import LinearActivation, MaskedHead
-from tinyct.nn.batch import places, sequence_ids
+from tinyct.nn.batch import sequence_ids, token_positions
 from tinyct.nn.layers import Embedding, LayerNorm
 from tinyct.objectives.base import Context, Description
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at, pack, targets_of
@@ -72,7 +72,7 @@ class SpanBERT(Pretraining):
         offsets = np.append(0, np.cumsum(spans[:, 1] - spans[:, 0]))
         border_rows = spans[sequence_ids(offsets)] - [1, 0]  # (M, 2): a - 1 and b + 1
         borders = embedding(h, ids=border_rows).reshape(len(rows), -1)  # (M, 2C)
-        p = cast(self.places(np.minimum(places(offsets), PLACES - 1)), dtype=h.dtype)
+        p = cast(self.places(np.minimum(token_positions(offsets), PLACES - 1)), dtype=h.dtype)
         return self.norm(self.dense(concatenate(borders, p, axis=1)))
 
     def describe(self, item: Sample) -> Description:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyct.models.progress import track
+from tinyct.models.encoder import track
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.objectives.weight_averaging import WeightAveraging

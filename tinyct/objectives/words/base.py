@@ -20,8 +20,7 @@ from tinyct.models.checkpoints.families import SIZES, VECTORS, WORDS
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.objectives.base import Context, Description, Objective
 from tinyct.objectives.corpus import OnCorpus
-from tinyct.text.pretraining.annotations import has_spaced_chinese
-from tinyct.text.pretraining.lines import SENTENCE
+from tinyct.text.pretraining.annotations import SENTENCE, has_spaced_chinese
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.pretraining.windows import Windows
 from tinyct.text.tokenizer import Tokenizer

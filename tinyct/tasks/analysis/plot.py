@@ -33,7 +33,7 @@ STYLE = {
 _import = functools.partial(require, packages="matplotlib", purpose="drawing a picture")
 
 
-def check_picture(path: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> None:
+def check_plot_path(path: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> None:
     """Fail now, rather than after the work, if this picture cannot be made or would replace an input."""
     if not isinstance(path, str | os.PathLike) or _format(path) not in FORMATS:
         raise TinyctError(f"{path}: a picture's name should end in .png, .svg or .pdf")
@@ -87,7 +87,7 @@ def plot_map(points: np.ndarray, labels: Sequence[str], title: str, path: str | 
 @contextmanager
 def _figure(path: str | os.PathLike[str], inches: tuple[float, float]) -> Iterator[Any]:
     """Yield an empty figure, and save it when the block ends."""
-    check_picture(path)
+    check_plot_path(path)
     with _import("matplotlib").rc_context(STYLE):
         figure = _import("matplotlib.figure").Figure(inches, dpi=130, layout="constrained")
         yield figure

@@ -8,7 +8,7 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.data.examples import load_examples
 from tinyct.data.images import image_files, load_images
-from tinyct.data.long_documents import listed_documents
+from tinyct.data.long_documents import documents_from_list
 from tinyct.errors import TinyctError, warn
 from tinyct.io.tables.cells import as_score
 from tinyct.models.encoder import Encoder
@@ -55,7 +55,7 @@ def predictions(encoder: Encoder, texts: Iterable[Any]) -> Iterator[Prediction]:
         return
     if is_reasoner(encoder):
         rows = [texts] if isinstance(texts, dict) else iter_texts(texts)
-        yield from reason(encoder, listed_documents(rows, labelled=False))
+        yield from reason(encoder, documents_from_list(rows, labelled=False))
         return
     head = classifier_of(encoder)
     encoder = require_text_encoder(encoder)

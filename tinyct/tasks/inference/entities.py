@@ -13,8 +13,7 @@ from tinyct.models.batching import run_window, windows
 from tinyct.models.encoder import Encoder
 from tinyct.models.text_encoder import TextEncoder, require_text_encoder
 from tinyct.nn.batch import Batch
-from tinyct.text.pretraining.annotations import mark
-from tinyct.text.pretraining.lines import Line
+from tinyct.text.pretraining.annotations import Line, mark
 from tinyct.text.tokenizer.truncation import Truncation
 
 

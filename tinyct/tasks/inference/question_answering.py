@@ -55,7 +55,7 @@ def by_judge(encoder: TextEncoder, document: Document) -> dict[int, float]:
 
 
 def by_words(encoder: TextEncoder, document: Document) -> dict[int, float]:
-    scores = document.blocks.resemblance(*document.query)
+    scores = document.blocks.tfidf_similarity(*document.query)
     return {n: float(scores[n]) for n in document.blocks.best(scores, document.room)}
 
 

@@ -21,8 +21,7 @@ from tinyct.tasks.search.hits import Hit, Id, checked_ids, new_ids
 from tinyct.tasks.search.knn import nearest
 from tinyct.tasks.search.persistence import SavedIndex, fingerprint, read_index, write_index
 from tinyct.tasks.search.rerank import fetch_depth, reranked
-from tinyct.tasks.search.storage import Segment, Store
-from tinyct.tasks.search.string_array import StringArray
+from tinyct.tasks.search.storage import Segment, Store, StringArray
 from tinyct.text.tokenizer import check_text
 
 SAMPLES = 32  # values of each weight by which an index sees, at every use, that its encoder was trained

@@ -23,8 +23,7 @@ from tinyct.models.text_encoder import TextEncoder, require_text_encoder
 from tinyct.nn.module import digest
 from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.search.filters import Postings
-from tinyct.tasks.search.storage import Segment
-from tinyct.tasks.search.string_array import StringArray
+from tinyct.tasks.search.storage import Segment, StringArray
 from tinyct.text.tokenizer.truncation import Truncation
 
 FILE = "index.safetensors"
@@ -74,7 +73,7 @@ def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int
     segment, next_row, header = _read_file(file)
     width = segment.vectors.shape[1]
     copy = folder.sub("encoder")  # of the model that made the vectors
-    is_format1 = migrations.is_old(header.values)
+    is_format1 = migrations.is_format_1(header.values)
     encoder = Encoder.from_folder(copy, threads=threads) if is_format1 or given is None else given
     if is_format1:
         config = _format1_config(encoder)
@@ -163,7 +162,7 @@ def _format1_config(encoder: Encoder) -> SearchConfig:
 def _reproduces_vectors(encoder: Encoder, segment: Segment, config: SearchConfig, folder: Folder) -> bool:
     """Return whether this encoder made a format 1 index's vectors, by encoding a few texts again."""
     vectors, texts = segment.vectors, segment.texts
-    saved_since = not migrations.is_old(folder.json("config.json"))
+    saved_since = not migrations.is_format_1(folder.json("config.json"))
     if not len(texts):
         return True
     if not isinstance(encoder, TextEncoder):  # of a picture, only the name is kept

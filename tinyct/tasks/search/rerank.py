@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tinyct.errors import TinyctError, check_count
 from tinyct.models.cross_encoder import CrossEncoder
-from tinyct.tasks.search.string_array import StringArray
+from tinyct.tasks.search.storage import StringArray
 
 DEPTH = 50  # documents that are reranked for each query, by default
 

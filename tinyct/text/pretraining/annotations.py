@@ -5,13 +5,31 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyct.text.chunking import SENTENCE_END
-from tinyct.text.pretraining.lines import SENTENCE, Line
 from tinyct.text.tokenizer import Tokenizer
 from tinyct.text.tokenizer.rewrite import Table
+
+SENTENCE, DOCUMENT, DIALOGUE = 2, 3, 4  # values of `opens`: the unit of text that a line starts
+
+
+class Line(NamedTuple):
+    text: str
+    opens: int = SENTENCE
+    role: int = 0  # in a dialogue, which of two speakers
+    phrases: Sequence[Sequence[Any]] = ()  # (start, end), in characters
+    entities: Sequence[Sequence[Any]] = ()  # (start, end), or (start, end, name)
+
+
+class Pair(NamedTuple):
+    kind: str
+    first: str
+    second: str
+    label: str = ""
+
 
 TOKEN = np.dtype(
     [

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tinyct.text.pretraining.annotations import PUNCTUATION, WORD
-from tinyct.text.pretraining.lines import SENTENCE
+from tinyct.text.pretraining.annotations import PUNCTUATION, SENTENCE, WORD
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 from tinyct.text.tokenizer import Tokenizer
 

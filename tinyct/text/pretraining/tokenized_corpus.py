@@ -1,5 +1,6 @@
 """A corpus of any size: read once, tokenised once into a file, and from then on memory-mapped."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -7,16 +8,17 @@ import json
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.io.storage.atomic import write_file
-from tinyct.text.pretraining.annotations import TOKEN, mark, unmarked
+from tinyct.text.pretraining.annotations import DOCUMENT, SENTENCE, TOKEN, Line, Pair, mark, unmarked
 from tinyct.text.pretraining.collocations import PART, join_characters, join_words
-from tinyct.text.pretraining.lines import DOCUMENT, SENTENCE, Line, Pair
 from tinyct.text.tokenizer import Tokenizer
 
 PREFIX = ".corpus-"
@@ -134,3 +136,44 @@ def _blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
             size = 0
     if block:
         yield block
+
+
+class TokenCache(contextlib.ExitStack):
+    """Keeps a run's tokens until the end of its `with` block. Without a `checkpoint` they are temporary."""
+
+    def __init__(
+        self,
+        checkpoint: Path | None = None,
+        is_writer: bool = True,
+        barrier: Callable[[], Any] = lambda: None,
+    ) -> None:
+        """Let one process write the tokens. Another that cannot see that file makes a temporary copy."""
+        super().__init__()
+        self.checkpoint = checkpoint
+        self.is_writer = is_writer
+        self.barrier = barrier
+
+    def open(self, lines: CorpusLines, tokenizer: Tokenizer, marked: bool) -> Corpus:
+        name = Corpus.name(lines, tokenizer, marked)
+        path = Path(self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))) / name
+        if not self.is_writer:
+            self.barrier()
+            if self.checkpoint is not None and self.checkpoint.with_name(name).exists():
+                path = self.checkpoint.with_name(name)
+            return Corpus(lines, tokenizer, path, marked)
+        if self.checkpoint is not None:
+            self.push(partial(_remove_tokens, self.checkpoint, not self.checkpoint.parent.exists()))
+            path = self.checkpoint.with_name(name)
+        corpus = Corpus(lines, tokenizer, path, marked)
+        self.barrier()
+        return corpus
+
+
+def _remove_tokens(checkpoint: Path, is_new_folder: bool, failure: type | None, *_: object) -> None:
+    """Delete the token files when the `with` block ends, unless it stopped a run that can be resumed."""
+    with contextlib.suppress(OSError):
+        if failure is None or not checkpoint.exists():
+            for path in checkpoint.parent.glob(PREFIX + "*"):
+                path.unlink()
+            if is_new_folder:
+                checkpoint.parent.rmdir()  # unless something has been saved

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyct.text.pretraining.annotations import WORD
-from tinyct.text.pretraining.lines import DIALOGUE, DOCUMENT, SENTENCE
+from tinyct.text.pretraining.annotations import DIALOGUE, DOCUMENT, SENTENCE, WORD
 from tinyct.text.pretraining.tokenized_corpus import Corpus
 
 
