@@ -14,7 +14,7 @@ import numpy as np
 
 import tinyct
 from harness import print_table, processor
-from tinyct.data.retrieval_files import load_retrieval
+from tinyct.data.retrieval import load_retrieval
 from tinyct.tasks.embedding import unit_rows
 from tinyct.tasks.evaluation.retrieval import score_queries
 from tinyct.tasks.search.knn import nearest

@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from harness import print_table
 from tinyct import Encoder, TinyctWarning
 from tinyct.data.examples import load_examples
-from tinyct.data.retrieval_files import from_rows
+from tinyct.data.retrieval import from_rows
 from tinyct.tasks import kmeans, outlier_scores
 from tinyct.tasks.evaluation.metrics import auroc, nmi, percentages
 from tinyct.tasks.evaluation.retrieval import score_queries

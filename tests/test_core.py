@@ -44,6 +44,14 @@ def test_encoding_imports_only_the_core(model):
     assert not [name for name in modules if name.startswith((*rooms, "tinyct.io.tables", "tinyct.io.reader"))]
 
 
+def test_the_command_that_encodes_imports_no_training(model, tmp_path):
+    (tmp_path / "texts.txt").write_text(TEXTS[0])
+    code = "import sys; from tinyct.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "encode", model, "texts.txt", "--out", "v.npy"]
+    modules = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split()
+    assert "tinyct.cli" in modules and not {"tinyct.objectives", "tinyct.training"} & set(modules)
+
+
 def test_the_manuals_script_copies_a_core_that_encodes_with_numpy_alone(model, tmp_path):
     page = (ROOT / "docs/embedding.md").read_text(encoding="utf-8")
     script = next(code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "shutil" in code)

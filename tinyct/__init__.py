@@ -44,8 +44,4 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 _HOMES |= {name: name for name in ("autograd", "backend", "io", "objectives")}
-__getattr__ = lazy_attributes(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+__getattr__, __dir__ = lazy_attributes(__name__, _HOMES)

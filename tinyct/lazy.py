@@ -1,12 +1,13 @@
 """Importing on use: a package offers names whose modules are imported only when a name is asked for."""
 
 import importlib
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 
-def lazy_attributes(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """Give a package's `__getattr__` (PEP 562). `homes` has the module of each name, within the package."""
+def lazy_attributes(package: str, homes: Mapping[str, str]) -> tuple[Any, Any]:
+    """Return a package's `__getattr__` and `__dir__` (PEP 562). `homes` has each name's module within it."""
 
     def get(name: str) -> Any:
         if name not in homes:
@@ -15,4 +16,4 @@ def lazy_attributes(package: str, homes: Mapping[str, str]) -> Callable[[str], A
         is_the_module = homes[name].split(".")[-1] == name and not hasattr(module, name)
         return module if is_the_module else getattr(module, name)
 
-    return get
+    return get, lambda: sorted({*vars(sys.modules[package]), *homes})

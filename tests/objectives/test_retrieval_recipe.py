@@ -10,8 +10,7 @@ from helpers import TEXTS, WHAT, WHO, allowing, assert_gradient_through_all, set
 from tinyct import Encoder, Tensor, TinyctError, TinyctWarning, tasks, train
 from tinyct.autograd.noise import fold
 from tinyct.data.pseudo_queries import make_pseudo_queries
-from tinyct.data.retrieval import Query
-from tinyct.data.retrieval_files import load_for_training
+from tinyct.data.retrieval import Query, load_for_training
 from tinyct.io.storage.safetensors import read_safetensors
 from tinyct.objectives.sentence.hard_negatives import UNMINED, hardest
 from tinyct.objectives.sentence.topics import topic_layer, unit

@@ -16,7 +16,7 @@ import pytest
 from helpers import HELD_OUT, TEXTS, UNSEEN, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, cli, tasks, train
 from tinyct.data.overlap import independent_groups, leaking
-from tinyct.data.retrieval_files import load_for_training
+from tinyct.data.retrieval import load_for_training
 from tinyct.models.text_encoder import new_encoder
 from tinyct.training.bootstrap import student_t, verdict
 from tinyct.training.validation import Score, Validation

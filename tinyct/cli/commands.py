@@ -10,23 +10,19 @@ from typing import Any
 import tinyct
 from tinyct import __version__, backend
 from tinyct.backend import launch
-from tinyct.cli.demo import run_demo
 from tinyct.cli.output import check_out, fields, key_values, load, read_options, report
 from tinyct.data.images import files_in_image_folder
 from tinyct.errors import TinyctError
 from tinyct.io.storage.atomic import check_not_an_input
 from tinyct.io.storage.npy import write_rows
 from tinyct.models.encoder import track
-from tinyct.objectives import OBJECTIVES
-from tinyct.objectives.settings import defaults
 from tinyct.tasks.embedding import load_inputs
-from tinyct.training import preview
-from tinyct.training.checkpoint import FILE as STATE
-from tinyct.training.options import by_name
 
 
 def demo(as_json: bool = False, **computing: Any) -> None:
     """Train a small encoder from scratch on Python's own docstrings, and search them."""
+    from tinyct.cli.demo import run_demo
+
     result = run_demo(progress=True, **computing)
     lines = [
         f"Trained from scratch on {result['trained_on']:,} docstrings of Python's standard library.",
@@ -50,13 +46,15 @@ def info(as_json: bool = False) -> None:
 
 def objectives(as_json: bool = False) -> None:
     """List the training objectives and their settings."""
+    from tinyct.objectives import OBJECTIVES, settings
+
     result = []
     lines = []
     for name, objective in OBJECTIVES.items():
-        settings = by_name(defaults(objective))
-        summary = {"name": name, "description": objective.__doc__, "settings": settings}
+        defaults = settings.by_name(settings.defaults(objective))
+        summary = {"name": name, "description": objective.__doc__, "settings": defaults}
         result.append(summary | objective.defaults._asdict())
-        lines.append(f"{name:<17} {objective.__doc__} Settings: {', '.join(settings) or 'none'}.")
+        lines.append(f"{name:<17} {objective.__doc__} Settings: {', '.join(defaults) or 'none'}.")
     report(as_json, result, lines)
 
 
@@ -64,6 +62,8 @@ def show(
     objective: str, texts: list[str], set: Iterable[str] = (), as_json: bool = False, **flags: Any
 ) -> None:
     """Print what an objective feeds the model, and what it asks it to predict. Positions count from 0."""
+    from tinyct.training import preview
+
     lines = preview.show(objective, texts, set=_settings(set), **flags)
     width = max(len(name) for name, _ in lines)
     result = [{"name": name, "text": text} for name, text in lines]
@@ -76,6 +76,8 @@ def _settings(given: Iterable[str]) -> dict[str, str]:
 
 def train(set: Iterable[str] = (), as_json: bool = False, **arguments: Any) -> None:
     """Train an encoder on your text or images, from a checkpoint or from scratch."""
+    from tinyct.training.checkpoint import FILE as STATE
+
     if "plot" in arguments:
         check_out(arguments["plot"], "overwrite" in arguments or "resume" in arguments)
     history = tinyct.train(**arguments, set=_settings(set), progress=True)

@@ -13,11 +13,11 @@ from tinyct.models.pooling import MODES
 from tinyct.tasks.analysis.reports import METHODS, TSNE_ROWS
 from tinyct.tasks.search.rerank import DEPTH
 from tinyct.text.long_text import ENCODING
-from tinyct.training.options import KEEP
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
 OBJECTIVE = "one of those that `tinyct objectives` lists"
 VECTORS = "a folder of word vectors, or a file in word2vec's text format"
+ID_COLUMN = "the column of ids (default: id or _id, or else the row numbers)"
 TABLE = ".txt, .csv, .tsv, .jsonl, .json, .parquet or .xlsx, plain or gzipped; - for standard input"
 FILE = f"{TABLE}; for a model of images, an .npz or a folder"
 
@@ -37,17 +37,17 @@ def build_parser() -> Parser:
     top.add_argument("--version", action="version", version=f"tinyct {__version__}")
     group = top.add_subparsers(metavar="COMMAND", required=True)
 
-    _command(group, commands.demo, _compute_flags, _json_flag)
-    _command(group, commands.info, _json_flag)
-    _command(group, commands.objectives, _json_flag)
-    add = _command(group, commands.show, _json_flag)
+    _command(group, commands.demo, _compute_flags)
+    _command(group, commands.info)
+    _command(group, commands.objectives)
+    add = _command(group, commands.show)
     add("objective", OBJECTIVE)
     add("texts TEXT", "a text, those of a pair or a triplet, or a picture's path", nargs="+")
     add("--model M", f"for its vocabulary, {MODEL} (default: learn one from the text)")
     add("--seed N", "decides the masks and the views (default: 0)")
     add("--set KEY=VALUE ...", "the objective's settings")
 
-    _command(group, commands.train, _train_flags, _read_flags, _compute_flags, _json_flag)
+    _command(group, commands.train, _train_flags, _read_flags, _compute_flags)
 
     add = _command(group, commands.encode, *ON_VECTORS)
     add("--out FILE.npy", "where to write the float32 array", required=True)
@@ -66,7 +66,7 @@ def build_parser() -> Parser:
     _add_vector_commands(group)
 
     _command(group, predict.predict, *ON_A_FILE)
-    add = _command(group, predict.fill_mask, _compute_flags, _json_flag)
+    add = _command(group, predict.fill_mask, _compute_flags)
     add("model", MODEL)
     add("text", "with [MASK] or <mask> for each masked token")
     add("--top K", "candidates for each masked token (default: 5)")
@@ -75,7 +75,7 @@ def build_parser() -> Parser:
 
 
 def _add_language_commands(group: Any) -> None:
-    add = _command(group, predict.generate, _compute_flags, _json_flag)
+    add = _command(group, predict.generate, _compute_flags)
     add("model", MODEL)
     add("prompt", "the start of the text, or T5's input")
     add("--max-tokens N", "the most to write (default: 50)")
@@ -85,7 +85,7 @@ def _add_language_commands(group: Any) -> None:
     add("--top-p P", "keep the fewest tokens whose probabilities add up to P (default: 1)", type=float)
     add("--seed N", "decides the sampling (default: a new seed each time)")
 
-    add = _command(group, predict.nearest, _json_flag)
+    add = _command(group, predict.nearest)
     add("model", VECTORS)
     add("words WORD", "", nargs="+")
     add("--minus WORD ...", "words to subtract")
@@ -97,11 +97,11 @@ def _add_eval_commands(group: Any) -> None:
     _command(group, predict.classify, *ON_A_FILE)
     _command(group, predict.answers, *ON_A_FILE)
 
-    add = _command(group, predict.tags, _read_flags, _compute_flags, _json_flag)
+    add = _command(group, predict.tags, _read_flags, _compute_flags)
     add("model", MODEL)
     add("file", "JSON Lines of tokens and tags, or CoNLL; - for standard input")
 
-    add = _command(group, predict.words, _read_flags, _json_flag)
+    add = _command(group, predict.words, _read_flags)
     add("model", VECTORS)
     add("file", f"two words and a score, or the four words of an analogy: {TABLE}")
 
@@ -119,25 +119,23 @@ def _add_eval_commands(group: Any) -> None:
     add("--corpus FILE", "further documents to search")
     add("--top K", "how far down each ranking to look (default: 10)")
 
-    add = _command(group, analyse.probe, _read_flags, _compute_flags, _json_flag, _truncate_flag)
+    add = _command(group, analyse.probe, _read_flags, _compute_flags, _truncate_flag)
     add("model", MODEL)
     add("train", f"labelled rows to fit the classifiers to: {FILE}")
     add("test", "labelled rows to score them on")
 
 
 def _add_vector_commands(group: Any) -> None:
-    add = _command(group, search.index, *ON_VECTORS, _prompt_flags, _id_flag)
+    add = _command(group, search.index, *ON_VECTORS, _prompt_flags)
     add("--out DIR", "the folder for the texts, their vectors and the model", required=True)
     add("--overwrite", "replace the index in DIR")
+    add("--id-column NAME", ID_COLUMN)
 
-    add = _command(group, search.search, *ON_VECTORS, _prompt_flags, _id_flag, _rerank_flags)
+    add = _command(group, search.search, *ON_VECTORS, _prompt_flags, _rerank_flags)
     add("query", "the text to look for; for images, a picture or the number of a row")
     add("--top K", "how many results (default: 10)")
-    add(
-        "--where KEY=VALUE",
-        "only rows with this metadata; repeatable, and the values of one key are alternatives",
-        action="append",
-    )
+    add("--id-column NAME", ID_COLUMN)
+    add("--where KEY=VALUE", "only rows with this metadata; repeatable", action="append")
 
     add = _command(group, analyse.cluster, *ON_VECTORS)
     add("--clusters K", "how many (default: one for each label, or else 2 to 20)")
@@ -180,18 +178,24 @@ def _adder(command: Any) -> Callable[..., None]:
 
 
 def _command(group: Any, function: Callable[..., None], *flags: Callable[[Parser], None]) -> Any:
-    """Add the command that runs `function`, with these groups of flags. Return its `add_argument`."""
+    """Add the command that runs `function`, with these groups of flags. Return its `add`."""
     name = function.__name__.replace("_", "-")
     command = group.add_parser(name, help=function.__doc__, description=function.__doc__)
     command.set_defaults(command=function)
     for add_to in flags:
         add_to(command)
-    return _adder(command)
+    add = _adder(command)
+    add("--json", "print the result as JSON", dest="as_json")
+    return add
 
 
 def _model_and_file(command: Parser) -> None:
     _adder(command)("model", MODEL)
     _adder(command)("file", FILE)
+
+
+def _truncate_flag(command: Parser) -> None:
+    _adder(command)("--truncate-dim N", "keep only the first N values of each vector")
 
 
 def _train_flags(command: Parser) -> None:
@@ -205,25 +209,15 @@ def _train_flags(command: Parser) -> None:
     add("--steps N", "how many updates; 0 saves the untrained model")
     add("--epochs N", "or how many passes over the data (default: the objective's)")
     add("--batch-size N", "examples in a step, over all processes")
-    add(
-        "--chunk-size N",
-        "examples embedded at a time; lower it to save memory; it changes only batch norm's results",
-    )
+    add("--chunk-size N", "examples embedded at a time; fewer save memory, and change only batch norm")
     add("--lr X", "peak learning rate (for text from scratch, 0.128 / width by default)", type=float)
     add("--max-length N", "tokens in a sequence")
     add("--pooling P", f"{', '.join(MODES)} (default: the model's own, or mean)")
     add("--query-prompt TEXT", "put before the first text of a pair, and saved with the model")
     add("--document-prompt TEXT", "likewise before the others")
     add("--seed N", "decides the order, the dropout and new weights (default: 0)")
-    add(
-        "--eval FILE",
-        "scored pairs, queries and documents, a BEIR folder, labelled or tagged data, or a corpus",
-    )
-    add(
-        "--keep",
-        "which model to save, the start included (default: last; for retrieval and few-shot, best)",
-        choices=KEEP,
-    )
+    add("--eval FILE", "scored pairs, queries and documents, a BEIR folder, labelled data, or a corpus")
+    add("--keep", "which model to save (default: last; for a recipe, best)", choices=("best", "last"))
     add("--corpus FILE", "for retrieval: further documents, to mine negatives from and to search")
     add("--plot FILE.png", "draw the loss, alignment and uniformity over the steps")
     add("--save-every N", "steps between checkpoints (default: 500; for word vectors, 10,000)")
@@ -252,20 +246,10 @@ def _prompt_flags(command: Parser) -> None:
     add("--document-prompt TEXT", "put this before each document")
 
 
-def _id_flag(command: Parser) -> None:
-    add = _adder(command)
-    add("--id-column NAME", "the column of ids (default: id or _id, or else the row numbers)")
-
-
 def _rerank_flags(command: Parser) -> None:
     add = _adder(command.add_argument_group("reranking"))
     add("--rerank MODEL", "a cross-encoder, to reorder the nearest documents")
     add("--rerank-depth N", f"how many; at least --top (default: {DEPTH})")
-
-
-def _truncate_flag(command: Parser) -> None:
-    add = _adder(command)
-    add("--truncate-dim N", "keep only the first N values of each vector")
 
 
 def _compute_flags(command: Parser) -> None:
@@ -275,9 +259,5 @@ def _compute_flags(command: Parser) -> None:
     add("--precision P", "float32 (the default) or bfloat16; or int8, on a CPU and not to train")
 
 
-def _json_flag(command: Parser) -> None:
-    _adder(command)("--json", "print the result as JSON", dest="as_json")
-
-
-ON_A_FILE = _model_and_file, _read_flags, _compute_flags, _json_flag
+ON_A_FILE = _model_and_file, _read_flags, _compute_flags
 ON_VECTORS = *ON_A_FILE, _truncate_flag

@@ -5,4 +5,4 @@ reader.py reads a user's data, on top of tables/. folder.py opens a model's file
 
 from tinyct.lazy import lazy_attributes
 
-__getattr__ = lazy_attributes(__name__, {"folder": "folder", "reader": "reader"})
+__getattr__, __dir__ = lazy_attributes(__name__, {"folder": "folder", "reader": "reader"})

@@ -3,8 +3,7 @@
 import contextlib
 import os
 import pkgutil
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -198,22 +197,9 @@ class Encoder(Module):
 
     # A subclass defines the rest, with `forward` and the class method `read`.
 
-    def stream(
-        self,
-        texts: Any,
-        batch_size: int | None = None,
-        unit: bool = False,
-        prompt: str | None = None,
-        long: str = "head",
-    ) -> Iterator[np.ndarray]:
-        """Yield the vectors of `encode` a window of inputs at a time, so that memory stays flat."""
-        raise NotImplementedError
-
-    def write(self, directory: Path, dtype: str = "float32") -> None:
-        raise NotImplementedError
-
-    def get_sentence_embedding_dimension(self) -> int:
-        raise NotImplementedError
+    stream: Callable[..., Iterator[np.ndarray]]  # yields the vectors of `encode`, a window at a time
+    write: Callable[..., None]  # writes the model's files into a directory that exists
+    get_sentence_embedding_dimension: Callable[..., int]
 
     @property
     def kind(self) -> str:

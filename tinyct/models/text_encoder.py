@@ -21,14 +21,8 @@ from tinyct.backend import Array
 from tinyct.errors import TinyctError, check_count, warn
 from tinyct.io.folder import Folder
 from tinyct.models import batching
-from tinyct.models.checkpoints.families import (
-    BERT,
-    BILM,
-    TRANSFORMER,
-    Family,
-    SourceCheckpoint,
-    config_for_size,
-)
+from tinyct.models.checkpoints import families
+from tinyct.models.checkpoints.families import BERT, BILM, TRANSFORMER, Family, SourceCheckpoint
 from tinyct.models.checkpoints.sentence_transformers_folder import read_encoder, write_encoder
 from tinyct.models.checkpoints.transformers_folder import new_body
 from tinyct.models.encoder import Encoder
@@ -300,7 +294,7 @@ def new_encoder(
     tokenizer: Tokenizer, size: str, max_length: int, seed: int, family: Family = BERT, **settings: Any
 ) -> TextEncoder:
     """Return an untrained encoder with random weights."""
-    config = config_for_size(family, size, tokenizer.vocab_size, max(max_length, 512), **settings)
+    config = families.config_for_size(family, size, tokenizer.vocab_size, max(max_length, 512), **settings)
     pooler: dict[str, np.ndarray] = {}
     if family.pooler:
         pooler[f"{family.pooler}.weight"] = np.eye(config.width)

@@ -80,6 +80,7 @@ class Objective(Module):
     in_batch_negatives: ClassVar[bool] = True  # whether a batch's examples are each other's negatives
     splits: ClassVar[bool] = True  # whether a batch may be embedded in parts
     has_custom_update: ClassVar[bool] = False  # whether its `custom_update` takes the place of AdamW
+    evaluator: ClassVar[str] = "sts"
     holds_out: ClassVar[bool] = False  # whether it makes a validation split and keeps the best model
     takes_corpus: ClassVar[bool] = False  # whether it has a use for --corpus
     preview_settings: ClassVar[dict[str, Any]] = {}  # those with which `tinyct show` runs it on one text
@@ -128,6 +129,12 @@ class Objective(Module):
             query, document = self.role_prompts
             return [query] + [document] * (count - 1)
         return [(self.prompt, self.prompt_length)] * count
+
+    def warn_without_dropout(self, what: str) -> None:
+        """Warn if the model has no dropout. `what` names the two things that differ by dropout alone."""
+        c = self.encoder.transformer.config
+        if not (c.dropout or c.attention_dropout):
+            warn(f"this model's dropout is 0, so {what} are identical: give --set dropout=0.1")
 
     # Around the steps.
 
@@ -180,7 +187,7 @@ class Objective(Module):
 
     def evaluator_name(self) -> str:
         """Return the name of the evaluator that scores `eval=`: see training/validation.py."""
-        return "sts"
+        return self.evaluator
 
     def get_defaults(self) -> Defaults:
         return self.defaults
@@ -223,13 +230,6 @@ class Objective(Module):
 
     def spell(self, ids: Iterable[Any]) -> str:
         return " ".join(self.encoder.tokenizer.tokens(map(int, ids)))
-
-
-def warn_without_dropout(encoder: TextEncoder, what: str) -> None:
-    """Warn if the model has no dropout. `what` names the two things that differ by dropout alone."""
-    c = encoder.transformer.config
-    if not (c.dropout or c.attention_dropout):
-        warn(f"this model's dropout is 0, so {what} are identical: give --set dropout=0.1")
 
 
 def all_views(batch: Sequence[Any]) -> list[Any]:

@@ -61,3 +61,8 @@ def paper_name(kind: type) -> str:
 
 def _fields(kind: type) -> dict[str, Any]:
     return {field.name: getattr(kind, field.name, None) for field in dataclasses.fields(kind) if field.init}
+
+
+def by_name(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Rename an objective's fields to the names that `--set` uses."""
+    return {field.rstrip("_"): value for field, value in values.items()}

@@ -41,8 +41,4 @@ _HOMES = {
     "tsne": "analysis.projection",
 }
 __all__ = list(_HOMES)
-__getattr__ = lazy_attributes(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+__getattr__, __dir__ = lazy_attributes(__name__, _HOMES)

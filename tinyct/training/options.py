@@ -153,11 +153,6 @@ def class_of(objective: Any) -> type[Objective]:
     return kind
 
 
-def by_name(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Rename an objective's fields to the names that `--set` uses."""
-    return {field.rstrip("_"): value for field, value in values.items()}
-
-
 def convert(name: str, value: Any, hint: Any) -> Any:
     """Convert a setting to its field's type. On the command line each is a text, and `none` is None."""
     options = typing.get_args(hint)

@@ -30,11 +30,12 @@ from tinyct.nn.module import Module, modules
 from tinyct.nn.transformer import Transformer
 from tinyct.objectives import settings
 from tinyct.objectives.base import Context, Objective
+from tinyct.objectives.settings import by_name
 from tinyct.text.pretraining.tokenized_corpus import TokenCache
 from tinyct.text.tokenizer.truncation import Truncation
 from tinyct.training import checkpoint
 from tinyct.training.optim import OPTIMIZERS
-from tinyct.training.options import Options, by_name
+from tinyct.training.options import Options
 from tinyct.training.trainer import TrainConfig
 from tinyct.training.validation import Splits, hold_out, validate_on
 

@@ -17,8 +17,7 @@ from tinyct.data.examples import RowDataset, check_scores_differ, fingerprint
 from tinyct.data.images import load_images, pixel_digest
 from tinyct.data.long_documents import load_documents
 from tinyct.data.overlap import independent_groups
-from tinyct.data.retrieval import RetrievalDataset, shuffled
-from tinyct.data.retrieval_files import from_table, load_retrieval
+from tinyct.data.retrieval import RetrievalDataset, from_table, load_retrieval, shuffled
 from tinyct.data.tagging import TaggedDataset, load_tagged
 from tinyct.errors import TinyctError, muted, warn
 from tinyct.io.reader import Source, examples_of, open_examples

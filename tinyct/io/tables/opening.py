@@ -11,13 +11,12 @@ from tinyct.io.tables.cells import LISTS, MAX_COLUMNS, Row, as_list, as_text, lo
 from tinyct.io.tables.delimited import find_delimiter, split_plain, split_rows
 from tinyct.io.tables.header import find_header, skip_blank, skip_repeated_headers
 from tinyct.io.tables.names import key, roles_of
-from tinyct.io.tables.parquet import parquet_rows
+from tinyct.io.tables.parquet_xlsx import parquet_rows, workbook_rows
 from tinyct.io.tables.qa_formats import records_of
 from tinyct.io.tables.records import is_json_lines, json_document, json_lines, rows_of_list
 from tinyct.io.tables.source import FORMATS, Source, is_file, pluralize
 from tinyct.io.tables.table import Column, Table
 from tinyct.io.tables.text import read_lines
-from tinyct.io.tables.xlsx import workbook_rows
 
 RECORD_FORMATS = (None, "jsonl", "json", "parquet")  # a Python list has no format
 BINARY_READERS = {"parquet": parquet_rows, "xlsx": workbook_rows}

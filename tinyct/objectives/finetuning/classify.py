@@ -29,7 +29,7 @@ from tinyct.models.heads import keep_head
 from tinyct.models.sequence_classification import class_logits
 from tinyct.nn import softplus
 from tinyct.nn.batch import Batch
-from tinyct.objectives.base import Context, Defaults, Description, Objective, by_view, warn_without_dropout
+from tinyct.objectives.base import Context, Defaults, Description, Objective, by_view
 from tinyct.objectives.labels import classifier, reranker, score_range
 from tinyct.objectives.weight_averaging import WeightAveraging
 from tinyct.text.long_text import KEEPING, Shortening
@@ -55,6 +55,7 @@ class Classify(WeightAveraging, Objective):
     in_batch_negatives = False
 
     starts_as_reranker = False
+    evaluator = "classifier"
 
     def adapt_to(self, encoder: Any) -> None:
         head = getattr(encoder, "heads", {}).get("classifier")
@@ -81,7 +82,7 @@ class Classify(WeightAveraging, Objective):
             self.reading = keep_head(self.encoder.heads, "long", self.reading)
             self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
         if self.r_drop and not self.head.dropout:
-            warn_without_dropout(self.encoder, "R-Drop's two passes")
+            self.warn_without_dropout("R-Drop's two passes")
         self.shorten = Shortening(self.tokenize, self.long, self.reading.chunks)
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Labelled]:
@@ -115,9 +116,6 @@ class Classify(WeightAveraging, Objective):
 
     def get_defaults(self) -> Defaults:
         return self.defaults if self.long in KEEPING else self.defaults._replace(chunk_size=8)
-
-    def evaluator_name(self) -> str:
-        return "classifier"
 
     def describe(self, item: Labelled) -> Description:
         for n in range(1, len(item.keys) + 1):

@@ -51,6 +51,7 @@ class CogLTX(Objective):
     defaults = Defaults(batch_size=8, max_length=512, lr=5e-5, epochs=3)
     kinds = (TRANSFORMER,)
     in_batch_negatives = False
+    evaluator = "reasoner"
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -172,9 +173,6 @@ class CogLTX(Objective):
             rows = xp.asarray(self.offsets[example.n] + join([tried]))
             change = np.where(rise >= self.up, 1, 0) - np.where(rise <= self.down, 1, 0)
             self.levels.data[rows] = (self.levels.data[rows] + xp.asarray(change, np.float32)).clip(-1, 2)
-
-    def evaluator_name(self) -> str:
-        return "reasoner"
 
     def describe(self, item: CogLTXItem) -> Description:
         blocks = self.documents[item.example.n].blocks

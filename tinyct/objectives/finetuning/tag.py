@@ -32,6 +32,7 @@ class Tag(Objective):
     layouts = ("tagged",)
     defaults = Defaults(batch_size=16, lr=5e-5, epochs=3)
     in_batch_negatives = False
+    evaluator = "tagger"
 
     def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> TaggedDataset:
         return TaggedDataset(load_tagged(data, **read_options))
@@ -69,9 +70,6 @@ class Tag(Objective):
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[TaggedWindow]) -> Tensor:
         targets = np.array([self.classes[tag] for item in batch for tag in item.tags])
         return cross_entropy(embeddings[0], targets=targets)
-
-    def evaluator_name(self) -> str:
-        return "tagger"
 
     def describe(self, item: TaggedWindow) -> Description:
         yield "input", self.spell(item.window.ids)

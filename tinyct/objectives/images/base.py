@@ -60,6 +60,7 @@ class ImageObjective(Objective):
     kinds = (IMAGES,)
     defaults = Defaults(batch_size=128, epochs=35, lr=3e-3, weight_decay=0.3, chunk_size=1 << 30)
     network: ClassVar[str] = "resnet"  # of a new model
+    evaluator = "probe"
 
     def setup(self, context: Context) -> None:
         self.encoder = context.encoder
@@ -162,9 +163,6 @@ class ImageObjective(Objective):
             return PRETRAINED_LR[self.encoder.config.network]
         lr = self.get_defaults().lr
         return lr * 0.3 if self.encoder.config.network == "transformer" else lr
-
-    def evaluator_name(self) -> str:
-        return "probe"
 
     def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> ImageDataset:
         pictures = load_images(data, labelled=self.accepts() == ("labelled image",), **read_options)

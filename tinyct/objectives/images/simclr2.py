@@ -24,13 +24,8 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.images.encoder import ImageEncoder
 from tinyct.nn.convolution import ProjectionHead
 from tinyct.objectives.base import Context, Defaults, by_view
-from tinyct.objectives.images.base import (
-    SIMCLR_VIEWS,
-    ImageItem,
-    ImageObjective,
-    duplicate_images,
-    head_widths,
-)
+from tinyct.objectives.images import base
+from tinyct.objectives.images.base import ImageItem, ImageObjective, duplicate_images, head_widths
 from tinyct.objectives.images.moco import Queue, queue_loss
 from tinyct.objectives.images.momentum import Projected, Target, momentum_for
 from tinyct.objectives.labels import classes
@@ -141,7 +136,7 @@ class SimCLR2(ImageObjective):
     def augmentations(self) -> list[Any]:
         """Return the augmentations. A classifier's views are only cropped and flipped."""
         stages = super().augmentations()
-        return stages[:2] if self.task != "pretrain" and self.augment is SIMCLR_VIEWS else stages
+        return stages[:2] if self.task != "pretrain" and self.augment is base.SIMCLR_VIEWS else stages
 
 
 def load_teacher(folder: str, student: ImageEncoder) -> ImageEncoder:

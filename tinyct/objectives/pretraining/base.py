@@ -25,7 +25,7 @@ from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch, join, offsets_of
 from tinyct.nn.layers import Embedding
 from tinyct.nn.local_attention_init import start_local
-from tinyct.objectives.base import Context, Defaults, Description, Objective, warn_without_dropout
+from tinyct.objectives.base import Context, Defaults, Description, Objective
 from tinyct.objectives.corpus import OnCorpus
 from tinyct.text.pretraining.annotations import TOKEN
 from tinyct.text.pretraining.masking import Masker, Random
@@ -68,6 +68,7 @@ class Pretraining(OnCorpus, Objective):
     r_drop = 0.0  # R-Drop's alpha, in the papers that make it a setting
     family: ClassVar[Family] = BERT  # of a model trained from scratch
     parts: ClassVar[int] = 1  # how many segments a sequence may have
+    evaluator = "pretraining"
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -79,7 +80,7 @@ class Pretraining(OnCorpus, Objective):
         self.modes = [""]  # the kinds of sample that it takes turns with
         self.mode = ""
         if self.r_drop:
-            warn_without_dropout(self.encoder, "R-Drop's two passes")
+            self.warn_without_dropout("R-Drop's two passes")
 
     def sample(self, window: Any, rng: Random) -> Sample:
         raise NotImplementedError
@@ -204,9 +205,6 @@ class Pretraining(OnCorpus, Objective):
         if max_length < least:
             raise TinyctError(f"max_length {max_length} leaves no room for text: take {least}")
         return max_length - len(special_ids)
-
-    def evaluator_name(self) -> str:
-        return "pretraining"
 
     # What `tinyct show` prints.
 

@@ -19,14 +19,8 @@ import numpy as np
 from tinyct.errors import TinyctError, warn
 from tinyct.nn.batch import join
 from tinyct.objectives.base import Context
+from tinyct.objectives.pretraining import ernie
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample, at
-from tinyct.objectives.pretraining.ernie import (
-    STAGES,
-    knowledge_masked,
-    states_with,
-    task_vectors,
-    warn_of_derived_spans,
-)
 from tinyct.text.pretraining.annotations import CAPITAL, TOKEN
 from tinyct.text.pretraining.connectives import RELATIONS, Connectives
 from tinyct.text.pretraining.masking import Random
@@ -75,7 +69,7 @@ class ERNIE2(Pretraining):
         if self.schedule not in SCHEDULES:
             raise TinyctError(f"schedule is one of {', '.join(SCHEDULES)}, not {self.schedule!r}")
         self.heads["mlm"] = self.mlm_head(context, self.head)
-        warn_of_derived_spans(self.corpus)
+        ernie.warn_of_derived_spans(self.corpus)
         tokenizer = self.encoder.tokenizer
         self.cased = tokenizer.encode("A") != tokenizer.encode("a")
         self.connectives = functools.cache(lambda corpus: Connectives(corpus, tokenizer))
@@ -90,7 +84,7 @@ class ERNIE2(Pretraining):
                 need = "the text has no capitals" if task == "capital" else f"give --set {task}=FILE"
                 warn(f"the {task} task is left out: {need}")
         self.modes = list(self.heads)
-        self.added = task_vectors(context, [task if task in self.modes else "" for task in TASKS])
+        self.added = ernie.task_vectors(context, [task if task in self.modes else "" for task in TASKS])
 
     def class_counts(self) -> dict[str, int]:
         """Return the number of classes of each task but the first; under two if the data cannot teach it."""
@@ -110,7 +104,7 @@ class ERNIE2(Pretraining):
 
     def sample(self, window: Window, rng: Random) -> Sample:
         if self.mode == "mlm":
-            return knowledge_masked(self, window, STAGES[rng.integers(3)], rng)
+            return ernie.knowledge_masked(self, window, ernie.STAGES[rng.integers(3)], rng)
         if self.mode in ("capital", "recurs"):  # an answer for each token
             tokens, answers = self.capital(window, rng) if self.mode == "capital" else self.recurs(window)
             tokens["name"] = answers  # so that they move with their tokens
@@ -124,7 +118,7 @@ class ERNIE2(Pretraining):
         return Sample(tokens["id"], segments, targets, extra=TASKS.index(self.mode))
 
     def predict(self, batch: list[Sample]) -> Predictions:
-        h = states_with(self, self.added, batch)  # (T, C)
+        h = ernie.states_with(self, self.added, batch)  # (T, C)
         return {self.mode: self.predict_task(self.mode, h, batch)}
 
     def capital(self, window: Window, rng: Random) -> tuple[np.ndarray, np.ndarray]:

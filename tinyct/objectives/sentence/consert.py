@@ -17,17 +17,8 @@ from tinyct.errors import TinyctError
 from tinyct.losses import nt_xent
 from tinyct.models.checkpoints.families import TRANSFORMER
 from tinyct.nn.batch import Batch, join
-from tinyct.objectives.base import (
-    Context,
-    Defaults,
-    Description,
-    Item,
-    Objective,
-    View,
-    all_views,
-    by_view,
-    pack_views,
-)
+from tinyct.objectives import base
+from tinyct.objectives.base import Context, Defaults, Description, Item, Objective, View
 from tinyct.objectives.sentence.candidates import duplicates
 
 AUGMENTATIONS = "shuffle", "token_cutoff", "feature_cutoff", "dropout", "none"
@@ -65,7 +56,7 @@ class ConSERT(Objective):
 
     def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:
         r = self.encoder.embed(self.augment(batch), self.prompt_length, self.pooling)  # (2N, D)
-        return by_view(r, len(batch))
+        return base.by_view(r, len(batch))
 
     def loss(self, embeddings: tuple[Tensor, ...], batch: list[Item]) -> Tensor:
         r1, r2 = embeddings
@@ -74,12 +65,14 @@ class ConSERT(Objective):
     def augment(self, batch: list[Item]) -> Batch:
         positions = []
         masks = []
-        for n, view in enumerate(all_views(batch)):
+        for n, view in enumerate(base.all_views(batch)):
             name = self.views[n // len(batch) % len(self.views)]
             view_positions, mask = self.corrupt(view, name)
             positions.append(view_positions)
             masks.append(mask)
-        tokens = pack_views(batch)._replace(positions=join(positions), embedding_mask=np.concatenate(masks))
+        tokens = base.pack_views(batch)._replace(
+            positions=join(positions), embedding_mask=np.concatenate(masks)
+        )
         return tokens if self.encoder_dropout else tokens._replace(keys=None)
 
     def corrupt(self, view: View, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -39,6 +39,7 @@ class FewShot(Recipe):
 
     layouts = ("labelled text",)
     defaults = Defaults(batch_size=16, max_length=512, lr=1.5e-4)
+    evaluator = "classifier"
 
     def setup(self, context: Context) -> None:
         super().setup(context)
@@ -96,9 +97,6 @@ class FewShot(Recipe):
         for tensor, values in zip((head.output.weight, head.output.bias), (weights[:-1].T, weights[-1])):
             tensor.data = backend.to_device(np.ascontiguousarray(values, np.float32), model.device)
         return model
-
-    def evaluator_name(self) -> str:
-        return "classifier"
 
     def describe_target(self, item: Item) -> str:
         return "its classmates, among the batch's texts"

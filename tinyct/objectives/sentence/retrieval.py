@@ -21,8 +21,7 @@ from tinyct import backend
 from tinyct.autograd import Tensor
 from tinyct.autograd.layers import normalize
 from tinyct.autograd.noise import fold
-from tinyct.data.retrieval import Query, RetrievalDataset, shuffled
-from tinyct.data.retrieval_files import load_for_training
+from tinyct.data.retrieval import Query, RetrievalDataset, load_for_training, shuffled
 from tinyct.errors import TinyctError, check_count, muted
 from tinyct.losses.distillation import distillation
 from tinyct.losses.pairs import above_zero
@@ -67,6 +66,7 @@ class Retrieval(Recipe):
     layouts = ("pair", "triplet", "scored pair", "text")
     defaults = Defaults(batch_size=32, max_length=512, lr=1e-4)
     takes_corpus = True
+    evaluator = "retrieval"
 
     def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> RetrievalDataset:
         return load_for_training(data, corpus, self.made_up, **read_options)
@@ -227,9 +227,6 @@ class Retrieval(Recipe):
             weight.data = self.stretch.data @ weight.data
             weight.requires_grad = True
         return model
-
-    def evaluator_name(self) -> str:
-        return "retrieval"
 
     def describe(self, item: QueryItem) -> Description:
         for name, view in zip(("query", "positive", "negative"), item.views):

@@ -14,16 +14,7 @@ from tinyct.autograd import Tensor
 from tinyct.losses import info_nce
 from tinyct.models.pooling import Dense
 from tinyct.nn.layers import Linear
-from tinyct.objectives.base import (
-    Context,
-    Defaults,
-    Item,
-    Objective,
-    by_view,
-    embed_views,
-    pack_views,
-    warn_without_dropout,
-)
+from tinyct.objectives.base import Context, Defaults, Item, Objective, by_view, embed_views, pack_views
 from tinyct.objectives.sentence.candidates import by_role, candidate_arguments, duplicates
 
 
@@ -39,7 +30,7 @@ class SimCSE(Objective):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        warn_without_dropout(self.encoder, "SimCSE's two views")
+        self.warn_without_dropout("SimCSE's two views")
         self.projection = new_head(context, self.head, self.encoder.get_sentence_embedding_dimension())
 
     def embed(self, batch: list[Item]) -> tuple[Tensor, ...]:

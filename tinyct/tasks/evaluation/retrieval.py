@@ -6,8 +6,7 @@ import numpy as np
 
 from tinyct import backend
 from tinyct.data.flags import corpus_flags, first_flags
-from tinyct.data.retrieval import RetrievalDataset
-from tinyct.data.retrieval_files import load_corpus, load_retrieval
+from tinyct.data.retrieval import RetrievalDataset, load_corpus, load_retrieval
 from tinyct.errors import check_count
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder

@@ -17,11 +17,10 @@ from tinyct.models.images.encoder import ImageEncoder
 from tinyct.models.text_encoder import iter_texts
 from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.search.filters import Filter, checked_filter, checked_records
-from tinyct.tasks.search.hits import Hit, Id, checked_ids, new_ids
 from tinyct.tasks.search.knn import nearest
 from tinyct.tasks.search.persistence import SavedIndex, fingerprint, read_index, write_index
 from tinyct.tasks.search.rerank import fetch_depth, reranked
-from tinyct.tasks.search.storage import Segment, Store, StringArray
+from tinyct.tasks.search.storage import Hit, Id, Segment, Store, StringArray, checked_ids, new_ids
 from tinyct.text.tokenizer import check_text
 
 SAMPLES = 32  # values of each weight by which an index sees, at every use, that its encoder was trained

@@ -6,23 +6,14 @@ from typing import Any
 from tinyct.errors import TinyctError
 from tinyct.io.folder import ExtraFiles, Folder, read_extra_files
 from tinyct.io.storage.json_config import JsonConfig
+from tinyct.text.tokenizer import presets
 from tinyct.text.tokenizer.added import AddedToken
-from tinyct.text.tokenizer.bpe import BPE
-from tinyct.text.tokenizer.character_bpe import DECODERS, CharacterBPE
+from tinyct.text.tokenizer.bpe import BPE, DECODERS, CharacterBPE
 from tinyct.text.tokenizer.characters import WHITESPACE
 from tinyct.text.tokenizer.config import FORMAT, TokenizerConfig
 from tinyct.text.tokenizer.model import Model
 from tinyct.text.tokenizer.normalize import NORMALIZERS, Normalizer, flatten
 from tinyct.text.tokenizer.pre_tokenizer import SPLITTERS, PreTokenizer
-from tinyct.text.tokenizer.presets import (
-    BY_MODEL_TYPE,
-    GENERIC_CLASSES,
-    OVERRULING_TYPES,
-    LlamaPreset,
-    Preset,
-    Spec,
-    preset_of,
-)
 from tinyct.text.tokenizer.specials import assign_ids, read_added
 from tinyct.text.tokenizer.template import Template
 from tinyct.text.tokenizer.unigram import Unigram
@@ -42,7 +33,7 @@ def read_config(folder: Folder) -> TokenizerConfig:
     name = class_name(folder, config, spec, has_steps)
     if has_steps and "merges" in spec.values:
         name = corrected_class(name, folder, config, steps)
-    preset = preset_of(name)
+    preset = presets.preset_of(name)
     settings = read_settings(config, preset)
     defaults = {}
     if preset:
@@ -151,13 +142,17 @@ def class_name(folder: Folder, config: JsonConfig, spec: JsonConfig, has_steps: 
                 family = "roberta"
             else:
                 family = "gpt2"
-        default = GENERIC_CLASSES[0] if family is None else BY_MODEL_TYPE.get(family.replace("-", ""))
+        default = (
+            presets.GENERIC_CLASSES[0]
+            if family is None
+            else presets.BY_MODEL_TYPE.get(family.replace("-", ""))
+        )
         name = model.get("tokenizer_class", str, default)
         if name is None:
             raise model.error(f"the tokenizer of model_type {family!r} is not supported")
-    if not preset_of(name) and name not in GENERIC_CLASSES:
+    if not presets.preset_of(name) and name not in presets.GENERIC_CLASSES:
         raise TinyctError(f"{folder.name}: tokenizer_class {name!r} is not supported")
-    if name in GENERIC_CLASSES and not has_steps:
+    if name in presets.GENERIC_CLASSES and not has_steps:
         raise TinyctError(f"{folder.name}: tokenizer_class {name!r} needs a tokenizer.json")
     return name
 
@@ -165,17 +160,17 @@ def class_name(folder: Folder, config: JsonConfig, spec: JsonConfig, has_steps: 
 def corrected_class(name: str, folder: Folder, config: JsonConfig, steps: JsonConfig) -> str:
     """Return the class that transformers uses for a BPE, since many such folders name the wrong one."""
     family = folder.config("config.json", {}).values.get("model_type")
-    if family in OVERRULING_TYPES and "tinyct_format" not in config.values:
-        return BY_MODEL_TYPE[family]
+    if family in presets.OVERRULING_TYPES and "tinyct_format" not in config.values:
+        return presets.BY_MODEL_TYPE[family]
     splitters = [
         step.values.get("type") for step in flatten(steps.section("pre_tokenizer", {}), "pretokenizers")
     ]
-    if isinstance(preset_of(name), LlamaPreset) and "ByteLevel" in splitters:
-        return GENERIC_CLASSES[0]
+    if isinstance(presets.preset_of(name), presets.LlamaPreset) and "ByteLevel" in splitters:
+        return presets.GENERIC_CLASSES[0]
     return name
 
 
-def read_settings(config: JsonConfig, preset: Preset | None) -> Spec:
+def read_settings(config: JsonConfig, preset: presets.Preset | None) -> presets.Spec:
     settings = {key: config.values[key] for key in PASSED_ON if key in config.values}
     if preset is not None:
         for key, default in preset.settings.items():
@@ -186,7 +181,7 @@ def read_settings(config: JsonConfig, preset: Preset | None) -> Spec:
     return settings
 
 
-def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: Spec) -> Model:
+def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: presets.Spec) -> Model:
     # Early files name no type, and are recognised by their keys.
     if "merges" in spec.values:
         guess = "BPE"
@@ -195,7 +190,7 @@ def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: Spe
     else:
         guess = "WordPiece"
     kind = spec.choice("type", *MODELS, default=guess)
-    if preset := preset_of(name):
+    if preset := presets.preset_of(name):
         if kind != preset.model:
             raise spec.error(f"{name} takes a {preset.model} model, not {kind}")
         values = {key: spec.values[key] for key in ("vocab", "merges") if key in spec.values}
@@ -205,7 +200,7 @@ def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: Spe
             values["unk_id"] = settings.get("unk_id", preset.unk_id)
             if values["unk_id"] is None:
                 values["unk_id"] = index_of(roles.get("unk_token"), spec.get("vocab", list))
-        elif isinstance(preset, LlamaPreset):
+        elif isinstance(preset, presets.LlamaPreset):
             values |= {"byte_fallback": True, "fuse_unk": True}
         spec = JsonConfig(values, spec.where)
     has_characters = kind == "BPE" and spec.get("byte_fallback", bool, False)
@@ -222,8 +217,8 @@ def index_of(token: str | None, vocab: list[Any]) -> int:
 
 def preset_steps(
     parts: dict[str, JsonConfig],
-    preset: Preset,
-    settings: Spec,
+    preset: presets.Preset,
+    settings: presets.Spec,
     roles: dict[str, str],
     added: list[AddedToken],
 ) -> dict[str, JsonConfig]:
