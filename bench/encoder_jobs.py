@@ -127,7 +127,7 @@ def tinyct_steps(
     from tinyct.nn import normal
     from tinyct.objectives.base import Context
     from tinyct.objectives.sentence.simcse import SimCSE
-    from tinyct.text.tokenizer.truncation import Truncation
+    from tinyct.text.tokenizer.truncation import TruncatingTokenizer
     from tinyct.training.trainer import TrainConfig, Trainer
 
     encoder = load_tinyct(model, threads, device, precision)
@@ -136,7 +136,7 @@ def tinyct_steps(
     with no_grad():
         output = losses.info_nce(encoder(batches[0]), encoder(batches[1]), 0.05).item()
     examples = [Example((text,)) for batch in batches for text in batch]
-    objective.setup(Context(encoder, Truncation(encoder.tokenizer, length), normal(0), examples))
+    objective.setup(Context(encoder, TruncatingTokenizer(encoder.tokenizer, length), normal(0), examples))
     trainer = Trainer(objective, examples, TrainConfig(10**6, size, 3e-5))
     trainer.indices = lambda ahead=0: (
         np.arange(size) + size * (trainer.global_step % len(batches))

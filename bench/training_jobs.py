@@ -67,13 +67,15 @@ def tinyct_mlm(model: str, ids: np.ndarray, labels: np.ndarray, threads: int):
     from tinyct.objectives.base import Context
     from tinyct.objectives.pretraining.base import Sample, at
     from tinyct.objectives.pretraining.roberta import RoBERTa
-    from tinyct.text.tokenizer.truncation import Truncation
+    from tinyct.text.tokenizer.truncation import TruncatingTokenizer
     from tinyct.training.trainer import TrainConfig, Trainer
 
     encoder, objective = load_tinyct(model, threads), RoBERTa()  # the masked language model alone
     encoder.heads = {"mlm": encoder.heads["mlm"]}
     samples = [Sample(x, 0 * x, {"mlm": at(y >= 0, y)}) for x, y in zip(ids, labels)]
-    objective.setup(Context(encoder, Truncation(encoder.tokenizer, ids.shape[1]), normal(0), samples))
+    objective.setup(
+        Context(encoder, TruncatingTokenizer(encoder.tokenizer, ids.shape[1]), normal(0), samples)
+    )
     objective.sample = lambda sample, _: sample
     with no_grad():
         output = objective.loss(objective.embed(samples), samples).item()

@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 
 from helpers import HELD_OUT, TEXTS, tiny_encoder
 from tinyct import Encoder, Index
-from tinyct.cli import commands, demo
+from tinyct.cli import demo
 from tinyct.objectives import OBJECTIVES
 from tinyct.tasks.analysis import reports
 
@@ -213,7 +214,7 @@ def test_standard_input_in_a_real_process(run):
 
 def test_the_demo_learns(run, monkeypatch):
     library = Path(sysconfig.get_path("stdlib")) / "email"
-    monkeypatch.setattr(commands, "run_demo", lambda **flags: demo.run_demo(30, library, **flags))
+    monkeypatch.setattr(demo, "run_demo", functools.partial(demo.run_demo, 30, library))
     status, out, _ = run("demo")
     before, after = (float(line.split()[2][:-1]) for line in out.splitlines() if " top ten " in line)
     assert status == 0 and after > before and out.count("Search:") == 3

@@ -119,7 +119,7 @@ def test_the_fused_block_in_int8_gives_the_bits_of_its_ops():
         block.mlp.up.bias.data[:] = 0
     set_precision(model, "int8")
     got, fused = states(model, [200, 0, 3], True)
-    with mock.patch("tinyct.nn.fused._run", return_value=None):
+    with mock.patch("tinyct.nn.fused._run_kernel", return_value=None):
         expected, unfused = states(model, [200, 0, 3], True)
     assert (fused, unfused) == (2, 0)
     np.testing.assert_array_equal(got, expected)

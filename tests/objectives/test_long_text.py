@@ -20,7 +20,7 @@ from tinyct.tasks.inference import question_answering
 from tinyct.text import chunking
 from tinyct.text.chunking import TextBlocks
 from tinyct.text.long_text import KEEPING, LEARNED, POOLING, Shortening
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 MODEL = tiny_encoder()
 TOKENIZER, BYTES = MODEL.tokenizer, Tokenizer.train(TEXTS, 300, kind="bpe")
@@ -40,7 +40,9 @@ def planted(count, seed, sentences=20):
 
 
 def read(method, *texts, length=26, prompt="", **more):
-    return [ids for ids, _ in Shortening(Truncation(TOKENIZER, length), method, **more)(texts, prompt)]
+    return [
+        ids for ids, _ in Shortening(TruncatingTokenizer(TOKENIZER, length), method, **more)(texts, prompt)
+    ]
 
 
 @pytest.mark.parametrize("method", KEEPING + POOLING)
@@ -155,7 +157,7 @@ def test_blocks_end_at_sentences_then_at_clauses_and_lose_no_token(tokenizer):
 
 @pytest.mark.parametrize("place", range(0, 40, 3))
 def test_an_oracle_judge_recalls_a_block_from_anywhere_and_one_that_only_that_block_reveals(place):
-    document = Document("the dog", " ".join(SENTENCES * 5), Truncation(TOKENIZER, 48))
+    document = Document("the dog", " ".join(SENTENCES * 5), TruncatingTokenizer(TOKENIZER, 48))
     second = (place + 17) % len(document.blocks)
 
     def oracle(memories):
@@ -170,7 +172,7 @@ def test_an_oracle_judge_recalls_a_block_from_anywhere_and_one_that_only_that_bl
 
 @pytest.mark.parametrize("tokenizer", [TOKENIZER, BYTES], ids=["wordpiece", "bpe"])
 def test_an_answer_goes_from_characters_to_tokens_and_back_and_never_over_a_gap(tokenizer):
-    document, start = Document("who", LONG, Truncation(tokenizer, 80)), LONG.index("neighbour eats")
+    document, start = Document("who", LONG, TruncatingTokenizer(tokenizer, 80)), LONG.index("neighbour eats")
     (holder,) = np.flatnonzero(document.blocks.overlaps([(start, start + 9)]))
     memory = document.memory([0, holder])
     logits = np.zeros((len(memory.ids), 2))
@@ -286,7 +288,9 @@ def test_a_mistake_in_a_record_is_named(change, cause):
 @pytest.mark.parametrize("tokenizer", [TOKENIZER, BYTES], ids=["wordpiece", "bpe"])
 def test_every_block_has_its_paragraphs_title_and_an_answer_is_found_behind_it(tokenizer):
     text = f"dog: {LONG}\n\n{SENTENCES[0]}\n\ncat: {LONG}"
-    plain, titled = (Document("who", text, Truncation(tokenizer, 80), hints) for hints in ([], ["titles"]))
+    plain, titled = (
+        Document("who", text, TruncatingTokenizer(tokenizer, 80), hints) for hints in ([], ["titles"])
+    )
     untitled = text.index(f"\n\n{SENTENCES[0]}") + 2
     for n, ids in enumerate(titled.blocks):
         start, _ = titled.blocks.span(n)

@@ -13,13 +13,16 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from helpers import HELD_OUT, TEXTS, UNSEEN, tiny_encoder
+from helpers import HELD_OUT, TEXTS, UNSEEN, allowing, tiny_encoder
 from tinyct import Encoder, TinyctError, TinyctWarning, Tokenizer, cli, tasks, train
 from tinyct.data.overlap import independent_groups, leaking
 from tinyct.data.retrieval import load_for_training
 from tinyct.models.text_encoder import new_encoder
 from tinyct.training.bootstrap import student_t, verdict
 from tinyct.training.validation import Score, Validation
+
+pytestmark = allowing("left out")
+
 
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 WORDS = ["".join(letters) for letters in itertools.product("bdkmst", "aeiou", "lnrx", "aeo")]

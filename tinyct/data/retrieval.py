@@ -34,6 +34,10 @@ class Query(NamedTuple):
     self_match: int = -1  # the document that is the query itself, which is left out of its ranking
 
     @property
+    def is_pseudo(self) -> bool:
+        return bool(self.passage)
+
+    @property
     def qrels(self) -> dict[int, float]:
         """Return the relevance of each positive."""
         return dict(zip(self.positives, self.grades or itertools.repeat(1.0)))

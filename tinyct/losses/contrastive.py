@@ -18,17 +18,8 @@ from tinyct.autograd.layers import embedding, sum_by
 from tinyct.autograd.similarity import similarity_logsumexp
 from tinyct.backend import Array, array_module
 from tinyct.errors import TinyctError
-from tinyct.losses.pairs import (
-    Labels,
-    above_zero,
-    dots,
-    numbered,
-    owned_vectors,
-    row_groups,
-    rows_of,
-    stack,
-    vectors,
-)
+from tinyct.losses import pairs
+from tinyct.losses.pairs import Labels, above_zero, dots, owned_vectors, rows_of, stack, vectors
 
 
 def info_nce(
@@ -57,7 +48,7 @@ def info_nce(
     if negatives is not None:
         negatives, negative_rows = owned_vectors(negatives, negative_rows, a, similarity, "negative_rows")
         candidates = concatenate(b, negatives)  # (P + M, D)
-    own, labels = row_groups(groups, positive_rows, len(a), len(candidates))  # (N,) and (P + M,)
+    own, labels = pairs.row_groups(groups, positive_rows, len(a), len(candidates))  # (N,) and (P + M,)
     scale = 1 / above_zero("temperature", temperature)
 
     positive = dots(rows_of(a, positive_rows), b) * scale  # (P,): s_pos / t
@@ -132,7 +123,7 @@ def supervised_contrastive(x: Tensor, labels: Labels, temperature: float = 0.1) 
     """
     (x,) = vectors(x)  # (N, D)
     scale = 1 / above_zero("temperature", temperature)
-    classes = numbered(labels, len(x), "labels")  # (N,)
+    classes = pairs.numbered(labels, len(x), "labels")  # (N,)
     positive_counts = np.bincount(classes)[classes] - 1  # (N,): how many positives each row has
     anchors = np.count_nonzero(positive_counts)
     if anchors == 0:

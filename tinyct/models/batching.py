@@ -87,7 +87,7 @@ def _choose_kernels(encoder: Encoder, tokens: int) -> tuple[bool, int]:
     body = encoder.body
     is_small = tokens <= LOW_LATENCY_TOKENS
     if isinstance(body, Transformer) and any(map(is_int8, body.blocks)):
-        # Quantising magnifies a last bit, so the kernels must not depend on how many texts there are.
+        # Rounding to int8 magnifies tiny differences, so the same kernels must run for any number of texts.
         is_fused = suits_low_precision_kernel(body.config)
         return is_fused, INT8_BATCH_TOKENS if is_fused else BATCH_TOKENS["cpu"]
     if isinstance(body, Transformer) and any(map(is_bfloat16, body.blocks)):

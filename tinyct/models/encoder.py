@@ -153,11 +153,11 @@ class Encoder(Module):
                 f"output_value is 'sentence_embedding' or 'token_embeddings', not {output_value!r:.40}"
             )
         encoder = self if truncate_dim is None else self.truncated(truncate_dim)
-        chunks = encoder.stream(texts, batch_size, normalize_embeddings, prompt, long)
+        windows = encoder.stream(texts, batch_size, normalize_embeddings, prompt, long)
         vectors = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
-        for chunk in track(chunks, show_progress_bar, total):
-            vectors.resize((len(vectors) + len(chunk), vectors.shape[1]), refcheck=False)  # never held twice
-            vectors[-len(chunk) :] = chunk
+        for window in track(windows, show_progress_bar, total):
+            vectors.resize((len(vectors) + len(window), vectors.shape[1]), refcheck=False)  # grows in place
+            vectors[-len(window) :] = window
         if isinstance(texts, str):
             return vectors[0]
         return vectors if convert_to_numpy else list(vectors)
@@ -217,14 +217,14 @@ class Encoder(Module):
         return next(walk(self.body))[1].data
 
 
-def track(chunks: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
-    """Yield the chunks unchanged, counting their rows on a bar if standard error is a terminal."""
+def track(windows: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:
+    """Yield the windows unchanged, counting their rows on a bar if standard error is a terminal."""
     if not progress:
-        yield from chunks
+        yield from windows
         return
     from tqdm import tqdm
 
     with tqdm(total=total, unit=" rows", disable=None, leave=False) as bar:
-        for chunk in chunks:
-            bar.update(len(chunk))
-            yield chunk
+        for window in windows:
+            bar.update(len(window))
+            yield window

@@ -13,7 +13,7 @@ from tinyct.models.pooling import Pooling
 from tinyct.nn.batch import offsets_of
 from tinyct.text.long_text import Shortening, check_method
 from tinyct.text.tokenizer import check_text
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 WINDOW = 256  # long texts that are tokenized at a time
 
@@ -32,7 +32,7 @@ def stream_long_texts(
         for text in texts:
             yield vector_with_memory(encoder, prompt + check_text(text), prompt_length, unit)
         return
-    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
+    with TruncatingTokenizer(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         shorten = Shortening(tokenize, check_method(method, learned=False))
         chunked = ([ids for ids, _ in shorten([text], prompt)] for text in texts)
         if not shorten.pools:  # each text is one chunk

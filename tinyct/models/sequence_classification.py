@@ -11,7 +11,7 @@ from tinyct.models.pooling import Pooling, activation_name
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import Batch
 from tinyct.text.long_text import Shortening
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 
 def class_logits(encoder: TextEncoder, batch: Batch, texts: np.ndarray | None = None) -> Tensor:
@@ -46,7 +46,7 @@ def all_logits(
     def size(group: tuple[Any, ...]) -> int:
         return sum(len(ids) for ids, _ in group)
 
-    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
+    with TruncatingTokenizer(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
         for window in windows(map(sequences, examples), batch_size):
             yield run_window(encoder, run, window, batch_size, size)

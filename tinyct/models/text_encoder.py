@@ -1,6 +1,8 @@
 """The sentence encoder. `stream` is the whole way from texts to vectors:
 
-tokenize -> batch -> the Transformer's forward pass -> pool
+    tokenize -> batch -> the Transformer's forward pass -> pool
+
+A batch has N texts and T tokens in all, with no padding. C is the model's width, and D that of a vector.
 """
 
 import collections
@@ -33,7 +35,7 @@ from tinyct.nn.layers import Init, normal
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer, check_text, refuse_table
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}  # for each role
 
@@ -68,7 +70,7 @@ class TextEncoder(Encoder):
         pooling = pooling or self.pooling
         states = self.last_states(batch, len(pooling.last_layers))  # (T, C) for each layer that is pooled
         vectors = pooling(states, self.state_offsets(batch), prompt_length)  # (N, C)
-        keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]  # one dropout key for each text
+        keys = None if batch.keys is None else batch.keys[batch.offsets[:-1]]  # each text's dropout seed
         return self.project(vectors, keys)  # (N, D)
 
     def last_states(self, batch: Batch, count: int) -> list[Tensor]:
@@ -83,9 +85,9 @@ class TextEncoder(Encoder):
     def forward(
         self, texts: Iterable[str], *, dropout_seed: int | None = None, prompt: str | None = None
     ) -> Tensor:
-        """Return vectors (N, D) with a gradient, for your own loop. Each `dropout_seed` gives a new view."""
+        """Return vectors (N, D) with a gradient, for training. Each `dropout_seed` gives a new view."""
         prompt, prompt_length = self.resolve_prompt(prompt)
-        with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
+        with TruncatingTokenizer(self.tokenizer, self.max_seq_length) as tokenize:
             sequences = [tokenize(prompt + check_text(text)) for text in iter_texts(texts)]
         if not sequences:
             raise TinyctError("there are no texts to embed")
@@ -101,6 +103,7 @@ class TextEncoder(Encoder):
         prompt: str | None = None,
         long: str = "head",
     ) -> Iterator[np.ndarray]:
+        """Tokenize the texts, and yield their vectors, of length 1 if `unit` is set. `encode` calls this."""
         texts = iter_texts(texts)
         if self.is_for_scoring():
             warn(
@@ -113,7 +116,7 @@ class TextEncoder(Encoder):
 
             yield from stream_long_texts(self, texts, long, prompt, prompt_length, unit, batch_size)
             return
-        with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
+        with TruncatingTokenizer(self.tokenizer, self.max_seq_length) as tokenize:
             sequences = (tokenize(prompt + check_text(text)) for text in texts)
             yield from self.embed_sequences(sequences, prompt_length, unit, batch_size)
 
@@ -152,7 +155,7 @@ class TextEncoder(Encoder):
         def count(ids: Any) -> int:
             return int(self.state_offsets(Batch.pack([ids]))[-1])
 
-        with Truncation(self.tokenizer, self.max_seq_length) as tokenize:
+        with TruncatingTokenizer(self.tokenizer, self.max_seq_length) as tokenize:
             sequences = (tuple(tokenize(prompt + check_text(text))) for text in texts)
             yield from batching.ragged_in_batches(self, run, sequences, count, batch_size)
 
@@ -193,7 +196,7 @@ class TextEncoder(Encoder):
         """Return (layers, heads, L, L) for a text of L tokens: how much each, by row, attends to each."""
         if self.kind != TRANSFORMER:
             raise TinyctError(f"this model is {self.kind}, and has no attention")
-        with Truncation(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
+        with TruncatingTokenizer(self.tokenizer, self.max_seq_length) as tokenize, no_grad():
             weights = self.transformer.attention_weights(Batch.pack([tokenize(text)]))
         return np.stack([backend.to_host(layer) for layer in weights])
 
@@ -271,7 +274,7 @@ class TextEncoder(Encoder):
         eos_id: Any = self.origin.config.get("eos_token_id")
         if self.transformer.config.causal and eos_id in range(self.tokenizer.vocab_size):
             return int(eos_id)
-        return Truncation(self.tokenizer, self.max_seq_length)("")[-1]
+        return TruncatingTokenizer(self.tokenizer, self.max_seq_length)("")[-1]
 
     @property
     def kind(self) -> str:

@@ -33,7 +33,7 @@ from tinyct.objectives.sentence.clustering import Clustering
 from tinyct.objectives.sentence.consert import ConSERT
 from tinyct.objectives.sentence.instance import Instance
 from tinyct.objectives.sentence.simcse import SimCSE, SupervisedSimCSE
-from tinyct.objectives.settings import ABLATIONS
+from tinyct.objectives.settings import ablation_of
 
 
 def following(batch_size: int, k: int) -> list[np.ndarray]:
@@ -234,12 +234,12 @@ class Framework(ImageObjective, AnyLoss):
 # Each paper with its parts open. The defaults are the paper's own choices.
 
 
-@dataclass(eq=False)
+@ablation_of(SimCSE)
 class SimCSEAnyLoss(TwoViews, SimCSE):  # type: ignore[misc]
     loss_: str = "info_nce"
 
 
-@dataclass(eq=False)
+@ablation_of(SupervisedSimCSE)
 class SupervisedSimCSEAnyLoss(TwoViews, SupervisedSimCSE):  # type: ignore[misc]
     loss_: str = "info_nce"
 
@@ -254,17 +254,17 @@ class SupervisedSimCSEAnyLoss(TwoViews, SupervisedSimCSE):  # type: ignore[misc]
         return super().further_views(views, batch)
 
 
-@dataclass(eq=False)
+@ablation_of(ConSERT)
 class ConSERTAnyLoss(TwoViews, ConSERT):  # type: ignore[misc]
     pass
 
 
-@dataclass(eq=False)
+@ablation_of(Instance)
 class InstanceAnyLoss(TwoViews, Instance):  # type: ignore[misc]
     pass
 
 
-@dataclass(eq=False)
+@ablation_of(Clustering)
 class ClusteringAnyLoss(Clustering, InstanceAnyLoss):
     temperature: float | None = None  # type: ignore[assignment]
 
@@ -274,12 +274,12 @@ class ClusteringAnyLoss(Clustering, InstanceAnyLoss):
         return super().accepts()
 
 
-@dataclass(eq=False)
+@ablation_of(SimCLR)
 class SimCLRAnyParts(Framework, SimCLR):  # type: ignore[misc]
     pass
 
 
-@dataclass(eq=False)
+@ablation_of(CPC)
 class CPCAnyParts(Framework, CPC):
     loss_: str = "info_nce"
     extraction: str = "context"
@@ -293,7 +293,7 @@ class CPCAnyParts(Framework, CPC):
         return PATCHES_ACROSS if self.extraction == "context" else 0
 
 
-@dataclass(eq=False)
+@ablation_of(AMDIM)
 class AMDIMAnyParts(Framework, AMDIM):
     loss_: str = "info_nce"
     extraction: str = "scales"
@@ -301,21 +301,8 @@ class AMDIMAnyParts(Framework, AMDIM):
     default_similarity = "bounded"
 
 
-@dataclass(eq=False)
+@ablation_of(YADIM)
 class YADIMAnyParts(Framework, YADIM):
     loss_: str = "info_nce"
 
     default_similarity = "bounded"
-
-
-ABLATIONS |= {
-    SimCSE: SimCSEAnyLoss,
-    SupervisedSimCSE: SupervisedSimCSEAnyLoss,
-    ConSERT: ConSERTAnyLoss,
-    Instance: InstanceAnyLoss,
-    Clustering: ClusteringAnyLoss,
-    SimCLR: SimCLRAnyParts,
-    CPC: CPCAnyParts,
-    AMDIM: AMDIMAnyParts,
-    YADIM: YADIMAnyParts,
-}

@@ -43,7 +43,7 @@ class Context:
     """What an objective is set up with."""
 
     encoder: Any  # the model that is trained: a TextEncoder, or an ImageEncoder
-    tokenize: Any  # a Truncation: text -> ids, cut to the run's max_length. None for images.
+    tokenize: Any  # a TruncatingTokenizer: text -> ids, cut to the run's max_length. None for images.
     init: Init  # the starting weights of new layers
     examples: Sequence[Any]  # the whole training split
     corpus: Any = None  # in pretraining, the tokenized corpus; in retrieval, the documents

@@ -5,14 +5,13 @@ from typing import Any
 
 from tinyct.data.corpus import CorpusDataset
 from tinyct.data.examples import RowDataset
-from tinyct.text.pretraining.tokenized_corpus import Corpus
-from tinyct.text.tokenizer import Tokenizer
 
 
 class OnCorpus:
     """A mixin for an `Objective`. With settings under which it takes labelled rows, it reads those."""
 
     accepts: Callable[..., tuple[str, ...]]
+    cut: Callable[..., Sequence[Any]]  # from a Corpus, a Tokenizer and a max_length to the examples
     marked = True  # whether it needs the annotations of text/pretraining/annotations.py, or only the ids
 
     def load_data(self, data: Any, corpus: Any, read_options: dict[str, Any]) -> Any:
@@ -29,7 +28,3 @@ class OnCorpus:
     def extra_files(self) -> dict[str, str | None]:
         """Return the files that its settings name, by kind, to be read along with the corpus."""
         return {}
-
-    def cut(self, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Sequence[Any]:
-        """Cut the corpus into training examples."""
-        raise NotImplementedError

@@ -6,10 +6,15 @@ ablations.py has those subclasses.
 
 import dataclasses
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 ABLATIONS: dict[type, type] = {}  # from a paper's class to its subclass whose parts can be swapped
+
+
+def ablation_of(paper: type) -> Callable[[type], type]:
+    """Return a decorator that makes a class a dataclass, and records it as the paper's ablation."""
+    return lambda ablation: ABLATIONS.setdefault(paper, dataclasses.dataclass(eq=False)(ablation))
 
 
 def class_for(kind: type, given: Mapping[str, Any]) -> type:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tinyct.errors import TinyctError, check_count
 from tinyct.text.chunking import TextBlocks
 from tinyct.text.tokenizer import check_text
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 KEEPING = "head", "tail", "both", "compress"
 POOLING = "mean", "max"
@@ -24,7 +24,7 @@ def check_method(method: str, learned: bool = True) -> str:
 
 
 class Shortening:
-    def __init__(self, tokenize: Truncation, method: str, most: int | None = None) -> None:
+    def __init__(self, tokenize: TruncatingTokenizer, method: str, most: int | None = None) -> None:
         """Set the method. `most` limits a text's chunks; `tokenize` counts the texts that lose something."""
         self.tokenize = tokenize
         self.tokenizer = tokenize.tokenizer

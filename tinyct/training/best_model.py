@@ -3,6 +3,8 @@
 A checkpoint is taken every `save_every` steps, and at the last step. With `--keep last`, the model of the
 last checkpoint is kept. With `--keep best`, the starting model and each checkpoint are scored on the
 validation split, and the one with the best score is kept. A tie goes to the earlier model.
+The default is best for the recipes, retrieval and few-shot, and last for the papers. A checkpoint's model is
+what `objective.finalize` makes of the weights: a recipe averages them with those that it started from.
 """
 
 from pathlib import Path
@@ -29,7 +31,7 @@ class BestModel:
 
     @property
     def kept(self) -> Score | None:
-        """Return the score of the kept model: `before`, unless `after` beats it or the last model is kept."""
+        """Return the score of `model`."""
         if self.keeps_best and self.before and self.after and self.after.gain_over(self.before) <= 0:
             return self.before
         return self.after or self.before
@@ -54,14 +56,14 @@ class BestModel:
         if self.before is None:
             _, self.before = self._score(self.validation, self.model, step)
 
-    def consider(self, step: int, scored: bool) -> Measures:
-        """Keep this step's model if it is the last or the best so far. Only a `scored` one can be best."""
-        if self.keeps_best and not scored:
+    def consider(self, step: int, validate: bool) -> Measures:
+        """Keep this step's model if it is the last or the best so far. `validate` scores it."""
+        if self.keeps_best and not validate:
             return {}
         candidate = self.objective.finalize(self.objective.encoder)
         if not self.keeps_best:
             self.model = candidate  # it is saved before the next step
-        if self.validation is None or not scored:
+        if self.validation is None or not validate:
             return {}
         measures, score = self._score(self.validation, candidate, step)
         if not self.keeps_best or self.after is None or score.gain_over(self.after) > 0:

@@ -117,7 +117,7 @@ class TrainingLoop:
             tqdm(total=steps, initial=trainer.global_step, unit="step", disable=hidden) as bar,
         ):
             if trainer.global_step == steps:  # no step is left, but the model is still saved
-                self.best.consider(steps, scored=False)
+                self.best.consider(steps, validate=False)
                 self.save()
             while trainer.global_step < steps:
                 if not self.step(bar, signals):
@@ -133,7 +133,7 @@ class TrainingLoop:
         is_checkpoint = step % self.save_every == 0 or step == trainer.config.steps
         if is_checkpoint:
             trainer.check_next_loss()  # an update can ruin the weights, and only the next loss shows it
-            record |= self.best.consider(step, scored=True)
+            record |= self.best.consider(step, validate=True)
         shown = record | {"loss": trainer.recent_loss([*self.history[-RECENT_STEPS:], record])}
         self.shown |= {key: f"{shown[key]:.4g}" for key in SHOWN if key in shown}
         bar.set_postfix(self.shown, refresh=False)
@@ -159,10 +159,10 @@ class TrainingLoop:
         step = self.trainer.global_step
         if not is_checkpoint:
             self.trainer.check_next_loss()
-            self.best.consider(step, scored=False)
+            self.best.consider(step, validate=False)
             if self.best.validation:
                 self.save()  # scoring takes time, and a kill may follow
-                self.best.consider(step, scored=True)
+                self.best.consider(step, validate=True)
         self.save()
         self.result = self.best.model
         if self.out:

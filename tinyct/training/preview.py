@@ -19,7 +19,7 @@ from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.layers import normal
 from tinyct.objectives.base import Context
 from tinyct.text.pretraining.tokenized_corpus import TokenCache
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 from tinyct.training.options import class_of, configure
 from tinyct.training.setup import check_kind
 
@@ -46,7 +46,7 @@ def show(
         length = min(getattr(encoder, "max_seq_length", LENGTH), LENGTH)
         tokenize = None
         if isinstance(encoder, TextEncoder):
-            tokenize = cache.enter_context(Truncation(encoder.tokenizer, length))
+            tokenize = cache.enter_context(TruncatingTokenizer(encoder.tokenizer, length))
         examples, corpus = objective.make_examples(dataset, encoder, length, cache)
         with muted():  # it would warn of what so little data lacks
             objective.setup(Context(encoder, tokenize, normal(1), examples, corpus))

@@ -32,7 +32,7 @@ from tinyct.objectives import settings
 from tinyct.objectives.base import Context, Objective
 from tinyct.objectives.settings import by_name
 from tinyct.text.pretraining.tokenized_corpus import TokenCache
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 from tinyct.training import checkpoint
 from tinyct.training.optim import OPTIMIZERS
 from tinyct.training.options import Options
@@ -184,7 +184,7 @@ def make_context(
 ) -> Context:
     tokenize = None
     if isinstance(encoder, TextEncoder):  # at the end, it reports how many texts were truncated
-        tokenize = exit_stack.enter_context(Truncation(encoder.tokenizer, length))
+        tokenize = exit_stack.enter_context(TruncatingTokenizer(encoder.tokenizer, length))
     exit_stack.enter_context(cache)
     examples, corpus = options.objective.make_examples(dataset, encoder, length, cache)
     init = normal(options.seed + 2**32)  # no encoder starts from that seed

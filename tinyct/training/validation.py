@@ -144,7 +144,7 @@ def _retrieval(objective: Any, dataset: Any, data: Any, read_options: dict[str, 
     split = "dev" if is_beir(data) and "dev" in splits_of(data) else None
     held_out = load_retrieval(data, split, **read_options)
     if is_beir(data) and split is None:
-        warn(f"{data} has no dev split, so its test split is scored: choose no model by it that you report")
+        warn(f"{data} has no dev split, so its test split is scored: a model that it picks will be flattered")
     return _hold_out_queries(dataset, held_out)
 
 
@@ -234,7 +234,7 @@ def _tagger(objective: Any, dataset: Any, data: Any, read_options: dict[str, Any
     joined = list(TaggedDataset(texts).inputs())
 
     def score(encoder: Any, _: bool) -> EvalResult:
-        """Score by F1, a ratio of sums. A text's item is F1 plus its influence on that (the delta method)."""
+        """Score by F1. The bootstrap needs a value for each text, so each gets F1 plus its effect on F1."""
         counts = count_entities(encoder, texts)
         measures = entity_measures(counts)
         f1 = measures["f1"]

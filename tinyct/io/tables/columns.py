@@ -1,11 +1,12 @@
 """Choose the columns of a table that a command reads.
 
-A command accepts some schemas, such as "pair" or "scored pair", and a schema is a tuple of fields.
+A command accepts some schemas, which objectives call layouts, such as "pair". A schema is a tuple of fields.
 `choose_columns` takes the widest schema in which every field gets a column, by three rules in turn:
 
-1. The columns that --column selects fill the first fields, in the order given.
-2. A known name fills a field: names.py gives `question` the role "query", and FIELD_ROLES puts that first.
+1. The columns that --column selects fill the first fields, in the order given. No further text is sought.
+2. A known name fills a field: `question` has the role "query" (names.py), which fills a pair's first text.
 3. The remaining columns fill the remaining fields from left to right, if they are exactly as many.
+   A column of numbers is never a text, and a score or a label may stand anywhere.
 """
 
 from collections.abc import Sequence
@@ -50,7 +51,7 @@ SCHEMAS = {
     "scored pair": Schema(("first", "second", "score"), "two texts and a score"),
     "labelled text": Schema(("text", "label"), "a text and a label"),
     "labelled pair": Schema(("first", "second", "label"), "two texts and a label"),
-    "candidates": TRIPLET,  # with any number of positives and of negatives, none included
+    "candidates": TRIPLET,  # with one or more positives, and zero or more negatives
     "any pair": Schema(("first", "second"), "a pair of texts"),  # which need not be a positive one
     "graded pair": Schema(("first", "second", "relevance"), "a query, a document and its relevance"),
 }
@@ -66,7 +67,7 @@ def schemas_named(names: Sequence[str]) -> list[Schema]:
 
 
 def choose_columns(table: Table, names: Sequence[str]) -> tuple[Schema, list[Column]]:
-    """Return the first of the named schemas that the table can fill, and a column for each of its fields."""
+    """Return the schema that the table fills, of those in `names`, and a column for each of its fields."""
     schemas = schemas_named(names)
     widest, narrowest = schemas[0], schemas[-1]
     if not table.columns:
@@ -106,7 +107,7 @@ def _fill_schema(table: Table, schema: Schema, narrowest: Schema) -> list[Column
     for field in fields[len(chosen) :]:
         chosen.append(_by_name(table, schema, field, chosen))
     missing = [field for field, column in zip(fields, chosen) if column is None]
-    # Under a header, a wider schema needs names for its further columns: a text's author is not its positive.
+    # Under a header, only a known name makes a schema wider: the columns `text` and `author` are no pair.
     if table.has_header and any(field not in (*narrowest.fields, "score") for field in missing):
         return None
 
@@ -114,7 +115,7 @@ def _fill_schema(table: Table, schema: Schema, narrowest: Schema) -> list[Column
     in_order = _by_order(table, schema, missing, chosen) if missing else []
     if in_order is None:
         return None
-    needs_score = narrowest.fields[-1] == "score"  # then every schema has two texts, as pairs of words do
+    needs_score = narrowest.fields[-1] == "score"  # a scored pair may repeat its words, as in SimLex-999
     for column, field in zip(in_order, missing):
         if field in ("second", "negative") and not needs_score and _may_be_a_class(table, column):
             raise table.ambiguous(f"is column {column} a text or a class? {NOT_ALL_POSITIVES}")
@@ -127,7 +128,7 @@ def _by_name(table: Table, schema: Schema, field: str, taken: list[Column | None
         if field in ("score", "relevance") and role in ("label", "class") and table.is_nli:
             continue  # NLI's labels are classes, even when they are numbers
         named = [column for column in table.with_role(role) if column not in taken]
-        if role != field:  # the name only may mean the field, as `label` may mean a score
+        if role != field:  # a name such as `label` fills a score only if its column holds numbers
             named = [column for column in named if _fits(column, field, schema)]
         if named:
             return named[0] if len(named) == 1 or role in ("positive", "negative") else None

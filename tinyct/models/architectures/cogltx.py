@@ -15,7 +15,7 @@ from tinyct.nn.layers import Init, Linear
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
 from tinyct.text.chunking import TextBlocks
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 BLOCK = 63  # tokens; with a small memory, a quarter of it
 LONGEST_ANSWER = 30  # tokens
@@ -33,7 +33,9 @@ class Memory(NamedTuple):
 
 
 class Document:
-    def __init__(self, query: str, text: str, tokenize: Truncation, hints: Sequence[str] = ()) -> None:
+    def __init__(
+        self, query: str, text: str, tokenize: TruncatingTokenizer, hints: Sequence[str] = ()
+    ) -> None:
         """The query may take up to half of the memory. A text without one takes no `hints`."""
         self.tokenizer = tokenize.tokenizer
         capacity = check_count("max_length", tokenize.max_length, 16)

@@ -24,7 +24,7 @@ from tinyct.nn.dropouts import HEAD_SITE
 from tinyct.nn.layers import Init, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 START, DELIMITER, END = -1, -2, -3
 LAYOUTS = {  # the rows that each task takes
@@ -50,7 +50,9 @@ class GPTTask(Module):
         width = 2 * c.width if concatenate else c.width
         self.output = Linear(width, 1 if task == "choice" else count, init=init)
 
-    def sequences(self, tokenize: Truncation, texts: Sequence[str]) -> list[tuple[list[int], list[int]]]:
+    def sequences(
+        self, tokenize: TruncatingTokenizer, texts: Sequence[str]
+    ) -> list[tuple[list[int], list[int]]]:
         """Return an example's ids and segments, as one sequence or several."""
         room = check_count("max_length", tokenize.max_length, 5) - 3
         pairs = [tokenize.share(texts[0], text, room) for text in texts[1:]]

@@ -18,7 +18,7 @@ from tinyct.nn.batch import Batch
 from tinyct.nn.kv_cache import Mems
 from tinyct.nn.transformer import Transformer
 from tinyct.text.long_text import Shortening
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 
 class Chunk(NamedTuple):
@@ -33,7 +33,7 @@ def read_chunks(encoder: Any, text: str) -> Iterator[Chunk]:
         raise TinyctError("long=memory needs a model with relative positions, such as XLNet: take mean")
     if model.config.positions:
         raise TinyctError("long=memory needs relative positions alone, and this model has learned ones too")
-    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
+    with TruncatingTokenizer(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         chunks = Shortening(tokenize, "memory")([text])
     before, after = encoder.tokenizer.special_token_counts
     mems = None

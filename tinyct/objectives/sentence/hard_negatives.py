@@ -3,7 +3,8 @@
 A hard negative is a wrong document that the model ranks high for a query, and it teaches the model most.
 But a document that scores about as well as the positive is often a false negative: relevant, only unlabelled.
 So for each query, score the documents by cosine, drop those that reach 95% of the positive's score, and
-take the highest of the rest.
+take the highest of the rest. `Retrieval.before_epoch`, in retrieval.py, mines each query once, before its
+first step, with the model that the run started from.
 """
 
 from collections.abc import Iterable, Sequence
@@ -26,7 +27,7 @@ class HardNegatives(Module):
 
     def __init__(self, queries: Sequence[Query], count: int) -> None:
         self.count = count
-        to_mine = (query for query in queries if not query.passage and len(query.negatives) < count)
+        to_mine = (query for query in queries if not query.is_pseudo and len(query.negatives) < count)
         self.row = {query: n for n, query in enumerate(dict.fromkeys(to_mine))}
         self.mined = Tensor(np.full((len(self.row), count), UNMINED))  # document ids, a row for each query
 
@@ -42,14 +43,14 @@ class HardNegatives(Module):
         mined = [n for n in self.mined.data[self.row[query]].tolist() if n >= 0]
         return list(dict.fromkeys([*query.negatives, *mined]))[: self.count]
 
-    def mine(self, to_mine: list[Query], queries: np.ndarray, ids: list[int], documents: np.ndarray) -> None:
-        """Mine and store negatives, from the vectors of those queries and of the documents with `ids`."""
+    def mine(self, to_mine: list[Query], q: np.ndarray, ids: list[int], d: np.ndarray) -> None:
+        """Mine and store negatives, from the queries' vectors q and the vectors d of the documents `ids`."""
         row_of = {document_id: row for row, document_id in enumerate(ids)}
         positives = []  # for each query, the rows of its documents with the best grade
         for query in to_mine:
             best = max(query.qrels.values())
             positives.append([row_of[n] for n, grade in query.qrels.items() if grade == best])
-        rows = hardest(queries, documents, positives, self.count)
+        rows = hardest(q, d, positives, self.count)
         mined = backend.to_host(self.mined.data).copy()
         mined[[self.row[query] for query in to_mine]] = np.where(rows < 0, NOT_FOUND, np.array(ids)[rows])
         self.mined.data = backend.to_device(mined, backend.device_of(self.mined.data))

@@ -9,7 +9,7 @@ from tinyct.models.encoder import track
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context, Defaults, Objective
 from tinyct.objectives.weight_averaging import WeightAveraging
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 EPOCHS_FROM_SCRATCH = 10  # at least
 
@@ -46,7 +46,9 @@ class Recipe(WeightAveraging, Objective):
     def vectors(self, encoder: TextEncoder, texts: list[str], prompt: tuple[str, int]) -> np.ndarray:
         """Return the texts' unit vectors (N, D), with no dropout and no gradient."""
         text_before, prompt_length = prompt
-        tokenize = Truncation(encoder.tokenizer, self.tokenize.max_length)  # its counts are not the run's
+        tokenize = TruncatingTokenizer(
+            encoder.tokenizer, self.tokenize.max_length
+        )  # its counts are not the run's
         sequences: Iterable[list[int]] = (tokenize(text_before + text) for text in texts)
         windows = encoder.embed_sequences(sequences, prompt_length, unit=True)
         return np.concatenate(list(track(windows, self.progress, len(texts))))

@@ -89,7 +89,7 @@ class Retrieval(Recipe):
 
         self.topic_weight = self.topics
         if self.topics is None:
-            pseudo_queries = [query for query in context.examples if query.passage]
+            pseudo_queries = [query for query in context.examples if query.is_pseudo]
             mostly_pseudo = len(pseudo_queries) > len(context.examples) / 2
             self.topic_weight = 2.0 if mostly_pseudo and len(self.documents) >= TOPIC_DOCUMENTS[0] else 0.0
         self.is_matryoshka = bool(context.widths)
@@ -98,7 +98,7 @@ class Retrieval(Recipe):
         # These are computed from the corpus before the steps. They are tensors so that a checkpoint has them.
         self.hard = HardNegatives(context.examples, self.negatives)
         self.stretch = Tensor(np.eye(self.encoder.full_width(), dtype=np.float32))  # the topic projection
-        self.is_surveyed = Tensor(np.zeros(1, np.int64))  # 1 once the last layer has been fitted
+        self.is_surveyed = Tensor(np.zeros(1, np.int64))  # 1 once `before_epoch` has run
 
     def defaults_for(self, context: Context) -> Defaults:
         """Choose up to four epochs for few queries, and a lower learning rate for a longer run."""
@@ -114,17 +114,18 @@ class Retrieval(Recipe):
         positive = query.passage or self.documents[query.positives[0]]
         query_length = len(self.encoder.tokenizer.encode(query.text, self.tokenize.max_length))
         document_length = len(self.encoder.tokenizer.encode(positive, self.tokenize.max_length))
-        documents = 1 if query.passage else 1 + self.negatives
+        documents = 1 if query.is_pseudo else 1 + self.negatives
         return 1 + query_length + documents * document_length
 
     def before_epoch(self, examples: Iterable[Query]) -> None:
-        """Embed the corpus with the starting model, to mine negatives and fit the last layer, each once."""
+        """Mine negatives for the queries that have not been mined yet. The first time, fit the last layer."""
         to_mine = self.hard.unmined(examples)
         layer_to_fit = None if self.is_surveyed.item() else self.layer
         if to_mine or layer_to_fit is not None:
             sample = shuffled(range(len(self.documents)))[: MINED_FROM if to_mine else TOPIC_DOCUMENTS[1]]
             positives = [n for query in to_mine for n in query.positives]
             ids = list(dict.fromkeys([*sample, *positives]))
+            # WeightAveraging keeps the starting weights. Any truncate_dim is lifted here.
             encoder = self.starting_model().truncated(self.encoder.full_width())
             query_prompt, document_prompt = self.role_prompts
             documents = self.vectors(encoder, [self.documents[n] for n in ids], document_prompt)  # (N, D)
@@ -167,7 +168,7 @@ class Retrieval(Recipe):
             for text, view_key, n in zip(texts, view_keys[1:], ids):
                 views.append(self.view(text, 1, view_key, n))
             relevant = tuple(n for n, grade in query.qrels.items() if grade >= query.qrels[ids[0]])
-            weight = 1.0 if query.passage else max(query.qrels.values()) / self.top_grade
+            weight = 1.0 if query.is_pseudo else max(query.qrels.values()) / self.top_grade
             batch.append(QueryItem(tuple(views), relevant, weight))
             pairs += [(query.text, text) for text in texts]
         if self.reranker is None:

@@ -14,7 +14,7 @@ from tinyct.models.encoder import Encoder
 from tinyct.models.text_encoder import TextEncoder, require_text_encoder
 from tinyct.nn.batch import Batch
 from tinyct.text.pretraining.annotations import Line, mark
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 
 def encode_with_entities(encoder: Encoder, records: Iterable[Any]) -> np.ndarray:
@@ -27,7 +27,7 @@ def encode_with_entities(encoder: Encoder, records: Iterable[Any]) -> np.ndarray
     if isinstance(records, str | Mapping):
         raise TinyctError("encode_with_entities takes a list of records or texts")
     lines = [parse_record(record, f"record {n}") for n, record in enumerate(records)]
-    with Truncation(model.tokenizer, model.max_seq_length) as tokenize:
+    with TruncatingTokenizer(model.tokenizer, model.max_seq_length) as tokenize:
         sequences = [tokenize(line.text) for line, _ in lines]
     given = [known_entities(model, line, len(ids), plain) for (line, plain), ids in zip(lines, sequences)]
     warn_of_unknown([line for line, _ in lines], given)

@@ -18,7 +18,7 @@ from tinyct.nn.batch import Batch
 from tinyct.nn.block import Encoded
 from tinyct.nn.kv_cache import Cache
 from tinyct.tasks.evaluation.metrics import softmax
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 GENERATION = "generation_config.json"
 
@@ -125,7 +125,7 @@ def start(encoder: TextEncoder, prompt: str) -> tuple[DecodingState, list[int]]:
     tokenizer = encoder.tokenizer
     longest = encoder.transformer.config.longest
     if is_seq2seq:
-        with Truncation(tokenizer, encoder.max_seq_length) as tokenize:
+        with TruncatingTokenizer(tokenizer, encoder.max_seq_length) as tokenize:
             source = tokenize(prompt)
         return DecodingState(encoder, source), [tokenizer.pad_id or 0]
     ids = bos_ids(encoder) + tokenizer.encode_without_special_tokens(prompt, longest + 1)

@@ -17,7 +17,7 @@ from tinyct.models.checkpoints.weights import finite_output
 from tinyct.models.sequence_classification import class_logits
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.tasks.evaluation.metrics import percentages, softmax
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 MEMORIES = 16  # judged at a time
 Choose = Callable[[TextEncoder, Document], dict[int, float]]  # the blocks to read, in order, and their scores
@@ -65,7 +65,7 @@ def reason(
     """Yield each example's prediction. A model without a judge reads the blocks most like the question."""
     choose = choose or (by_judge if "judge" in encoder.heads else by_words)
     hints = encoder.heads["judge"].options["hints"] if "judge" in encoder.heads else ()
-    with Truncation(encoder.tokenizer, encoder.max_seq_length) as tokenize:
+    with TruncatingTokenizer(encoder.tokenizer, encoder.max_seq_length) as tokenize:
         for example in examples:
             document = Document(example.query, example.text, tokenize, hints)
             with encoder.inference():

@@ -24,7 +24,7 @@ from tinyct.nn.module import digest
 from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.search.filters import Postings
 from tinyct.tasks.search.storage import Segment, StringArray
-from tinyct.text.tokenizer.truncation import Truncation
+from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 FILE = "index.safetensors"
 FORMAT = 2
@@ -171,7 +171,7 @@ def _reproduces_vectors(encoder: Encoder, segment: Segment, config: SearchConfig
         return False
     rows = np.linspace(0, len(texts) - 1, PROBES).astype(int)
     prompt, prompt_length = encoder.resolve_prompt(config.document_prompt)
-    tokenize = Truncation(encoder.tokenizer, encoder.max_seq_length)
+    tokenize = TruncatingTokenizer(encoder.tokenizer, encoder.max_seq_length)
     sequences = (tokenize(prompt + texts[row]) for row in rows)
     recomputed = np.concatenate(list(encoder.embed_sequences(sequences, prompt_length, unit=True)))
     drift = np.linalg.norm(recomputed - vectors[rows], axis=1).max()

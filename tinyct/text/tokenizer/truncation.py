@@ -6,7 +6,7 @@ from tinyct.errors import warn
 from tinyct.text.tokenizer import Tokenizer
 
 
-class Truncation:
+class TruncatingTokenizer:
     """Call it to tokenise. At the end of its `with` block, it reports how many texts it cut."""
 
     def __init__(self, tokenizer: Tokenizer, max_length: int) -> None:
@@ -56,7 +56,7 @@ class Truncation:
             return self.nothing(), [0]
         return ids, segments
 
-    def __enter__(self) -> "Truncation":
+    def __enter__(self) -> "TruncatingTokenizer":
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
