@@ -19,6 +19,7 @@ from helpers import (
     ROWS,
     TEXT_OBJECTIVES,
     TEXTS,
+    allowing,
     assert_same_weights,
     data_for,
     tiny_encoder,
@@ -59,6 +60,7 @@ def gradients_and_history(objective, **options):
 
 
 @pytest.mark.parametrize("precision, tolerance", [("float32", 2e-5), ("bfloat16", 2**-5)])
+@allowing("dropout is 0")
 def test_todays_block_follows_the_cpu(precision, tolerance):
     def gradients(**where):
         shape = {"head_size": 32, "kv_heads": 1, "local_layers": (1,), "window": 2}
@@ -184,7 +186,7 @@ def test_generation_follows_the_cpu(family, head):
 def test_every_loss_follows_the_cpu(name):
     def run(device):
         a, b = (tinyct.Tensor(backend.to_device(x, device), True) for x in views)
-        loss = OBJECTIVES["instance"](name).loss((a, b), batch)
+        loss = OBJECTIVES["instance"](loss_=name).loss((a, b), batch)
         loss.backward()
         return np.concatenate([np.ravel(backend.to_host(x)) for x in (loss.data, a.grad, b.grad)])
 
@@ -324,7 +326,6 @@ def test_running_out_of_memory_gives_one_line_and_leaves_the_checkpoint(command,
         if trainer.global_step < 2:
             return step(trainer)
         saved.update(contents(tmp_path / "out"))
-        del saved[tmp_path / "out/.tinyct-lock"]  # which ends with the run
         with no_memory():
             return step(trainer)
 

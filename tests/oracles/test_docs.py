@@ -16,8 +16,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from helpers import CORPUS, HELD_OUT, PIXELS, ROWS, TEXTS, backwards
+from helpers import CORPUS, HELD_OUT, PIXELS, ROWS, TEXTS, allowing, backwards
 from tinyct.cli import main
+
+pytestmark = allowing("were given", "left out", "is dropped")
+
 
 ROOT = Path(__file__).parents[2]
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -36,7 +39,8 @@ FILES = {
     ],
     "scored.tsv sts.tsv DATA/stsb-en/test.tsv.gz": ROWS["scored pair"],
     "labelled.tsv reports.tsv questions.tsv": [("text", "label"), *ROWS["labelled text"]],
-    "train.tsv test.tsv": [(text, n % 2) for n, text in enumerate(TEXTS)],
+    "train.tsv": [(text, n % 2) for n, text in enumerate(TEXTS)],
+    "test.tsv": [(text, n % 2) for n, text in enumerate(backwards(TEXTS))],
     "labelled-pairs.tsv": ROWS["labelled pair"],
     "pairs.tsv": [("question", "answer"), *ROWS["pair"]],
     "held-out.tsv": [("question", "answer"), *(row[:2] for row in HELD_OUT)],

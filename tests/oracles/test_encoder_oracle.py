@@ -9,7 +9,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 import tinyct
-from helpers import TEXTS, tiny_encoder
+from helpers import TEXTS, allowing, tiny_encoder
 from op_checks import reference_ops
 from tinyct import Encoder
 from tinyct.data.examples import load_scored_pairs
@@ -17,7 +17,7 @@ from tinyct.models.checkpoints.families import BERT, DISTILBERT
 from tinyct.models.pooling import MODES
 from tinyct.tasks.evaluation.sts import evaluate_sts, spearman
 
-pytestmark = pytest.mark.filterwarnings("ignore:truncated")
+pytestmark = [allowing("is a cross-encoder or a classifier"), pytest.mark.filterwarnings("ignore:truncated")]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 VARIED = [
     *TEXTS[:6],

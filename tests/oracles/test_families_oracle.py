@@ -1,5 +1,7 @@
 """Each family and its heads against transformers: real checkpoints, and the gradients of small models."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -17,6 +19,7 @@ from tinyct.nn.block import Encoded
 from tinyct.nn.module import walk
 from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.pretraining.xlnet import two_streams
+from tinyct.text.long_text import Shortening
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyct.errors.TinyctWarning")
 VARIED = [TEXTS[2], "Škoda  Ōsaka <pad> crème 😀", "一个男人在弹吉他。", " ".join(TEXTS * 2)]
@@ -170,7 +173,9 @@ def test_xlnet_carries_its_memory_from_chunk_to_chunk(tmp_path):
     chunks = [IDS[start : start + 8] for start in range(0, 32, 8)]
     before, after = ours.tokenizer.special_token_counts
     mems = None
-    for ids, chunk in zip(chunks, read_chunks(ours.transformer, ours.tokenizer, chunks, None)):
+    with mock.patch.object(Shortening, "__call__", return_value=[(ids, None) for ids in chunks]):
+        found = list(read_chunks(ours, "any text"))
+    for ids, chunk in zip(chunks, found, strict=True):
         want = theirs.transformer.float()(torch.tensor([ids]), mems=mems, use_mems=True)
         mems = [x[-8:][before : 8 - after] for x in want.mems]
         np.testing.assert_allclose(chunk.states[-1].data, want.last_hidden_state[0].detach(), atol=1e-4)

@@ -11,10 +11,14 @@ from PIL import Image
 from torch.nn import functional
 
 import tinyct
+from helpers import allowing
 from tinyct import Encoder, TinyctError, TinyctWarning, tasks
 from tinyct.data.images import image_files
 from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.images.preprocessor_config import read_preprocessing
+
+pytestmark = allowing("is dropped")
+
 
 PATCHES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
 STATISTICS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}

@@ -142,7 +142,7 @@ def test_greedy_text_is_the_same_after_train_gpt(name, tmp_path):
 def test_gpts_loss_is_theirs_after_the_start_token(tmp_path):
     ours, theirs = small(*LANGUAGE_MODELS["llama"], tmp_path)
     objective, windows = set_up("gpt", CORPUS, ours)
-    ours.save(tmp_path)  # set_up has moved the weights
+    objective.encoder.save(tmp_path)  # set_up has moved the weights
     (sample,) = batch = objective.prepare([windows[0]], np.array([0]))
     ids = torch.tensor([[*sample.ids, sample.targets["next"][1][-1]]])
     labels = ids.index_fill(1, torch.tensor(1), -100)  # the first token of text is given

@@ -7,8 +7,11 @@ import transformers
 from torch.nn import functional
 
 import tinyct
-from helpers import TEXTS
+from helpers import TEXTS, allowing
 from tinyct.models.checkpoints.transformers_folder import hf_name
+
+pytestmark = allowing("dropout is 0")
+
 
 STEPS, LR, DECAY = 10, 5e-5, 0.01
 

@@ -21,7 +21,7 @@ from tinyct.models.text_encoder import new_encoder
 from tinyct.training.bootstrap import student_t, verdict
 from tinyct.training.validation import Score, Validation
 
-pytestmark = allowing("left out")
+pytestmark = allowing("left out", "was planned for")
 
 
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"

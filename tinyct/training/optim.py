@@ -36,6 +36,7 @@ class Optimizer:
         self.lr = lr
         self.max_grad_norm = max_grad_norm
         self.steps = 0
+        self.last_norm: Array = 0.0  # it is read only by the next step, so this one need not wait for a GPU
         self.no_decay = set(no_decay)
         self.decay = {p: 0.0 if p in self.no_decay else weight_decay for p in self.params}
 
@@ -54,11 +55,10 @@ class Optimizer:
         live = [p for p in self.params if p.grad is not None]
         if not live:
             raise TinyctError("no parameter has a gradient: call backward() before step()")
-        self.steps += 1
-        norm = self.update(live, self.max_grad_norm or math.inf)
-        if not math.isfinite(float(norm)):  # a step's first wait for a GPU
-            self.steps -= 1
-        return norm
+        if math.isfinite(self.last_norm):  # or else the last step was skipped, and this one takes its number
+            self.steps += 1
+        self.last_norm = self.update(live, self.max_grad_norm or math.inf)
+        return self.last_norm
 
     def update(self, live: list[Any], max_norm: float) -> Array:
         raise NotImplementedError

@@ -90,9 +90,9 @@ class Trainer:
         optimizer.zero_grad()
         batch = self.forward()  # prepare, embed, loss
         batch.backward(optimizer.params)
-        norm = optimizer.step()
+        norm = optimizer.last_norm = float(optimizer.step())
         optimizer.zero_grad()
-        record = {"loss": batch.loss.item(), "grad_norm": float(norm)}
+        record = {"loss": batch.loss.item(), "grad_norm": norm}
         if self.log_alignment:
             record |= _geometry(batch.embeddings)
         return record
