@@ -12,10 +12,10 @@ from tinyct.objectives import OBJECTIVES
 
 EXTRAS = (
     "numba llvmlite threadpoolctl cupy ml_dtypes torch huggingface_hub scipy matplotlib PIL pyarrow "
-    "openpyxl mpi4py"
+    "openpyxl mpi4py starlette uvicorn"
 )
 ROOT = Path(__file__).parents[1]
-STACK = ["backend", "autograd", "nn losses", "models", "tasks", "objectives", "training", "cli"]
+STACK = ["backend", "autograd", "nn losses", "models", "tasks", "serving", "objectives", "training", "cli"]
 MAY_IMPORT = {
     "errors": "",
     "lazy": "",

@@ -139,6 +139,10 @@ def usable_precision(precision: str, device: str) -> str:
     return precision
 
 
+def has_int8_kernels(device: str) -> bool:
+    return device == "cpu" and not kernels_off() and not precision_path("int8").startswith("float32")
+
+
 def precision_path(precision: str) -> str:
     """Name the instructions that multiply in "int8" or "bfloat16" on this CPU, or say why float32 runs."""
     if kernels_off():
@@ -176,7 +180,11 @@ def to_host(x: Array) -> np.ndarray:
 
 
 def to_device(x: Array, device: str) -> Array:
-    return to_host(x) if device == "cpu" else device_module(device).asarray(x)
+    return (
+        to_host(x)
+        if device == "cpu"
+        else device_module(device).asarray(x if device_of(x) == "cuda" else to_host(x))
+    )
 
 
 def erf(x: Array) -> Array:

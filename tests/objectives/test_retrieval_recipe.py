@@ -12,6 +12,7 @@ from tinyct.autograd.noise import fold
 from tinyct.data.pseudo_queries import make_pseudo_queries
 from tinyct.data.retrieval import Query, load_for_training
 from tinyct.io.storage.safetensors import read_safetensors
+from tinyct.objectives import OBJECTIVES
 from tinyct.objectives.sentence.hard_negatives import UNMINED, hardest
 from tinyct.objectives.sentence.topics import topic_layer, unit
 from tinyct.training.validation import hold_out
@@ -86,7 +87,7 @@ def test_a_beir_folder_trains_on_train_and_is_scored_on_dev_but_never_on_test(tm
     found = dataset(beir(tmp_path, {"train": [0, 1], "dev": [2], "test": [3]}))
     assert [query.text for query in found.examples if not query.passage] == ["which dog 0", "which dog 1"]
     assert sum(bool(query.passage) for query in found.examples) == 12  # a title and a sentence of each
-    training, validation = hold_out(None, found, tmp_path, {})
+    training, validation = hold_out(OBJECTIVES["retrieval"](), found, tmp_path, {})
     measures, _ = validation.score(tiny_encoder(), False)
     on_dev = tasks.evaluate_retrieval(tiny_encoder(), tmp_path, split="dev")
     assert measures.items() <= on_dev.items() and "which dog 2" not in training.queries
@@ -95,7 +96,10 @@ def test_a_beir_folder_trains_on_train_and_is_scored_on_dev_but_never_on_test(tm
 def test_a_beir_folder_with_only_a_test_split_gives_its_documents(tmp_path):
     with pytest.warns(TinyctWarning, match="has no train split"):
         found = dataset(beir(tmp_path, {"test": [3]}))
-    assert all(query.passage for query in found.examples) and hold_out(None, found, tmp_path, {})[1] is None
+    assert (
+        all(query.passage for query in found.examples)
+        and hold_out(OBJECTIVES["retrieval"](), found, tmp_path, {})[1] is None
+    )
 
 
 def test_a_made_up_query_is_not_in_its_passage():

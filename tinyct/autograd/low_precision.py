@@ -93,7 +93,7 @@ class Int8Linear:
 
     def quantized(self, weight: Tensor) -> Callable[..., Array]:
         if weight.data is not self.source:
-            self._quantized = (backend.int8_kernel() or Int8Weight)(weight.data)
+            self._quantized = (backend.int8_kernel() or Int8Weight)(np.asarray(weight.data))
             self.source = weight.data
         return self._quantized
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tinyct import __version__
-from tinyct.cli import analyse, commands, predict, search
+from tinyct.cli import analyse, commands, predict, search, serve
 from tinyct.errors import TinyctError
 from tinyct.io.tables.source import CHOICE_LABELS, FORMATS
 from tinyct.models.checkpoints.families import SIZES
@@ -71,6 +71,12 @@ def build_parser() -> Parser:
     add("text", "with [MASK] or <mask> for each masked token")
     add("--top K", "candidates for each masked token (default: 5)")
     _add_language_commands(group)
+
+    add = _command(group, serve.serve, _compute_flags, _truncate_flag, reports=False)
+    add("model", MODEL)
+    add("--rerank MODEL", "a cross-encoder, for /v1/rerank")
+    add("--host ADDRESS", "where to listen (default: 127.0.0.1); any other needs TINYCT_API_KEY")
+    add("--port N", "(default: 8000)")
     return top
 
 
@@ -177,7 +183,9 @@ def _adder(command: Any) -> Callable[..., None]:
     return add
 
 
-def _command(group: Any, function: Callable[..., None], *flags: Callable[[Parser], None]) -> Any:
+def _command(
+    group: Any, function: Callable[..., None], *flags: Callable[[Parser], None], reports: bool = True
+) -> Any:
     """Add the command that runs `function`, with these groups of flags. Return its `add`."""
     name = function.__name__.replace("_", "-")
     command = group.add_parser(name, help=function.__doc__, description=function.__doc__)
@@ -185,7 +193,8 @@ def _command(group: Any, function: Callable[..., None], *flags: Callable[[Parser
     for add_to in flags:
         add_to(command)
     add = _adder(command)
-    add("--json", "print the result as JSON", dest="as_json")
+    if reports:
+        add("--json", "print the result as JSON", dest="as_json")
     return add
 
 

@@ -17,12 +17,13 @@ from tinyct.io.folder import Folder, write_folder
 from tinyct.io.storage import migrations
 from tinyct.io.storage.atomic import read_consistent
 from tinyct.models.checkpoints.families import IMAGE_TYPES
-from tinyct.nn.module import Module, walk
+from tinyct.nn.module import Module, stored_values, walk
 from tinyct.nn.precision import set_precision
 
 E = TypeVar("E", bound="Encoder")
-# The two subclasses. Each is imported when a folder needs it.
+# The subclasses. Each is imported when a folder needs it.
 TEXT_ENCODER = "tinyct.models.text_encoder:TextEncoder"
+STATIC_ENCODER = "tinyct.models.static.encoder:StaticEncoder"
 IMAGE_ENCODER = "tinyct.models.images.encoder:ImageEncoder"
 
 
@@ -46,7 +47,7 @@ class Encoder(Module):
         *,
         device: str = "cpu",
         threads: int | None = None,
-        precision: str = "float32",
+        precision: str | None = None,
         revision: str | None = None,
         local_files_only: bool = False,
         progress: bool = False,
@@ -54,9 +55,12 @@ class Encoder(Module):
         token: str | bool | None = None,
         truncate_dim: int | None = None,
     ) -> Any:
-        """Open a checkpoint with its heads, as a TextEncoder or an ImageEncoder."""
+        """Open a checkpoint with its heads, as a TextEncoder or an ImageEncoder.
+
+        By default `precision` is float32; or int8, for a folder saved in int8, if the int8 kernels run here.
+        """
         backend.device_module(device)  # fail before a download, not after
-        backend.working_dtype(precision, device)
+        backend.working_dtype(precision or "float32", device)
         if threads is not None:
             threads = check_count("threads", threads, 1)
         if truncate_dim is not None:
@@ -70,8 +74,11 @@ class Encoder(Module):
             token=token,
         )
         model = read_consistent(
-            folder.name, lambda: cls.from_folder(folder, threads=threads, precision=precision)
+            folder.name, lambda: cls.from_folder(folder, threads=threads, precision=precision or "float32")
         )
+        is_int8 = any(stored_values(x) is not x for x in model.state_dict().values())
+        if precision is None and is_int8 and backend.has_int8_kernels(device):
+            model.precision = "int8"
         if truncate_dim is not None:
             model = model.truncated(truncate_dim)
         return model.to(device)
@@ -85,9 +92,7 @@ class Encoder(Module):
 
     @classmethod
     def from_folder(cls, folder: Folder, **computing: Any) -> "Encoder":
-        config = folder.json("config.json", None)
-        reads_images = isinstance(config, dict) and config.get("model_type") in IMAGE_TYPES
-        subclass = pkgutil.resolve_name(IMAGE_ENCODER if reads_images else TEXT_ENCODER)
+        subclass = pkgutil.resolve_name(_subclass_for(folder))
         if issubclass(cls, subclass):
             subclass = cls
         elif cls is not Encoder:
@@ -102,8 +107,8 @@ class Encoder(Module):
 
     def save(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:
         """Write a folder, atomically. transformers and sentence-transformers open that of a Transformer."""
-        if dtype not in ("float32", "float16"):
-            raise TinyctError(f"dtype is 'float32' or 'float16', not {dtype!r}")
+        if dtype not in ("float32", "float16", "int8"):
+            raise TinyctError(f"dtype is 'float32', 'float16' or 'int8', not {dtype!r}")
         with write_folder(path) as staging:
             self.write(staging, dtype)
 
@@ -215,6 +220,17 @@ class Encoder(Module):
     def any_weight(self) -> Array:
         """Return one of the weights, which shows their dtype and their device."""
         return next(walk(self.body))[1].data
+
+
+def _subclass_for(folder: Folder) -> str:
+    match folder.json("modules.json", None), folder.json("config.json", None):
+        case [{"type": str(first)}, *_], _ if first.endswith(".StaticEmbedding"):
+            return STATIC_ENCODER
+        case None, {"model_type": "model2vec"}:
+            return STATIC_ENCODER
+        case _, {"model_type": model_type} if model_type in IMAGE_TYPES:
+            return IMAGE_ENCODER
+    return TEXT_ENCODER
 
 
 def track(windows: Iterable[np.ndarray], progress: bool, total: int | None = None) -> Iterator[np.ndarray]:

@@ -56,6 +56,9 @@ class TextEncoder(Encoder):
     threads: int | None = None
     precision: str = "float32"
     truncate_dim: int | None = None  # only so many of a finished vector's first values are kept
+    distilled_from: dict[str, Any] | None = (
+        None  # the fingerprint of the teacher whose vector space it shares
+    )
 
     def __post_init__(self) -> None:
         check_count("max_seq_length", self.max_seq_length, self.tokenizer.num_special_tokens + 1)

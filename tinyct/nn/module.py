@@ -49,9 +49,10 @@ class Module:
 
     def to(self: M, device: str) -> M:
         """Move every tensor to 'cpu' or 'cuda', in place."""
-        moved = {t: backend.to_device(t.data, device) for t in self.named_tensors().values()}
-        for tensor, data in moved.items():
-            tensor.data = data
+        tensors = self.named_tensors().values()
+        moved = {t: backend.to_device(t.data, device) for t in tensors if backend.device_of(t.data) != device}
+        for tensor in tensors:
+            tensor.data = moved.get(tensor, tensor.data)
             tensor.grad = None
         return self
 
@@ -99,9 +100,15 @@ def modules(value: Any, outside: Module | None = None) -> Iterator[Module]:
         yield from modules(child, outside)
 
 
+def stored_values(weight: Array) -> Array:
+    """Return the weight; or if it is kept in int8, its rows' scales, which are quick to read."""
+    return getattr(weight, "scales", weight)
+
+
 def digest(parts: Iterable[Module], samples: int | None = None) -> str:
     """Return a hash of the weights, or of about `samples` evenly spaced values of each."""
-    weights = [x.ravel() for part in parts for x in part.state_dict().values()]
+    weights = [x for part in parts for x in part.state_dict().values()]
+    weights = [(x if samples is None else stored_values(x)).ravel() for x in weights]
     if samples is not None:
         weights = [x[:: max(1, len(x) // samples)] for x in weights]
     joined = backend.to_host(backend.array_module(weights[0]).concatenate(weights))

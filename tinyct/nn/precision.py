@@ -15,12 +15,20 @@ import numpy as np
 from tinyct.autograd.low_precision import Int8Linear, bfloat16_linear
 from tinyct.nn.block import Block
 from tinyct.nn.layers import Linear
-from tinyct.nn.module import Module, modules
+from tinyct.nn.module import Module, modules, stored_values
 
 
 def set_precision(model: Module, precision: str) -> None:
     blocks = [part for part in modules(model) if isinstance(part, Block)]
     layers = list(dict.fromkeys(part for part in modules(blocks) if isinstance(part, Linear)))
+    # Of the weights that a folder stored in int8, those of the blocks and of the tokens can stay so.
+    parts = list(modules(model))
+    is_tied = any(getattr(part, "table", "") is None for part in parts)  # a head multiplies by all the tokens
+    tables = [part.tokens for part in parts if hasattr(part, "tokens") and not is_tied]
+    staying = {part.weight for part in (*layers, *tables)} if precision == "int8" else set()
+    for tensor in model.named_tensors().values():
+        if stored_values(tensor.data) is not tensor.data and tensor not in staying:
+            tensor.data = np.asarray(tensor.data)
     if precision == "int8":
         _to_int8([layer for layer in layers if not isinstance(layer.multiply, Int8Linear)])
         return
@@ -32,10 +40,11 @@ def set_precision(model: Module, precision: str) -> None:
 
 def _to_int8(layers: list[Linear]) -> None:
     """Quantise the layers. From now on only `save` reads the float32 weights, so they move to a file."""
-    products = [Int8Linear(layer.weight) for layer in layers]
-    originals = _on_disk([layer.weight.data for layer in layers])
-    for layer, product, original in zip(layers, products, originals):
-        layer.weight.data = product.source = original
+    products = {layer: Int8Linear(layer.weight) for layer in layers}
+    in_float32 = [layer for layer in layers if isinstance(layer.weight.data, np.ndarray)]
+    for layer, original in zip(in_float32, _on_disk([layer.weight.data for layer in in_float32])):
+        layer.weight.data = products[layer].source = original
+    for layer, product in products.items():
         layer.multiply = product
     with contextlib.suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)  # glibc may keep the freed weights' memory, unless it is told not to

@@ -28,6 +28,7 @@ from tinyct.objectives.pretraining.t5 import T5
 from tinyct.objectives.pretraining.xlnet import XLNet
 from tinyct.objectives.sentence.clustering import Clustering
 from tinyct.objectives.sentence.consert import ConSERT
+from tinyct.objectives.sentence.distill import Distill
 from tinyct.objectives.sentence.few_shot import FewShot
 from tinyct.objectives.sentence.instance import Instance
 from tinyct.objectives.sentence.retrieval import Retrieval
@@ -40,6 +41,7 @@ from tinyct.objectives.words.word2vec import CBOW, SkipGram
 OBJECTIVES: dict[str, type[Objective]] = {
     "retrieval": Retrieval,
     "few-shot": FewShot,
+    "distill": Distill,
     "simcse": SimCSE,
     "simcse-supervised": SupervisedSimCSE,
     "consert": ConSERT,

@@ -10,7 +10,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
 from tinyct.data.examples import Example, RowDataset
 from tinyct.errors import warn
-from tinyct.models.checkpoints.families import TEXT_KINDS, TRANSFORMER
+from tinyct.models.checkpoints.families import STATIC, TEXT_KINDS, TRANSFORMER
 from tinyct.models.text_encoder import TextEncoder, new_encoder
 from tinyct.nn.batch import Batch
 from tinyct.nn.layers import Init
@@ -18,6 +18,7 @@ from tinyct.nn.module import Module
 from tinyct.objectives.settings import class_for
 from tinyct.text.tokenizer import Tokenizer
 
+STATIC_LR = 0.01  # a row of a table is updated only when its token occurs
 ROLES = "query", "document"
 Description = Iterator[tuple[str, str]]  # lines of `tinyct show`: what each is, and its text
 
@@ -82,6 +83,7 @@ class Objective(Module):
     has_custom_update: ClassVar[bool] = False  # whether its `custom_update` takes the place of AdamW
     evaluator: ClassVar[str] = "sts"
     holds_out: ClassVar[bool] = False  # whether it makes a validation split and keeps the best model
+    makes_student: ClassVar[bool] = False  # whether `model` is a teacher, and is left as it is
     takes_corpus: ClassVar[bool] = False  # whether it has a use for --corpus
     preview_settings: ClassVar[dict[str, Any]] = {}  # those with which `tinyct show` runs it on one text
 
@@ -170,6 +172,14 @@ class Objective(Module):
         """Read the data set from a file or a list."""
         return RowDataset.read(data, self.accepts(), **read_options)
 
+    def model_to_train(self, given: Any, dataset: Any) -> Any:
+        """With `makes_student`: return the student of the `given` teacher."""
+        raise NotImplementedError
+
+    def summary(self, model: Any) -> str:
+        """Return what the verdict should also say of the kept model."""
+        return ""
+
     def make_examples(self, dataset: Any, encoder: Any, length: int, cache: Any) -> tuple[Sequence[Any], Any]:
         """Return the `examples` and the `corpus` of the Context. `cache` is a TokenCache."""
         return dataset.examples, None
@@ -183,7 +193,7 @@ class Objective(Module):
 
     def trains_vectors(self) -> bool:
         """Return whether the trained model is a sentence encoder."""
-        return self.evaluator_name() == "sts"
+        return self.evaluator_name() in ("sts", "teacher")
 
     def evaluator_name(self) -> str:
         """Return the name of the evaluator that scores `eval=`: see training/validation.py."""
@@ -194,6 +204,8 @@ class Objective(Module):
 
     def default_lr(self, scratch: bool) -> float:
         """Return the default learning rate. Only a pretrained Transformer needs a gentle one."""
+        if self.encoder.kind == STATIC:
+            return STATIC_LR
         if not scratch and self.encoder.kind == TRANSFORMER:
             return self.get_defaults().lr
         return 0.128 / self.encoder.transformer.config.width

@@ -41,6 +41,9 @@ def show(
     else:  # a word must be met several times to get a token of its own
         encoder = objective.new_model(list(dataset.inputs()) * 5, "tiny", 8000, 512, 0)
     check_kind(objective, encoder)
+    if objective.makes_student:
+        objective.adapt_to(encoder)
+        encoder = objective.model_to_train(encoder, dataset)
     lines = [("idea", class_of(name).__doc__.split("; ")[0])]  # type: ignore[union-attr]
     with TokenCache() as cache, no_grad():
         length = min(getattr(encoder, "max_seq_length", LENGTH), LENGTH)

@@ -17,7 +17,7 @@ from tinyct.data.images import holds_images
 from tinyct.data.migrations import earlier_training_split
 from tinyct.errors import TinyctError, warn
 from tinyct.io.tables.source import is_file
-from tinyct.models.checkpoints.families import IMAGES
+from tinyct.models.checkpoints.families import IMAGES, STATIC
 from tinyct.models.checkpoints.weights import check_mapped
 from tinyct.models.encoder import Encoder
 from tinyct.models.heads import HEADS, PREDICTION_HEADS
@@ -108,7 +108,7 @@ def given_model(options: Options, resumed: Path | None, progress: bool) -> Encod
     if isinstance(options.model, Encoder):
         encoder = options.model
     elif resumed is not None or not options.scratch:
-        encoder = Encoder.load(resumed or options.model, progress=progress)
+        encoder = Encoder.load(resumed or options.model, precision="float32", progress=progress)
     else:
         return None
     check_kind(options.objective, encoder)
@@ -162,6 +162,8 @@ def apply_overrides(encoder: Encoder, options: Options, length: int) -> None:
     """Set the pooling, the dropout and the prompts that the caller gave."""
     if options.pooling is not None:
         model = require_text_encoder(encoder)
+        if model.kind == STATIC and options.pooling != ("mean",):
+            raise TinyctError("a static model's pooling is always the mean")
         model.pooling = dataclasses.replace(model.pooling, modes=options.pooling)
         output_width(model.transformer.config.width, model.pooling, model.layers)  # a Dense must still fit
     if options.common.dropout is not None:
@@ -171,6 +173,7 @@ def apply_overrides(encoder: Encoder, options: Options, length: int) -> None:
         require_text_encoder(encoder).prompts.update(options.prompts)
     if isinstance(encoder, TextEncoder):  # it must be able to read texts as long as it was trained on
         encoder.max_seq_length = max(encoder.max_seq_length, length)
+        encoder.distilled_from = None  # training moves it out of its teacher's space
 
 
 def make_context(

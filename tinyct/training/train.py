@@ -101,7 +101,9 @@ def train(
         # The data. The objective may read other rows for another kind of model.
         if ranks.size > 1 and isinstance(data, str) and data == "-":
             raise TinyctError("standard input reaches only one of the processes: give a file")
-        given = setup.given_model(options, folder if saved else None, progress)
+        given = setup.given_model(
+            options, folder if saved and not objective.makes_student else None, progress
+        )
         objective.adapt_to(given)
         read_options = first_flags(data, [corpus, eval], read_options)
         dataset, validation = setup.load_splits(options, data, corpus, eval, read_options, saved)
@@ -112,17 +114,19 @@ def train(
         # The two share their weights' arrays, which therefore take memory only once.
         given = given or setup.new_model(options, dataset)
         base_model = checkpoint.check_same_base_model(model, given, saved, folder)
+        if threads is None:
+            threads = given.threads or ranks.threads()
+        exit_stack.enter_context(backend.threads(threads))
+        if folder is not None and ranks.rank == 0:
+            exit_stack.enter_context(lock_output(folder, saved, resume, overwrite))
+        if objective.makes_student:
+            given = objective.model_to_train(clone(given).to(device or given.device), dataset)
         start = setup.on_device(clone(given), options)  # is scored as the starting model
         encoder = clone(start)  # gets the overrides and the objective's heads, and is trained
         length = setup.choose_length(options, encoder)
         setup.apply_overrides(encoder, options, length)
 
         # The objective and the trainer.
-        if threads is None:
-            threads = encoder.threads or ranks.threads()
-        exit_stack.enter_context(backend.threads(threads))
-        if folder is not None and ranks.rank == 0:
-            exit_stack.enter_context(lock_output(folder, saved, resume, overwrite))
         cache = TokenCache(folder and folder / checkpoint.FILE, ranks.rank == 0, ranks.wait)
         context = setup.make_context(options, dataset, encoder, length, exit_stack, cache, progress)
         has_trained_heads = setup.set_up_objective(options, context)
@@ -171,6 +175,8 @@ def _add_verdict(history: History, best: BestModel, checkpoints: int) -> None:
         return
     tries = checkpoints if best.keeps_best else 1
     history.verdict = verdict(before, after, kept, best.validation, tries)
+    if summary := best.objective.summary(history.model):
+        history.verdict += f"; {summary}"
     history.kept_step = kept.step
     if kept is before:
         warn("no checkpoint scored better than the starting model, so that was kept")

@@ -14,6 +14,7 @@ import numpy as np
 from tinyct.data.beir import is_beir, splits_of
 from tinyct.data.corpus import CorpusDataset
 from tinyct.data.examples import RowDataset, check_scores_differ, fingerprint
+from tinyct.data.holdout import choose_held_out
 from tinyct.data.images import load_images, pixel_digest
 from tinyct.data.long_documents import load_documents
 from tinyct.data.overlap import independent_groups
@@ -24,6 +25,7 @@ from tinyct.io.reader import Source, examples_of, open_examples
 from tinyct.io.tables.columns import SCHEMAS, choose_columns
 from tinyct.objectives import Objective
 from tinyct.tasks.embedding import SearchConfig
+from tinyct.tasks.evaluation import agreement
 from tinyct.tasks.evaluation.graded_pairs import ranked_queries, score_graded_rows
 from tinyct.tasks.evaluation.metrics import percentages
 from tinyct.tasks.evaluation.probe import probe_halves
@@ -36,6 +38,7 @@ from tinyct.text.pretraining.tokenized_corpus import TokenCache
 from tinyct.training.pretraining_metrics import evaluate_pretraining
 
 MOST_SEARCHED = 20_000  # documents: those of the validation queries, and random others up to this number
+HELD_OUT_DOCUMENTS = 50, 500  # the fewest and the most, on which a student is compared with its teacher
 
 
 class Score(NamedTuple):
@@ -82,6 +85,8 @@ def validate_on(objective: Objective, dataset: Any, data: Any, read_options: dic
 
 def hold_out(objective: Objective, dataset: Any, data: Any, read_options: dict[str, Any]) -> Splits:
     """Validate on a BEIR folder's dev split, or else on some of the data, if there is enough."""
+    if objective.evaluator_name() == "teacher":
+        return _by_agreement(objective, dataset)
     if is_beir(data) and "dev" in splits_of(data):
         return _retrieval(objective, dataset, data, read_options)
     splits = dataset.split()
@@ -168,6 +173,38 @@ def _by_ndcg(training: Any, held_out: RetrievalDataset, corpus: list[str], unit:
     groups = independent_groups(linked)
     rows = [*searched.inputs(), *(query.qrels for query in searched.examples)]
     return training, Validation(score, fingerprint(rows), groups, False, len(searched.documents))
+
+
+def _by_agreement(objective: Any, dataset: RowDataset) -> Splits:
+    """Hold out a tenth of the documents, and validate by how much of the teacher's ranking is kept."""
+    quota = int(np.clip(len(dataset) // 10, *HELD_OUT_DOCUMENTS))
+    chosen = (
+        choose_held_out(dataset.rows, [None] * len(dataset), {None: quota})
+        if len(dataset) >= 4 * quota
+        else []
+    )
+    if len(chosen) <= 2 * agreement.TOP:
+        return dataset, None
+    documents = list(dataset.select(chosen).inputs())
+    rng = np.random.default_rng(0)
+    drawn = [
+        rng.permutation(objective.short_texts(text[:2000].strip() or text, rng))[:3] for text in documents
+    ]
+    queries = [str(text) for texts in drawn for text in texts]
+    sources = np.repeat(np.arange(len(documents)), [len(texts) for texts in drawn])
+
+    @functools.cache
+    def teachers() -> np.ndarray:
+        with muted():  # of long documents, it reads what it would in a search
+            return agreement.top_documents(objective.fixed.teacher, queries, sources, documents)
+
+    def score(encoder: Any, _: bool) -> EvalResult:
+        kept = agreement.overlap(agreement.top_documents(encoder, queries, sources, documents), teachers())
+        return _by_item({"agreement": kept}, "agreement", "share of the teacher's top 10", "queries")
+
+    return dataset.without(documents), Validation(
+        score, fingerprint(documents), sources, False, len(documents)
+    )
 
 
 def _classifier(objective: Any, dataset: RowDataset, data: Any, read_options: dict[str, Any]) -> Splits:
@@ -285,6 +322,7 @@ def _pretraining(objective: Any, dataset: Any, data: Any, read_options: dict[str
 
 EVALUATORS: dict[str, Callable[[Any, Any, Any, dict[str, Any]], Splits]] = {
     "sts": _sentence_vectors,
+    "teacher": _sentence_vectors,
     "retrieval": _retrieval,
     "classifier": _classifier,
     "tagger": _tagger,

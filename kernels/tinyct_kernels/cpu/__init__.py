@@ -21,4 +21,6 @@ KERNELS = {
     "adamw": "adamw",
     "word2vec": "word_vectors",
     "glove": "word_vectors",
+    "word_cache": "static",
+    "embedding_bag": "static",
 }

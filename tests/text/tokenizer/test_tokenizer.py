@@ -204,7 +204,7 @@ def test_threads_share_a_bounded_cache(tmp_path, uncased, monkeypatch):
     tokenizer = load(tmp_path)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(tokenizer.encode, texts)) == expected
-    assert len(tokenizer._config.model.cache) <= 16 + 4
+    assert len(tokenizer.config.model.cache) <= 16 + 4
 
 
 def test_copies(uncased):

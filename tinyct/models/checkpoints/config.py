@@ -8,7 +8,9 @@ from tinyct.io.storage.json_config import JsonConfig
 from tinyct.models.checkpoints.families import ELECTRA, LLAMA, MODERNBERT, T5, Family
 from tinyct.nn.config import Config
 
-FORMAT = 2
+FORMAT = 2  # is written where it is enough, so that earlier releases open the folder
+NEWEST_FORMAT = 3  # adds int8 weights and static models
+INT8_TYPE = "tinyct-int8"  # as the model_type, it keeps other libraries from taking the codes for weights
 STALE = (
     "_name_or_path",
     "transformers_version",

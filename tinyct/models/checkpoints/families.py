@@ -15,7 +15,9 @@ TRANSFORMER = "a Transformer"
 VECTORS = "word vectors"
 BILM = "ELMo"
 IMAGES = "an image encoder"  # of no family: see models/images/encoder.py
-TEXT_KINDS = TRANSFORMER, VECTORS, BILM
+STATIC = "a static model"
+TOKEN_KINDS = TRANSFORMER, VECTORS, BILM  # those that can have a head on their tokens' states
+TEXT_KINDS = *TOKEN_KINDS, STATIC
 IMAGES_TYPE = "tinyct-images"
 IMAGE_TYPES = IMAGES_TYPE, "vit", "dinov2", "resnet"  # the values of model_type that models/images/ reads
 

@@ -23,6 +23,7 @@ from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer
 
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")
+PACKAGE = "sentence_transformers."
 MIX = "WeightedLayerPooling"
 LAYERS = ["Dense", "Normalize", "LayerNorm", "Dropout"]
 LAYER_WIDTHS = range(1, (1 << 24) + 1)
@@ -38,7 +39,7 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
     """Return the fields of a TextEncoder. A folder that names no pooling gets the default one."""
     general = folder.config("config_sentence_transformers.json", {})
     model_type = general.choice("model_type", *TASKS, default="SentenceTransformer")
-    (_, body_folder), *modules = _list_modules(folder, model_type)
+    (_, body_folder), *modules = list_modules(folder, model_type)
     transformer, heads, origin = read_transformer(body_folder)
     tokenizer = Tokenizer.from_folder(body_folder)
     config = transformer.config
@@ -60,33 +61,40 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
     else:  # as sentence-transformers chooses
         is_causal_lm = config.causal and "ForCausalLM" in str(origin.config.get("architectures"))
         pooling = Pooling(("lasttoken" if is_causal_lm else "mean",))
+    return read_general(general) | {
+        "tokenizer": tokenizer.lowercased() if settings.get("do_lower_case", bool, False) else tokenizer,
+        "transformer": transformer,
+        "origin": origin,
+        "max_seq_length": min(limit, config.longest),
+        "pooling": pooling,
+        "layers": [read_layer(kind, subfolder) for kind, subfolder in modules],
+        "heads": heads,
+        "is_sentence_encoder": is_sentence_encoder,
+    }
+
+
+def read_general(general: JsonConfig) -> dict[str, Any]:
+    """Return the fields of a TextEncoder that config_sentence_transformers.json holds."""
     prompts = general.section("prompts", {})
     truncate_dim = general.get("truncate_dim", int, None)
     if truncate_dim is not None and truncate_dim < 1:
         raise general.error(f"truncate_dim should be at least 1, not {truncate_dim}")
-    return dict(  # noqa: C408
-        tokenizer=tokenizer.lowercased() if settings.get("do_lower_case", bool, False) else tokenizer,
-        transformer=transformer,
-        origin=origin,
-        max_seq_length=min(limit, config.longest),
-        pooling=pooling,
-        layers=[_read_layer(kind, subfolder) for kind, subfolder in modules],
-        heads=heads,
-        prompts={name: prompts.get(name, str, "") for name in prompts.values},
-        default_prompt_name=general.choice("default_prompt_name", None, *prompts.values),
-        similarity_fn_name=general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
-        truncate_dim=truncate_dim,
-        is_sentence_encoder=is_sentence_encoder,
-    )
+    return {
+        "prompts": {name: prompts.get(name, str, "") for name in prompts.values},
+        "default_prompt_name": general.choice("default_prompt_name", None, *prompts.values),
+        "similarity_fn_name": general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
+        "truncate_dim": truncate_dim,
+        "distilled_from": general.get("tinyct_distilled_from", dict, None),
+    }
 
 
-def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
+def list_modules(folder: Folder, model_type: str, first: str = "Transformer") -> list[tuple[str, Folder]]:
     """Return the kind of each module, and its folder."""
     if not folder.has("modules.json"):
-        return [("Transformer", folder)]
+        return [(first, folder)]
     file = JsonConfig({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json")
     modules = []
-    follows = {"": ["Transformer"]}  # the kinds that cannot be the last, and what each needs next
+    follows = {"": [first]}  # the kinds that cannot be the last, and what each needs next
     later = []
     if model_type == "SentenceTransformer":
         follows |= {"Transformer": ["Pooling", MIX], MIX: ["Pooling"]}
@@ -96,7 +104,7 @@ def _list_modules(folder: Folder, model_type: str) -> list[tuple[str, Folder]]:
         name = module.get("type", str)
         expected = follows.get(kind, later)
         kind = name.split(".")[-1]
-        if not name.startswith("sentence_transformers.") or kind not in expected:
+        if not name.startswith(PACKAGE) or kind not in expected:
             allowed = " or ".join(expected) or "nothing"
             raise file.error(f"the module {name} is not supported; {allowed} can stand there")
         modules.append((kind, folder.sub(module.get("path", str, ""))))
@@ -142,29 +150,41 @@ def write_encoder(encoder: Any, directory: Path, dtype: str = "float32") -> None
         write_vectors(directory / "vectors.txt", *word_table(encoder.tokenizer, encoder.transformer))
     settings = {"max_seq_length": encoder.max_seq_length, "do_lower_case": False}  # the tokenizer lowercases
     write_json(directory / "sentence_bert_config.json", settings)
+    write_general(encoder, directory)
+    modules = ModuleList(directory)
+    modules.add("Transformer", "")
+    if mixing:
+        _write_mix(mix, c, modules.add(MIX), "float32" if dtype == "int8" else dtype)
+    _write_pooling(encoder.pooling, c.width, modules.add("Pooling"))
+    modules.write(encoder.layers, dtype)
+
+
+def write_general(encoder: Any, directory: Path, **more: Any) -> None:
     general = {key: getattr(encoder, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
     general["tinyct_sentence_encoder"] = encoder.is_sentence_encoder
-    if encoder.truncate_dim is not None:
-        general["truncate_dim"] = encoder.truncate_dim
-    write_json(directory / "config_sentence_transformers.json", general)
+    optional = {"truncate_dim": encoder.truncate_dim, "tinyct_distilled_from": encoder.distilled_from}
+    general |= {key: value for key, value in optional.items() if value is not None}
+    write_json(directory / "config_sentence_transformers.json", general | more)
 
-    modules: list[dict[str, Any]] = []
 
-    def add(kind: str) -> Path:
-        n = len(modules)
-        path = "" if kind == "Transformer" else f"{n}_{kind}"
-        class_path = f"sentence_transformers.models.{kind}"
-        modules.append({"idx": n, "name": str(n), "path": path, "type": class_path})
-        (directory / path).mkdir(exist_ok=True)
-        return directory / path
+class ModuleList:
+    """Writes modules.json, and makes a folder for each module."""
 
-    add("Transformer")
-    if mixing:
-        _write_mix(mix, c, add(MIX), dtype)
-    _write_pooling(encoder.pooling, c.width, add("Pooling"))
-    for layer in encoder.layers:
-        _write_layer(layer, add(type(layer).__name__), dtype)
-    write_json(directory / "modules.json", modules)
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.entries: list[dict[str, Any]] = []
+
+    def add(self, kind: str, path: str | None = None) -> Path:
+        n = len(self.entries)
+        path = f"{n}_{kind}" if path is None else path
+        self.entries.append({"idx": n, "name": str(n), "path": path, "type": f"{PACKAGE}models.{kind}"})
+        (self.directory / path).mkdir(exist_ok=True)
+        return self.directory / path
+
+    def write(self, last_layers: list[Layer], dtype: str) -> None:
+        for layer in last_layers:
+            _write_layer(layer, self.add(type(layer).__name__), "float32" if dtype == "int8" else dtype)
+        write_json(self.directory / "modules.json", self.entries)
 
 
 def word_table(tokenizer: Tokenizer, transformer: Transformer) -> tuple[list[str], np.ndarray]:
@@ -202,7 +222,7 @@ def _read_pooling(folder: Folder, width: int, mix: tuple[float, ...]) -> Pooling
         raise file.error(str(error)) from None
 
 
-def _read_layer(kind: str, folder: Folder) -> Layer:
+def read_layer(kind: str, folder: Folder) -> Layer:
     if kind == "Normalize":
         folder.config("config.json", {}).only([], **ON_THE_VECTOR)
         return Normalize()

@@ -14,7 +14,7 @@ from tinyct.io.folder import Folder, read_extra_files, write_extra_files, write_
 from tinyct.io.storage import migrations
 from tinyct.io.storage.json_config import JsonConfig
 from tinyct.io.storage.safetensors import read_weights
-from tinyct.models.checkpoints.config import FORMAT, read_config, written_config
+from tinyct.models.checkpoints.config import FORMAT, INT8_TYPE, NEWEST_FORMAT, read_config, written_config
 from tinyct.models.checkpoints.families import ELMO, FAMILIES, MODERNBERT, Family, SourceCheckpoint
 from tinyct.models.checkpoints.weights import Weights, assign_weights, hf_layout, write_weights
 from tinyct.models.heads import HEADS, HEADS_WITH_OPTIONS, new_head
@@ -56,7 +56,9 @@ def map_name(name: str, names: dict[str, str], **fields: int) -> str:
 def read_config_file(folder: Folder) -> JsonConfig:
     """Read config.json, and migrate it to the current format."""
     file = folder.config("config.json")
-    file.check_format(FORMAT)
+    file.check_format(NEWEST_FORMAT)
+    if file.values.get("model_type") == INT8_TYPE:
+        file.values["model_type"] = file.get("tinyct_int8_of", str)
     if migrations.is_format_1(file.values):
         file.values = migrations.model_config(file.values)
     return file
@@ -65,6 +67,10 @@ def read_config_file(folder: Folder) -> JsonConfig:
 def read_model_weights(folder: Folder, file: JsonConfig) -> Weights:
     """Read the weights beside that config.json, and migrate them to the current names."""
     weights = read_weights(folder)
+    if file.values.pop("tinyct_int8_of", None):
+        from tinyct.models.checkpoints.int8 import with_int8_arrays
+
+        return with_int8_arrays(weights, folder.name)
     return migrations.weights(weights) if migrations.is_format_1(file.values) else weights
 
 
@@ -225,6 +231,12 @@ def write_checkpoint(config: dict, weights: Weights, origin: Any, directory: Pat
     """Write the files of a text or an image model, with the extra files of the checkpoint it came from."""
     config["dtype"] = "float32"  # transformers computes in this, however the weights are stored
     config["tinyct_format"] = FORMAT
+    if dtype == "int8":
+        config |= {
+            "model_type": INT8_TYPE,
+            "tinyct_int8_of": config["model_type"],
+            "tinyct_format": NEWEST_FORMAT,
+        }
     write_json(directory / "config.json", dict(sorted(config.items())))
     write_weights(weights, directory, dtype)
     write_extra_files(origin.files, directory)

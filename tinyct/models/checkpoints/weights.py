@@ -11,7 +11,7 @@ from tinyct.backend import Array, to_host
 from tinyct.errors import TinyctError
 from tinyct.io.storage.safetensors import is_mapped, write_safetensors
 from tinyct.nn.layers import meta_init
-from tinyct.nn.module import Module, check_state, walk
+from tinyct.nn.module import Module, check_state, stored_values, walk
 
 Weights = dict[str, np.ndarray]
 Layout = Callable[[str, np.ndarray], np.ndarray]  # a weight's name and values -> a view in the file's shape
@@ -85,7 +85,8 @@ def assign_weights(
             tensor.data = np.empty(tensor.shape, np.float32)
             layout(name, tensor.data)[...] = weights[name]
         # A mapped table stays unread. What comes of its rows is checked instead: see finite_output.
-        if not is_mapped(tensor.data) and not is_finite(tensor.data):
+        values = stored_values(tensor.data)
+        if not is_mapped(values) and not is_finite(values):
             raise TinyctError(f"{source}: the weight {name} has a value that is not finite")
     return module
 
@@ -97,7 +98,8 @@ def is_finite(x: np.ndarray) -> bool:
 
 def check_mapped(module: Module) -> None:
     """Check the memory-mapped tables now, so that work that reads them whole does not fail at its end."""
-    for name, values in module.state_dict().items():
+    for name, weight in module.state_dict().items():
+        values = stored_values(weight)
         if is_mapped(values) and not is_finite(values):
             raise TinyctError(f"the weight {name} has a value that is not finite")
 
@@ -110,12 +112,17 @@ def finite_output(x: Array) -> np.ndarray:
     return output
 
 
-def write_weights(weights: dict[str, Any], directory: Path, dtype: str) -> None:
+def write_weights(weights: dict[str, Any], directory: Path, dtype: str, rotates: bool = True) -> None:
     stored = {}
+    float_dtype = "float32" if dtype == "int8" else dtype
     for name, values in weights.items():
-        stored_dtype = None if values.dtype.kind == "i" else dtype  # a counter stays a whole number
+        stored_dtype = None if values.dtype.kind == "i" else float_dtype  # a counter stays a whole number
         with np.errstate(over="ignore"):
             stored[name] = np.asarray(to_host(values), stored_dtype, order="C")
         if not is_finite(stored[name]):
             raise TinyctError(f"the weight {name} is not finite in {dtype}, so the model was not saved")
+    if dtype == "int8":
+        from tinyct.models.checkpoints.int8 import quantized
+
+        stored = quantized(stored, rotates)
     write_safetensors(directory / "model.safetensors", stored, {"format": "pt"})

@@ -110,6 +110,8 @@ class ImageEncoder(Encoder):
         return assign_weights(encoder, read_model_weights(folder, file), folder.name)
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
+        if dtype == "int8":
+            raise TinyctError("dtype 'int8' is for models of text: for images, take 'float16'")
         labels = self.labels if "classifier" in self.heads else []
         if self.origin is not None:
             checkpoint.write_family(self, self.origin, labels, directory, dtype)

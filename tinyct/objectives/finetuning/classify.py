@@ -25,6 +25,7 @@ from tinyct.data.examples import Example
 from tinyct.errors import TinyctError
 from tinyct.losses import r_drop
 from tinyct.models.architectures.long_classifier import LongText
+from tinyct.models.checkpoints.families import TOKEN_KINDS
 from tinyct.models.heads import keep_head
 from tinyct.models.sequence_classification import class_logits
 from tinyct.nn import softplus
@@ -52,6 +53,7 @@ class Classify(WeightAveraging, Objective):
 
     layouts = ("labelled text", "labelled pair")
     defaults = Defaults(batch_size=32, epochs=3)
+    kinds = TOKEN_KINDS
     in_batch_negatives = False
 
     starts_as_reranker = False

@@ -15,6 +15,7 @@ from tinyct.autograd import Tensor
 from tinyct.autograd.layers import cross_entropy
 from tinyct.data.tagging import TaggedDataset, load_tagged
 from tinyct.errors import TinyctError
+from tinyct.models.checkpoints.families import TOKEN_KINDS
 from tinyct.models.token_classification import Window, tag_logits, windows_of
 from tinyct.objectives.base import Context, Defaults, Description, Objective
 
@@ -31,6 +32,7 @@ class Tag(Objective):
 
     layouts = ("tagged",)
     defaults = Defaults(batch_size=16, lr=5e-5, epochs=3)
+    kinds = TOKEN_KINDS
     in_batch_negatives = False
     evaluator = "tagger"
 

@@ -32,6 +32,8 @@ class Index:
     Threads may share it. They encode and rank side by side, and take turns to read or change what it holds.
     """
 
+    _by_teacher = False  # whether the encoder is a student of the model that made the vectors
+
     def __init__(
         self, encoder: Encoder, *, query_prompt: str | None = None, document_prompt: str | None = None
     ) -> None:
@@ -61,6 +63,7 @@ class Index:
 
         All are added or none. Adding to a loaded index reads it all into memory.
         """
+        self._check_own_vectors()
         config = self._check_encoder()
         texts = self._inputs(texts)
         given_ids = None if ids is None else new_ids(ids, len(texts))
@@ -113,6 +116,7 @@ class Index:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one folder with the texts, their vectors and the encoder that they belong to."""
+        self._check_own_vectors()
         with self._lock:
             config = self._check_encoder()
             store = self._store.compacted()
@@ -131,7 +135,7 @@ class Index:
     ) -> "Index":
         """Open a saved index, leaving its texts and vectors on disk.
 
-        An `encoder` must equal the saved one, and is used instead.
+        An `encoder` must equal the saved one or be distilled from it, and is used instead.
         The index remembers its prompts. Queries may take another; its documents already have theirs.
         """
         saved = read_consistent(path, lambda: read_index(path, encoder, threads))
@@ -141,12 +145,13 @@ class Index:
                 f"{path} was made with the document prompt {remembered.document_prompt!r:.60}: "
                 "for another, index the texts again"
             )
-        if query_prompt is None:
+        if query_prompt is None and not saved.by_teacher:  # a student has learned its teacher's prompt
             query_prompt = remembered.query_prompt
         index = cls(saved.encoder.to(device) if encoder is None else saved.encoder)
         index._given_prompts = (query_prompt, remembered.document_prompt)
         index._config = index._check_encoder()._replace(similarity=remembered.similarity)
         index._store = Store(saved.segment, saved.next_row)
+        index._by_teacher = saved.by_teacher
         return index
 
     def __getstate__(self) -> dict[str, Any]:
@@ -179,6 +184,12 @@ class Index:
         """Drop the removed texts once they outnumber the rest. The caller holds the lock."""
         if len(self._store.removed) > len(self._store):  # they cost memory and time
             self._store = self._store.compacted()
+
+    def _check_own_vectors(self) -> None:
+        if self._by_teacher:
+            raise TinyctError(
+                "a student only searches its teacher's index: to change it, open it with the teacher"
+            )
 
     def _check_encoder(self) -> SearchConfig:
         """Return the search config, after checking that the encoder still fits the stored vectors.

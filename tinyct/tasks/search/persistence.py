@@ -42,10 +42,11 @@ class SavedIndex(NamedTuple):
     segment: Segment
     next_row: int  # past the last of the segment's rows, if later texts were removed
     config: SearchConfig
+    by_teacher: bool = False  # whether the vectors were made by the encoder's teacher
 
 
 def write_index(path: str | os.PathLike[str], saved: SavedIndex) -> None:
-    encoder, segment, next_row, config = saved
+    encoder, segment, next_row, config, _ = saved
     arrays = {
         "vectors": segment.vectors,
         "texts": segment.texts.data,
@@ -66,7 +67,7 @@ def write_index(path: str | os.PathLike[str], saved: SavedIndex) -> None:
 
 
 def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> SavedIndex:
-    """Read an index with the `given` encoder, or else its saved one. Either must have made the vectors."""
+    """Read an index with the `given` encoder, or else its saved one. It, or its teacher, made the vectors."""
     folder = Folder.open(path) if os.path.isdir(os.path.expanduser(path)) else None
     if folder is None or (file := folder.find(FILE)) is None:
         raise TinyctError(f"{path} is not a saved index: it has no {FILE}")
@@ -87,7 +88,9 @@ def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int
         encoder = given
         if isinstance(given, TextEncoder) and given.truncate_dim is None and width < given.full_width():
             encoder = given.truncated(width)  # an index remembers its truncate_dim
-    if fingerprint(encoder) != saved_fingerprint:
+    teacher = getattr(given, "distilled_from", None)
+    by_teacher = teacher is not None and teacher | {"width": width} == saved_fingerprint
+    if not by_teacher and fingerprint(encoder) != saved_fingerprint:
         advice = f"use its own, {copy.name}, unless that has been trained since, or index the texts again"
         if fingerprint(encoder) | {"width": width} == saved_fingerprint:
             advice = f"its vectors have {width} values, so give that as truncate_dim"
@@ -96,7 +99,7 @@ def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int
         raise TinyctError(f"{path} was made with another model: {advice}")
     if width != encoder.get_sentence_embedding_dimension():
         raise TinyctError(f"{file} is damaged: its vectors do not match its encoder")
-    return SavedIndex(encoder, segment, next_row, config)
+    return SavedIndex(encoder, segment, next_row, config, by_teacher)
 
 
 def fingerprint(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:

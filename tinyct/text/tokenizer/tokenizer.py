@@ -25,7 +25,7 @@ class Tokenizer:
     """WordPiece, BPE or Unigram, with the ids that Hugging Face's give. Threads may share one."""
 
     def __init__(self, config: TokenizerConfig) -> None:
-        self._config = config
+        self.config = config
         added = config.added
         normalize = config.normalizer
         template = config.template
@@ -90,7 +90,7 @@ class Tokenizer:
 
     def lowercased(self) -> "Tokenizer":
         """Return a copy that lower-cases, like sentence-transformers' `do_lower_case`, accents aside."""
-        return type(self)(self._config.lowercased())
+        return type(self)(self.config.lowercased())
 
     def encode(self, text: str, max_length: int | None = None) -> list[int]:
         """Return the ids of a text, special tokens included; at most `max_length` of them."""
@@ -140,7 +140,7 @@ class Tokenizer:
 
     def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
         """Return the lists of ids joined, with special tokens around them, and the segment of each id."""
-        return self._config.template.join(parts)
+        return self.config.template.join(parts)
 
     @property
     def special_token_counts(self) -> tuple[int, int]:
@@ -156,7 +156,7 @@ class Tokenizer:
                 ids.append(raw)
                 starts.append(offset)
                 continue
-            normalized, origins = self._config.normalizer.trace(raw, offset)
+            normalized, origins = self.config.normalizer.trace(raw, offset)
             for base, part in self._normalized.split(normalized):
                 if isinstance(part, int):
                     ids.append(part)
@@ -170,8 +170,8 @@ class Tokenizer:
     def _locate_words(self, text: str, is_first: bool) -> tuple[list[int], list[int]]:
         ids: list[int] = []
         offsets: list[int] = []
-        model = self._config.model
-        split = self._config.pre_tokenizer
+        model = self.config.model
+        split = self.config.pre_tokenizer
         end = 0
         respelled = split.respelled(text)
         for word in split(text, is_first):
@@ -193,7 +193,7 @@ class Tokenizer:
         """Return a text's ids, with each word's span and first token. The text may be a list of words."""
         if isinstance(text, str):
             ids, starts = self.locate(text)
-            model = self._config.model
+            model = self.config.model
             if not isinstance(model, WordPiece) or not model.prefix:
                 return found_words(text, ids, starts, None)
             return found_words(text, ids, starts, [x.startswith(model.prefix) for x in self.tokens(ids)])
@@ -212,7 +212,7 @@ class Tokenizer:
     def _enough_ids(self, text: str, room: int) -> list[int]:
         """Read ever more of one end of a long text, until more than `room` ids there are certain."""
         # Slicing can spoil one word and the added tokens beside it, at up to three ids to a character.
-        word = self._config.model.max_chars or MAX_CHARS
+        word = self.config.model.max_chars or MAX_CHARS
         needed = room + word + 3 * (self._raw.longest + self._normalized.longest) + 2
         size = 8 * needed
         sliceable = not (self._keep_end and (self._raw.overlapping or self._normalized.overlapping))
@@ -225,7 +225,7 @@ class Tokenizer:
 
     def _slice(self, text: str, size: int) -> str:
         part = text[-size:] if self._keep_end else text[:size]
-        is_cut_anywhere = self._config.model.max_chars and not self._config.pre_tokenizer.cuts_long_words
+        is_cut_anywhere = self.config.model.max_chars and not self.config.pre_tokenizer.cuts_long_words
         if is_cut_anywhere or size >= HUGE:
             return part
         # The pieces of a word may depend on all of it, however long, so only whole words are taken.
@@ -236,14 +236,14 @@ class Tokenizer:
 
     def _shortened(self, text: str) -> str:
         """Drop the middle of each huge unknown word. It is one token either way, and slow to read."""
-        if len(text) < HUGE or self._config.pre_tokenizer.cuts_long_words:
+        if len(text) < HUGE or self.config.pre_tokenizer.cuts_long_words:
             return text
-        model = self._config.model
+        model = self.config.model
         if model.max_chars and text.isascii():  # quicker to read than to shorten
             return text
         reserved = set("".join([*self._raw.tokens, *self._normalized.tokens]))
         sample = set(text[:HUGE] + text[:: len(text) // HUGE])
-        forms = ((char, self._config.normalizer(char)) for char in sample)
+        forms = ((char, self.config.normalizer(char)) for char in sample)
         fillers = [char for char, form in forms if model.filler(form) and reserved.isdisjoint(char + form)]
         return model.shorten(text, "".join(fillers))
 
@@ -268,10 +268,19 @@ class Tokenizer:
         return ids
 
     def _ids_of_stretch(self, text: str, is_first: bool) -> list[int]:
-        return self._normalized.encode(self._config.normalizer(text), self._ids_of_words, is_first)
+        return self._normalized.encode(self.config.normalizer(text), self._ids_of_words, is_first)
 
     def _ids_of_words(self, text: str, is_first: bool) -> list[int]:
-        return self._config.model.encode(self._config.pre_tokenizer(text, is_first))
+        return self.config.model.encode(self.config.pre_tokenizer(text, is_first))
+
+    @property
+    def empty_id(self) -> int:
+        """The id that a model is given for a text without any tokens."""
+        return self.unk_id or 0
+
+    @property
+    def vocabulary(self) -> Iterable[str]:
+        return self._vocab.keys()
 
     def id_of(self, token: str) -> int | None:
         return self._vocab.get(token)
@@ -291,14 +300,14 @@ class Tokenizer:
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = False) -> str:
         """Return the text of the ids, in its normalised form."""
         skipped = set(self.tokens(self.special_ids) if skip_special_tokens else ())
-        return self._config.model.join([token for token in self.tokens(ids) if token not in skipped])
+        return self.config.model.join([token for token in self.tokens(ids) if token not in skipped])
 
     def write(self, directory: Path, model_max_length: int | None = None) -> None:
         """Write the tokenizer's files into a directory that exists, with another length limit if given."""
         limit = self.model_max_length if model_max_length is None else model_max_length
         if limit is not None:
             limit = check_count("model_max_length", limit, 1)
-        write_config(replace(self._config, model_max_length=limit), Path(directory))
+        write_config(replace(self.config, model_max_length=limit), Path(directory))
 
     def save(self, path: str | Path) -> None:
         with write_folder(path) as staging:

@@ -27,7 +27,7 @@ class TruncatingTokenizer:
 
     def nothing(self) -> list[int]:
         """Return the ids of an empty text. GPT-2 adds no special tokens, but the model needs one id."""
-        return [self.tokenizer.unk_id or 0]
+        return [self.tokenizer.empty_id]
 
     def encode_without_special_tokens(self, text: str, room: int | None = None) -> list[int]:
         """Return the ids of the text alone; at most `room` of them, if that is given."""
