@@ -59,15 +59,15 @@ def test_model2vec_drops_unknown_tokens_and_applies_its_mapping_and_weights(tmp_
 @pytest.mark.parametrize("name", ["embeddings", "embedding.weight"])
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 def test_a_saved_model_keeps_its_librarys_rules(name, dtype, tmp_path):
-    config = {"max_length": 3} if name == "embeddings" else None
+    config = {"max_length": 4} if name == "embeddings" else None
     model = Encoder.load(
         folder_of(tmp_path / "a", {name: TABLE}, config, {"max_length": 2, "direction": "Right"})
     )
     model.save(tmp_path / "b", dtype=dtype)
-    kept = [DOG, CAT, CAT] if config else [DOG, UNKNOWN]
+    kept = [DOG, CAT] if config else [DOG, UNKNOWN]
     for each in model, Encoder.load(tmp_path / "b"):
         with pytest.warns(TinyctWarning, match="truncated 1 of 1"):
-            np.testing.assert_allclose(each.encode("dog ☃ cat cat dog"), TABLE[kept].mean(0), atol=0.02)
+            np.testing.assert_allclose(each.encode("dog ☃ cat ☃ dog"), TABLE[kept].mean(0), atol=0.02)
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_it_comes_nearer_to_its_teacher_on_text_that_it_has_not_seen(settings):
     model, data, unseen = teacher(), documents(150), documents(50, seed=1)
     start = train("distill", data, model=model, steps=0, **settings).model
     student = train("distill", data, model=model, steps=100, batch_size=32, **settings).model
-    assert agreement(student, model, unseen) > agreement(start, model, unseen) + 0.1
+    assert 1 - agreement(student, model, unseen) < 0.7 * (1 - agreement(start, model, unseen))
     assert student is not model and student.transformer.config.layers == settings.get("layers", 0)
     assert_same_weights(model, teacher())
     assert model.distilled_from is None and model.transformer.config.layers == 3
@@ -67,7 +67,7 @@ def test_a_saved_student_searches_its_teachers_index_and_no_other_model_does(lay
             change()
 
     another = train("distill", documents(20), model=tiny_encoder(seed=1), steps=0).model
-    train("instance", TEXTS, model=student, steps=1)
+    train("retrieval", list(zip(TEXTS, TEXTS[1:])), model=student, steps=1)
     for stranger in another, student:
         with pytest.raises(TinyctError, match="made with another model"):
             Index.load(tmp_path / "index", encoder=stranger)

@@ -32,7 +32,18 @@ Packed = tuple[np.ndarray, np.ndarray]  # ids end to end, and their offsets
 
 PIECE = 1 << 19  # the most bytes of text that are scanned at a time
 WORDS = 2 * PIECE  # the most that are kept. The cache is emptied if a piece might not fit.
-LETTER, SPACE, MARK, END = range(4)  # the kinds of byte; a zero byte ends each text
+LETTER, MARK, SPACE, END = range(4)  # the kinds of byte; a zero byte ends each text
+
+
+@inlined
+def _is_spelled(word: int, spellings: Any, spelling_starts: Any, letters: Any) -> bool:
+    first = spelling_starts[word]
+    if spelling_starts[word + 1] - first - 1 != len(letters):
+        return False
+    n = 0
+    while n < len(letters) and spellings[first + n] == letters[n]:
+        n += 1
+    return n == len(letters)
 
 
 @kernel
@@ -47,7 +58,7 @@ def _scan(
         if kind == END:
             text_ends[texts] = found
             texts += 1
-        if kind in (SPACE, END):
+        if kind >= SPACE:
             at += 1
             continue
 
@@ -58,36 +69,23 @@ def _scan(
             digest = np.uint32((digest ^ text[at]) * np.uint32(16777619))
             at += 1
             following = kinds[text[at]]
-            if (
-                following == SPACE
-                or following == END
-                or (kind == MARK and at == start + 1 and text[at] < 128)
-            ):
+            if following >= SPACE or (kind == MARK and at == start + 1 and text[at] < 128):
                 break
             if following == MARK and text[at + 1] < 128:
                 break
 
-        slot = (digest ^ (digest >> 15)) & (len(slots) - 1)
-        while (word := slots[slot] - 1) >= 0:
-            first = spelling_starts[word]
-            is_same = spelling_starts[word + 1] - first - 1 == at - start
-            n = 0
-            while is_same and n < at - start:
-                is_same = spellings[first + n] == text[start + n]
-                n += 1
-            if is_same:
-                break
+        slot = np.int64(digest ^ (digest >> 15)) & (len(slots) - 1)
+        while slots[slot] and not _is_spelled(slots[slot] - 1, spellings, spelling_starts, text[start:at]):
             slot = (slot + 1) & (len(slots) - 1)
-        if word < 0:
-            word = count
-            count += 1
-            slots[slot] = count
-            first = spelling_starts[word]
+        if not slots[slot]:
+            first = spelling_starts[count]
             for n in range(at - start):
                 spellings[first + n] = text[start + n]
             spellings[first + at - start] = 32  # a space, at which Python splits the new words
+            count += 1
             spelling_starts[count] = first + at - start + 1
-        words[found] = word
+            slots[slot] = count
+        words[found] = slots[slot] - 1
         found += 1
     return count
 
@@ -169,12 +167,13 @@ def _add_rows(table: Any, scales: Any, ids: Any, starts: Any, ends: Any, means: 
     for text in range(len(starts)):
         mean = means[text]
         mean[:] = 0
-        share = F(1) / F(max(ends[text] - starts[text], 1))
         for token in ids[starts[text] : ends[text]]:
             row = table[token]
-            scale = share * scales[token] if len(scales) else share
+            scale = scales[token] if len(scales) else F(1)
             for c in range(len(mean)):
                 mean[c] += scale * F(row[c])
+        for c in range(len(mean)):
+            mean[c] /= F(max(ends[text] - starts[text], 1))
 
 
 @kernel

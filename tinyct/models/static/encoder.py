@@ -84,7 +84,11 @@ class StaticEncoder(TextEncoder):
         if max_chars is not None:
             were_cut |= np.fromiter(map(len, texts), np.int64) > max_chars
         tokenize.cut += int(were_cut.sum())
-        return ids, offsets[:-1], ends
+        if self.tokenizer.dropped_id is None:
+            return ids, offsets[:-1], ends
+        is_kept = ids != self.tokenizer.dropped_id
+        kept_before = np.concatenate([[0], np.cumsum(is_kept)])
+        return ids[is_kept], kept_before[offsets[:-1]], kept_before[ends]
 
     @classmethod
     def read(cls, folder: Folder, **computing: Any) -> "StaticEncoder":

@@ -24,27 +24,22 @@ class StaticTokenizer(Tokenizer):
     empty_id = NO_TOKEN
 
     def __init__(self, config: TokenizerConfig, drops_unknown: bool = False, max_chars: int | None = None):
-        """model2vec drops the unknown token, and reads only so many characters of a text."""
+        """model2vec reads only so many characters of a text, truncates, and then drops unknown tokens."""
         no_template = Template(JsonConfig({}, "post_processor"))
         generic = GENERIC_CLASSES[0]  # another class would put its special tokens back
         super().__init__(
             dataclasses.replace(config, template=no_template, tokenizer_class=generic, settings={})
         )
         self.drops_unknown = drops_unknown
+        self.dropped_id = self.unk_id if drops_unknown and config.model.unk_token is not None else None
         self.max_chars = max_chars
 
     def cut(self, text: str, max_length: int | None) -> tuple[list[int], bool]:
         start = check_text(text)[: self.max_chars]
         ids, was_cut = super().cut(start, max_length)
+        if self.dropped_id is not None:
+            ids = [token for token in ids if token != self.dropped_id]
         return ids, was_cut or len(start) < len(text)
-
-    def _ids(self, text: str) -> list[int]:
-        return self._known(super()._ids(text))
-
-    def _known(self, ids: list[int]) -> list[int]:
-        if self.drops_unknown and self.unk_id in ids:
-            return [token for token in ids if token != self.unk_id]
-        return ids
 
     # The rest serves the kernel that looks whole words up. It asks here for the ids of each new word.
 
@@ -81,7 +76,7 @@ class StaticTokenizer(Tokenizer):
         for mark in "|~^":
             if mark in self.separators and mark in self._vocab:
                 joined = f" {mark} ".join(words)
-                ids = np.array(self._known(self._raw.encode(joined, self._ids_of_stretch, False)), np.int64)
+                ids = np.array(self._raw.encode(joined, self._ids_of_stretch, False), np.int64)
                 is_mark = ids == self._vocab[mark]
                 if is_mark.sum() == len(words) - 1:  # or else a word holds the mark
                     ends = np.flatnonzero(is_mark) - np.arange(len(words) - 1)
