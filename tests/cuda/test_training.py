@@ -102,6 +102,8 @@ def test_every_objective_follows_the_cpu(objective, precision):
     """Each on its own architecture. Rounding may change one of ELECTRA's draws, and its gradient with it."""
     options = {"model": None, "max_length": 16, "vocab_size": 300, "batch_size": 3, "chunk_size": 2}
     options["steps"] = {"ernie": 2, "ernie2": 7}.get(objective, 1)
+    if objective == "distill":
+        options |= {"model": tiny_encoder(), "vocab_size": None}
     tolerance = {"float32": 1e-4, "bfloat16": 2**-4}[precision]
     with reference_ops(), mock.patch.dict(families.SIZES, tiny=(2, 64)):
         want, expected = gradients_and_history(objective, **options, device="cpu")

@@ -24,7 +24,7 @@ pytest.importorskip("numba")
 threadpoolctl = pytest.importorskip("threadpoolctl")
 panels = pytest.importorskip("tinyct_kernels.cpu.panels")
 thin = pytest.importorskip("tinyct_kernels.cpu.llvm.thin")
-NOT_OPS = {"adamw", "light", "int8", "path", "word2vec", "glove"}
+NOT_OPS = {"word_cache", "embedding_bag", "adamw", "light", "int8", "path", "word2vec", "glove"}
 
 
 @pytest.fixture(autouse=True)

@@ -126,10 +126,10 @@ def test_threads_and_copies_get_the_same_vectors(model):
 
 @pytest.mark.parametrize("topics", [0, 1])
 def test_retrieval_teaches_it_and_its_index_opens_again(model, topics, tmp_path):
-    pairs = list(zip(TEXTS, UNSEEN[5:] + UNSEEN[:5]))
+    pairs = list(zip(TEXTS[::2], TEXTS[1::2]))
     before = tasks.evaluate_retrieval(model, pairs)["ndcg@10"]
     tinyct.train("retrieval", pairs, model=model, steps=60, average=0, topics=topics, out=tmp_path / "out")
-    assert tasks.evaluate_retrieval(model, pairs)["ndcg@10"] > before + 20
+    assert before < 70 and tasks.evaluate_retrieval(model, pairs)["ndcg@10"] > 95
     np.testing.assert_array_equal(Encoder.load(tmp_path / "out").encode(TEXTS), model.encode(TEXTS))
     index = tinyct.Index(model)
     index.add(TEXTS)

@@ -9,6 +9,7 @@ import pytest
 import tinyct
 from helpers import TEXTS, assert_same_weights, tiny_encoder
 from tinyct import Encoder, Index, TinyctError, train
+from tinyct.models.checkpoints.families import ALBERT, BERT, MODERNBERT, MPNET, QWEN3, T5
 from tinyct.objectives.sentence.distill import passages_of
 
 WORDS = sorted({word for text in TEXTS for word in text.rstrip(".").split()})
@@ -109,3 +110,18 @@ def test_all_of_a_long_text_is_used():
 def test_a_mistake_is_named(settings, words):
     with pytest.raises(TinyctError, match=words):
         tinyct.train("distill", **{"data": TEXTS, "model": teacher(), "steps": 1} | settings)
+
+
+@pytest.mark.parametrize("family", [BERT, ALBERT, MPNET, MODERNBERT, QWEN3, T5], ids=lambda f: f.name)
+def test_a_student_has_the_first_block_and_the_last_and_opens_again(family, tmp_path):
+    windows = (
+        {"local_layers": (1, 2, 4, 5), "window": 64, "local_rope_base": 1e4} if family is MODERNBERT else {}
+    )
+    tiny_encoder(family=family, layers=7, **windows).save(tmp_path / "teacher")
+    model = Encoder.load(tmp_path / "teacher")
+    student = train("distill", TEXTS, model=model, layers=2, steps=0, out=tmp_path / "out").model
+    for n in 0, -1:
+        assert_same_weights(student.transformer.blocks[n], model.transformer.blocks[n])
+    opened = Encoder.load(tmp_path / "out")
+    assert opened.transformer.config.local_layers == student.transformer.config.local_layers
+    np.testing.assert_array_equal(opened.encode(TEXTS), student.encode(TEXTS))

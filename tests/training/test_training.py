@@ -84,7 +84,7 @@ def test_the_log_is_the_history_with_evaluations_at_the_start_and_each_checkpoin
     assert seen == history[1:] and max(record["lr"] for record in seen) == seen[2]["lr"] == 1e-3
 
 
-@pytest.mark.parametrize("objective", TEXT_OBJECTIVES)
+@pytest.mark.parametrize("objective", [name for name in TEXT_OBJECTIVES if name != "distill"])  # no teacher
 def test_every_objective_trains_from_scratch_resumes_and_leaves_a_model_to_go_on_from(tmp_path, objective):
     data, run = data_for(objective), {"steps": 4, "batch_size": 5, "max_length": 24, "vocab_size": 300}
     unbroken = train(objective, data, out=tmp_path / "a", **run)

@@ -122,6 +122,7 @@ warnings.simplefilter("ignore", TinyctWarning)
 found = {}
 for name in OBJECTIVES:
     small = {"width": 4} if name in IMAGE_OBJECTIVES else {"max_length": 24}
+    small |= {"model": tiny_encoder()} if name == "distill" else {}
     try:
         found[name] = train(name, data_for(name), steps=1, batch_size=2, **small)[-1]["loss"]
     except Exception as error:
@@ -140,4 +141,5 @@ def test_every_objective_takes_a_step_under_pyodide_with_the_native_loss(page, s
     native = {}
     exec(code, native)
     assert found.keys() == OBJECTIVES.keys()
+    assert not [loss for loss in found.values() if isinstance(loss, str)]
     assert found == pytest.approx(native["found"], rel=1e-3, abs=1e-4)

@@ -159,10 +159,14 @@ class Encoder(Module):
             )
         encoder = self if truncate_dim is None else self.truncated(truncate_dim)
         windows = encoder.stream(texts, batch_size, normalize_embeddings, prompt, long)
-        vectors = np.empty((0, encoder.get_sentence_embedding_dimension()), np.float32)
+        vectors = np.empty((total or 0, encoder.get_sentence_embedding_dimension()), np.float32)
+        end = 0
         for window in track(windows, show_progress_bar, total):
-            vectors.resize((len(vectors) + len(window), vectors.shape[1]), refcheck=False)  # grows in place
-            vectors[-len(window) :] = window
+            end += len(window)
+            if end > len(vectors):
+                vectors.resize((end, vectors.shape[1]), refcheck=False)  # grows in place
+            vectors[end - len(window) : end] = window
+        vectors.resize((end, vectors.shape[1]), refcheck=False)
         if isinstance(texts, str):
             return vectors[0]
         return vectors if convert_to_numpy else list(vectors)

@@ -1,5 +1,6 @@
 """What the trainer asks of an objective: prepare a batch, embed each example, and score the whole."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.noise import fold
+from tinyct.backend import to_host
 from tinyct.data.examples import Example, RowDataset
 from tinyct.errors import warn
 from tinyct.models.checkpoints.families import STATIC, TEXT_KINDS, TRANSFORMER
@@ -18,7 +20,9 @@ from tinyct.nn.module import Module
 from tinyct.objectives.settings import class_for
 from tinyct.text.tokenizer import Tokenizer
 
-STATIC_LR = 0.01  # a row of a table is updated only when its token occurs
+STATIC_LR = (
+    0.16  # of the size of a table's values. It is high, since a row learns only when its token occurs.
+)
 ROLES = "query", "document"
 Description = Iterator[tuple[str, str]]  # lines of `tinyct show`: what each is, and its text
 
@@ -205,7 +209,9 @@ class Objective(Module):
     def default_lr(self, scratch: bool) -> float:
         """Return the default learning rate. Only a pretrained Transformer needs a gentle one."""
         if self.encoder.kind == STATIC:
-            return STATIC_LR
+            row_sizes = to_host(self.encoder.transformer.tokens.weight.data).std(axis=1)
+            # Rounded to a power of two, the size is still the same when a run is resumed.
+            return STATIC_LR * 2 ** round(math.log2(np.median(row_sizes) or 1))
         if not scratch and self.encoder.kind == TRANSFORMER:
             return self.get_defaults().lr
         return 0.128 / self.encoder.transformer.config.width

@@ -17,6 +17,7 @@ from tinyct_kernels.cpu.jit import (
     Matrix,
     OutMatrix,
     Vector,
+    borrowing,
     inlined,
     integers,
     kernel,
@@ -35,15 +36,15 @@ WORDS = 2 * PIECE  # the most that are kept. The cache is emptied if a piece mig
 LETTER, MARK, SPACE, END = range(4)  # the kinds of byte; a zero byte ends each text
 
 
-@inlined
-def _is_spelled(word: int, spellings: Any, spelling_starts: Any, letters: Any) -> bool:
+@borrowing
+def _is_spelled(word: int, spellings: Any, spelling_starts: Any, text: Any, start: int, end: int) -> bool:
     first = spelling_starts[word]
-    if spelling_starts[word + 1] - first - 1 != len(letters):
+    if spelling_starts[word + 1] - first - 1 != end - start:
         return False
     n = 0
-    while n < len(letters) and spellings[first + n] == letters[n]:
+    while start + n < end and spellings[first + n] == text[start + n]:
         n += 1
-    return n == len(letters)
+    return start + n == end
 
 
 @kernel
@@ -75,7 +76,7 @@ def _scan(
                 break
 
         slot = np.int64(digest ^ (digest >> 15)) & (len(slots) - 1)
-        while slots[slot] and not _is_spelled(slots[slot] - 1, spellings, spelling_starts, text[start:at]):
+        while slots[slot] and not _is_spelled(slots[slot] - 1, spellings, spelling_starts, text, start, at):
             slot = (slot + 1) & (len(slots) - 1)
         if not slots[slot]:
             first = spelling_starts[count]
@@ -91,12 +92,20 @@ def _scan(
 
 
 @kernel
-def _expand(words: Integers, id_starts: Integers, cached_ids: Integers, ids: OutIntegers) -> None:
-    at = 0
-    for word in words:
-        for n in range(id_starts[word], id_starts[word + 1]):
-            ids[at] = cached_ids[n]
-            at += 1
+def _expand(
+    words: Integers, text_ends: Integers, id_starts: Integers, cached_ids: Integers,
+    ids: OutIntegers, offsets: OutIntegers,
+) -> None:  # fmt: skip
+    """Write each text's offset, and as many of the words' ids as fit."""
+    at = first = offsets[0] = 0
+    for text in range(len(text_ends)):
+        for k in range(first, text_ends[text]):
+            for n in range(id_starts[words[k]], id_starts[words[k] + 1]):
+                if at < len(ids):
+                    ids[at] = cached_ids[n]
+                at += 1
+        first = text_ends[text]
+        offsets[text + 1] = at
 
 
 class WordCache:
@@ -135,12 +144,12 @@ class WordCache:
             self._learn(known, count, encode_words)
         self.count = count
 
-        words = words[: text_ends[-1]]
-        word_ends = np.cumsum(self.id_starts[words + 1] - self.id_starts[words])
-        offsets = np.concatenate([[0], word_ends])[np.concatenate([[0], text_ends])]
-        ids = np.empty(offsets[-1], np.int64)
-        _expand(words, self.id_starts, self.ids, ids)
-        return ids, offsets
+        offsets = np.full(len(texts) + 1, 2 * text_ends[-1], np.int64)  # two ids a word are mostly enough
+        while True:
+            ids = np.empty(offsets[-1], np.int64)
+            _expand(words, text_ends, self.id_starts, self.ids, ids, offsets)
+            if offsets[-1] <= len(ids):
+                return ids[: offsets[-1]], offsets
 
     def _learn(self, known: int, count: int, encode_words: Callable[[list[str]], Packed]) -> None:
         spelled = self.spellings[self.spelling_starts[known] : self.spelling_starts[count] - 1]

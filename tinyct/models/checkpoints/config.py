@@ -156,6 +156,10 @@ def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[
         "model_type": family.model_type,
         "tie_word_embeddings": c.tied,
     }
+    if c.layers != original.get("num_hidden_layers", c.layers) and (c.window or "layer_types" in original):
+        config["layer_types"] = [
+            LOCAL if n in c.local_layers else GLOBAL for n in range(c.layers)
+        ]  # distilled
     if family is T5:
         config |= {"dense_act_fn": activation, "is_gated_act": c.gated}
     return config

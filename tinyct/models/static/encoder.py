@@ -50,9 +50,9 @@ class StaticEncoder(TextEncoder):
             while window := list(itertools.islice(texts, WINDOW)):
                 if prompt or set(map(type, window)) != {str}:
                     window = [prompt + check_text(text) for text in window]
-                yield self._encode_window(window, tokenize, unit)
+                yield from self._encode_window(window, tokenize, unit)
 
-    def _encode_window(self, texts: list[str], tokenize: TruncatingTokenizer, unit: bool) -> np.ndarray:
+    def _encode_window(self, texts: list[str], tokenize: TruncatingTokenizer, unit: bool) -> list[np.ndarray]:
         table = self.transformer.tokens.weight.data
         is_large = sum(map(len, texts)) >= KERNEL_CHARS
         word_cache = backend.kernel("word_cache", table) if is_large else None
@@ -65,7 +65,7 @@ class StaticEncoder(TextEncoder):
 
         parts = [slice(start, start + 256) for start in range(0, len(texts), 256)]
         with self.inference():
-            return np.concatenate(backend.parallel_map(finish, parts, "cpu"))
+            return backend.parallel_map(finish, parts, "cpu")
 
     def _tokenize(self, texts: list[str], tokenize: TruncatingTokenizer, word_cache: Any) -> tuple[Any, ...]:
         """Return the texts' ids, and where each text's ids start and end among them."""

@@ -17,6 +17,7 @@ from tinyct.text.tokenizer.presets import GENERIC_CLASSES
 from tinyct.text.tokenizer.template import Template
 
 NO_TOKEN = -1  # stands for a text without tokens, whose vector is zero
+FIRST_WORDS = 30_000  # of the vocabulary, with which a cache of words starts, since they are the common ones
 Packed = tuple[np.ndarray, np.ndarray]  # the ids of N texts end to end, and their offsets (N + 1,)
 
 
@@ -50,6 +51,8 @@ class StaticTokenizer(Tokenizer):
         caches = self._word_caches
         if not hasattr(caches, "own"):
             caches.own = word_cache(self.separators)
+            whole_words = " ".join(itertools.islice(filter(str.isalpha, self.vocabulary), FIRST_WORDS))
+            caches.own.encode([whole_words, whole_words.title()], self.encode_words)
         return caches.own.encode(texts, self.encode_words)
 
     @cached_property

@@ -48,7 +48,7 @@ SENTENCES, SPANS = 2, 8  # the most that are taken from each passage
 SPAN_TOKENS = 4, 15
 MAX_PASSAGES = 20_000
 STATIC_DEFAULTS = Defaults(batch_size=256, max_length=256, lr=0.01, warmup=0.0, chunk_size=256)
-LAYER_DEFAULTS = Defaults(batch_size=16, max_length=256, lr=2e-4, warmup=0.05)
+LAYER_DEFAULTS = Defaults(batch_size=8, max_length=256, lr=3e-4, warmup=0.05)
 LEAST_STEPS, LEAST_EPOCHS = 300, 2
 
 
@@ -229,7 +229,7 @@ def static_student(teacher: TextEncoder, texts: list[str]) -> StaticEncoder:
 
 
 def with_fewer_layers(teacher: TextEncoder, count: int) -> TextEncoder:
-    """Return a copy of the teacher with only its lowest blocks."""
+    """Return a copy of the teacher with only its first block and its last ones, which shape its vectors."""
     config = teacher.transformer.config
     if count >= config.layers:
         raise TinyctError(f"layers should be fewer than the teacher's {config.layers}, not {count}")
@@ -237,8 +237,9 @@ def with_fewer_layers(teacher: TextEncoder, count: int) -> TextEncoder:
     student.heads = {}
     student.precision = "float32" if teacher.precision == "int8" else teacher.precision
     body = student.transformer
-    body.blocks = body.blocks[:count]
-    local_layers = tuple(n for n in config.local_layers if n < count)
+    kept = [0, *range(config.layers - count + 1, config.layers)]
+    del body.blocks[1 : max(len(body.blocks) - count + 1, 1)]  # ALBERT has fewer blocks than layers
+    local_layers = tuple(n for n, layer in enumerate(kept) if layer in config.local_layers)
     body.config = replace(config, layers=count, groups=min(config.groups, count), local_layers=local_layers)
     student.pooling = replace(student.pooling, last_layers=student.pooling.last_layers[-count - 1 :])
     return clone(student.to(student.device), copy_weights=True)

@@ -1,6 +1,7 @@
 """WordPiece: spell a word with the longest piece that fits, again and again ("un", "##afford", "##able")."""
 
 import re
+from functools import cached_property
 from typing import Any
 
 from tinyct.io.storage.json_config import JsonConfig
@@ -24,23 +25,27 @@ class WordPiece(Model):
         """Return the word's pieces, or one unknown token if any part of it can't be spelled."""
         if len(word) > self.max_chars:
             return [self.vocab[self.unk_token]], [0]
-        vocab = self.vocab
+        pieces = self.vocab
         ids = []
         starts = []
-        start = 0
-        prefix = ""  # the first piece has none
-        while start < len(word):
-            for end in range(min(len(word), start + self.longest), start, -1):
-                piece = prefix + word[start:end]
-                if piece in vocab:
-                    break
-            else:
-                return [vocab[self.unk_token]], [0]
-            ids.append(vocab[piece])
-            starts.append(start)
-            start = end
-            prefix = self.prefix
+        rest = word
+        while rest:
+            piece = rest[: self.longest]
+            while piece and piece not in pieces:
+                piece = piece[:-1]
+            if not piece:
+                return [self.vocab[self.unk_token]], [0]
+            ids.append(pieces[piece])
+            starts.append(len(word) - len(rest))
+            rest = rest[len(piece) :]
+            pieces = self.continuations
         return ids, starts
+
+    @cached_property
+    def continuations(self) -> dict[str, int]:
+        """The pieces that may follow another, without their prefix."""
+        marked = (piece for piece in self.vocab if piece.startswith(self.prefix))
+        return {piece[len(self.prefix) :]: self.vocab[piece] for piece in marked}
 
     def filler(self, text: str) -> bool:
         return text.isalnum()
