@@ -21,6 +21,7 @@ JOBS = {  # the corpus, whether half of it is unseen, and the student's blocks
     "cranfield": ("cranfield", False, 0),
     "cranfield-half": ("cranfield", True, 0),
     "wikiqa-half": ("wikiqa", True, 0),
+    "wikiqa": ("wikiqa", False, 0),  # fitted to the training file's sentences, and searches the dev file's
     "layers-half": ("cranfield", True, 3),
 }
 
@@ -50,6 +51,8 @@ def measure(data: Path, job: str, out: Path | None) -> list[str]:
     documents, queries = load(data, corpus)
     rows = range(1, len(documents), 2) if is_halved else range(len(documents))
     fitted = documents[::2] if is_halved else documents
+    if job == "wikiqa":
+        fitted = sorted(set(load_retrieval(data / "wikiqa/train.tsv.gz").documents) - set(documents))
     began = time.perf_counter()
     run = tinyct.train("distill", fitted, model=TEACHER, layers=layers, out=out and out / job)
     seconds = time.perf_counter() - began

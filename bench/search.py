@@ -43,8 +43,11 @@ def search(folder: str, count: int, threads: int, where: dict | None = None):
     queries = random_vectors(count, 1)
 
     def run():
-        entries, scores, places = index._nearest(queries, TOP, checked_filter(where))
-        return np.array([[hit.score for hit in map(entries.hit, *each)] for each in zip(places, scores)])
+        ranker = index._ranker(checked_filter(where))
+        with backend.threads(threads):
+            rankings = ranker.best_texts([""] * count, queries, TOP)
+        hits = [map(ranker.segment.hit, passages, scores) for scores, passages in rankings]
+        return np.array([[hit.score for hit in some] for some in hits])
 
     tracemalloc.start()
     index = Index.load(folder, threads=threads)

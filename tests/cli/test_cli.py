@@ -177,7 +177,7 @@ def test_info_and_objectives(run, monkeypatch):
         ("encode model texts.txt --out v.npy --threads 0", "threads"),
         ("eval sts model texts.txt", "texts.txt"),
         ("search model texts.txt dog --top 0", "--top"),
-        ("search model model dog", "not a saved index"),
+        ("search model dog", "not a saved index"),
         ("search model model dog --column 1", "--column"),
         ("index model texts.txt --out texts.txt --overwrite", "a file has that name"),
         ("train simcse texts.txt --out new --plot texts.txt/a.png", "cannot write"),

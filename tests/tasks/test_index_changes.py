@@ -48,7 +48,8 @@ def test_a_hit_is_still_three_with_its_id_and_metadata_beside(index):
     (hit,) = index.search(TEXTS[0], 1)
     row, score, text = hit
     assert hit == (0, score, TEXTS[0]) and hash(hit) == hash((row, score, text)) and hit[-1] == text
-    assert hit._asdict() == {"row": 0, "score": score, "text": text, "id": "a", "metadata": RECORDS[0]}
+    further = {"id": "a", "metadata": RECORDS[0], "passage": text}
+    assert hit._asdict() == {"row": 0, "score": score, "text": text, **further}
     assert json.dumps(hit) == json.dumps([row, score, text]) and "id='a'" in repr(hit)
     for copy in pickle.loads(pickle.dumps(hit)), hit._replace(score=score):
         assert copy._asdict() == hit._asdict()
@@ -77,7 +78,7 @@ def test_a_filter_keeps_the_texts_that_match(index, where, ids):
     assert index.search("dog", where=where) == [hit for hit in index.search("dog") if hit.id in ids]
 
 
-@pytest.mark.parametrize("where", ["year=1999", {1: 2}, {"year": {"$gt": 3}}, {"year": [[1]]}, {"year": len}])
+@pytest.mark.parametrize("where", ["year=1999", {1: 2}, {"year": {"$in": 3}}, {"year": [[1]]}, {"year": len}])
 def test_a_filter_of_another_shape_is_refused(index, where):
     with pytest.raises(TinyctError, match="^where"):
         index.search("dog", where=where)

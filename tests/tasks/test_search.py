@@ -163,7 +163,7 @@ def test_an_index_notices_that_its_encoder_was_trained(saved):
         ("vectors", lambda x: x * np.nan, "NaN"),
         ("offsets", lambda x: x[::-1], "damaged"),
         ("texts", lambda x: x | 0x80, "damaged"),
-        ("tinyct_format", lambda _: "3", "newer tinyct"),
+        ("tinyct_format", lambda _: "4", "newer tinyct"),
     ],
 )
 def test_a_damaged_index_is_refused(saved, name, damage, cause):

@@ -11,12 +11,14 @@ from tinyct.io.tables.source import CHOICE_LABELS, FORMATS
 from tinyct.models.checkpoints.families import SIZES
 from tinyct.models.pooling import MODES
 from tinyct.tasks.analysis.reports import METHODS, TSNE_ROWS
+from tinyct.tasks.search.persistence import VECTORS as STORED_VECTORS
 from tinyct.tasks.search.rerank import DEPTH
 from tinyct.text.long_text import ENCODING
 
 MODEL = "a model's folder, or its name on the Hugging Face hub"
 OBJECTIVE = "one of those that `tinyct objectives` lists"
 VECTORS = "a folder of word vectors, or a file in word2vec's text format"
+HYBRID = "add keyword search (BM25) to the vectors"
 ID_COLUMN = "the column of ids (default: id or _id, or else the row numbers)"
 TABLE = ".txt, .csv, .tsv, .jsonl, .json, .parquet or .xlsx, plain or gzipped; - for standard input"
 FILE = f"{TABLE}; for a model of images, an .npz or a folder"
@@ -123,6 +125,7 @@ def _add_eval_commands(group: Any) -> None:
     add = _command(group, search.retrieval, *ON_VECTORS, _prompt_flags, _rerank_flags)
     add("--split NAME", "if FILE is a BEIR folder, which of its qrels (default: test)")
     add("--corpus FILE", "further documents to search")
+    add("--hybrid", HYBRID)
     add("--top K", "how far down each ranking to look (default: 10)")
 
     add = _command(group, analyse.probe, _read_flags, _compute_flags, _truncate_flag)
@@ -132,16 +135,24 @@ def _add_eval_commands(group: Any) -> None:
 
 
 def _add_vector_commands(group: Any) -> None:
-    add = _command(group, search.index, *ON_VECTORS, _prompt_flags)
+    add = _command(group, search.index, *ON_VECTORS, _document_flags, _prompt_flags)
     add("--out DIR", "the folder for the texts, their vectors and the model", required=True)
     add("--overwrite", "replace the index in DIR")
-    add("--id-column NAME", ID_COLUMN)
+    add("--update", "bring the index in DIR up to date, encoding only what has changed")
+    add("--vectors", "binary is faster and needs less memory (default: float32)", choices=STORED_VECTORS)
 
-    add = _command(group, search.search, *ON_VECTORS, _prompt_flags, _rerank_flags)
-    add("query", "the text to look for; for images, a picture or the number of a row")
+    add = _command(
+        group,
+        search.search,
+        _search_arguments,
+        *ON_VECTORS[1:],
+        _document_flags,
+        _prompt_flags,
+        _rerank_flags,
+    )
     add("--top K", "how many results (default: 10)")
-    add("--id-column NAME", ID_COLUMN)
-    add("--where KEY=VALUE", "only rows with this metadata; repeatable", action="append")
+    add("--where KEY=VALUE", "only texts with this metadata; also 'KEY>=VALUE' and the like", action="append")
+    add("--hybrid", HYBRID)
 
     add = _command(group, analyse.cluster, *ON_VECTORS)
     add("--clusters K", "how many (default: one for each label, or else 2 to 20)")
@@ -201,6 +212,22 @@ def _command(
 def _model_and_file(command: Parser) -> None:
     _adder(command)("model", MODEL)
     _adder(command)("file", FILE)
+
+
+def _search_arguments(command: Parser) -> None:
+    command.usage = "tinyct search INDEX QUERY [flags]\n       tinyct search MODEL FILE QUERY [flags]"
+    _adder(command)("model", MODEL)
+    _adder(command)("file", f"a saved index, a folder of text files, or {FILE}")
+    words = "the text to look for; for images, a picture or the number of a row"
+    # With nargs="?", no flag could stand before the query.
+    command.add_argument("query", metavar="QUERY", help=words).required = False
+
+
+def _document_flags(command: Parser) -> None:
+    add = _adder(command.add_argument_group("documents"))
+    add("--glob PATTERN", "which files of a folder (default: .md, .rst, .txt); repeatable", action="append")
+    add("--id-column NAME", ID_COLUMN)
+    add("--keep-vectors", "keep a table's long lists of numbers as metadata")
 
 
 def _truncate_flag(command: Parser) -> None:

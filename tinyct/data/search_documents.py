@@ -10,6 +10,8 @@ from tinyct.io.tables.opening import open_table
 from tinyct.io.tables.source import Source, excerpt
 from tinyct.io.tables.table import Column
 
+MOST_NUMBERS = 32  # a longer list of numbers is a vector, and no metadata
+
 
 class Documents(NamedTuple):
     texts: list[str]
@@ -17,12 +19,15 @@ class Documents(NamedTuple):
     metadata: list[dict[str, Any]]
 
 
-def read_documents_with_metadata(source: Source, id_column: str | None = None) -> Documents:
+def read_documents_with_metadata(
+    source: Source, id_column: str | None = None, keep_vectors: bool = False
+) -> Documents:
     """Return a document for each row. Without `id_column`, a column named id or _id gives the ids."""
     texts: list[str] = []
     records = []
     lines = []
     id_key = None
+    vector_keys: set[str] = set()
     with open_table(source) as table:
         if table.columns:
             _, (text_column,) = choose_columns(table, ["text"])
@@ -34,8 +39,14 @@ def read_documents_with_metadata(source: Source, id_column: str | None = None) -
                 id_key = next((keys[c.index] for c in table.columns if c.key == "id"), None)
             for row in table.rows:
                 texts += table.inputs(row, [text_column])
-                records.append(_record(row, keys, without=None if text_key == id_key else text_key))
+                cells = _cells(row, keys, without=None if text_key == id_key else text_key)
+                vectors = set() if keep_vectors else {key for key, cell in cells.items() if _is_vector(cell)}
+                vector_keys |= vectors
+                values = ((key, _as_json(cell)) for key, cell in cells.items() if key not in vectors)
+                records.append({key: value for key, value in values if value not in (None, "")})
                 lines.append(row.line)
+    for key in sorted(vector_keys):
+        warn(f"the vectors in the column {excerpt(key)} are not kept as metadata; --keep-vectors keeps them")
     if not texts:
         warn(f"{source.name} holds no rows")
     if id_key is None:
@@ -59,11 +70,14 @@ def _keys(columns: list[Column]) -> list[str]:
     return keys
 
 
-def _record(row: Row, keys: list[str], without: str | None) -> dict[str, Any]:
-    """Return the row's non-empty cells by key. A JSON record may have keys that the top rows lack."""
+def _cells(row: Row, keys: list[str], without: str | None) -> dict[str, Any]:
+    """Return the row's cells by key. A JSON record may have keys that the top rows lack."""
     cells = row.cells.items() if isinstance(row.cells, dict) else zip(keys, row.cells)
-    values = ((key, _as_json(cell)) for key, cell in cells if key != without)
-    return {key: value for key, value in values if value not in (None, "")}
+    return {key: cell for key, cell in cells if key != without}
+
+
+def _is_vector(cell: Any) -> bool:
+    return isinstance(cell, LISTS) and len(cell) > MOST_NUMBERS and set(map(type, cell)) <= {int, float}
 
 
 def _as_json(cell: Any) -> Any:

@@ -58,6 +58,13 @@ def read_safetensors(
         raise TinyctError(f"cannot read {path}: {error.strerror}") from error
 
 
+def data_offset(path: str | os.PathLike[str], name: str) -> int:
+    """Return the byte of the file at which a tensor starts."""
+    with open(path, "rb") as file:
+        entries, _ = _read_header(file, str(path))
+        return file.tell() + next(entry.start for entry in entries if entry.name == name)
+
+
 def is_mapped(array: np.ndarray) -> bool:
     """Return whether the array is a view of a file, so that reading its values reads the disk."""
     owner: Any = array

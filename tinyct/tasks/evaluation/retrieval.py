@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from tinyct import backend
 from tinyct.data.flags import corpus_flags, first_flags
 from tinyct.data.retrieval import RetrievalDataset, load_corpus, load_retrieval
@@ -12,7 +10,8 @@ from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.tasks.embedding import SearchConfig
 from tinyct.tasks.evaluation.metrics import ndcg, percentages
-from tinyct.tasks.search.knn import nearest
+from tinyct.tasks.search.documents import encode_documents
+from tinyct.tasks.search.ranking import Ranker, Ranking
 from tinyct.tasks.search.rerank import fetch_depth, reranked
 
 
@@ -27,6 +26,7 @@ def evaluate_retrieval(
     document_prompt: str | None = None,
     rerank: CrossEncoder | None = None,
     rerank_depth: int | None = None,
+    hybrid: bool = False,
     progress: bool = False,
     **read_options: Any,
 ) -> dict[str, float]:
@@ -35,6 +35,7 @@ def evaluate_retrieval(
     `data` is a file or a list of (query, document) or of (query, document, relevance); above 0 is relevant.
     Or it is a BEIR folder, whose `split` is "test" by default. The documents of `corpus` are searched too.
     A cross-encoder `rerank` reorders the `rerank_depth` nearest documents of each query.
+    The search is an Index's: a long document scores as its best passage, and `hybrid` adds BM25.
     """
     top = check_count("top", top, 1)
     depth = fetch_depth(top, rerank, rerank_depth)
@@ -43,23 +44,34 @@ def evaluate_retrieval(
     if corpus is not None:
         further = load_corpus(corpus, **corpus_flags(data, corpus, read_options))
         dataset = dataset.with_documents(document.text for document in further)
-    rankings = rank_documents(encoder, dataset, config, depth, progress)
-    if rerank is not None:
-        _, rankings = reranked(rerank, dataset.queries, dataset.documents, rankings, top, progress)
+    rankings = rank_documents(encoder, dataset, config, depth, progress, hybrid, rerank)
+    rankings = [ranking[:top] for ranking in rankings]
     means = percentages(score_queries(dataset, rankings, top))
     return means | {"queries": len(dataset.queries), "documents": len(dataset.documents)}
 
 
 def rank_documents(
-    encoder: Encoder, dataset: RetrievalDataset, config: SearchConfig, top: int, progress: bool
+    encoder: Encoder,
+    dataset: RetrievalDataset,
+    config: SearchConfig,
+    top: int,
+    progress: bool,
+    hybrid: bool = False,
+    rerank: CrossEncoder | None = None,
 ) -> list[list[int]]:
-    """Return each query's `top` documents, best first."""
-    queries = config.embed_queries(encoder, dataset.queries, progress)
-    documents = config.embed_documents(encoder, dataset.documents, progress)
-    self_matches = np.array([query.self_match for query in dataset.examples])
+    """Return each query's `top` documents, best first, without any that is the query itself."""
+    queries = list(dataset.queries)
+    vectors = config.embed_queries(encoder, queries, progress)
+    segment = encode_documents(encoder, config, dataset.documents, progress=progress)
     with backend.threads(encoder.threads):
-        _, rankings = nearest(queries, documents, top, self_matches, config.similarity)
-    return rankings.tolist()
+        found = Ranker(segment, config.similarity, is_hybrid=hybrid).best_texts(queries, vectors, top + 1)
+    rankings = []
+    for (scores, passages), query in zip(found, dataset.examples):
+        is_other = segment.position_of(passages) != query.self_match
+        rankings.append(Ranking(scores[is_other][:top], passages[is_other][:top]))
+    if rerank is not None:
+        rankings = reranked(rerank, queries, segment, rankings, top, progress)
+    return [segment.position_of(passages).tolist() for _, passages in rankings]
 
 
 def score_queries(dataset: RetrievalDataset, rankings: list[list[int]], top: int) -> dict[str, list[float]]:

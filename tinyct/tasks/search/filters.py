@@ -2,11 +2,14 @@
 
 A term is a key with one value, such as year = 1999. It is kept as a 64-bit hash, so that all terms fit
 one sorted array, which a file can map. A lookup among a billion terms errs once in 2 * 10**10.
+A hash has no order, so a comparison such as year >= 1990 does read the metadata, once.
 """
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +17,19 @@ import numpy as np
 from tinyct.errors import TinyctError
 from tinyct.io.storage.json_config import parse_json
 
-Filter = list[list[int]]  # for each key, the terms of which a text must have one
 COLLECTIONS = (list, tuple, set, frozenset, range, np.ndarray)  # of the values that a filter allows
+COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+NUMBER = re.compile(r"[+-]?([0-9]{1,100}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+Typed = tuple[bool, Any]  # whether a value is a boolean, and the value; for Python alone, True equals 1
+
+
+class Condition(NamedTuple):
+    """Under `key`, a text must have a value that passes `test`, and none that is `excluded`."""
+
+    key: str
+    test: Callable[[Typed], bool]
+    terms: list[int] | None = None  # of all the values that pass, if those are few enough to be listed
+    excluded: frozenset[Typed] = frozenset()
 
 
 class Postings(NamedTuple):
@@ -29,10 +43,9 @@ class Postings(NamedTuple):
         terms = []
         positions = []
         for position, record in enumerate(records):
-            for key, value in record.items():
-                for term in _terms(key, value):
-                    terms.append(term)
-                    positions.append(position)
+            for key, value in _flattened(record):
+                terms.append(_term(key, value))
+                positions.append(position)
         return cls.sort(np.array(terms, np.int64), np.array(positions, np.int64))
 
     @classmethod
@@ -71,32 +84,80 @@ def _checked_record(record: Any) -> dict[str, Any]:
     return {key: _through_json(value, f"the metadata under {key!r:.40}") for key, value in record.items()}
 
 
-def checked_filter(where: Any) -> Filter:
-    """Return the Filter for a dict that gives the value, or the list of values, allowed for each key."""
+def checked_filter(where: Any) -> list[Condition]:
+    """Return the conditions of a dict that gives each key a value, several values, or a dict of operators."""
     if where is None:
         return []
     if not isinstance(where, Mapping) or not all(isinstance(key, str) for key in where):
         raise TinyctError(f"where should be a dict whose keys are strings, not {where!r:.60}")
-    clauses = []
-    for key, given in where.items():
-        name = f"where[{key!r:.40}]"
-        values = _through_json(list(given) if isinstance(given, COLLECTIONS) else [given], name)
-        if any(isinstance(value, dict | list) for value in values):
-            raise TinyctError(f"{name} should be a value or a list of values, not {given!r:.60}")
-        clauses.append([_term(key, value) for value in values])
-    return clauses
+    return [_condition(key, given, f"where[{key!r:.40}]") for key, given in where.items()]
 
 
-def _terms(key: str, value: Any) -> Iterator[int]:
-    """Yield a value's terms: one for each item of a list, and for a dict, with its keys joined by dots."""
+def _condition(key: str, given: Any, name: str) -> Condition:
+    if isinstance(given, range):  # it may be far too long to list
+        return Condition(
+            key, lambda typed: _is_number(typed[1]) and typed[1] % 1 == 0 and int(typed[1]) in given
+        )
+    if not isinstance(given, Mapping):
+        values = _listed(given, name)
+        return Condition(key, values.__contains__, [_term(key, value) for _, value in values])
+    if not given or given.keys() - {*COMPARISONS, "$ne"}:
+        raise TinyctError(
+            f"{name} should be a value or a list of values, or have the keys $gt, $gte, $lt, $lte or $ne, "
+            f"not {given!r:.60}"
+        )
+    excluded = _listed(given.get("$ne", []), name)
+    bounds = [(COMPARISONS[sign], _through_json(given[sign], name)) for sign in given if sign != "$ne"]
+    if not all(_is_number(bound) or isinstance(bound, str) for _, bound in bounds):
+        raise TinyctError(f"{name} can be compared with a number or a string, not {given!r:.60}")
+
+    def test(typed: Typed) -> bool:
+        return typed not in excluded and all(_compares(typed[1], *each) for each in bounds)
+
+    return Condition(key, test, excluded=excluded)
+
+
+def _compares(value: Any, compare: Callable[[Any, Any], bool], bound: Any) -> bool:
+    """A string is compared with strings. A number is compared with numbers, and strings that spell one."""
+    if isinstance(bound, str):
+        return isinstance(value, str) and compare(value, bound)
+    if isinstance(value, str) and NUMBER.fullmatch(value):
+        value = int(value) if value.lstrip("+-").isdigit() else float(value)
+    return _is_number(value) and compare(value, bound)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _listed(given: Any, name: str) -> frozenset[Typed]:
+    if isinstance(given, range):
+        raise TinyctError(f"{name} takes no range in $ne")
+    values = _through_json(list(given) if isinstance(given, COLLECTIONS) else [given], name)
+    if any(isinstance(value, dict | list) for value in values):
+        raise TinyctError(f"{name} should be a value or a list of values, not {given!r:.60}")
+    return frozenset((isinstance(value, bool), value) for value in values)
+
+
+def values_by_key(records: Iterable[dict[str, Any]]) -> dict[str, dict[Typed, list[int]]]:
+    """Return for each key its values, each with the positions of the texts that have it."""
+    values: dict[str, dict[Typed, list[int]]] = {}
+    for position, record in enumerate(records):
+        for key, value in _flattened(record):
+            values.setdefault(key, {}).setdefault((isinstance(value, bool), value), []).append(position)
+    return values
+
+
+def _flattened(value: Any, key: str | None = None) -> Iterator[tuple[Any, Any]]:
+    """Yield keys with single values: one for each item of a list. Nested keys are joined by dots."""
     if isinstance(value, list):
         for item in value:
-            yield from _terms(key, item)
+            yield from _flattened(item, key)
     elif isinstance(value, dict):
         for inner, item in value.items():
-            yield from _terms(f"{key}.{inner}", item)
+            yield from _flattened(item, inner if key is None else f"{key}.{inner}")
     else:
-        yield _term(key, value)
+        yield key, value
 
 
 def _term(key: str, value: Any) -> int:

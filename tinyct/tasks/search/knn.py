@@ -45,6 +45,20 @@ def nearest(
     return scores, rows
 
 
+def largest(scores: np.ndarray, top: int) -> np.ndarray:
+    """Return the indices of the `top` largest scores, in rising order. Among equals, the first are taken."""
+    if top >= len(scores):
+        return np.arange(len(scores))
+    # The K-th largest of a sample is no larger than the K-th largest of all, and leaves few to look at.
+    sample = scores[:: 16 if len(scores) > 64 * top else 1]
+    indices = np.flatnonzero(scores >= np.partition(sample, -top)[-top])
+    values = scores[indices]
+    kth = np.partition(values, -top)[-top]
+    is_kept = values > kth
+    is_kept[np.flatnonzero(values == kth)[: top - np.count_nonzero(is_kept)]] = True
+    return indices[is_kept]
+
+
 def pair_scores(a: np.ndarray, b: np.ndarray, similarity: str) -> np.ndarray:
     """Return the score of each a[n] with b[n], in float64, so float32 hides the order of the sum."""
     if similarity in ("cosine", "dot"):

@@ -5,6 +5,7 @@ That file also records which model made the vectors, since encoder/ can be train
 
 import dataclasses
 import json
+import math
 import os
 import sys
 from typing import Any, NamedTuple
@@ -22,15 +23,21 @@ from tinyct.models.images.encoder import ImageEncoder
 from tinyct.models.text_encoder import TextEncoder, require_text_encoder
 from tinyct.nn.module import digest
 from tinyct.tasks.embedding import SearchConfig
+from tinyct.tasks.search.binary import Bits, VectorFile
+from tinyct.tasks.search.bm25 import BM25
 from tinyct.tasks.search.filters import Postings
-from tinyct.tasks.search.storage import Segment, StringArray
+from tinyct.tasks.search.folder import INDEX_FILE as FILE
+from tinyct.tasks.search.folder import FollowedFolder
+from tinyct.tasks.search.storage import Segment, StringArray, whole_passages
 from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
-FILE = "index.safetensors"
-FORMAT = 2
+FORMAT = 3
 TEXT_ARRAYS = {"vectors", "texts", "offsets"}
 # A file without these has its row numbers as ids, and no metadata.
 ROW_ARRAYS = {"rows", "ids", "id_offsets", "metadata", "metadata_offsets", "terms", "term_places"}
+# Format 3 added these. In an earlier file, each text is one passage.
+PASSAGE_ARRAYS = {"first_passages", "spans", *(f"bm25.{name}" for name in BM25._fields)}
+VECTORS = "float32", "binary"
 PROBES = 8  # texts of a format 1 index that are encoded again
 # How far such a unit vector may then lie from the stored one.
 FLOAT32_DRIFT = 1e-4
@@ -43,10 +50,12 @@ class SavedIndex(NamedTuple):
     next_row: int  # past the last of the segment's rows, if later texts were removed
     config: SearchConfig
     by_teacher: bool = False  # whether the vectors were made by the encoder's teacher
+    vectors: str = "float32"
+    folder: FollowedFolder | None = None
 
 
 def write_index(path: str | os.PathLike[str], saved: SavedIndex) -> None:
-    encoder, segment, next_row, config, _ = saved
+    encoder, segment, next_row, config = saved[:4]
     arrays = {
         "vectors": segment.vectors,
         "texts": segment.texts.data,
@@ -58,24 +67,37 @@ def write_index(path: str | os.PathLike[str], saved: SavedIndex) -> None:
         "metadata_offsets": segment.metadata.offsets,
         "terms": segment.postings.terms,
         "term_places": segment.postings.positions,
+        "first_passages": segment.first_passages,
+        "spans": segment.spans,
     }
+    arrays |= {f"bm25.{name}": array for name, array in segment.bm25._asdict().items()}
+    if saved.vectors == "binary":
+        arrays |= {f"bits.{name}": array for name, array in segment.bits._asdict().items()}
     header = {"tinyct_format": str(FORMAT), "model": json.dumps(fingerprint(encoder)), **config._asdict()}
+    if saved.folder is not None:
+        header["folder"] = json.dumps(saved.folder._asdict())
     with write_folder(path) as staging:
         (staging / "encoder").mkdir()
         encoder.write(staging / "encoder")
         write_safetensors(staging / FILE, arrays, header)
 
 
-def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int | None) -> SavedIndex:
+def saved_version(path: str | os.PathLike[str]) -> tuple[int, ...] | None:
+    """Return a value that each save to this folder changes, or None if no index is there."""
+    file = Folder.open(path).find(FILE) if os.path.isdir(os.path.expanduser(path)) else None
+    return None if file is None else ((status := os.stat(file)).st_ino, status.st_mtime_ns, status.st_size)
+
+
+def read_index(path: str | os.PathLike[str], given: Encoder | None, **computing: Any) -> SavedIndex:
     """Read an index with the `given` encoder, or else its saved one. It, or its teacher, made the vectors."""
     folder = Folder.open(path) if os.path.isdir(os.path.expanduser(path)) else None
     if folder is None or (file := folder.find(FILE)) is None:
         raise TinyctError(f"{path} is not a saved index: it has no {FILE}")
-    segment, next_row, header = _read_file(file)
+    segment, next_row, header = read_file(file)
     width = segment.vectors.shape[1]
     copy = folder.sub("encoder")  # of the model that made the vectors
     is_format1 = migrations.is_format_1(header.values)
-    encoder = Encoder.from_folder(copy, threads=threads) if is_format1 or given is None else given
+    encoder = Encoder.from_folder(copy, **computing) if is_format1 or given is None else given
     if is_format1:
         config = _format1_config(encoder)
         is_unchanged = _reproduces_vectors(encoder, segment, config, copy)
@@ -99,7 +121,16 @@ def read_index(path: str | os.PathLike[str], given: Encoder | None, threads: int
         raise TinyctError(f"{path} was made with another model: {advice}")
     if width != encoder.get_sentence_embedding_dimension():
         raise TinyctError(f"{file} is damaged: its vectors do not match its encoder")
-    return SavedIndex(encoder, segment, next_row, config, by_teacher)
+    vectors = "binary" if "bits" in vars(segment) else "float32"
+    return SavedIndex(encoder, segment, next_row, config, by_teacher, vectors, _followed_folder(header))
+
+
+def _followed_folder(header: JsonConfig) -> FollowedFolder | None:
+    if "folder" not in header.values:
+        return None
+    folder = JsonConfig(parse_json(header.get("folder", str), header.where), header.where)
+    globs = [str(glob) for glob in folder.get("globs", list)]
+    return FollowedFolder(folder.get("path", str), globs, folder.get("encoding", str, None))
 
 
 def fingerprint(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
@@ -124,7 +155,7 @@ def fingerprint(encoder: Encoder, samples: int | None = None) -> dict[str, Any]:
     }
 
 
-def _read_file(file: os.PathLike[str]) -> tuple[Segment, int, JsonConfig]:
+def read_file(file: os.PathLike[str]) -> tuple[Segment, int, JsonConfig]:
     # Windows cannot replace a file while it is mapped, so nothing could be saved over a loaded index.
     arrays, metadata = read_safetensors(file, mapped=sys.platform != "win32")
     try:
@@ -133,12 +164,16 @@ def _read_file(file: os.PathLike[str]) -> tuple[Segment, int, JsonConfig]:
         raise TinyctError(f"{file} is damaged: it states no format") from None
     header.check_format(FORMAT)
     has_rows = not ROW_ARRAYS.isdisjoint(arrays)
-    required = TEXT_ARRAYS | ROW_ARRAYS if has_rows else TEXT_ARRAYS
+    has_passages = not PASSAGE_ARRAYS.isdisjoint(arrays)
+    required = TEXT_ARRAYS | (ROW_ARRAYS if has_rows or has_passages else set())
+    required |= PASSAGE_ARRAYS if has_passages else set()
     if missing := required - arrays.keys():
         raise TinyctError(f"{file} is damaged: it has no {min(missing)}")
     vectors = arrays["vectors"]
     texts = StringArray(arrays["texts"], arrays["offsets"], str(file))
-    if not texts.is_valid() or vectors.dtype != np.float32 or vectors.shape[:-1] != (len(texts),):
+    is_valid = texts.is_valid() and vectors.dtype == np.float32 and vectors.ndim == 2
+    passages = (arrays["first_passages"], arrays["spans"]) if has_passages else None
+    if not is_valid or not _are_valid_passages(passages, len(texts), len(vectors)):
         raise TinyctError(f"{file} is damaged: its vectors do not match its texts")
     if not has_rows:
         return Segment.of(vectors, texts), len(texts), header
@@ -152,7 +187,30 @@ def _read_file(file: os.PathLike[str]) -> tuple[Segment, int, JsonConfig]:
     are_valid = all(packed.is_valid() and len(packed) == len(texts) for packed in (ids, records))
     if not are_valid or not postings.is_valid():
         raise TinyctError(f"{file} is damaged: its ids or metadata do not match its texts")
-    return Segment(vectors, rows[:-1], texts, ids, records, postings), int(rows[-1]), header
+    is_binary = "bits.words" in arrays
+    vector_file = VectorFile(file, vectors.shape[1]) if is_binary and sys.platform != "win32" else None
+    first_passages, spans = passages or whole_passages(len(texts))
+    segment = Segment(vectors, rows[:-1], texts, ids, records, postings, first_passages, spans, vector_file)
+    if has_passages:
+        vars(segment)["bm25"] = BM25(*(arrays[f"bm25.{name}"] for name in BM25._fields))
+    if is_binary:
+        bits = vars(segment)["bits"] = Bits(arrays.get("bits.mean", np.empty(0)), arrays["bits.words"])
+        shapes = vectors.shape[1:], (math.ceil(vectors.shape[1] / 64), len(vectors))
+        if (bits.mean.shape, bits.words.shape) != shapes or bits.words.dtype != np.uint64:
+            raise TinyctError(f"{file} is damaged: its bits do not match its vectors")
+    return segment, int(rows[-1]), header
+
+
+def _are_valid_passages(passages: tuple[np.ndarray, np.ndarray] | None, texts: int, vectors: int) -> bool:
+    if passages is None:
+        return texts == vectors
+    firsts, spans = passages
+    if (firsts.shape, spans.shape) != (
+        (texts + 1,),
+        (vectors, 3),
+    ) or not firsts.dtype == spans.dtype == np.int64:
+        return False
+    return firsts[0] == 0 and firsts[-1] == vectors and bool((firsts[:-1] < firsts[1:]).all())
 
 
 def _format1_config(encoder: Encoder) -> SearchConfig:

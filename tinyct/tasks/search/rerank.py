@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tinyct.errors import TinyctError, check_count
 from tinyct.models.cross_encoder import CrossEncoder
-from tinyct.tasks.search.storage import StringArray
+from tinyct.tasks.search.ranking import Ranking
+from tinyct.tasks.search.storage import Segment
 
 DEPTH = 50  # documents that are reranked for each query, by default
 
@@ -24,15 +27,15 @@ def fetch_depth(top: int, rerank: CrossEncoder | None, depth: int | None) -> int
 def reranked(
     rerank: CrossEncoder,
     queries: Sequence[str],
-    documents: Sequence[str] | StringArray,
-    fetched: list[list[int]],
+    segment: Segment,
+    fetched: list[Ranking],
     top: int,
     progress: bool = False,
-) -> tuple[list[list[float]], list[list[int]]]:
-    """Return, for each query, the scores and positions of the `top` best documents fetched for it."""
-    fetched = [[n for n in positions if n >= 0] for positions in fetched]  # -1 pads a short list
-    texts = [[documents[position] for position in positions] for positions in fetched]
-    rankings = rerank.rank_each(queries, texts, progress=progress)
-    scores = [[score for _, score in ranking[:top]] for ranking in rankings]
-    best = [[positions[n] for n, _ in ranking[:top]] for positions, ranking in zip(fetched, rankings)]
-    return scores, best
+) -> list[Ranking]:
+    """Return for each query the `top` best of the passages that were fetched for it."""
+    texts = [[segment.passage(number) for number in passages] for _, passages in fetched]
+    best = [order[:top] for order in rerank.rank_each(queries, texts, progress=progress)]
+    return [
+        Ranking(np.array([score for _, score in order]), passages[[n for n, _ in order]])
+        for (_, passages), order in zip(fetched, best)
+    ]

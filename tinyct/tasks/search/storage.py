@@ -1,10 +1,12 @@
 """What an index holds: texts with their vectors, rows, ids and metadata, all in arrays that a file can map.
 
 A text's position is its index in these arrays. Its row is the number that it got when it was added.
-The two differ once removed texts have been dropped.
+The two differ once removed texts have been dropped. Each of the N texts has one passage or more, and each of
+the P passages has a vector.
 """
 
 import dataclasses
+import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,9 +19,12 @@ import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.io.storage.json_config import parse_json
-from tinyct.tasks.search.filters import Filter, Postings
+from tinyct.tasks.search.binary import Bits, VectorFile
+from tinyct.tasks.search.bm25 import BM25, terms_of
+from tinyct.tasks.search.filters import Condition, Postings, values_by_key
 
 Id = int | str
+WHOLE = 0, 2**62, 0  # the span of a passage that is all of its text
 
 
 def checked_ids(given: Any) -> list[Id]:
@@ -52,27 +57,37 @@ class HitTuple(NamedTuple):
 
 
 class Hit(HitTuple):
-    """A search result. It unpacks and compares as (row, score, text), and has an id and metadata too."""
+    """A search result. It unpacks and compares as (row, score, text), and has three more attributes."""
 
     id: Id
     metadata: dict[str, Any]
+    passage: str  # the part of the text that matched
 
     def __new__(
-        cls, row: int, score: float, text: str, id: Id | None = None, metadata: dict[str, Any] | None = None
+        cls,
+        row: int,
+        score: float,
+        text: str,
+        id: Id | None = None,
+        metadata: dict[str, Any] | None = None,
+        passage: str | None = None,
     ) -> "Hit":
         hit = super().__new__(cls, row, score, text)
         hit.id = row if id is None else id
         hit.metadata = {} if metadata is None else metadata
+        hit.passage = text if passage is None else passage
         return hit
 
     def _asdict(self) -> dict[str, Any]:
-        return super()._asdict() | {"id": self.id, "metadata": self.metadata}
+        return super()._asdict() | {"id": self.id, "metadata": self.metadata, "passage": self.passage}
 
     def _replace(self, **changes: Any) -> "Hit":  # type: ignore[override]
         return Hit(**self._asdict() | changes)
 
     def __repr__(self) -> str:
-        fields = (f"{name}={value!r}" for name, value in self._asdict().items())
+        """Show the passage in place of a text that has several."""
+        hidden = "passage" if self.passage == self.text else "text"
+        fields = (f"{name}={value!r}" for name, value in self._asdict().items() if name != hidden)
         return f"Hit({', '.join(fields)})"
 
 
@@ -86,17 +101,17 @@ class StringArray:
     def pack(cls, texts: Iterable[str]) -> "StringArray":
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         lengths = np.fromiter(map(len, encoded), np.int64)
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), _offsets(lengths))
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(lengths))
 
     @classmethod
     def join(cls, parts: Sequence["StringArray"]) -> "StringArray":
         lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-        return cls(np.concatenate([part.data for part in parts]), _offsets(lengths))
+        return cls(np.concatenate([part.data for part in parts]), offsets_of(lengths))
 
     def select(self, kept: np.ndarray) -> "StringArray":
         """Return the texts where the mask (N,) is true."""
         lengths = np.diff(self.offsets)
-        return StringArray(self.data[np.repeat(kept, lengths)], _offsets(lengths[kept]))
+        return StringArray(self.data[np.repeat(kept, lengths)], offsets_of(lengths[kept]))
 
     def is_valid(self) -> bool:
         offsets = self.offsets
@@ -121,7 +136,7 @@ class StringArray:
         return (self[position] for position in range(len(self)))
 
 
-def _offsets(lengths: np.ndarray) -> np.ndarray:
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
 
 
@@ -129,12 +144,15 @@ def _offsets(lengths: np.ndarray) -> np.ndarray:
 class Segment:
     """A block of indexed texts. It never changes, so a search can use it while the index takes more."""
 
-    vectors: np.ndarray  # (N, D)
+    vectors: np.ndarray  # (P, D)
     rows: np.ndarray  # (N,), rising
     texts: StringArray
     ids: StringArray  # as JSON; empty where the id is the row
     metadata: StringArray  # as JSON; empty where there is none
     postings: Postings
+    first_passages: np.ndarray  # (N + 1,): a text's passages run from its entry here to the next one
+    spans: np.ndarray  # (P, 3): a passage's start and end in its text; and its line in a file, or else 0
+    vector_file: VectorFile | None = None  # of a saved binary index, to rescore from
 
     @classmethod
     def of(
@@ -143,8 +161,10 @@ class Segment:
         texts: StringArray,
         ids: Sequence[Id] | None = None,
         records: Sequence[dict[str, Any]] | None = None,
+        passages: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> "Segment":
-        """Return a segment whose rows count from 0."""
+        """Return a segment whose rows count from 0. By default, each text is one passage."""
+        first_passages, spans = passages or whole_passages(len(texts))
         blank = StringArray(np.empty(0, np.uint8), np.broadcast_to(np.int64(0), len(texts) + 1))
         return cls(
             vectors=vectors,
@@ -153,6 +173,8 @@ class Segment:
             ids=blank if ids is None else _packed_json(ids),
             metadata=blank if records is None else _packed_json(records),
             postings=Postings.of(records or []),
+            first_passages=first_passages,
+            spans=spans,
         )
 
     @classmethod
@@ -167,6 +189,8 @@ class Segment:
             ids=StringArray.join([part.ids for part in segments]),
             metadata=StringArray.join([part.metadata for part in segments]),
             postings=Postings.sort(terms, positions),
+            first_passages=offsets_of(np.concatenate([np.diff(part.first_passages) for part in segments])),
+            spans=np.concatenate([part.spans for part in segments]),
         )
 
     def select(self, kept: np.ndarray) -> "Segment":
@@ -174,41 +198,96 @@ class Segment:
         terms, positions = self.postings
         stays = kept[self._checked(positions)]
         new_positions = np.cumsum(kept, dtype=np.int64) - 1
+        kept_passages = self.for_passages(kept)
         return Segment(
-            vectors=self.vectors[kept],
+            vectors=self.vectors[kept_passages],
             rows=self.rows[kept],
             texts=self.texts.select(kept),
             ids=self.ids.select(kept),
             metadata=self.metadata.select(kept),
             postings=Postings(terms[stays], new_positions[positions[stays]]),
+            first_passages=offsets_of(np.diff(self.first_passages)[kept]),
+            spans=self.spans[kept_passages],
         )
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def filter_mask(self, clauses: Filter) -> np.ndarray:
-        """Return (N,): whether each text has, for every key of the filter, one of its values."""
-        passes = np.ones(len(self), bool)
-        for terms in clauses:
-            has_one = np.zeros(len(self), bool)
-            for term in terms:
-                has_one[self._checked(self.postings.lookup(term))] = True
-            passes &= has_one
-        return passes
+    def for_passages(self, values: np.ndarray) -> np.ndarray:
+        """Repeat each text's value (N,) for each of its passages, (P,)."""
+        return values if len(self.vectors) == len(self) else np.repeat(values, np.diff(self.first_passages))
+
+    def position_of(self, passages: Any) -> Any:
+        """Return the position of each passage's text."""
+        return self.first_passages.searchsorted(passages, side="right") - 1
+
+    def passage(self, number: int) -> str:
+        start, end, _ = self.spans[number].tolist()
+        return self.texts[self.position_of(number)][start:end]
+
+    def passages(self) -> Iterator[str]:
+        for text, first, stop in zip(self.texts, self.first_passages, self.first_passages[1:]):
+            yield from (text[start:end] for start, end, _ in self.spans[first:stop].tolist())
+
+    def are_files(self) -> np.ndarray:
+        """Return (N,): whether each text is a file of the folder that the index follows."""
+        return self.spans[self.first_passages[:-1], 2] > 0
+
+    # These are computed when they are first needed. A saved index comes with the first two.
+
+    @cached_property
+    def bm25(self) -> BM25:
+        return BM25.of(map(terms_of, self.passages()))
+
+    @cached_property
+    def bits(self) -> Bits:
+        return Bits.of(self.vectors)
+
+    @cached_property
+    def _values(self) -> dict[str, dict[Any, list[int]]]:
+        return values_by_key(_value_at(position, self.metadata, {}) for position in range(len(self)))
+
+    def filter_mask(self, condition: Condition) -> np.ndarray:
+        """Return (P,): whether each passage's text meets the condition."""
+        meets = np.zeros(len(self), bool)
+        if condition.terms is not None:
+            for term in condition.terms:
+                meets[self._checked(self.postings.lookup(term))] = True
+        else:
+            values = self._values.get(condition.key, {})
+            meets[[n for value, positions in values.items() if condition.test(value) for n in positions]] = (
+                True
+            )
+            meets[[n for value in condition.excluded for n in values.get(value, ())]] = False
+        meets = self.for_passages(meets)
+        if condition.key == "line":  # of a file, each passage has its own
+            lines = self.spans[:, 2]
+            meets |= np.isin(
+                lines, [n for n in np.unique(lines).tolist() if n and condition.test((False, n))]
+            )
+        return meets
 
     def id_at(self, position: int) -> Id:
         return _value_at(position, self.ids, int(self.rows[position]))
 
-    def hit(self, position: int, score: float) -> Hit:
-        """Return the Hit at a position. Its metadata is parsed anew, so the caller may change it."""
-        metadata = _value_at(position, self.metadata, {})
-        return Hit(int(self.rows[position]), score, self.texts[position], self.id_at(position), metadata)
+    def hit(self, passage: int, score: float) -> Hit:
+        """Return the Hit for a passage. Its metadata is parsed anew, so the caller may change it."""
+        position = int(self.position_of(passage))
+        start, end, line = self.spans[passage].tolist()
+        text = self.texts[position]
+        metadata = _value_at(position, self.metadata, {}) | ({"line": line} if line else {})
+        return Hit(int(self.rows[position]), score, text, self.id_at(position), metadata, text[start:end])
 
     def _checked(self, positions: np.ndarray) -> np.ndarray:
         """Check positions from the postings as they are used, so a file opens without reading them."""
         if len(positions) and (positions.min() < 0 or positions.max() >= len(self)):
             raise TinyctError(f"{self.texts.name} is damaged: its metadata does not match its texts")
         return positions
+
+
+def whole_passages(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `first_passages` and `spans` for texts that are one passage each."""
+    return np.arange(count + 1, dtype=np.int64), np.broadcast_to(np.array(WHOLE, np.int64), (count, 3))
 
 
 def _packed_json(values: Sequence[Any]) -> StringArray:
@@ -226,6 +305,7 @@ class Store:
     def __init__(self, segment: Segment, next_row: int) -> None:
         self.segments = [segment]
         self.size = len(segment)  # the removed included
+        self.passage_count = len(segment.vectors)
         self.removed = np.empty(0, np.int64)  # their positions
         self.next_row = next_row
 
@@ -252,24 +332,36 @@ class Store:
     def add(self, new: Segment, ids: Sequence[Id] | None, are_texts: bool) -> None:
         """Append a segment. A known id is replaced. Without `ids`, the rows are the ids, and must be new."""
         position_of_id = self.position_of_id
-        position_of_text = self.position_of_text
+        number_of_passage = self.number_of_passage
         if ids is None:
             ids = range(self.next_row, self.next_row + len(new))
             if taken := [row for row in ids if row in position_of_id]:
                 raise TinyctError(f"row {taken[0]} cannot be a new text's id, since another has it: give ids")
-        texts = list(new.texts)
-        # A repeated text takes the same vector, so that its scores tie exactly. Pictures only share a name.
-        known = [n for n, text in enumerate(texts) if text in position_of_text]
-        if known and are_texts:
-            new.vectors[known] = self.entries().vectors[[position_of_text[texts[n]] for n in known]]
+        passages = list(new.passages())
+        if are_texts:  # pictures only share a name
+            known, vectors = self.known_vectors(passages)
+            new.vectors[known] = vectors  # so that a repeated passage's scores tie exactly
 
         self.remove([id for id in ids if id in position_of_id])
         positions = range(self.size, self.size + len(new))
         position_of_id.update(zip(ids, positions))
-        position_of_text.update(zip(texts, positions))
+        number_of_passage.update(zip(passages, itertools.count(self.passage_count)))
+        self.passage_count += len(passages)
         self.segments.append(dataclasses.replace(new, rows=self.next_row + new.rows))
         self.size += len(new)
         self.next_row += len(new)
+
+    def known_vectors(self, passages: list[str]) -> tuple[list[int], np.ndarray]:
+        """Return which of these passages are here already, and their vectors."""
+        known = [n for n, passage in enumerate(passages) if passage in self.number_of_passage]
+        segment = self.entries() if known else self.segments[0]
+        return known, segment.vectors[[self.number_of_passage[passages[n]] for n in known]]
+
+    def files(self) -> dict[str, str]:
+        """Return the text of each file of the followed folder, by its path."""
+        segment = self.entries()
+        positions = np.flatnonzero(segment.are_files() & self.live_mask()).tolist()
+        return {str(segment.id_at(position)): segment.texts[position] for position in positions}
 
     def remove(self, ids: Sequence[Id]) -> None:
         if unknown := [id for id in ids if id not in self.position_of_id]:
@@ -285,5 +377,5 @@ class Store:
         return {segment.id_at(position): position for position in range(len(segment))}
 
     @cached_property
-    def position_of_text(self) -> dict[str, int]:
-        return {text: position for position, text in enumerate(self.entries().texts)}
+    def number_of_passage(self) -> dict[str, int]:
+        return {passage: number for number, passage in enumerate(self.entries().passages())}
