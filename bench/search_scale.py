@@ -57,6 +57,7 @@ def faiss_job(folder: str, queries: np.ndarray):
     faiss.omp_set_num_threads(THREADS)
     segment = read_file(Path(folder, "index.safetensors"))[0]
     index = faiss.IndexBinaryFlat(queries.shape[1])
+    index.use_heap = False  # counting is faster than a heap, for so many candidates
     index.add(np.ascontiguousarray(segment.bits.words.T).view(np.uint8))
 
     def search(query: np.ndarray) -> np.ndarray:

@@ -29,7 +29,8 @@ PAGES = {
     path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
 FILES = {
-    "sentences.txt documents.txt titles.txt new-reports.txt DATA/wiki-sentences/train.txt.gz": TEXTS,
+    "notes/git.md documents.txt": TEXTS,
+    "sentences.txt titles.txt new-reports.txt DATA/wiki-sentences/train.txt.gz": TEXTS,
     "corpus.txt": [*CORPUS, "the king and the woman saw a man", ""] * 5,
     "held-out.txt": backwards(CORPUS),
     "dev.tsv": HELD_OUT,

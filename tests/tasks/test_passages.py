@@ -76,7 +76,7 @@ def test_evaluation_and_reranking_read_the_same_passages():
     assert hit.score == pytest.approx(reranker.predict([("dog", hit.passage)])[0], abs=1e-5)
 
 
-def test_terms():
+def test_a_texts_terms_are_its_words_their_parts_and_their_stems():
     assert terms_of("Ｅrr-42, flows") == ["err-42", "flows", "err", "42", "flows*"]
     assert terms_of("小狗x") == ["小", "狗", "小狗", "x"]
     assert terms_of("किताब") == ["किताब"]

@@ -63,8 +63,7 @@ class Ranker:
     def _by_bits(self, query: np.ndarray, top: int) -> Ranking:
         bits = self.segment.bits
         shortlist = self._largest(bits.agreements(query), max(SHORTLISTED, 40 * top))
-        direction = query if self.similarity in ("cosine", "dot") else query - bits.mean
-        candidates = shortlist[largest(bits.dot(direction, shortlist), max(RESCORED, 4 * top))]
+        candidates = shortlist[largest(bits.dot(query - bits.mean, shortlist), max(RESCORED, 4 * top))]
         vectors = (self.segment.vector_file or self.segment.vectors)[candidates]
         scores = pair_scores(np.broadcast_to(query, vectors.shape), vectors, self.similarity)
         if not np.isfinite(scores).all():
