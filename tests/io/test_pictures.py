@@ -56,6 +56,7 @@ def test_every_use_takes_a_folder_or_an_archive(run):
         )
     assert run("search model pets.npz 5")[0] == {
         "row": 5,
+        "passage": "pets.npz[5]",
         "score": pytest.approx(1),
         "text": "pets.npz[5]",
         "id": 5,
@@ -151,7 +152,7 @@ def test_an_index_of_arrays_and_a_model_that_is_not_whole(tmp_path):
     config = json.loads((tmp_path / "config.json").read_text())
     for change, message in (
         ({"width": 5}, "has shape"),
-        ({"tinyct_format": 3}, "newer"),
+        ({"tinyct_format": 4}, "newer"),
         ({"x": 1}, "x 1 is not"),
     ):
         (tmp_path / "config.json").write_text(json.dumps(config | change))

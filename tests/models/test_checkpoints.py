@@ -127,7 +127,7 @@ def test_a_wrong_weight_is_named(saved, tmp_path, change, cause):
         ("config.json", "num_hidden_layers", 10**9),
         ("config.json", "hidden_dropout_prob", 1),
         ("config.json", "auto_map", {"AutoModel": "code.Model"}),
-        ("config.json", "tinyct_format", 3),
+        ("config.json", "tinyct_format", 4),
         ("config.json", "is_causal", True),
         ("config.json", "classifier_dropout", 1.5),
         ("config_sentence_transformers.json", "truncate_dim", 0),

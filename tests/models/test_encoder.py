@@ -74,7 +74,7 @@ def test_mistakes_are_named(encoder):
         (lambda: encoder.encode(b"a"), "bytes"),
         (lambda: encoder.encode(TEXTS, batch_size=0), "batch_size"),
         (lambda: encoder.similarity(TEXTS, TEXTS), "encode the texts first"),
-        (lambda: encoder.save("unused", dtype="int8"), "dtype"),
+        (lambda: encoder.save("unused", dtype="int4"), "dtype"),
         (lambda: encoder.load("unused", device="tpu"), "'cpu' or 'cuda'"),
         (lambda: encoder.load("unused", precision="int4"), "'float32', 'bfloat16' or 'int8', not 'int4'"),
         (lambda: Index(encoder).search("a", top=0), "top"),
