@@ -20,7 +20,7 @@ def test_minilm_on_cranfield(data, capsys):
     assert main(["eval", "retrieval", model, str(data / "cranfield"), "--json"]) == 0
     scores = json.loads(capsys.readouterr().out)
     assert (scores["queries"], scores["documents"]) == (75, 1400)
-    assert scores["ndcg@10"] == pytest.approx(43.3, abs=0.05)
+    assert scores["ndcg@10"] == pytest.approx(43.4, abs=0.05)  # with truncation in place of passages, 43.3
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES)
