@@ -292,7 +292,10 @@ def _compute_flags(command: Parser) -> None:
     add = _adder(command.add_argument_group("computing"))
     add("--device D", "cpu (the default) or cuda")
     add("--threads N", "CPU threads (default: one for each core)")
-    add("--precision P", "float32 (the default) or bfloat16; or int8, on a CPU and not to train")
+    add(
+        "--precision P",
+        "float32, bfloat16, or int8 on a CPU and not to train (default: float32; int8 if saved so)",
+    )
 
 
 ON_A_FILE = _model_and_file, _read_flags, _compute_flags

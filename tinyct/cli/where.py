@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tinyct.errors import TinyctError
-from tinyct.tasks.search.filters import NUMBER
+from tinyct.tasks.search.filters import number_or_text
 
 CONDITION = re.compile(r"(.+?)(>=|<=|!=|=|>|<)(.*)", re.DOTALL)
 OPERATORS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte", "!=": "$ne"}
@@ -27,16 +27,10 @@ def parse_where(flags: Iterable[str]) -> dict[str, Any]:
         elif not text or OPERATORS[sign] in compared.setdefault(key, {}):
             raise TinyctError(f"--where {key}{sign} takes one value")
         else:
-            compared[key][OPERATORS[sign]] = _bound(text)
+            compared[key][OPERATORS[sign]] = number_or_text(text)
     if both := allowed.keys() & compared.keys():
         raise TinyctError(f"--where gives {min(both)} both values and a comparison: give only one kind")
     return allowed | compared
-
-
-def _bound(text: str) -> int | float | str:
-    if not NUMBER.fullmatch(text):
-        return text
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
 def _typed_values(text: str) -> list[Any]:

@@ -34,7 +34,7 @@ _locked: ContextVar[frozenset[Path]] = ContextVar("locked", default=frozenset())
 @contextmanager
 def write_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` when the block ends without an exception."""
-    target = _real_path(path)  # write through a link, not over it
+    target = real_path(path)  # write through a link, not over it
     staging = target.with_name(_staging_name())
     with _writing(path):
         if target.exists() and not target.is_file():
@@ -86,7 +86,7 @@ def write_lock(path: str | os.PathLike[str], seconds: float = 0) -> Iterator[Non
 
     The system frees the lock when its process ends. On an error, a new folder that is still empty is removed.
     """
-    folder = _real_path(path)
+    folder = real_path(path)
     if folder in _locked.get():
         yield
         return
@@ -158,7 +158,7 @@ def is_vacant(path: str | os.PathLike[str]) -> bool:
 
 def check_writable(path: str | os.PathLike[str], *, folder: bool = False) -> None:
     """Fail before the work, not after it, if a file or a folder plainly cannot be saved here."""
-    target = _real_path(path)
+    target = real_path(path)
     with _writing(path):
         if target.exists() and target.is_dir() != folder:
             raise TinyctError(f"cannot write {path}: a {'file' if folder else 'folder'} has that name")
@@ -176,14 +176,14 @@ def check_not_an_input(output: str | os.PathLike[str], inputs: Iterable[Any]) ->
             continue
         is_input = False
         with suppress(OSError, ValueError):  # one of the two is no file
-            status = os.fstat(STANDARD_INPUT) if given == "-" else os.stat(_real_path(given))
-            is_input = os.path.samestat(status, os.stat(_real_path(output)))
+            status = os.fstat(STANDARD_INPUT) if given == "-" else os.stat(real_path(given))
+            is_input = os.path.samestat(status, os.stat(real_path(output)))
         if is_input:
             name = "standard input" if given == "-" else given
             raise TinyctError(f"cannot write {output}: it would replace this command's own input, {name}")
 
 
-def _real_path(path: str | os.PathLike[str]) -> Path:
+def real_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 

@@ -121,9 +121,16 @@ def _compares(value: Any, compare: Callable[[Any, Any], bool], bound: Any) -> bo
     """A string is compared with strings. A number is compared with numbers, and strings that spell one."""
     if isinstance(bound, str):
         return isinstance(value, str) and compare(value, bound)
-    if isinstance(value, str) and NUMBER.fullmatch(value):
-        value = int(value) if value.lstrip("+-").isdigit() else float(value)
+    if isinstance(value, str):
+        value = number_or_text(value)
     return _is_number(value) and compare(value, bound)
+
+
+def number_or_text(text: str) -> int | float | str:
+    """Return the number that a text spells, or else the text."""
+    if not NUMBER.fullmatch(text):
+        return text
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
 def _is_number(value: Any) -> bool:

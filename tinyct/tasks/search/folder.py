@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from tinyct.errors import TinyctError
+from tinyct.io.storage.atomic import real_path
 from tinyct.io.tables.source import Source
 from tinyct.io.tables.text import read_lines
 
@@ -32,7 +33,7 @@ class FollowedFolder(NamedTuple):
     ) -> "FollowedFolder":
         if not isinstance(path, str | os.PathLike) or not os.path.isdir(os.path.expanduser(path)):
             raise TinyctError(f"{path} is not a folder")
-        root = os.path.realpath(os.path.expanduser(path))
+        root = str(real_path(path))
         if before and os.path.isdir(before.path) and not os.path.samefile(root, before.path):
             raise TinyctError(
                 f"this index follows the folder {before.path}, so it cannot take {path}: "
@@ -76,7 +77,7 @@ class FollowedFolder(NamedTuple):
 
     def _stays_inside(self, file: Path) -> bool:
         """A link may lead only to a file that is in the folder and not hidden."""
-        target = Path(os.path.realpath(file))
+        target = real_path(file)
         if not target.is_relative_to(self.path):
             return False
         return not any(part.startswith(".") for part in target.relative_to(self.path).parts)

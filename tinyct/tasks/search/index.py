@@ -4,6 +4,7 @@ import dataclasses
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from tinyct import backend
 from tinyct.data.images import ImageFiles, image_files
 from tinyct.errors import TinyctError, check_count, warn
-from tinyct.io.storage.atomic import PATIENCE, read_consistent, write_lock
+from tinyct.io.storage.atomic import PATIENCE, read_consistent, real_path, write_lock
 from tinyct.models.cross_encoder import CrossEncoder
 from tinyct.models.encoder import Encoder
 from tinyct.models.images.encoder import ImageEncoder
@@ -66,9 +67,7 @@ class Index:
         self._fingerprint: dict[str, Any] = {}
         self._store = _empty_store(encoder, next_row=0)
         self._folder: FollowedFolder | None = None
-        self._versions: dict[
-            str, Any
-        ] = {}  # of each folder that it was loaded from or saved to, at that time
+        self._versions: dict[Path, Any] = {}  # of each folder, when it was last loaded or saved
 
     def __len__(self) -> int:
         """Return the number of texts that have not been removed or replaced."""
@@ -192,7 +191,7 @@ class Index:
         self._check_own_vectors()
         with self._lock, write_lock(path, PATIENCE):
             config = self._check_encoder()
-            place = os.path.realpath(os.path.expanduser(path))
+            place = real_path(path)
             version = saved_version(path)
             if version is not None and self._versions.get(place, version) != version:
                 raise TinyctError(
@@ -242,7 +241,7 @@ class Index:
         index._store = Store(saved.segment, saved.next_row)
         index._by_teacher = saved.by_teacher
         index._folder = saved.folder
-        index._versions = {os.path.realpath(os.path.expanduser(path)): version}
+        index._versions = {real_path(path): version}
         return index
 
     def __getstate__(self) -> dict[str, Any]:
@@ -266,12 +265,16 @@ class Index:
 
         self._check_own_vectors()
         config = self._check_encoder()
-        options: dict[str, Any] = {
-            "known_vectors": known_vectors,
-            "are_files": are_files,
-            "progress": progress,
-        }
-        return encode_documents(self.encoder, config, texts, ids, records, **options)
+        return encode_documents(
+            self.encoder,
+            config,
+            texts,
+            ids,
+            records,
+            known_vectors=known_vectors,
+            are_files=are_files,
+            progress=progress,
+        )
 
     def _ranker(self, conditions: list[Condition], hybrid: bool = False) -> Ranker:
         """Return a ranker of the texts that are here now, and that meet the conditions."""
