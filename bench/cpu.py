@@ -107,9 +107,9 @@ class Bench:
 
     def steps(self, name: str, model: str, texts: list[str], size: int, length: int, ragged: bool) -> Rows:
         batches = [texts[start : start + size] for start in range(0, len(texts), size)]
-        job = model, batches, length, self.threads, "cpu", self.precision
-        ours = {"tinyct": partial(encoder_jobs.tinyct_steps, *job)}
-        theirs = partial(encoder_jobs.torch_steps, *job)
+        job = model, batches, length, self.threads
+        ours = {"tinyct": partial(encoder_jobs.tinyct_steps, *job, "cpu", self.precision)}
+        theirs = partial(encoder_jobs.torch_steps, *job, self.precision)
         # Two views, and a backward pass of twice the forward's arithmetic.
         flops = 6 * encoder_jobs.forward_flops(model, texts, length)
         settings = encoder_jobs.torch_settings(ragged)

@@ -165,7 +165,6 @@ def torch_steps(
     batches: list[list[str]],
     length: int,
     threads: int,
-    device: str,
     precision: str,
     groups: int = 1,
     compiled: bool = False,
@@ -178,7 +177,7 @@ def torch_steps(
     import torch
     from torch.nn import functional
 
-    encoder = load_torch(model, threads, device)
+    encoder = load_torch(model, threads)
     optimizer = torch.optim.AdamW(encoder.parameters(), 3e-5, weight_decay=0, fused=True)
 
     def embed(texts: list[str], copies: int):
@@ -186,7 +185,7 @@ def torch_steps(
             texts, padding=True, truncation=True, max_length=length, return_tensors="pt"
         )
         lengths, order = tokens["attention_mask"].sum(dim=1).repeat(copies).sort()
-        tokens = {name: x.repeat(copies, 1)[order].to(device) for name, x in tokens.items()}
+        tokens = {name: x.repeat(copies, 1)[order] for name, x in tokens.items()}
         vectors = []
         for rows in np.array_split(range(len(order)), groups):
             span = slice(rows[0], rows[-1] + 1)
@@ -197,10 +196,10 @@ def torch_steps(
 
     def loss(texts: list[str], copies: int):
         """The first half of the vectors against the second."""
-        with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
             vectors = embed(texts, copies)
         a, b = functional.normalize(vectors.float()).chunk(2)
-        return functional.cross_entropy(a @ b.T / 0.05, torch.arange(len(a), device=device))
+        return functional.cross_entropy(a @ b.T / 0.05, torch.arange(len(a)))
 
     encoder.eval()
     with torch.no_grad():
@@ -219,8 +218,6 @@ def torch_steps(
             value.item()
         return output
 
-    if device == "cuda":
-        run.memory = torch.cuda.max_memory_reserved
     return run
 
 

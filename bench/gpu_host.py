@@ -48,7 +48,7 @@ def install_stub():
         asarray=asarray,
         RawKernel=object,
         RawModule=lambda **_: module,
-        cuda=SimpleNamespace(Device=lambda: gpu),
+        cuda=SimpleNamespace(Device=lambda: gpu, runtime=SimpleNamespace(getDevice=lambda: 0)),
         __spec__=ModuleSpec("cupy", None),
     )
 

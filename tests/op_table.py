@@ -132,6 +132,13 @@ def silu(draw, rng):
     return gelu(draw, rng)[0], {}
 
 
+@case(layers.glu)
+def glu(draw, rng):
+    x, bias = gelu(draw, rng)[0]
+    activation = draw(st.sampled_from(["gelu", "gelu_tanh", "silu"]))
+    return [x, bias, rng.normal(size=x.shape)], {"activation": activation}
+
+
 @case(layers.rotate)
 def rotate(draw, rng):
     angles = rng.uniform(-9, 9, (draw(rows), draw(widths)))
@@ -142,7 +149,7 @@ def rotate(draw, rng):
 @case(layers.dropout)
 def dropout(draw, rng):
     x = rng.normal(size=(draw(rows), draw(widths)))
-    return [x], {"noise": noise(draw, rng, len(x))}
+    return [x, maybe(draw, rng.normal(size=x.shape))], {"noise": noise(draw, rng, len(x))}
 
 
 @case(layers.layer_norm)
@@ -150,7 +157,7 @@ def layer_norm(draw, rng):
     x, residual = rng.normal(size=(2, draw(rows), draw(st.sampled_from([16, 37, 64, 200]))))
     weight, bias = rng.normal(size=(2, x.shape[1]))
     settings = {"eps": draw(st.sampled_from([1e-12, 1e-5, 0.1])), "noise": noise(draw, rng, len(x))}
-    return [x, weight, bias, maybe(draw, residual)], settings
+    return [x, weight, maybe(draw, bias), maybe(draw, residual)], settings
 
 
 @case(layers.rms_norm)

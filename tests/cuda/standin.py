@@ -1,8 +1,9 @@
 """A strict stand-in for CuPy, made of NumPy. `install()` puts it in CuPy's place if there is no GPU.
 
 It refuses to mix host and device arrays, and any function, method or keyword that the real CuPy lacks.
-New memory is filled with NaN. `waits` counts the calls that would wait for a GPU, and an allocation of
-more than `largest` bytes runs out of memory.
+New memory is filled with NaN, and an allocation of more than `largest` bytes runs out of memory.
+It counts `waits`, the calls that would wait for a GPU; `uploads`, the copies to it; and `launches`, the calls
+of cuBLAS and of CuPy's own kernels. A call that makes a new array, or writes to one, counts as one launch.
 """
 
 import ctypes
@@ -20,7 +21,7 @@ import numpy as np
 
 import emulator
 
-waits = 0
+waits = uploads = launches = 0
 largest = math.inf
 WAITING = {"item", "tolist", "nonzero", "flatnonzero", "argwhere", "unique", "bincount"}
 CONVERTING = {"array", "asarray", "asanyarray"}  # only these take a host array
@@ -31,16 +32,20 @@ def wait():
     waits += 1
 
 
+def launch():
+    global launches
+    launches += 1
+
+
 class ndarray:
     __array_ufunc__ = None
     __hash__ = None
+    base = None  # as in CuPy, a view keeps alive the array that it was taken from
 
-    def __init__(self, values):
-        if values.dtype == np.longdouble or values.dtype.kind in "OSU":
-            raise ValueError(f"Unsupported dtype {values.dtype}")
-        if values.nbytes > largest:
-            raise real.cuda.memory.OutOfMemoryError(values.nbytes, 0)
-        self._values = values
+    def __init__(self, shape, dtype, memptr):
+        """An array on memory that is already there."""
+        assert math.prod(shape) * np.dtype(dtype).itemsize <= memptr.room
+        self._values = np.ndarray(shape, dtype, memptr.memory, memptr.ptr - memptr.memory.ctypes.data)
 
     def __array__(self, *args, **kwargs):
         raise TypeError("a device array is not converted to NumPy unasked: use .get()")
@@ -49,20 +54,21 @@ class ndarray:
         if name.startswith("_"):
             raise AttributeError(name)
         original, value = getattr(real.ndarray, name), getattr(self._values, name)
-        return strict(name, value, original) if callable(value) else wrap(value)
+        return strict(name, value, original, self) if callable(value) else result_of(value, self)
 
     @property
     def data(self):
-        return types.SimpleNamespace(ptr=self._values.ctypes.data)
+        return MemoryPointer(self._values)
 
     def get(self):
         wait()
         return self._values.copy()
 
     def __getitem__(self, key):
-        return wrap(self._values[index(key)])
+        return result_of(self._values[index(key)], self)
 
     def __setitem__(self, key, value):
+        launch()
         self._values[index(key)] = unwrap(value)
 
     def __len__(self):
@@ -75,9 +81,24 @@ class ndarray:
         return repr(self.get())
 
 
+class MemoryPointer:
+    def __init__(self, values):
+        self.ptr = values.ctypes.data
+        self.memory = values.base if isinstance(values.base, np.ndarray) else values
+
+    @property
+    def room(self):
+        return self.memory.ctypes.data + self.memory.nbytes - self.ptr
+
+
 def add_operators():
     def method(name):
-        return lambda *arrays: wrap(getattr(np.ndarray, name)(*unwrap(arrays)))
+        def call(*arrays):
+            values = getattr(np.ndarray, name)(*unwrap(arrays))
+            result = result_of(values, None)
+            return arrays[0] if values is arrays[0]._values else result  # as `+=` does
+
+        return call
 
     for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
         for form in (f"__{name}__", f"__r{name}__", f"__i{name}__"):
@@ -89,9 +110,26 @@ def add_operators():
 
 
 def wrap(x):
-    if isinstance(x, np.ndarray | np.generic):  # CuPy has no scalars, only arrays without axes
-        return ndarray(np.asarray(x))
-    return type(x)(map(wrap, x)) if type(x) in (list, tuple) else x
+    if not isinstance(x, np.ndarray | np.generic):  # CuPy has no scalars, only arrays without axes
+        return type(x)(map(wrap, x)) if type(x) in (list, tuple) else x
+    if x.dtype == np.longdouble or x.dtype.kind in "OSU":
+        raise ValueError(f"Unsupported dtype {x.dtype}")
+    if x.nbytes > largest:
+        raise real.cuda.memory.OutOfMemoryError(x.nbytes, 0)
+    array = object.__new__(ndarray)
+    array._values = np.asarray(x)
+    return array
+
+
+def result_of(values, source):
+    """A view of the source is free. Any other array took a launch."""
+    result = wrap(values)
+    if isinstance(result, ndarray):
+        if isinstance(source, ndarray) and np.may_share_memory(result._values, source._values):
+            result.base = source if source.base is None else source.base
+        else:
+            launch()
+    return result
 
 
 def unwrap(x, host_too=False):
@@ -120,8 +158,9 @@ def keywords(original):
         return set(re.findall(r"\w+", (original.__doc__ or "").strip().partition("\n")[0]))
 
 
-def strict(name, function, original):
+def strict(name, function, original, owner=None):
     def call(*args, **kwargs):
+        global uploads
         if unknown := kwargs and set(kwargs) - keywords(original):
             raise TypeError(f"CuPy's {name} has no keyword {unknown}")
         if name in WAITING:
@@ -130,9 +169,14 @@ def strict(name, function, original):
         result = function(*args, **{key: unwrap(value) for key, value in kwargs.items()})
         if name in ("empty", "empty_like"):
             ctypes.memset(result.ctypes.data, 0xFF, result.nbytes)
+            return wrap(result)
         if name in CONVERTING and not isinstance(given[0], ndarray):
-            result = result.copy()
-        return given[0] if args and result is args[0] and isinstance(given[0], ndarray) else wrap(result)
+            uploads += 1
+            return wrap(result.copy())
+        source = given[0] if owner is None and given else owner
+        return (
+            source if isinstance(source, ndarray) and result is source._values else result_of(result, source)
+        )
 
     if name == "add":
         call.at = add_at
@@ -142,6 +186,7 @@ def strict(name, function, original):
 def add_at(x, key, values):
     if x.dtype == ml_dtypes.bfloat16:
         raise TypeError("CuPy's add.at does not take bfloat16")
+    launch()
     np.add.at(x._values, index(key), unwrap(values))
 
 
@@ -177,6 +222,7 @@ def gemm_ex(
         values = np.frombuffer(memory, dtype).reshape(columns, stride)[:, :rows]
         return values if flip else values.T
 
+    launch()
     assert how == (68, -1), "float32 sums without TF32, by the default algorithm"
     assert a_type == b_type and c_type in (a_type, 0), "cuBLAS has no such mixture of types"
     left, right = matrix(a, a_type, m, k, lda, flip_a), matrix(b, b_type, k, n, ldb, flip_b)
@@ -204,7 +250,7 @@ def install():
     if sys.modules["cupy"] is real and not has_gpu():
         space = types.SimpleNamespace
         cuda = space(
-            runtime=space(getDeviceCount=lambda: 1, deviceSynchronize=wait),
+            runtime=space(getDeviceCount=lambda: 1, getDevice=lambda: 0, deviceSynchronize=wait),
             device=space(get_cublas_handle=lambda: 0),
             cublas=space(gemmEx=gemm_ex),
             memory=space(OutOfMemoryError=real.cuda.memory.OutOfMemoryError),

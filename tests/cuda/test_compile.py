@@ -13,7 +13,9 @@ from tinyct_kernels import cuda
 @pytest.mark.emulated
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 @pytest.mark.parametrize("capability", GPUS)
-@pytest.mark.parametrize("name", sorted(set(cuda.KERNELS.values()) - {"attention", "similarity"}))
+@pytest.mark.parametrize(
+    "name", sorted({*cuda.KERNELS.values(), "attention_groups"} - {"attention", "similarity", "replay"})
+)
 def test_what_a_module_compiles_on_import_does_not_spill_and_fits(name, capability):
     """The two that are tiled have a file of their own."""
     with mock.patch.object(emulator.RawModule, "compile", autospec=True) as compiled:

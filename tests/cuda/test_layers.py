@@ -12,6 +12,7 @@ from op_table import TABLE
 from tinyct import backend
 from tinyct.autograd.noise import Noise
 from tinyct_kernels.cuda import KERNELS
+from tinyct_kernels.cuda.attention_groups import sum_groups
 
 # For each op, which inputs are parameters and so stay float32.
 PARAMETERS = {
@@ -19,9 +20,13 @@ PARAMETERS = {
     "dropout": (),
     "embedding": (),
     "gelu": (1,),
+    "glu": (1,),
     "layer_norm": (1, 2),
     "linear": (1, 2),
     "pool": (),
+    "rms_norm": (1,),
+    "rotate": (),
+    "silu": (1,),
 }
 each_op = pytest.mark.parametrize("name", PARAMETERS)
 each_precision = pytest.mark.parametrize("dtype", TOLERANCE)
@@ -35,12 +40,16 @@ def case(name, rows, width):
     offsets = np.array([0, 0, 1, rows // 3, rows, rows])
     return {
         "cross_entropy": ([3 * x], {"targets": rng.integers(0, width, rows)}),
-        "dropout": ([x], {"noise": noise}),
+        "dropout": ([x, other], {"noise": noise}),
         "embedding": ([x[:40]], {"ids": rng.geometric(0.3, rows) % min(rows, 40)}),
         "gelu": ([2 * x, shift], {}),
+        "glu": ([2 * x, shift, other], {"activation": "silu"}),
         "layer_norm": ([x, scale, shift, other], {"noise": noise}),
         "linear": ([rng.normal(size=(rows, 24)), rng.normal(size=(width, 24)), shift], {}),
         "pool": ([x], {"offsets": offsets, "weights": rng.random(rows)}),
+        "rms_norm": ([x, scale], {}),
+        "rotate": ([np.hstack([x, other, -other, x])], {"cos": np.cos(other), "sin": np.sin(other)}),
+        "silu": ([2 * x, shift], {}),
     }[name]
 
 
@@ -50,15 +59,14 @@ def check(name, arrays, settings, dtype):
 
 def test_every_kernel_loads_and_has_tests():
     assert backend.kernel_path("cuda") == "active"
-    assert set(KERNELS) == {*PARAMETERS, "adamw", "attention", "similarity_logsumexp"}
+    assert set(KERNELS) == {*PARAMETERS, "adamw", "attention", "replayer", "similarity_logsumexp"}
 
 
 @each_op
 @each_precision
 @given(drawn=st.data())
 def test_kernel_matches_reference_on_the_op_table(name, dtype, drawn):
-    cases = TABLE[name][1].filter(lambda case: name != "dropout" or case[1]["noise"])
-    check(name, *drawn.draw(cases), dtype)
+    check(name, *drawn.draw(TABLE[name][1]), dtype)
 
 
 @each_op
@@ -84,6 +92,18 @@ def test_dropout_draws_exactly_the_mask_of_the_reference(dtype, width):
     y, backward = backend.kernel("dropout", ones)(ones, **settings)
     mask = settings["noise"].mask(np, np.float32, width).astype(dtype)
     assert np.array_equal(y.get(), mask) and np.array_equal(backward(ones)[0].get(), mask)
+
+
+def check_groups(dtype):
+    each = np.random.default_rng(0).integers(-8, 9, (2, 19, 3 * 4 * 32)).astype(dtype)
+    want = each.astype(np.float32).reshape(2, 19, 3, 4, 32).sum(axis=3).reshape(2, 19, 3 * 32)
+    got = sum_groups(*map(on_device, each), kv_heads=3, size=32)
+    assert np.array_equal([x.get() for x in got], want)
+
+
+@each_precision
+def test_the_gradients_of_grouped_heads_add_up(dtype):
+    check_groups(dtype)
 
 
 @each_precision
@@ -144,6 +164,7 @@ def test_extreme_values(dtype):
     for z in -1e6, -60, 0, 60, 1e6:
         for approximate in "none", "tanh":
             check("gelu", [np.full((1, 8), z)], {"approximate": approximate}, dtype)
+        check("silu", [np.full((1, 8), z)], {}, dtype)
     far_from_zero = 4096 + 32 * np.arange(64.0).reshape(4, 16)
     check("layer_norm", [far_from_zero, np.ones(16), np.ones(16)], {}, dtype)
     check("layer_norm", [np.zeros((2, 16)), np.ones(16), np.ones(16)], {}, dtype)

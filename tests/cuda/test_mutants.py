@@ -1,11 +1,12 @@
 """The checks fail when a barrier or a bounds check is taken out of a kernel."""
 
+import numpy as np
 import pytest
 
 from cuda_checks import TOLERANCE
 from mutants import survivors
 from test_adamw import check_adamw
-from test_layers import case, check
+from test_layers import case, check, check_groups
 
 pytestmark = pytest.mark.emulated
 
@@ -18,7 +19,8 @@ def check_ragged(*names):
 
 
 def check_sweeps():
-    check_ragged("dropout", "gelu", "linear")
+    check_ragged("dropout", "glu", "linear", "rotate")
+    check_groups(np.float32)
 
 
 def check_segments():
@@ -26,7 +28,7 @@ def check_segments():
 
 
 def check_layer_norm():
-    check_ragged("layer_norm")
+    check_ragged("layer_norm", "rms_norm")
 
 
 def check_cross_entropy():
@@ -43,6 +45,8 @@ MUTATIONS = {
         unguarded("MY_ROWS(row, inner)"),
         unguarded("Pack shift = bias ? load(bias + column) : Pack{};"),
         unguarded("Pack shift = bias ? load(bias + column) : Pack{}, sum"),
+        unguarded("int angle"),
+        unguarded("int feature"),
         ("row < rows;", "row <= rows;"),
     ],
     check_segments: [
@@ -63,6 +67,7 @@ MUTATIONS = {
         ("if (inside) dz =", "dz ="),
         ("if (!inside) continue;", ""),
         ("if (inside) store", "store"),
+        ("if (inside && dbias)", "if (dbias)"),
     ],
     check_cross_entropy: [(" if (column < (int)width)", "")],
     check_adamw: [

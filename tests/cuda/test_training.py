@@ -213,6 +213,9 @@ def test_kernels_serve_the_whole_model(precision):
     served, load = set(), backend.kernel
 
     def watched(name, x):
+        if name == "replayer":
+            return None
+
         def kernel(*arrays, **settings):
             result = load(name, x)(*arrays, **settings)
             assert result is not None, f"{name} declined"
@@ -223,16 +226,27 @@ def test_kernels_serve_the_whole_model(precision):
 
     with mock.patch.object(backend, "kernel", watched):
         train(steps=1, precision=precision)
-    assert served == set(sys.modules["tinyct_kernels.cuda"].KERNELS) - {"cross_entropy"}
+        train(
+            steps=1, precision=precision, model=tiny_encoder(family=families.QWEN3, head_size=32), dropout=0.1
+        )
+    assert served == set(sys.modules["tinyct_kernels.cuda"].KERNELS) - {"cross_entropy", "silu", "replayer"}
 
 
 @pytest.mark.emulated
 @each_precision
+@allowing("dropout is 0")
 @pytest.mark.parametrize(
-    "objective, pooling",
-    [("simcse", "cls"), ("instance", "mean,max"), ("clustering", "mean"), ("bert", "cls")],
+    "objective, pooling, family",
+    [
+        ("simcse", "cls", families.BERT),
+        ("simcse", "lasttoken", families.QWEN3),
+        ("retrieval", "mean", families.MODERNBERT),
+        ("instance", "mean,max", families.BERT),
+        ("clustering", "mean", families.BERT),
+        ("bert", "cls", families.BERT),
+    ],
 )
-def test_nothing_waits_from_the_forward_pass_to_the_update(objective, pooling, precision):
+def test_nothing_waits_from_the_forward_pass_to_the_update(objective, pooling, family, precision):
     starts, steps, loss, step = [], [], Trainer.forward, AdamW.step
 
     def before(trainer):
@@ -245,7 +259,7 @@ def test_nothing_waits_from_the_forward_pass_to_the_update(objective, pooling, p
         return norm
 
     with mock.patch.object(Trainer, "forward", before), mock.patch.object(AdamW, "step", after):
-        train(objective, steps=1, pooling=pooling, precision=precision)
+        train(objective, model=tiny_encoder(family=family), steps=1, pooling=pooling, precision=precision)
     ((waits, launches),) = steps
     assert waits == 0 and launches > 0
 

@@ -26,6 +26,11 @@ def silu(x: Array, bias: Array | None = None) -> None:
     gelu(x, bias)
 
 
+def glu(x: Array, bias: Array | None, up: Array, activation: str) -> None:
+    gelu(x, bias)
+    _shape("up", up, x.shape)
+
+
 def rotate(x: Array, cos: Array, sin: Array) -> None:
     _matrix("x", x)
     _shape("cos", cos, (len(x), cos.shape[-1]))
@@ -34,7 +39,8 @@ def rotate(x: Array, cos: Array, sin: Array) -> None:
         raise TinyctError(f"a width of {x.shape[1]} does not divide into heads of {cos.shape[1]} pairs")
 
 
-def dropout(x: Array, noise: Noise | None) -> None:
+def dropout(x: Array, residual: Array | None = None, *, noise: Noise | None) -> None:
+    _shape("the residual", residual, x.shape)
     if noise is not None:
         _shape("an input to dropout, with a key for each row,", x, (len(noise.keys), x.shape[-1]))
 
@@ -42,15 +48,14 @@ def dropout(x: Array, noise: Noise | None) -> None:
 def layer_norm(
     x: Array,
     weight: Array,
-    bias: Array,
+    bias: Array | None,
     residual: Array | None = None,
     eps: float = 0,
     noise: Noise | None = None,
 ) -> None:
     _shape("the weight", weight, x.shape[-1:])
     _shape("the bias", bias, x.shape[-1:])
-    _shape("the residual", residual, x.shape)
-    dropout(x, noise)
+    dropout(x, residual, noise=noise)
 
 
 def rms_norm(x: Array, weight: Array, eps: float = 0) -> None:
@@ -131,7 +136,7 @@ def attention(
     if bias is not None:
         pairs = int(np.diff(offsets) @ np.diff(key_offsets))
         _shape("the bias", bias, (heads, pairs))
-    dropout(q, noise)
+    dropout(q, noise=noise)
 
 
 def convolution(

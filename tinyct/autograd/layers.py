@@ -1,10 +1,12 @@
 """Ops the size of a layer. A batch is (T, C): T tokens, of all its sequences end to end, C wide."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from tinyct.autograd import checks
+from tinyct.autograd import basic, checks
 from tinyct.autograd.noise import Noise
 from tinyct.autograd.tensor import Tensor, has_kernel, record
 from tinyct.backend import Array, array_module, erf
@@ -67,6 +69,27 @@ def silu(x: Tensor, bias: Tensor | None = None, /) -> Tensor:
     return record(y, (x, bias), backward)
 
 
+def _biased(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
+    return lambda x, bias: function(x if bias is None else basic.cast(x + bias, dtype=x.dtype))
+
+
+# Each takes a linear layer's product and its bias apart, so that a kernel can add one while it reads the
+# other.
+ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "gelu": gelu,
+    "gelu_tanh": functools.partial(gelu, approximate="tanh"),
+    "silu": silu,
+    "relu": _biased(basic.relu),
+    "tanh": _biased(basic.tanh),
+}
+
+
+@has_kernel(checks.glu)
+def glu(x: Tensor, bias: Tensor | None, up: Tensor, /, *, activation: str) -> Tensor:
+    """The gated linear unit: activation(x + bias) * up. With "silu" it is SwiGLU, and with "gelu" GeGLU."""
+    return ACTIVATIONS[activation](x, bias) * up
+
+
 @has_kernel(checks.rotate)
 def rotate(x: Tensor, /, *, cos: Array, sin: Array) -> Tensor:
     """In each head of x (T, H*D), turn the pair of features i and i + D/2 by the i-th of a row's angles.
@@ -88,22 +111,23 @@ def rotate(x: Tensor, /, *, cos: Array, sin: Array) -> Tensor:
 
 
 @has_kernel(checks.dropout)
-def dropout(x: Tensor, /, *, noise: Noise | None) -> Tensor:
-    """Zero a share of x (T, C). The backward pass draws the same mask again instead of storing it."""
+def dropout(x: Tensor, residual: Tensor | None = None, /, *, noise: Noise | None) -> Tensor:
+    """Zero a share of x (T, C), and add the residual. The backward pass draws the same mask again."""
 
     def drop(a: Array) -> Array:
         if noise is None:
             return a
         return a * noise.mask(array_module(a), a.dtype, a.shape[1])
 
-    return record(drop(x.data), (x,), lambda dy: (drop(dy),))
+    y = drop(x.data) if residual is None else residual.data + drop(x.data)
+    return record(y, (x, residual), lambda dy: (drop(dy), dy))
 
 
 @has_kernel(checks.layer_norm)
 def layer_norm(
     x: Tensor,
     weight: Tensor,
-    bias: Tensor,
+    bias: Tensor | None,
     residual: Tensor | None = None,
     /,
     *,
@@ -120,7 +144,9 @@ def layer_norm(
     variance = (centred * centred).mean(axis=-1, keepdims=True)  # (T, 1)
     std = xp.sqrt(variance + eps)
     z = centred / std
-    y = z * weight.data + bias.data
+    y = z * weight.data
+    if bias is not None:
+        y += bias.data
 
     def backward(dy: Array) -> tuple[Array, Array, Array]:
         # Shifting a row, or stretching it along z, changes nothing: those two parts of dz are removed.

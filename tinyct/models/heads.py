@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyct.autograd import Tensor, basic, layers
+from tinyct.autograd.layers import ACTIVATIONS
 from tinyct.autograd.noise import Noise
 from tinyct.backend import to_host
 from tinyct.errors import TinyctError, check_count
@@ -17,7 +18,7 @@ from tinyct.nn.block import Encoded
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import HEAD_SITE
 from tinyct.nn.kv_cache import Cache
-from tinyct.nn.layers import ACTIVATIONS, Embedding, Init, LayerNorm, Linear, drop
+from tinyct.nn.layers import Embedding, Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module, walk
 from tinyct.nn.transformer import Transformer
 

@@ -78,6 +78,8 @@ class TextEncoder(Encoder):
 
     def last_states(self, batch: Batch, count: int) -> list[Tensor]:
         """Run the forward pass, and return the hidden states of the last `count` layers."""
+        if count == 1 and self.kind == TRANSFORMER:
+            return [self.transformer(batch, self.dtype)]
         return list(collections.deque(self.transformer.states(batch, self.dtype), maxlen=count))
 
     def project(self, vectors: Tensor, keys: np.ndarray | None = None) -> Tensor:

@@ -9,12 +9,13 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast
+from tinyct.autograd.layers import ACTIVATIONS, glu
 from tinyct.autograd.noise import Noise
 from tinyct.nn.attention import Attention, AttentionMask, KVCache
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import Dropouts
 from tinyct.nn.fused import has_fused_kernel
-from tinyct.nn.layers import ACTIVATIONS, Init, LayerNorm, Linear, RMSNorm, drop
+from tinyct.nn.layers import Init, LayerNorm, Linear, RMSNorm, drop
 from tinyct.nn.module import Module
 
 Norm = LayerNorm | RMSNorm
@@ -74,7 +75,7 @@ class Block(Module):
 
     def add(self, norm: Norm | None, x: Tensor, h: Tensor, noise: Noise | None) -> Tensor:
         if self.pre_norm or norm is None:
-            return x + drop(h, noise)
+            return drop(h, noise, residual=x)
         return norm(h, residual=x, noise=noise)  # dropout, sum and norm in one op
 
 
@@ -89,11 +90,10 @@ class MLP(Module):
 
     def forward(self, x: Tensor, noise: Noise | None = None) -> Tensor:
         """Map (T, C) to (T, C). The activation adds the bias, so that GELU's kernel does both in one pass."""
-        activation = ACTIVATIONS[self.activation]
         if self.gate is None:
-            h = activation(self.up(x, bias=False), self.up.bias)  # (T, F)
+            h = ACTIVATIONS[self.activation](self.up(x, bias=False), self.up.bias)  # (T, F)
         else:
-            h = activation(self.gate(x, bias=False), self.gate.bias) * self.up(x)
+            h = glu(self.gate(x, bias=False), self.gate.bias, self.up(x), activation=self.activation)
         return self.down(drop(h, noise))  # (T, C)
 
 

@@ -1,18 +1,16 @@
 """Layers: an op and the weights that it needs."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinyct.autograd import Tensor, basic, layers
+from tinyct.autograd import Tensor, layers
 from tinyct.autograd.noise import Noise
-from tinyct.backend import array_module, to_host
+from tinyct.backend import to_host
 from tinyct.nn.module import Module
 
 Init = Callable[..., np.ndarray]  # a shape -> float32 starting values
-Activation = Callable[[Tensor, Tensor | None], Tensor]  # takes a linear layer's product and its bias
 
 
 def normal(seed: int | None = None, std: float = 0.02) -> Init:
@@ -63,10 +61,7 @@ class LayerNorm(Module):
         self.eps = eps
 
     def forward(self, x: Tensor, residual: Tensor | None = None, noise: Noise | None = None) -> Tensor:
-        bias = self.bias
-        if bias is None:
-            bias = Tensor(array_module(x.data).zeros_like(self.weight.data))
-        return layers.layer_norm(x, self.weight, bias, residual, eps=self.eps, noise=noise)
+        return layers.layer_norm(x, self.weight, self.bias, residual, eps=self.eps, noise=noise)
 
 
 class RMSNorm(Module):
@@ -75,25 +70,9 @@ class RMSNorm(Module):
         self.eps = eps
 
     def forward(self, x: Tensor, residual: Tensor | None = None, noise: Noise | None = None) -> Tensor:
-        x = drop(x, noise)
-        if residual is not None:
-            x = x + residual
-        return layers.rms_norm(x, self.weight, eps=self.eps)
+        return layers.rms_norm(drop(x, noise, residual), self.weight, eps=self.eps)
 
 
-def drop(x: Tensor, noise: Noise | None) -> Tensor:
-    return x if noise is None else layers.dropout(x, noise=noise)
-
-
-def _biased(function: Callable[[Tensor], Tensor]) -> Activation:
-    return lambda x, bias: function(x if bias is None else basic.cast(x + bias, dtype=x.dtype))
-
-
-# Each takes a product and its bias apart, so that GELU's kernel can add one while it reads the other.
-ACTIVATIONS: dict[str, Activation] = {
-    "gelu": layers.gelu,
-    "gelu_tanh": functools.partial(layers.gelu, approximate="tanh"),
-    "silu": layers.silu,
-    "relu": _biased(basic.relu),
-    "tanh": _biased(basic.tanh),
-}
+def drop(x: Tensor, noise: Noise | None, residual: Tensor | None = None) -> Tensor:
+    """Return residual + dropout(x)."""
+    return x if noise is None and residual is None else layers.dropout(x, residual, noise=noise)

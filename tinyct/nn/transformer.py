@@ -48,6 +48,12 @@ class Transformer(Module):
 
     def forward(self, batch: Batch, dtype: Any = None, **more: Any) -> Tensor:
         """Return the last layer's hidden states, (T, C)."""
+        is_plain = type(self) is Transformer and self.blocks and all(value is None for value in more.values())
+        if is_plain and device_of(self.blocks[0].mlp_norm.weight.data) == "cuda":
+            from tinyct.nn.replay import replayed_forward
+
+            if (states := replayed_forward(self, batch, dtype)) is not None:
+                return states
         return collections.deque(self.states(batch, dtype, **more), maxlen=1).pop()
 
     def states(

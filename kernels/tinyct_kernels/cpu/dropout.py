@@ -27,8 +27,8 @@ def _dropout(x: Matrix, keys: Keys, site: Int, threshold: Int, scale: Float, y: 
         drop(x[t], fold(keys[t], site), threshold, scale, y[t])
 
 
-def dropout(x: np.ndarray, *, noise: Any) -> Any:
-    if not serves(x) or not noise:
+def dropout(x: np.ndarray, residual: np.ndarray | None = None, *, noise: Any) -> Any:
+    if not serves(x, residual) or not noise:
         return None
 
     def apply(x: np.ndarray) -> np.ndarray:
@@ -36,4 +36,7 @@ def dropout(x: np.ndarray, *, noise: Any) -> Any:
         pool.run(lambda part: _dropout(x[part], *unpack(noise, part), y[part]), pool.parts(len(x), x.size))
         return y
 
-    return apply(x), lambda dy: (apply(dy),)
+    y = apply(x)
+    if residual is not None:
+        y += residual
+    return y, lambda dy: (apply(dy), dy)

@@ -66,7 +66,7 @@ def _backward(
 def layer_norm(
     x: np.ndarray,
     weight: np.ndarray,
-    bias: np.ndarray,
+    bias: np.ndarray | None,
     residual: np.ndarray | None = None,
     *,
     eps: float = 1e-12,
@@ -76,14 +76,15 @@ def layer_norm(
 
 
 def rms_norm(x: np.ndarray, weight: np.ndarray, *, eps: float = 1e-6) -> Any:
-    return _normalise(x, weight, np.zeros(len(weight), F), None, eps, None, centred=False)
+    return _normalise(x, weight, None, None, eps, None, centred=False)
 
 
 def _normalise(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, residual: Any, eps: float, noise: Any, centred: bool
+    x: np.ndarray, weight: np.ndarray, bias: Any, residual: Any, eps: float, noise: Any, centred: bool
 ) -> Any:
     if not jit.serves(x, weight, bias, residual):
         return None
+    bias = np.zeros(len(weight), F) if bias is None else bias
     rows, weight, bias = jit.rows_of(x), np.ascontiguousarray(weight), np.ascontiguousarray(bias)
     added = rows[:0] if residual is None else jit.rows_of(residual)
     y, z, inverse = empty(rows.shape), empty(rows.shape), np.empty(len(rows), F)

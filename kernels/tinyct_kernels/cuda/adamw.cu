@@ -1,7 +1,15 @@
-// AdamW on every parameter at once. Reads a table of them, and gives each block one CHUNK of one.
+// AdamW on every parameter at once. Reads the step's Settings and then a table of the parameters, from one buffer,
+// so that its launches are the same in every step. Each block takes one CHUNK of one parameter.
 // `measure` writes each chunk's sum of squared gradients. `update` reads the total of those, writes its root
 // to `norm` and, if that is finite, changes weight, mean and square in place.
 #include "rows.cuh"
+
+// The averages move toward the gradient at `mean_rate` and `square_rate`. `pace` is the learning rate and
+// `unbias` a factor for the square, both corrected for the averages' start at zero.
+struct Settings {
+    i64 count;  // of the parameters
+    float max_norm, mean_rate, square_rate, pace, unbias, eps;
+};
 
 struct Parameter {
     float* weight;
@@ -12,9 +20,10 @@ struct Parameter {
 };
 
 // This block's chunk, as if it were a whole parameter.
-DEVICE Parameter my_chunk(const Parameter* table, int count) {
+DEVICE Parameter my_chunk(const Settings* settings) {
+    const Parameter* table = (const Parameter*)(settings + 1);
     int low = 0;
-    for (int high = count; high - low > 1;) {
+    for (int high = settings->count; high - low > 1;) {
         int middle = (low + high) / 2;
         if (table[middle].first_block <= blockIdx.x) low = middle;
         else high = middle;
@@ -26,8 +35,8 @@ DEVICE Parameter my_chunk(const Parameter* table, int count) {
     return p;
 }
 
-KERNEL(256) measure(float* squares, const Parameter* table, i64 count) {
-    Parameter p = my_chunk(table, count);
+KERNEL(256) measure(float* squares, const Settings* settings) {
+    Parameter p = my_chunk(settings);
     float sum = 0;
 #pragma unroll 8
     for (int i = threadIdx.x; i < (int)p.size; i += 256) sum += p.gradient[i] * p.gradient[i];
@@ -35,18 +44,16 @@ KERNEL(256) measure(float* squares, const Parameter* table, i64 count) {
     if (threadIdx.x == 0) squares[blockIdx.x] = sum;
 }
 
-// The averages move toward the gradient at `mean_rate` and `square_rate`. `pace` is the learning rate and
-// `unbias` a factor for the square, both corrected for the averages' start at zero.
-KERNEL(256) update(float* norm, const float* total, const Parameter* table, i64 count, float max_norm,
-                   float mean_rate, float square_rate, float pace, float unbias, float eps) {
-    float length = sqrtf(*total), clip = fminf(1, max_norm / (length + 1e-6f));
+KERNEL(256) update(float* norm, const float* total, const Settings* settings) {
+    const Settings s = *settings;
+    float length = sqrtf(*total), clip = fminf(1, s.max_norm / (length + 1e-6f));
     if (blockIdx.x == 0 && threadIdx.x == 0) *norm = length;
     if (!(length < INF)) return;
-    Parameter p = my_chunk(table, count);
+    Parameter p = my_chunk(settings);
     for (int i = threadIdx.x; i < (int)p.size; i += 256) {
         float weight = p.weight[i], gradient = p.gradient[i] * clip, mean = p.mean[i], square = p.square[i];
-        p.mean[i] = mean += mean_rate * (gradient - mean);
-        p.square[i] = square += square_rate * (gradient * gradient - square);
-        p.weight[i] = weight * (float)p.shrink - pace * mean / (sqrtf(square * unbias) + eps);
+        p.mean[i] = mean += s.mean_rate * (gradient - mean);
+        p.square[i] = square += s.square_rate * (gradient * gradient - square);
+        p.weight[i] = weight * (float)p.shrink - s.pace * mean / (sqrtf(square * s.unbias) + s.eps);
     }
 }

@@ -5,7 +5,7 @@ import struct
 import cupy
 import numpy as np
 
-from tinyct_kernels.cuda.runtime import FLOAT32, Array, Program, blocks, dense
+from tinyct_kernels.cuda.runtime import FLOAT32, Array, Program, blocks, dense, empty
 from tinyct_kernels.cuda.segments import sum_rows
 
 CHUNK = 1 << 14
@@ -34,9 +34,14 @@ def adamw(
     if not chunks:
         return None
     packed = b"".join([PARAMETER.pack(*[x.data.ptr for x in arrays], *rest) for arrays, *rest in entries])
-    table = cupy.asarray(np.frombuffer(packed, np.int64)), len(entries)
-    squares, norm = cupy.empty((chunks, 1), FLOAT32), cupy.empty((), FLOAT32)
     settings = max_norm, 1 - beta1, 1 - beta2, lr / (1 - beta1**step), 1 / (1 - beta2**step), eps
-    PROGRAM.measure(chunks, 256, squares, *table)
-    PROGRAM.update(chunks, 256, norm, sum_rows(squares), *table, *np.array(settings, np.float32))
+    header = np.int64(len(entries)).tobytes() + np.array(settings, np.float32).tobytes()
+    return run(cupy.asarray(np.frombuffer(header + packed, np.int64)), chunks)
+
+
+def run(table: Array, chunks: int) -> Array:
+    """Whatever changes from step to step is in the table, on the device."""
+    squares, norm = empty((chunks, 1), FLOAT32), empty((), FLOAT32)
+    PROGRAM.measure(chunks, 256, squares, table)
+    PROGRAM.update(chunks, 256, norm, sum_rows(squares), table)
     return norm

@@ -7,12 +7,12 @@ import cupy
 import numpy as np
 
 from tinyct_kernels.cuda import tile
+from tinyct_kernels.cuda.attention_groups import sum_groups
 from tinyct_kernels.cuda.attention_plan import Pair, Plan, plan_for
 from tinyct_kernels.cuda.attention_shapes import SIZES, Extras, variant
-from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, dense, dropout_arguments
+from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, dense, dropout_arguments, empty
 from tinyct_kernels.cuda.tile import GPU, LOG2_E, Tiled
 
-SHORT = 48  # tokens
 NO_WINDOW = (1 << 30) - 1
 
 
@@ -71,7 +71,7 @@ def attention(
     kv_heads = heads if kv_heads is None else int(kv_heads)
     reach = 0 if table is None else table.shape[1] // 2
     extras = table is not None, noise is not None, window is not None, kv_heads < heads
-    kind = products, plan.typical_length <= SHORT, size, extras, tile.gpu()
+    kind = products, plan.is_short, size, extras, tile.gpu()
     settings = heads, kv_heads, window, reach, scale, *kind
     launches = plan.launches.get(settings)
     if launches is None:
@@ -79,23 +79,23 @@ def attention(
     entries = None if table is None else dense(table, FLOAT32)
     common = dense(q), dense(k), dense(v), *plan.ranks, entries, *launches.numbers, *dropout_arguments(noise)
 
-    y, levels = cupy.empty(q.shape, dtype), cupy.empty((heads, queries), FLOAT32)
+    y, levels = empty(q.shape, dtype), empty((heads, queries), FLOAT32)
     launch, spans, shared = launches.of("forward", plan)
     launch((spans, *common, y, levels, queries), shared)
 
     def backward(dy: Array) -> tuple[Array, ...]:
         dy = dense(dy, dtype)
-        dq, notes = cupy.empty(q.shape, dtype), cupy.empty((heads, queries, 4), FLOAT32)
+        dq, notes = empty(q.shape, dtype), empty((heads, queries, 4), FLOAT32)
         launch, spans, shared = launches.of("queries", plan)
         dtables: Array = None if table is None else cupy.zeros((len(spans), *table.shape), FLOAT32)
         launch((spans, *common, y, levels, dy, dq, dtables, notes, queries), shared)
 
         of_keys = k.shape[0], width
-        dk, dv = cupy.empty(of_keys, dtype), cupy.empty(of_keys, dtype)
+        dk, dv = empty(of_keys, dtype), empty(of_keys, dtype)
         launch, spans, shared = launches.of("keys", plan)
         launch((spans, *common, dy, notes, dk, dv, queries), shared)
         if kv_heads < heads:
-            dk, dv = summed(dk, kv_heads, size), summed(dv, kv_heads, size)
+            dk, dv = sum_groups(dk, dv, kv_heads, size)
         if table is None:
             return dq, dk, dv, None, None
         # A lone entry shifts all scores alike. Its gradient is 0, and the sum would be only rounding.
@@ -103,12 +103,6 @@ def attention(
         return dq, dk, dv, dtable.astype(table.dtype, copy=False), None
 
     return y, backward
-
-
-def summed(dx: Array, kv_heads: int, size: int) -> Array:
-    """Each query head has written its own gradient for the keys, or values, that its group shares."""
-    copies = dx.astype(FLOAT32, copy=False).reshape(len(dx), kv_heads, -1, size)
-    return copies.sum(axis=2).reshape(len(dx), kv_heads * size).astype(dx.dtype)
 
 
 # Now, so that a compiler that doesn't work fails the import.

@@ -1,20 +1,12 @@
-// Layer norm of residual + dropout(x). Reads x and residual (rows, width), the second perhaps null, and
-// weight and bias (width,); writes y. Saves `moments` (rows, 2): each row's mean, and 1 / its spread.
+// Layer norm of residual + dropout(x). Reads x and residual (rows, width), and weight and bias (width,); the
+// residual and the bias may be null. Writes y. RMS norm is the same, but not `centred`: it takes each mean as 0.
+// Saves `moments` (rows, 2): each row's mean, and 1 / its spread.
 // The backward pass writes dx and dresidual, and each block's share of dweight and dbias (blocks, width).
 // A block holds a whole row, a pack in each thread; threads beyond the row bring zeros to the sums.
 #include "rows.cuh"
 
-// residual + dropout(x). `factor` becomes the mask, if there is one.
-DEVICE Pack summed(Pack& factor, const real* x, const real* residual, i64 row, i64 width, DROPOUT) {
-    i64 at = row * width + my_column();
-    Pack value = load(x + at), other = residual ? load(residual + at) : Pack{};
-    if (keys) factor = mask(row, my_column(), keys, site, threshold, boost);
-    EACH(i) value[i] = (keys ? value[i] * factor[i] : value[i]) + other[i];
-    return value;
-}
-
 KERNEL(1024) forward(real* y, float* moments, const float* bias, double eps, const float* weight,
-                     const real* x, const real* residual, i64 width, DROPOUT) {
+                     const real* x, const real* residual, i64 width, bool centred, DROPOUT) {
     i64 row = blockIdx.x;
     int column = my_column();
     bool inside = column < width;
@@ -23,12 +15,12 @@ KERNEL(1024) forward(real* y, float* moments, const float* bias, double eps, con
 
     float sum = 0, squares = 0;
     EACH(i) sum += z[i];
-    float mean = block_sum(sum) / width;
+    float mean = centred ? block_sum(sum) / width : 0;
     EACH(i) z[i] -= mean, squares += z[i] * z[i];
     float shrink = rsqrtf(block_sum(inside ? squares : 0) / width + (float)eps);
     if (!inside) return;
 
-    Pack scale = load(weight + column), shift = load(bias + column);
+    Pack scale = load(weight + column), shift = bias ? load(bias + column) : Pack{};
     EACH(i) z[i] = z[i] * shrink * scale[i] + shift[i];
     store(y + row * width + column, z);
     if (column == 0) moments[2 * row] = mean, moments[2 * row + 1] = shrink;
@@ -36,7 +28,7 @@ KERNEL(1024) forward(real* y, float* moments, const float* bias, double eps, con
 
 KERNEL(1024) backward(real* dx, real* dresidual, float* dweight, float* dbias, const real* dy,
                       const float* moments, i64 rows, const float* weight, const real* x,
-                      const real* residual, i64 width, DROPOUT) {
+                      const real* residual, i64 width, bool centred, DROPOUT) {
     int column = my_column();
     bool inside = column < width;
     Pack scale = inside ? load(weight + column) : Pack{}, dscale = {}, dshift = {};
@@ -53,7 +45,7 @@ KERNEL(1024) backward(real* dx, real* dresidual, float* dweight, float* dbias, c
             level += dz[i], along += dz[i] * z[i];
         }
         // Shifting a row, or stretching it along z, changes nothing: those two parts of dz are removed.
-        level = block_sum(level) / width, along = block_sum(along) / width;
+        level = centred ? block_sum(level) / width : 0, along = block_sum(along) / width;
         if (!inside) continue;
         EACH(i) dz[i] = (dz[i] - level - z[i] * along) * shrink;
         if (dresidual) store(dresidual + at, dz);
@@ -61,5 +53,6 @@ KERNEL(1024) backward(real* dx, real* dresidual, float* dweight, float* dbias, c
         store(dx + at, dz);
     }
     i64 share = blockIdx.x * width + column;
-    if (inside) store(dweight + share, dscale), store(dbias + share, dshift);
+    if (inside) store(dweight + share, dscale);
+    if (inside && dbias) store(dbias + share, dshift);
 }

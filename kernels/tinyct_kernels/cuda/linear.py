@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from tinyct_kernels.cuda.rows import WIDEST, Variants, served, sweep
-from tinyct_kernels.cuda.runtime import BFLOAT16, FLOAT32, Array, Result, dense
+from tinyct_kernels.cuda.runtime import BFLOAT16, FLOAT32, Array, Result, dense, empty, launch
 from tinyct_kernels.cuda.segments import sum_rows
 
 VARIANTS = Variants("linear.cu")
@@ -23,24 +23,24 @@ def linear(x: Array, weight: Array, bias: Array = None, /) -> Result:
     if not served(x, weight, bias) or len(weight) > WIDEST:
         return None
     x, weight, dtype, (width, inner) = dense(x), dense(weight), x.dtype, weight.shape
-    rows, y = x.size // inner, cupy.empty((*x.shape[:-1], width), dtype)
+    rows, y = x.size // inner, empty((*x.shape[:-1], width), dtype)
     to_round, to_fill = 0 if dtype == FLOAT32 else inner, 0 if bias is None else rows
-    rounded = cupy.empty(weight.shape, dtype) if to_round else weight
+    rounded = empty(weight.shape, dtype) if to_round else weight
     program, packs = VARIANTS.pick(dtype, width)
     grid = sweep(max(to_round, to_fill), packs)
     program.prepare(*grid, rounded, weight, to_round, y, dense(bias), to_fill, width)
-    multiply(y, x, rounded, rows, inner, width, flip="b", add=bias is not None)
+    launch(multiply, y, x, rounded, rows, inner, width, "b", bias is not None)
 
     def backward(dy: Array) -> tuple[Array, Array, Array]:
-        dy, dx, dweight = dense(dy, dtype), cupy.empty(x.shape, dtype), cupy.empty(weight.shape, FLOAT32)
-        multiply(dx, dy, rounded, rows, width, inner)
-        multiply(dweight, dy, x, width, rows, inner, flip="a")
+        dy, dx, dweight = dense(dy, dtype), empty(x.shape, dtype), empty(weight.shape, FLOAT32)
+        launch(multiply, dx, dy, rounded, rows, width, inner, "", False)
+        launch(multiply, dweight, dy, x, width, rows, inner, "a", False)
         return dx, dweight, None if bias is None else sum_rows(dy)
 
     return y, backward
 
 
-def multiply(c: Array, a: Array, b: Array, m: int, k: int, n: int, flip: str = "", add: bool = False) -> None:
+def multiply(c: Array, a: Array, b: Array, m: int, k: int, n: int, flip: str, add: bool) -> None:
     """Set c (m, n) to a (m, k) @ b (k, n), or `add` that to it. `flip` names an operand stored transposed."""
     flip_a, flip_b = flip == "a", flip == "b"
     # cuBLAS reads by columns, so it sees every matrix transposed, and is asked for cᵀ = bᵀ aᵀ.

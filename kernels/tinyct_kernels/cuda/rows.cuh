@@ -37,6 +37,15 @@ DEVICE Pack mask(i64 row, int column, DROPOUT) {
     return factor;
 }
 
+// residual + dropout(x). `factor` becomes the mask, if there is one.
+DEVICE Pack summed(Pack& factor, const real* x, const real* residual, i64 row, i64 width, DROPOUT) {
+    i64 at = row * width + my_column();
+    Pack value = load(x + at), other = residual ? load(residual + at) : Pack{};
+    if (keys) factor = mask(row, my_column(), keys, site, threshold, boost);
+    EACH(i) value[i] = (keys ? value[i] * factor[i] : value[i]) + other[i];
+    return value;
+}
+
 // Every thread of the block gets the sum, or the maximum, of what they all bring.
 template <bool maximum> DEVICE float block_reduce(float x) {
     SHARED(float, warps, [32]);

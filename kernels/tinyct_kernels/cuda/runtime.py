@@ -14,10 +14,26 @@ import cupy
 import ml_dtypes
 import numpy as np
 
+from tinyct_kernels.cuda.tape import RECORDING
+
 Array = Any  # a CuPy array
 Result = tuple[Array, Callable[[Array], Sequence[Array]]] | None  # (y, backward), or None to decline
 
 FLOAT32, BFLOAT16 = np.dtype(np.float32), np.dtype(ml_dtypes.bfloat16)
+
+
+def launch(function: Callable[..., Any], *arguments: Any) -> None:
+    """Every launch goes through here, so that a tape can record it instead."""
+    tape = RECORDING.get()
+    if tape is None:
+        function(*arguments)
+    else:
+        tape.append(function, arguments)
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    tape = RECORDING.get()
+    return cupy.empty(shape, dtype) if tape is None else tape.pool.empty(shape, dtype)
 
 
 class Kernel:
@@ -31,7 +47,7 @@ class Kernel:
         grid = blocks if isinstance(blocks, tuple) else (blocks,)
         self.allow(shared)
         if 0 not in grid:
-            self.launch(grid, (threads,), arguments, shared)
+            launch(self.launch, grid, (threads,), arguments, shared)
 
     def allow(self, shared: int) -> None:
         if shared > self.allowed:
@@ -67,7 +83,7 @@ class Recent:
         self.entries: collections.deque[tuple[Any, list[bytes], Any]] = collections.deque(maxlen=size)
 
     def find(self, kind: Any, *arrays: np.ndarray) -> Any:
-        label = kind, [(x.dtype, x.shape) for x in arrays]
+        label = self.label(kind, arrays)
         for known, contents, value in tuple(self.entries):
             # startswith compares in place, which is many times faster than a copy or a hash.
             if known == label and all(map(bytes.startswith, contents, map(np.ascontiguousarray, arrays))):  # type: ignore[arg-type]
@@ -75,9 +91,13 @@ class Recent:
         return None
 
     def keep(self, value: Any, kind: Any, *arrays: np.ndarray) -> Any:
-        label = kind, [(x.dtype, x.shape) for x in arrays]
-        self.entries.appendleft((label, [x.tobytes() for x in arrays], value))
+        self.entries.appendleft((self.label(kind, arrays), [x.tobytes() for x in arrays], value))
         return value
+
+    @staticmethod
+    def label(kind: Any, arrays: Sequence[np.ndarray]) -> Any:
+        """A value holds addresses on one GPU, so the GPU's number is part of its label."""
+        return kind, cupy.cuda.runtime.getDevice(), [(x.dtype, x.shape) for x in arrays]
 
 
 _uploads = Recent(32)
@@ -108,7 +128,12 @@ def dropout_arguments(noise: Any) -> tuple[Array, int, int, float]:
     """What DROPOUT in common.cuh declares."""
     if noise is None:
         return None, 0, 0, 1.0
-    return upload(noise.keys, np.uint32), int(noise.site), noise.threshold, 1 / (1 - float(noise.rate))
+    tape = RECORDING.get()
+    if tape is not None and noise.keys is tape.batch.keys:
+        keys = tape.feed("keys", lambda batch: np.asarray(batch.keys, np.uint32))
+    else:
+        keys = upload(noise.keys, np.uint32)
+    return keys, int(noise.site), noise.threshold, 1 / (1 - float(noise.rate))
 
 
 def blocks(count: int, each: int) -> int:

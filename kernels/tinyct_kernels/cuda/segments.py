@@ -6,7 +6,8 @@ import cupy
 import numpy as np
 
 from tinyct_kernels.cuda.rows import Variants, served, sweep
-from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, blocks, dense, upload
+from tinyct_kernels.cuda.runtime import FLOAT32, Array, Result, blocks, dense, empty, upload
+from tinyct_kernels.cuda.tape import RECORDING
 
 VARIANTS = Variants("segments.cu")
 
@@ -48,12 +49,18 @@ def sum_rows(x: Array) -> Array:
     width = x.shape[-1]
     rows = x.size // width
     if rows > 8192:
-        return sum_rows(add_up(cupy.empty((blocks(rows, 1024), width), FLOAT32), x, runs(rows, 1024)))
-    return add_up(cupy.empty(width, FLOAT32), x, runs(rows, rows))
+        return sum_rows(add_up(empty((blocks(rows, 1024), width), FLOAT32), x, runs(rows, 1024)))
+    return add_up(empty((width,), FLOAT32), x, runs(rows, rows))
+
+
+def runs(rows: int, length: int) -> Array:
+    """Return the offsets that cut so many rows into runs of one length."""
+    offsets, tape = _runs(rows, length, cupy.cuda.runtime.getDevice()), RECORDING.get()
+    return offsets if tape is None else tape.constant(offsets)
 
 
 @functools.lru_cache(maxsize=32)
-def runs(rows: int, length: int) -> Array:
+def _runs(rows: int, length: int, gpu: int) -> Array:
     return cupy.asarray(np.array([*range(0, rows, length), rows], np.int32))
 
 

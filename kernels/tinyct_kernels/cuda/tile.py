@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from tinyct_kernels.cuda.runtime import BFLOAT16, FLOAT32, Array, Kernel, Program, source
+from tinyct_kernels.cuda.runtime import BFLOAT16, FLOAT32, Array, Kernel, Program, launch, source
 
 LOG2_E = 1.4426950408889634
 
@@ -83,7 +83,7 @@ class Tiled:
     def over(self, blocks: int) -> Callable[[tuple[Any, ...], int], None]:
         """CuPy's own launch of so many blocks, which still takes the arguments and the shared bytes."""
         self.kernel.allow(self.shared)
-        return functools.partial(self.kernel.launch, (blocks,), (2 * self.rows,))
+        return functools.partial(launch, self.kernel.launch, (blocks,), (2 * self.rows,))
 
 
 def for_hopper(variant: Variant) -> Kernel:

@@ -16,7 +16,7 @@ import numpy as np
 
 from tinyct.autograd import Tensor
 from tinyct.autograd.basic import cast, widen
-from tinyct.autograd.layers import embedding, sum_by
+from tinyct.autograd.layers import ACTIVATIONS, embedding, sum_by
 from tinyct.backend import device_of, to_device
 from tinyct.errors import TinyctError, check_count
 from tinyct.io.folder import Folder
@@ -26,7 +26,7 @@ from tinyct.nn.batch import Batch, join, offsets_of
 from tinyct.nn.block import Block
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import Dropouts
-from tinyct.nn.layers import ACTIVATIONS, Init, LayerNorm, Linear, drop
+from tinyct.nn.layers import Init, LayerNorm, Linear, drop
 from tinyct.nn.module import Module
 from tinyct.nn.transformer import Transformer
 from tinyct.text.pretraining.annotations import BEGINS
