@@ -17,7 +17,7 @@ from op_table import TABLE
 from tinyct.autograd.attention import attention
 from tinyct.autograd.noise import Noise
 from tinyct_kernels.cuda import attention as kernels
-from tinyct_kernels.cuda import tile
+from tinyct_kernels.cuda import attention_plan, tile
 from tinyct_kernels.cuda.attention_plan import Plan, plan_for
 from tinyct_kernels.cuda.attention_shapes import SHAPES, SIZES
 from tinyct_kernels.cuda.runtime import Program
@@ -36,7 +36,7 @@ def using(products, short=None):
         elif products == "wgmma" and cupy.cuda.Device().compute_capability != "90":
             pytest.skip("needs a Hopper GPU")
         if short is not None:
-            patches.enter_context(mock.patch.object(kernels, "SHORT", np.inf if short else 0))
+            patches.enter_context(mock.patch.object(attention_plan, "SHORT", np.inf if short else 0))
         patches.enter_context(mock.patch.object(tile, "products_for", lambda dtype: products))
         yield np.float32 if products == "fma" else BFLOAT16
 
@@ -148,7 +148,7 @@ def test_kernel_matches_reference_on_the_op_table(dtype, drawn):
     if arrays[0].shape[1] // settings["heads"] not in sizes:
         rng, size = np.random.default_rng(0), arrays[0].shape[1] // settings["heads"]
         arrays = [*(rng.normal(size=(len(x), x.shape[1] // size * 32)) for x in arrays[:3]), *arrays[3:]]
-    with mock.patch.object(kernels, "SHORT", np.inf if EMULATED else kernels.SHORT):
+    with mock.patch.object(attention_plan, "SHORT", np.inf if EMULATED else attention_plan.SHORT):
         assert_kernel_matches_reference(attention, arrays[:4], settings, dtype, parameters=[3], orders=[2])
 
 

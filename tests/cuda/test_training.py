@@ -240,7 +240,7 @@ def test_kernels_serve_the_whole_model(precision):
     [
         ("simcse", "cls", families.BERT),
         ("simcse", "lasttoken", families.QWEN3),
-        ("retrieval", "mean", families.MODERNBERT),
+        ("consert", "mean", families.MODERNBERT),
         ("instance", "mean,max", families.BERT),
         ("clustering", "mean", families.BERT),
         ("bert", "cls", families.BERT),

@@ -2,8 +2,9 @@
 // Reads those, (rows, group * width); writes their sums dk and dv (rows, width). A head is `size` wide.
 #include "rows.cuh"
 
-DEVICE Pack sum_of(const real* first, i64 group, i64 size) {
+DEVICE Pack sum_of(const real* first, int group, int size) {
     Pack sum = {};
+#pragma unroll 1
     for (int member = 0; member < group; member++) {
         Pack value = load(first + member * size);
         EACH(i) sum[i] += value[i];

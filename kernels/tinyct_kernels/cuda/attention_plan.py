@@ -19,8 +19,7 @@ class Plan:
     def __init__(self, offsets: Pair, ranks: Pair | None) -> None:
         self.offsets = [cuts.astype(np.int64) for cuts in offsets]
         lengths = [np.diff(cuts) for cuts in self.offsets]
-        typical_length = int(lengths[0] @ lengths[0]) / int(offsets[0][-1])  # of a query's sequence
-        self.is_short = typical_length <= SHORT
+        self.typical_length = int(lengths[0] @ lengths[0]) / int(offsets[0][-1])  # of a query's sequence
         own_ranks = [np.zeros(cuts[-1], np.int32) for cuts in offsets] if ranks is None else ranks
         self.host_ranks = [np.asarray(each, np.int32) for each in own_ranks]
         # Each sequence is lifted above those before it, so that one search serves the whole batch.
@@ -28,6 +27,10 @@ class Plan:
         self.heights = [np.repeat(floors, n) + each.astype(np.int64) for n, each in zip(lengths, own_ranks)]
         self.uploaded: dict[tuple[int, bool, int], Array] = {}
         self.launches: dict[Any, Any] = {}  # see attention.py
+
+    @property
+    def is_short(self) -> bool:
+        return self.typical_length <= SHORT
 
     @functools.cached_property
     def ranks(self) -> list[Array]:
