@@ -1,12 +1,13 @@
-"""tinyct against ONNX Runtime and PyTorch on the CPU: python bench/cpu.py DATA"""
+"""tinyct against ONNX Runtime, OpenVINO and PyTorch on the CPU: python bench/cpu.py DATA"""
 
 import argparse
 import itertools
 import multiprocessing
 import os
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -80,8 +81,24 @@ class Bench:
         peer = "OpenVINO" if self.precision == "bfloat16" else "ONNX Runtime"
         theirs = partial(encoder_jobs.onnx_encode, ONNX, texts, self.threads, precision=self.precision)
         jobs = {f"{peer}, batch {n}": partial(theirs, n) for n in sizes}
+        if self.precision == "int8":
+            jobs |= {
+                f"OpenVINO, batch {n}": partial(theirs, n, openvino_int8=self.openvino_int8) for n in sizes
+            }
         jobs["tinyct"] = partial(ours, MINILM, texts, self.threads, self.precision)
-        return self.rows(name, jobs, encoder_jobs.forward_flops(MINILM, texts))
+        exact = (
+            None if self.precision == "float32" else encoder_jobs.tinyct_encode(MINILM, texts, self.threads)()
+        )
+        return self.rows(name, jobs, encoder_jobs.forward_flops(MINILM, texts), exact=exact)
+
+    @cached_property
+    def openvino_int8(self) -> Path:
+        """It is calibrated on 300 sentences of the training split, and timed on the test split."""
+        self.folder = tempfile.TemporaryDirectory()
+        path = Path(self.folder.name, "model.xml")
+        texts = encoder_jobs.read_sentences(self.data / "stsb-en/train.tsv.gz")[:300]
+        encoder_jobs.quantize_for_openvino(ONNX, texts, path)
+        return path
 
     def torch(self) -> Rows:
         return self.against_torch("1,000 sentences", encoder_jobs.tinyct_encode)
@@ -166,10 +183,18 @@ class Bench:
         with Workers(list(jobs), pause=0.3) as workers:  # new processes, so that each peak is this job's
             return workers.compare(jobs, rounds, warm=0)
 
-    def rows(self, name: str, jobs: dict[str, partial], flops: float, also: str | None = None) -> Rows:
+    def rows(
+        self,
+        name: str,
+        jobs: dict[str, partial],
+        flops: float,
+        also: str | None = None,
+        exact: np.ndarray | None = None,
+    ) -> Rows:
         """One for each peer, at the best of its settings. The job named `also` has a row in any case.
 
-        A peer's job is named "peer, setting".
+        A peer's job is named "peer, setting". Given the `exact` unit vectors, each side's mean cosine with
+        them is shown.
         """
         results = self.compare(jobs | {"limit": partial(product, self.threads, self.precision)}, self.rounds)
         limit = REPEATS * self.threads * 2 * SIDE**3 / results.pop("limit").median
@@ -183,7 +208,12 @@ class Bench:
             theirs = results[job]
             memory = f"{ours.memory / 2**20:,.0f} / {theirs.memory / 2**20:,.0f}"
             speed_up = f"{theirs.median / ours.median:.2f}"
-            yield [name, ours, f"{theirs} ({job})", speed_up, memory, share, f"{gap:.0e}"]
+            difference = f"{gap:.0e}"
+            if exact is not None:
+                difference = "cosine " + " / ".join(
+                    f"{(x.output * exact).sum(axis=1).mean():.4f}" for x in (ours, theirs)
+                )
+            yield [name, ours, f"{theirs} ({job})", speed_up, memory, share, difference]
 
 
 def path_of(precision: str) -> str:
@@ -216,7 +246,7 @@ def main() -> None:
     print(
         *(
             f"{name} {version(name)}"
-            for name in ("numpy", "numba", "onnxruntime", "torch", "sentence-transformers")
+            for name in ("numpy", "numba", "onnxruntime", "openvino", "torch", "sentence-transformers")
         ),
         sep=", ",
         end="\n\n",

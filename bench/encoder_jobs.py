@@ -3,6 +3,7 @@
 Each job imports its own library only, so that its process's memory is its own. Tokenising is timed.
 """
 
+import contextlib
 import gzip
 import sys
 import time
@@ -71,15 +72,38 @@ def tinyct_once(model: str, texts: list[str], count: int, threads: int) -> tuple
     return time.perf_counter() - start, peak_memory()
 
 
-def onnx_session(model: str, threads: int, precision: str):
-    """Inputs -> outputs, with every graph optimisation. In bfloat16, it is OpenVINO's."""
+def quantize_for_openvino(model: str, texts: list[str], path: Path) -> None:
+    """Write the model in static int8, with NNCF's settings for a Transformer, calibrated on the texts."""
+    import nncf
+    import openvino
+    import tokenizers
     from huggingface_hub import hf_hub_download
 
-    path = hf_hub_download(model, "onnx/model_quantized.onnx" if precision == "int8" else "onnx/model.onnx")
-    if precision == "bfloat16":
+    tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    tokenizer.no_padding()
+    samples = nncf.Dataset([onnx_inputs(np.array([each.ids])) for each in tokenizer.encode_batch(texts)])
+    original = openvino.Core().read_model(hf_hub_download(model, "onnx/model.onnx"))
+    with contextlib.redirect_stdout(sys.stderr):
+        quantized = nncf.quantize(original, samples, model_type=nncf.ModelType.TRANSFORMER)
+    openvino.save_model(quantized, path, compress_to_fp16=False)
+
+
+def onnx_inputs(ids: np.ndarray) -> dict[str, np.ndarray]:
+    return {"input_ids": ids, "attention_mask": np.int64(ids > 0), "token_type_ids": 0 * ids}
+
+
+def onnx_session(model: str, threads: int, precision: str, openvino_int8: Path | None):
+    """Inputs -> outputs, with every graph optimisation. OpenVINO runs bfloat16, and its own file."""
+    from huggingface_hub import hf_hub_download
+
+    name = "onnx/model_quantized.onnx" if precision == "int8" else "onnx/model.onnx"
+    path = openvino_int8 or hf_hub_download(model, name)
+    if precision == "bfloat16" or openvino_int8:
         import openvino
 
-        settings = {"INFERENCE_PRECISION_HINT": "bf16", "INFERENCE_NUM_THREADS": threads}
+        settings: dict[str, object] = {"INFERENCE_NUM_THREADS": threads}
+        if precision == "bfloat16":
+            settings["INFERENCE_PRECISION_HINT"] = "bf16"
         return openvino.Core().compile_model(path, "CPU", settings)
     import onnxruntime
 
@@ -88,12 +112,19 @@ def onnx_session(model: str, threads: int, precision: str):
     return partial(onnxruntime.InferenceSession(path, options).run, None)
 
 
-def onnx_encode(model: str, texts: list[str], threads: int, batch_size: int, precision: str = "float32"):
+def onnx_encode(
+    model: str,
+    texts: list[str],
+    threads: int,
+    batch_size: int,
+    precision: str = "float32",
+    openvino_int8: Path | None = None,
+):
     """In batches sorted by their number of tokens; or one text at a time."""
     import tokenizers
     from huggingface_hub import hf_hub_download
 
-    session = onnx_session(model, threads, precision)
+    session = onnx_session(model, threads, precision, openvino_int8)
     tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(256)
@@ -102,9 +133,8 @@ def onnx_encode(model: str, texts: list[str], threads: int, batch_size: int, pre
         ids = np.zeros((len(batch), max(map(len, batch))), np.int64)
         for row, some in zip(ids, batch):
             row[: len(some)] = some
-        mask = np.int64(ids > 0)
-        states = session({"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
-        sums = (np.float32(mask[:, None]) @ states)[:, 0]
+        states = session(onnx_inputs(ids))[0]
+        sums = (np.float32(ids[:, None] > 0) @ states)[:, 0]
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
     def run() -> np.ndarray:

@@ -33,7 +33,7 @@ ERF = (
     -5.98569483e-6,
     1.5896047e-7,
 )
-_low_latency_kernels: ContextVar[dict[str, Any] | None] = ContextVar("low_latency_kernels", default=None)
+_forward_only_kernels: ContextVar[dict[str, Any] | None] = ContextVar("forward_only_kernels", default=None)
 
 
 class Launch(NamedTuple):
@@ -207,18 +207,18 @@ def kernel(name: str, x: Array) -> Callable[..., Any] | None:
 
     It takes the op's arguments, with arrays for tensors, and returns None for a call it can't serve.
     """
-    kernels = _low_latency_kernels.get()
+    kernels = _forward_only_kernels.get()
     if kernels is not None:
         return kernels.get(name)
     return None if kernels_off() else _load(name, device_of(x))
 
 
 @contextlib.contextmanager
-def low_latency(wanted: bool = True) -> Iterator[None]:
-    """Use the low-latency kernels, for a CPU job with no gradient that ends before Numba would have loaded.
+def forward_only(wanted: bool = True) -> Iterator[None]:
+    """Use the kernels of cpu/llvm/light.py and no others, for a job on the CPU that needs no gradient.
 
-    Within this block the only kernels are those of cpu/llvm/light.py. The job alone decides whether they are
-    used, never what has been compiled so far, so that a call gives the same bits every time.
+    They are ready at once, while those of training may first have to be compiled by Numba.
+    Without the extra `fast`, those of numpy_only.py take their place.
     """
     kernels: dict[str, Any] | None
     if not wanted:
@@ -226,12 +226,12 @@ def low_latency(wanted: bool = True) -> Iterator[None]:
     elif kernels_off():
         kernels = {}
     else:
-        kernels = _load("light", "cpu") or {}
-    token = _low_latency_kernels.set(kernels)
+        kernels = _load("light", "cpu") or getattr(_optional("numpy_only"), "KERNELS", {})
+    token = _forward_only_kernels.set(kernels)
     try:
         yield
     finally:
-        _low_latency_kernels.reset(token)
+        _forward_only_kernels.reset(token)
 
 
 def kernels_off() -> bool:

@@ -1,4 +1,4 @@
-"""A whole block as one kernel, for low-latency or low-precision jobs, where Python's calls would dominate.
+"""A whole block as one kernel, for jobs with no gradient. On one sentence, Python's calls would dominate.
 
 Only BERT's own block, with no dropout, has such a kernel. `Block.forward` is its reference.
 """
@@ -9,9 +9,8 @@ from typing import Any
 
 from tinyct import backend
 from tinyct.autograd import Tensor
-from tinyct.autograd.low_precision import BLOCK, Int8Linear, bfloat16_linear
+from tinyct.autograd.low_precision import Int8Linear, bfloat16_linear
 from tinyct.nn.attention import Attention, AttentionMask
-from tinyct.nn.config import Config
 from tinyct.nn.layers import LayerNorm, Linear
 
 GELUS = {"gelu": "none", "gelu_tanh": "tanh"}  # each activation's `approximate`
@@ -71,19 +70,3 @@ def _weight(layer: Linear) -> Any:
     if isinstance(layer.multiply, Int8Linear):
         return layer.multiply.quantized(layer.weight)
     return layer.weight.data
-
-
-def is_int8(block: Any) -> bool:
-    return isinstance(block.mlp.down.multiply, Int8Linear)
-
-
-def is_bfloat16(block: Any) -> bool:
-    return block.mlp.down.multiply is bfloat16_linear
-
-
-def suits_low_precision_kernel(c: Config) -> bool:
-    """Say whether the fused kernel takes the blocks of such a model in int8 or bfloat16."""
-    is_newer = c.rope_base or c.local_layers or c.kv_heads or c.qk_norm or c.layer_scale
-    is_berts = c.activation in GELUS and not (c.pre_norm or c.gated or c.causal or c.relative or is_newer)
-    is_aligned = c.width % BLOCK == 0 and c.intermediate_size % BLOCK == 0 and c.width // c.heads % 16 == 0
-    return is_berts and is_aligned

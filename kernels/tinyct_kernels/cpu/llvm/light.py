@@ -1,8 +1,9 @@
-"""The kernels of a light job, such as one sentence. They need no Numba, and save no gradient.
+"""The kernels of encoding and of other jobs with no gradient. They need no Numba, so they start at once.
 
-With so few rows, the time goes in Python's calls. So each op here is a single call, and so is a whole block.
+On a few rows the time goes in Python's calls. So each op here is a single call, and so is a whole block.
 """
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,44 +14,61 @@ from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.llvm import rows
 from tinyct_kernels.cpu.llvm.attention import attend
 from tinyct_kernels.cpu.llvm.native import LANES, serves
+from tinyct_kernels.cpu.llvm.panels import Paired, Panels
 from tinyct_kernels.cpu.llvm.programs import Place, Program, program
 from tinyct_kernels.cpu.llvm.thin import Thin, thin
 
 _gelu, _layer_norm, _attend = program(rows.gelu), program(rows.layer_norm), program(attend)
 
 
+def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None, bfloat16: bool = False) -> Any:
+    return thin(x, weight, bias, _kind_for(x.size // x.shape[-1], bfloat16))
+
+
 def gelu(x: np.ndarray, bias: np.ndarray | None = None, *, approximate: str = "none") -> Any:
-    y = x.copy() if bias is None else x + bias
-    if y.ndim != 2 or not serves(y.shape[1], x, y):
+    bias = np.zeros(x.shape[-1:], np.float32) if bias is None else bias
+    if x.ndim != 2 or not serves(x.shape[1], x, bias):
         return None
-    _gelu(y, rows.GATES[approximate])
+    y = np.add(x, bias, out=empty(x.shape))
+    _gelu(y, rows.NEGATED_GATES[approximate])
     return y, None
 
 
 def layer_norm(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, residual: np.ndarray | None = None,
-    *, eps: float = 1e-12, noise: Any = None,
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None, residual: np.ndarray | None = None,
+    *, eps: float = 1e-12, noise: Any = None, centred: bool = True,
 ) -> Any:  # fmt: skip
     bias = np.zeros_like(weight) if bias is None else bias
     residual = np.zeros_like(x) if residual is None else residual
     if noise or x.ndim != 2 or not serves(len(bias), x, weight, bias, residual):
         return None
     y = empty(x.shape)
-    _layer_norm(x, residual, weight, bias, y, eps=eps)
+    _layer_norm(x, residual, weight, bias, y, eps=eps, centred=centred)
     return y, None
 
 
 def attention(
     q: np.ndarray, k: np.ndarray, v: np.ndarray, table: np.ndarray | None = None, bias: Any = None,
-    *, heads: int, offsets: np.ndarray, scale: float | None = None, **more: Any,
+    *, heads: int, offsets: np.ndarray, ranks: Any = None, window: int | None = None,
+    scale: float | None = None, kv_heads: int | None = None, **more: Any,
 ) -> Any:  # fmt: skip
-    """Only where every token sees all of its own sequence."""
-    is_plain = all(x is None for x in (bias, *more.values())) and q.shape == k.shape == v.shape
+    """Only self-attention, with no mask but a causal one and a window."""
+    is_plain = all(x is None for x in (bias, *more.values())) and k.shape == v.shape
     offsets, table, longest = _rule(offsets, table, heads)
     if not (is_plain and q.size and serves(q.shape[1] // heads, q, k, v, table)):
         return None
+    before = after = longest if window is None else min(window, longest)
+    if ranks is not None:
+        positions = np.arange(len(q)) - np.repeat(offsets[:-1], np.diff(offsets))
+        if not all(np.array_equal(rank, positions) for rank in ranks):
+            return None
+        after = 0
+    if after < longest:
+        reach, distances = table.shape[1] // 2, np.arange(-longest, longest + 1)
+        table = table.take(distances.clip(-reach, reach) + reach, axis=1)
+        table[:, (distances < -before) | (distances > after)] = -np.inf
     y = empty(q.shape)
-    _attend(q, k, v, y, offsets, table, longest=longest, scale=scale)
+    _attend(q, k, v, y, offsets, table, longest=longest, scale=scale, sight=(before, after))
     return y, None
 
 
@@ -80,17 +98,13 @@ def block(
     if not (len(table) == heads and serves(LANES, x, table, *vectors, *floats)):
         return None
     y = empty(x.shape)
-    given = x, y, offsets, table, rows.GATES[approximate], *vectors, *arrays
+    given = x, y, offsets, table, rows.NEGATED_GATES[approximate], *vectors, *arrays
     return y if _block(*given, kind=kind, longest=longest, **settings) else None
 
 
 def _kind_for(tokens: int, bfloat16: bool) -> type[Thin]:
-    """On few rows, rounding the weight would take longer than the product."""
-    if not bfloat16 or tokens < 64:
-        return Thin
-    from tinyct_kernels.cpu.llvm.paired import Paired  # importing it builds its kernels
-
-    return Paired
+    """On few rows, turning or rounding the weight would take longer than the product."""
+    return Thin if tokens < 64 else Paired if bfloat16 else Panels
 
 
 @program
@@ -127,10 +141,12 @@ def _block(
 
 
 light = {
-    "linear": thin,
-    "bfloat16_linear": thin,  # on so few rows, rounding the weight would take longer than the product
+    "linear": linear,
+    "bfloat16_linear": functools.partial(linear, bfloat16=True),
     "gelu": gelu,
+    "silu": functools.partial(gelu, approximate="silu"),
     "layer_norm": layer_norm,
+    "rms_norm": functools.partial(layer_norm, eps=1e-6, centred=False),
     "attention": attention,
     "block": block,
 }

@@ -4,7 +4,11 @@ A function that computes with `Value`s is run once, and what it does is written 
 Every float is a vector of LANES. Indexing an array reads or writes the vector that starts there.
 """
 
+import contextlib
+import ctypes
+import mmap
 import operator
+import re
 import struct
 import threading
 from collections.abc import Callable, Iterable
@@ -231,7 +235,18 @@ def build(source: str, *names: str) -> list[int]:
     engine.finalize_object()
     addresses = [*map(engine.get_function_address, names)]
     engine.detach()  # never freed: at exit a thread may still be running it
+    _release_compiler()
     return addresses
+
+
+def _release_compiler() -> None:
+    """LLVM's own code is larger than a small model. Linux maps its pages again if it is needed again."""
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        for span in re.findall(rb"(\w+)-(\w+) r-xp .*/libllvmlite\.so\n", maps.read()):
+            start, end = (int(address, 16) for address in span)
+            ctypes.CDLL(None).madvise(
+                ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED
+            )
 
 
 def serves(width: int, *arrays: np.ndarray) -> bool:

@@ -4,10 +4,12 @@ A job names an array by its place in a tuple. So to run the program again, on th
 the next sentence of that length, Python only has to make the tuple.
 """
 
+import ctypes
 import functools
 import inspect
 import math
 import struct
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -85,9 +87,9 @@ class Program:
         self.jobs: list[bytes] = []
         self.size = 0  # of its room
 
-    def expect(self, weights: int) -> None:
-        """Take as many threads as a product with so many weights can keep busy."""
-        self.threads = min(self.most_threads, weights // 30_000 + 1)
+    def expect(self, values: int) -> None:
+        """Take as many threads as a job that reads so many values can keep busy."""
+        self.threads = max(self.threads, min(self.most_threads, values // 30_000 + 1))
 
     def room(self, *shape: int) -> Place:
         """For a result that only later jobs read."""
@@ -103,6 +105,20 @@ class Program:
     def add(self, kernel: Kernel, tasks: int, *arguments: Any) -> None:
         numbers = [x.offset * SLOTS + x.slot if isinstance(x, Place) else x for x in arguments]
         self.jobs.append(kernel.layout.pack(mailbox.HEADER + len(numbers), kernel.address, tasks, *numbers))
+
+
+def _check_layout() -> None:
+    """`_argument` reads objects as CPython lays them out. Elsewhere no kernel of this folder loads."""
+    x = np.empty(1, np.float32)
+    arrays = (x,)
+    if sys.implementation.name != "cpython" or ctypes.sizeof(ctypes.c_void_p) != 8:
+        raise RuntimeError("these kernels need a 64-bit CPython")
+    item, data = id(arrays) + tuple.__basicsize__, id(x) + object.__basicsize__
+    if [ctypes.c_void_p.from_address(field).value for field in (item, data)] != [id(x), x.ctypes.data]:
+        raise RuntimeError("this Python or NumPy lays out its objects otherwise than the kernels assume")
+
+
+_check_layout()
 
 
 def _room(size: int) -> np.ndarray:

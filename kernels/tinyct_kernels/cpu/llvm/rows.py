@@ -1,4 +1,4 @@
-"""GELU and layer norm, forward only. A task is a run of rows."""
+"""GELU or SiLU, and layer or RMS norm, forward only. A task is a run of rows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,20 +8,11 @@ import numpy as np
 from tinyct_kernels.cpu.llvm import native as n
 from tinyct_kernels.cpu.llvm.native import LANES, Value, loop
 from tinyct_kernels.cpu.llvm.programs import Array, Count, Kernel, Place, Program, Scalar
+from tinyct_kernels.numpy_only import GATES
 
-# GELU is z sigmoid(z P(z²)). For the exact form, P is a minimax fit within 1e-7: backend.ERF, rescaled.
-FIT = (
-    1.59576988,
-    0.0726661688,
-    -6.51894556e-05,
-    -0.000110612649,
-    7.92954951e-06,
-    -2.64532838e-07,
-    3.51256332e-09,
-)
-GATES = {  # -P
-    "none": -np.array(FIT, np.float32),
-    "tanh": -np.array([1.59576912, 0.0713548163, *[0] * (len(FIT) - 2)], np.float32),
+TERMS = len(GATES["none"])  # the most of any gate
+NEGATED_GATES = {
+    name: -np.pad(np.array(terms, np.float32), (0, TERMS - len(terms))) for name, terms in GATES.items()
 }
 
 
@@ -31,7 +22,7 @@ def each_row(N: Value, step: Value, task: Value, body: Callable[[Value], Any]) -
 
 @Kernel
 def _gelu(x: Array, gate: Array, N: Count, C: Count, step: Count, task: Count) -> None:
-    terms = [gate.one(k) for k in range(len(FIT))]
+    terms = [gate.one(k) for k in range(TERMS)]
 
     def some(row: Value, c: Value) -> None:
         z = x[row + c]
@@ -44,8 +35,9 @@ def _gelu(x: Array, gate: Array, N: Count, C: Count, step: Count, task: Count) -
 
 
 def gelu(p: Program, x: Place, gate: Place) -> None:
-    """In place. `gate` is one of GATES."""
+    """In place. `gate` is one of NEGATED_GATES."""
     N, C = x.shape
+    p.expect(N * C)
     tasks, step = p.share(N)
     p.add(_gelu, tasks, x, gate, N, C, step)
 
@@ -53,7 +45,7 @@ def gelu(p: Program, x: Place, gate: Place) -> None:
 @Kernel
 def _layer_norm(
     x: Array, residual: Array, weight: Array, bias: Array, y: Array,
-    N: Count, C: Count, step: Count, width: Scalar, eps: Scalar, task: Count,
+    N: Count, C: Count, step: Count, width: Scalar, eps: Scalar, centred: Scalar, task: Count,
 ) -> None:  # fmt: skip
     def one(i: Value) -> None:
         row = i * C
@@ -68,7 +60,7 @@ def _layer_norm(
         def store(c: Value) -> None:
             y[row + c] = (z(c) - mean) * shrink * weight[c] + bias[c]
 
-        mean = mean_of(lambda u: u)
+        mean = mean_of(lambda u: u) * centred
         shrink = n.lift(1.0) / n.sqrt(mean_of(lambda u: (u - mean) * (u - mean)) + eps)
         loop(0, C, LANES, store)
 
@@ -76,8 +68,16 @@ def _layer_norm(
 
 
 def layer_norm(
-    p: Program, x: Place, residual: Place, weight: Place, bias: Place, y: Place, eps: float
+    p: Program,
+    x: Place,
+    residual: Place,
+    weight: Place,
+    bias: Place,
+    y: Place,
+    eps: float,
+    centred: bool = True,
 ) -> None:
     N, C = x.shape
+    p.expect(N * C)
     tasks, step = p.share(N)
-    p.add(_layer_norm, tasks, x, residual, weight, bias, y, N, C, step, C, eps)
+    p.add(_layer_norm, tasks, x, residual, weight, bias, y, N, C, step, C, eps, centred)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from tinyct_kernels.buffers import empty
 from tinyct_kernels.cpu.llvm import native
 from tinyct_kernels.cpu.llvm.native import LANES, LINE, Value, choose, loop, pick
 from tinyct_kernels.cpu.llvm.programs import Array, Count, Kernel, Place, Program, program
 
-COLUMNS, MOST_ROWS = 4, 128
+COLUMNS = 4
 ROWS = 4 if LANES == 16 else 3  # of x in a tile, whose sums must fit the registers
 
 
@@ -78,7 +79,7 @@ class Thin:
 
     @staticmethod
     def serves(N: int, M: int, K: int) -> bool:
-        return 0 < N <= MOST_ROWS and M >= COLUMNS and K % LANES == 0
+        return N > 0 and M >= COLUMNS and K % LANES == 0
 
     @staticmethod
     def prepare(p: Program, x: Place) -> Place:
@@ -94,20 +95,20 @@ class Thin:
 
 @program
 def product(p: Program, x: Place, bias: Place, y: Place, *weight: Place, kind: Any) -> None:
-    """`kind` is Thin, paired.Paired or int8.Packed."""
+    """`kind` is Thin, panels.Panels, panels.Paired or int8.Packed."""
     M, K = kind.shape_of(weight[0])
     if kind.serves(x.shape[0], M, K):
         p.expect(M * K)
         kind.multiply(p, kind.prepare(p, x), weight, bias, y)
 
 
-def thin(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> Any:
+def thin(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None, kind: type[Thin] = Thin) -> Any:
     """The op `linear`, with no backward pass: ../linear.py adds one."""
     M, K = weight.shape
     bias = np.zeros(M, np.float32) if bias is None else bias
     if not (x.size and native.serves(K, x, weight, bias)):
         return None
-    y = np.empty((x.size // K, M), np.float32)
-    if not product(x.reshape(-1, K), bias, y, weight, kind=Thin):
+    y = empty((x.size // K, M))
+    if not product(x.reshape(-1, K), bias, y, weight, kind=kind):
         return None
     return y.reshape(*x.shape[:-1], M), None
