@@ -31,6 +31,7 @@ def torch_encode(name: str, images: np.ndarray, threads: int, batch_size: int):
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(threads)
     model = transformers.AutoModel.from_pretrained(name)
+    model.to(memory_format=torch.channels_last)  # oneDNN's own layout
     prepare = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
 
     @torch.inference_mode()

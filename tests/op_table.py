@@ -236,6 +236,16 @@ def max_pool(draw, rng):
     return [apart], settings | {"padding": draw(st.integers(0, settings["size"] // 2))}
 
 
+@case(image.affine)
+def affine(draw, rng):
+    x, residual = rng.normal(size=(2, 2, draw(st.integers(1, 5)), 3, draw(widths)))
+    scale, shift = off_zero(rng, x.shape[-1:]), rng.normal(size=x.shape[-1])
+    residual = maybe(draw, residual)
+    # The sum stays away from zero, where ReLU has no slope.
+    x = (off_zero(rng, x.shape) - shift - (0 if residual is None else residual)) / scale
+    return [x, scale, shift, residual], {"relu": draw(st.booleans())}
+
+
 @case(image.batch_norm)
 def batch_norm(draw, rng):
     x = maps(draw, rng, 3, draw(widths)) + draw(st.sampled_from([0, 5]))

@@ -32,8 +32,12 @@ def run(tmp_path):
     shutil.copytree(source, tmp_path / "tinyct_kernels", ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "mine.py").write_text(KERNEL)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [sys.executable, "-c", "import mine"]
-    return lambda: subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
+
+    def run(prelude="", **variables):
+        command = [sys.executable, "-c", f"{prelude}\nimport mine"]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment | variables, text=True).strip()
+
+    return run
 
 
 def test_an_edit_to_a_helper_in_another_file_is_noticed(tmp_path, run):
@@ -51,3 +55,21 @@ def test_a_truncated_file_is_replaced(tmp_path, run, suffix):
     (file,) = tmp_path.glob(f"cache/*/*.{suffix}")
     os.truncate(file, file.stat().st_size // 2)
     assert [run(), run()] == ["1.0 compiled", "1.0 cached"]
+
+
+def test_a_save_that_fails_after_an_upgrade_leaves_no_entry_for_the_old_code(tmp_path, run):
+    run()
+    (tmp_path / "mine.py").write_text(KERNEL.replace("= exp(y[0])", "= exp(y[0]) + 2"))
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"  # the index fits
+    assert [run(full_disk), run(), run()] == ["3.0 compiled", "3.0 compiled", "3.0 cached"]
+
+
+def test_two_kinds_of_processor_share_no_file(tmp_path, run):
+    run(), run(NUMBA_CPU_NAME="generic")
+    assert len([*tmp_path.glob("cache/*/*.nbi")]) == len([*tmp_path.glob("cache/*/*.1.nbc")]) == 2
+
+
+def test_a_read_only_cache_is_used(run):
+    # File modes do not bind root, so the call with which Numba tries a folder fails instead.
+    read_only = "import tempfile; tempfile.TemporaryFile = lambda **_: open('/', 'w')"
+    assert [run(read_only), run(), run(read_only)] == ["1.0 compiled", "1.0 compiled", "1.0 cached"]

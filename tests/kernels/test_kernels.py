@@ -17,6 +17,7 @@ from helpers import TEXTS, tiny_encoder
 from op_checks import assert_matches_reference, reference_ops
 from op_table import TABLE
 from tinyct import Tensor, backend
+from tinyct.models.checkpoints import families
 from tinyct_kernels import buffers, pool
 from tinyct_kernels.cpu import KERNELS
 
@@ -150,14 +151,13 @@ def test_training_takes_the_same_steps_with_kernels_and_reference_ops():
 
 def test_kernels_that_fail_to_load_fall_back_with_one_warning(monkeypatch):
     encoder = tiny_encoder()
-    expected = encoder.encode(TEXTS)
-    monkeypatch.setattr("tinyct.models.batching.LOW_LATENCY_TOKENS", 0)
+    expected = encoder(TEXTS).data
     monkeypatch.setattr(backend, "_load", backend.functools.cache(backend._load.__wrapped__))
     monkeypatch.setattr(backend, "_failures", {})
     for module in ("attention", "gelu"):
         monkeypatch.setitem(sys.modules, f"tinyct_kernels.cpu.{module}", None)
     with pytest.warns(tinyct.TinyctWarning, match="did not load") as caught:
-        np.testing.assert_allclose(encoder.encode(TEXTS), expected, atol=1e-5)
+        np.testing.assert_allclose(encoder(TEXTS).data, expected, atol=1e-5)
     assert len(caught) == 1 and backend.kernel_path("cpu").startswith("off")
 
 
@@ -188,23 +188,49 @@ def test_a_buffer_is_used_again_only_once_every_view_of_it_is_gone():
         assert len(spare) <= 2
 
 
-def test_a_light_job_loads_no_numba_and_gives_the_same_bits_once_it_is_loaded(tmp_path):
-    tiny_encoder().save(tmp_path)
+def test_encoding_loads_no_numba_and_gives_the_same_bits_once_it_is_loaded(tmp_path):
+    tiny_encoder().save(tmp_path / "bert")
+    tiny_encoder(family=families.QWEN3).save(tmp_path / "qwen")
     code = f"""if True:
         import sys, tinyct
-        encoder = tinyct.Encoder.load(sys.argv[1])
-        first = encoder.encode("the dog")
+        encoders = [tinyct.Encoder.load(folder) for folder in sys.argv[1:]]
+        texts = ["the dog", *{TEXTS}, "a cat " * 99]
+        first = [encoder.encode(texts) for encoder in encoders]
         assert "numba" not in sys.modules and "tinyct_kernels.cpu.llvm.thin" in sys.modules
-        among = encoder.encode(["the dog", *{TEXTS * 2}, "a cat " * 99])
-        assert "numba" in sys.modules and abs(among[0] - first).max() < 1e-5
-        assert (encoder.encode("the dog") == first).all()
+        for encoder, vectors in zip(encoders, first):
+            assert abs(encoder(texts).data - vectors).max() < 1e-5 and "numba" in sys.modules
+            assert (encoder.encode(texts) == vectors).all()
     """
-    subprocess.run([sys.executable, "-W", "ignore", "-c", code, tmp_path], check=True)
+    subprocess.run([sys.executable, "-W", "ignore", "-c", code, *tmp_path.iterdir()], check=True)
 
 
-@pytest.mark.parametrize("light", [0, 1000])
-def test_threads_may_share_an_encoder(light, monkeypatch):
-    monkeypatch.setattr("tinyct.models.batching.LOW_LATENCY_TOKENS", light)
+def test_another_layout_of_objects_falls_back_with_a_warning(tmp_path):
+    tiny_encoder().save(tmp_path)
+    code = """if True:
+        import ctypes, sys, types, tinyct
+        from unittest import mock
+        encoder = tinyct.Encoder.load(sys.argv[1])
+        class elsewhere(ctypes.c_void_p):
+            from_address = lambda _: types.SimpleNamespace(value=0)
+        with mock.patch.object(ctypes, "c_void_p", elsewhere):
+            print(*encoder.encode("the dog"))
+    """
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=True)
+    assert done.stderr.count("lays out its objects otherwise") == 1
+    np.testing.assert_allclose(np.float32(done.stdout.split()), tiny_encoder().encode("the dog"), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(25, 4, 4), (3, 13, 10), (2, 40, 31)])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_winograds_convolution_matches_the_reference_op(shape, threads):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(*shape, 128)), rng.normal(size=(3, 3, 128, 130))]
+    assert pytest.importorskip("tinyct_kernels.cpu.winograd").is_faster(*arrays)
+    with backend.threads(threads):
+        assert_matches_reference(TABLE["convolution"][0], arrays, {"padding": 1})
+
+
+def test_threads_may_share_an_encoder():
     encoder, before = tiny_encoder(), blas_threads()
     expected = encoder.encode(TEXTS, batch_size=2)
     with ThreadPoolExecutor(4) as threads:

@@ -1,4 +1,4 @@
-"""The forward kernels of a light job against their reference ops, in float64."""
+"""The forward-only kernels, of LLVM and of NumPy alone, against their reference ops, in float64."""
 
 import numpy as np
 import pytest
@@ -9,8 +9,10 @@ from op_checks import reference_ops
 from op_table import TABLE
 from tinyct import Tensor
 from tinyct.autograd.noise import Noise
+from tinyct_kernels import numpy_only, pool
 
 light = pytest.importorskip("tinyct_kernels.cpu.llvm.light").light
+processor = pytest.importorskip("tinyct_kernels.cpu.llvm.processor")
 WIDTHS = st.sampled_from([16, 32, 80])
 
 
@@ -23,6 +25,49 @@ def assert_matches(name, arrays, **settings):
     with reference_ops():
         want = TABLE[name][0](*(Tensor(np.float64(x)) for x in arrays), **settings).data
     np.testing.assert_allclose(light[name](*arrays, **settings)[0], want, rtol=1e-5, atol=1e-5)
+    if name in numpy_only.KERNELS and (result := numpy_only.KERNELS[name](*arrays, **settings)):
+        np.testing.assert_allclose(result[0], want, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    "rows, inputs, outputs", [(63, 32, 64), (64, 16, 64), (71, 80, 192), (1100, 48, 128)]
+)
+def test_linear(rows, inputs, outputs, threads):
+    if rows >= 64 and not processor.has("avx2"):
+        pytest.skip("BLAS multiplies many rows here")
+    with pool.threads(threads):
+        assert_matches("linear", draw((rows, inputs), (outputs, inputs), outputs, scale=0.3))
+
+
+@given(st.sampled_from([1, 9, 700]), WIDTHS)
+def test_silu_and_rms_norm(rows, width):
+    x, vector = draw((rows, width), width, scale=5)
+    assert_matches("silu", [x, vector])
+    assert_matches("rms_norm", [x, vector])
+
+
+@given(
+    st.lists(st.integers(0, 70), max_size=3).filter(any), st.sampled_from([1, 2, 4]), st.booleans(),
+    st.sampled_from([None, 0, 1, 20, 100]), st.sampled_from([None, 7]),
+)  # fmt: skip
+def test_attention_with_grouped_heads_a_causal_mask_and_a_window(lengths, kv_heads, causal, window, columns):
+    tokens, positions = sum(lengths), np.concatenate([np.arange(length) for length in lengths])
+    arrays = draw((tokens, 64), *[(tokens, kv_heads * 16)] * 2, *[(4, columns)] * bool(columns))
+    settings = {"kv_heads": kv_heads, "window": window, "ranks": (positions, positions) if causal else None}
+    assert_matches("attention", arrays, heads=4, offsets=np.cumsum([0, *lengths]), **settings)
+
+
+def test_numpys_kernels_serve_runs_of_equal_lengths_and_many_rows():
+    offsets = np.cumsum([0, 0, 3, 3, 3, 0, 0, 3, 300, 300, *[40] * 50, 1, 0])
+    x, k, v, vector = draw(*[(offsets[-1], 48)] * 3, 48)
+    for name, arrays, settings in [
+        ("attention", [x, k, v], {"heads": 3, "offsets": offsets}),
+        ("gelu", [x, vector], {}),
+        ("layer_norm", [x, vector, vector, k], {}),
+    ]:
+        assert numpy_only.KERNELS[name](*arrays, **settings)
+        assert_matches(name, arrays, **settings)
 
 
 @given(st.integers(0, 9), WIDTHS, st.sampled_from(["none", "tanh"]), st.sampled_from([0.1, 3, 1e4, 1e12]))

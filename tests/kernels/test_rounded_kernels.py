@@ -21,7 +21,7 @@ import emulated_dots
 
 from tinyct_kernels.cpu import panels
 from tinyct_kernels.cpu.llvm import light, processor, thin
-from tinyct_kernels.cpu.llvm.paired import Paired
+from tinyct_kernels.cpu.llvm.panels import Paired
 
 needs_int8 = pytest.mark.skipif(processor.path("int8") is None, reason="this processor has no path for int8")
 
@@ -86,7 +86,7 @@ def states(model, lengths, is_light):
 
     with (
         mock.patch.dict(light.light, block=kernel),
-        backend.low_latency(is_light),
+        backend.forward_only(is_light),
         backend.threads(3),
         no_grad(),
     ):

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from tinyct.autograd import checks
+from tinyct.autograd import basic, checks
 from tinyct.autograd.tensor import Tensor, has_kernel, record
 from tinyct.backend import Array, array_module
 
@@ -142,6 +142,17 @@ def batch_norm(
         return dx, dweight, dbias, dy
 
     return record(y, (x, weight, bias, residual), backward)
+
+
+@has_kernel(checks.batch_norm)
+def affine(
+    x: Tensor, scale: Tensor, shift: Tensor, residual: Tensor | None = None, /, *, relu: bool = False
+) -> Tensor:
+    """Scale and shift each channel of x (..., C), add, and rectify: batch norm with fixed statistics."""
+    y = x * scale + shift
+    if residual is not None:
+        y = y + residual
+    return basic.relu(y) if relu else y
 
 
 def group_norm(x: Tensor, weight: Tensor, bias: Tensor, *, groups: int, eps: float = 1e-5) -> Tensor:

@@ -40,7 +40,7 @@ def demo(as_json: bool = False, **computing: Any) -> None:
 
 
 def info(as_json: bool = False) -> None:
-    """Show versions, and which devices and kernels work here."""
+    """Show versions, and which devices and kernels work here. It compiles the kernels into their cache."""
     report(as_json, describe_machine())
 
 

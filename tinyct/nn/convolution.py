@@ -67,14 +67,11 @@ class BatchNorm(GroupNorm):
         self, x: Tensor, batch_stats: BatchStats, residual: Tensor | None = None, relu: bool = False
     ) -> Tensor:
         if batch_stats is None:
-            return super().forward(x, batch_stats, residual, relu)
+            scale = self.weight * (self.variance + 1e-5) ** -0.5
+            return image.affine(x, scale, self.bias - self.mean * scale, residual, relu=relu)
         return image.batch_norm(
             x, self.weight, self.bias, residual, relu=relu, batch_stats=batch_stats.setdefault(self, [])
         )
-
-    def normalize(self, x: Tensor) -> Tensor:
-        scale = self.weight * (self.variance + 1e-5) ** -0.5
-        return x * scale + (self.bias - self.mean * scale)
 
     def update_ema(self, statistics: list[Array], rate: float) -> None:
         for running, now in zip((self.mean, self.variance), statistics):

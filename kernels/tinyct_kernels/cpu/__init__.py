@@ -18,6 +18,7 @@ KERNELS = {
     "cross_entropy": "cross_entropy",
     "convolution": "convolution",
     "batch_norm": "batch_norm",
+    "affine": "batch_norm",
     "adamw": "adamw",
     "word2vec": "word_vectors",
     "glove": "word_vectors",

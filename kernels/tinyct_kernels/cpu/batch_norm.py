@@ -109,3 +109,25 @@ def batch_norm(
         return *own, None if residual is None else dresidual.reshape(x.shape)
 
     return y.reshape(x.shape), backward
+
+
+def affine(
+    x: np.ndarray,
+    scale: np.ndarray,
+    shift: np.ndarray,
+    residual: np.ndarray | None = None,
+    *,
+    relu: bool = False,
+) -> Any:
+    if not jit.serves(x, scale, shift, residual):
+        return None
+    rows, vectors = jit.rows_of(x), [np.ascontiguousarray(v) for v in (np.zeros_like(scale), scale, shift)]
+    added, y = rows[:0] if residual is None else jit.rows_of(residual), empty(rows.shape)
+    floor = 0 if relu else -np.inf
+    jit.each(lambda p: _forward(rows[p], added[p], *vectors, floor, y[p]), pool.parts(len(rows), x.size / 2))
+
+    def backward(dy: np.ndarray) -> tuple[np.ndarray, ...]:
+        dy = jit.rows_of(dy) * (y > floor)
+        return (dy * scale).reshape(x.shape), (dy * rows).sum(axis=0), dy.sum(axis=0), dy.reshape(x.shape)
+
+    return y.reshape(x.shape), backward

@@ -15,6 +15,7 @@ from numba.core import cgutils
 
 from tinyct_kernels import pool
 from tinyct_kernels.buffers import empty
+from tinyct_kernels.cpu import winograd
 from tinyct_kernels.cpu.jit import F, Integers, Matrix, OutVector, Vector, intrinsic, kernel, serves
 from tinyct_kernels.cpu.vectors import AVX512, LANES, Arrays, aligned
 
@@ -107,6 +108,8 @@ def convolution(
 ) -> Any:
     if not serves(x, w):
         return None
+    if (stride, padding, dilation) == (1, 1, 1) and winograd.is_faster(x, w):
+        return winograd.convolution(x, w, given)
     (N, H, W, In), Out, w = x.shape, w.shape[3], _whole(w, 3)
     wide, reach = w.shape[3], [dilation * np.arange(size) - padding for size in w.shape[:2]]
     outs = [np.arange(0, length + padding - taps[-1], stride) for length, taps in zip((H, W), reach)]

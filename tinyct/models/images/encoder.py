@@ -197,7 +197,8 @@ class ImageEncoder(Encoder):
         size = check_count("batch_size", batch_size, 1)
         window = max(WINDOW_PIXELS // area // size, 2) * size
         for start in range(0, len(pictures), window):
-            with self.inference(), backend.buffer_pool([]):
+            is_transformer = self.device == "cpu" and self.config.network == "transformer"
+            with self.inference(), backend.forward_only(is_transformer), backend.buffer_pool([]):
                 pixels = self.pixels(pictures[start : start + window])
                 threads = backend.thread_count() if self.device == "cpu" else 1
                 count = threads * math.ceil(len(pixels) / size / threads)  # as many batches for each

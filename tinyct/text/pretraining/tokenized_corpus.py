@@ -72,7 +72,8 @@ class CorpusLines:
 
     def __iter__(self) -> Iterator[Line]:
         self.file.seek(0)
-        return (Line(*json.loads(row.decode())) for row in self.file)
+        while rows := self.file.readlines(BLOCK):
+            yield from itertools.starmap(Line, json.loads(b"[%b]" % b",".join(rows)))
 
     def __del__(self) -> None:
         self.file.close()

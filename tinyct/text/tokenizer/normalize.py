@@ -19,6 +19,8 @@ NORMALIZERS = (
     "Precompiled",
     *FORMS,
 )
+# These steps never look across a space.
+WITHIN_WORDS = (rewrite.BertNormalizer, rewrite.Decompose, rewrite.SortMarks, rewrite.Compose)
 SPACE = f"[{WHITESPACE}]"
 
 
@@ -26,8 +28,14 @@ class Normalizer:
     def __init__(self, spec: JsonConfig) -> None:
         self.spec = spec.values or None
         self.steps = [step for each in flatten(spec, "normalizers") for step in read_steps(each)]
+        self.is_within_words = all(isinstance(step, WITHIN_WORDS) for step in self.steps)
+        # Such steps change an ASCII character whatever its neighbours are, so one table does them all.
+        self._ascii = {n: self._each_step(chr(n)) for n in range(128)} if self.is_within_words else None
 
     def __call__(self, text: str) -> str:
+        return text.translate(self._ascii) if self._ascii and text.isascii() else self._each_step(text)
+
+    def _each_step(self, text: str) -> str:
         for step in self.steps:
             text = step(text)
         return text

@@ -9,12 +9,11 @@ from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer.categories import DIGIT, LETTER, NUMBER, WORD
 from tinyct.text.tokenizer.characters import PUNCTUATION, WHITESPACE
 from tinyct.text.tokenizer.normalize import Normalizer, flatten
-from tinyct.text.tokenizer.rewrite import BertNormalizer, Compose, Decompose, SortMarks, Table
+from tinyct.text.tokenizer.rewrite import Table
 
 SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Metaspace", "ByteLevel", "Split", "Digits")
 META = "▁"  # how SentencePiece writes a space
 META_WORD = re.compile(f"{META}[^{META}]*|[^{META}]+")
-WITHIN_WORDS = (BertNormalizer, Decompose, SortMarks, Compose)  # these steps never look across a space
 ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 # The words of byte-level BPE, as tokenizer.json writes them. Each is an English ending, or letters, digits or
@@ -59,7 +58,7 @@ class PreTokenizer:
     def stops_at_spaces(self, normalize: Normalizer) -> bool:
         """Return whether a text may be cut at its spaces, and each part normalised and split alone."""
         splits_as_bert = self.steps in ([split_words], [split_words, split_short_runs])
-        return splits_as_bert and all(isinstance(step, WITHIN_WORDS) for step in normalize.steps)
+        return splits_as_bert and normalize.is_within_words
 
     @property
     def cuts_long_words(self) -> bool:

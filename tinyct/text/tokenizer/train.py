@@ -50,9 +50,9 @@ def train_config(
 
     words: Counter[str] = Counter()
     if split.stops_at_spaces(counted):  # so what recurs between spaces is normalised only once
-        for chunk, count in chunk_counts(texts):
-            for word in split(counted(chunk)):
-                words[word] += count
+        for chunks, count in chunk_counts(texts):
+            for word, times in Counter(split(counted(chunks))).items():
+                words[word] += count * times
     else:
         for text in texts:
             words.update(split(counted(text)))
@@ -77,17 +77,26 @@ def train_config(
 
 
 def chunk_counts(texts: Iterable[str]) -> Iterator[tuple[str, int]]:
-    """Yield each run of text between spaces, and its count. To bound memory, one may come twice."""
+    """Count the runs of text between spaces. To bound memory, a run may be counted in several parts."""
     chunks: Counter[str] = Counter()
     characters = 0
     for text in texts:
         chunks.update(text.split(" "))
         characters += len(text)
         if characters > COUNTED_AT_ONCE:
-            yield from chunks.items()
+            yield from _joined_by_count(chunks)
             chunks.clear()
             characters = 0
-    yield from chunks.items()
+    yield from _joined_by_count(chunks)
+
+
+def _joined_by_count(counts: Counter[str]) -> Iterator[tuple[str, int]]:
+    """Yield the chunks of each count as one text, since one call on a long text is faster than many calls."""
+    by_count = defaultdict(list)
+    for chunk, count in counts.items():
+        by_count[count].append(chunk)
+    for count, chunks in by_count.items():
+        yield " ".join(chunks), count
 
 
 def train_bpe(words: Counter[str], specials: list[str], size: int) -> BPE:
