@@ -242,7 +242,12 @@ _failures: dict[str, str] = {}  # by device, why a kernel did not load
 
 
 def _is_installed(package: str) -> bool:
-    return sys.modules.get(package) is not None or importlib.util.find_spec(package) is not None
+    return sys.modules[package] is not None if package in sys.modules else _is_on_path(package)
+
+
+@functools.cache  # every call of `encode` asks, and a search of the path takes as long as a short text
+def _is_on_path(package: str) -> bool:
+    return importlib.util.find_spec(package) is not None
 
 
 def _obstacle(device: str) -> str | None:
