@@ -37,7 +37,9 @@ def test_every_op_is_in_the_table():
                 calls = [node.func for node in ast.walk(function) if isinstance(node, ast.Call)]
                 if any(getattr(call, "id", getattr(call, "attr", "")) == "record" for call in calls):
                     ops.add(function.name)
-    assert ops == {*TABLE, "__call__"}  # that is Int8Linear's, which refuses to give a gradient
+    composed = {"glu", "affine"}  # of other ops, but with kernels of their own
+    # Int8Linear refuses to give a gradient, and tests/cuda/test_replay.py checks that of a replay.
+    assert ops | composed == {*TABLE, "__call__", "replayed_forward"}
 
 
 @pytest.mark.parametrize("wrong", [lambda g: g * 1.001, lambda g: g.T, lambda g: g * np.nan, lambda g: None])

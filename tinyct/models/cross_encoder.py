@@ -4,6 +4,7 @@ Each token of one text attends to the other's, so it ranks better than two vecto
 But nothing can be computed ahead of the query, so it serves to rerank a short list.
 """
 
+import copy
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -25,9 +26,18 @@ class CrossEncoder:
 
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = require_text_encoder(encoder)
-        heads = encoder.heads
+        if self.encoder.origin.family.model_type == "qwen3" and encoder.heads.keys() == {"lm"}:
+            from tinyct.models.architectures.qwen_reranker import make_reranker
+
+            self.encoder = copy.copy(self.encoder)  # the caller's stays a language model
+            make_reranker(self.encoder)
+        heads = self.encoder.heads
         if "classifier" not in heads:
-            raise TinyctError("this model is no cross-encoder: it has no classifier to score a pair with")
+            skipped = ", ".join(self.encoder.origin.skipped)
+            known = f" that tinyct loads (it skipped {skipped})" if skipped else ""
+            raise TinyctError(
+                f"this model is no cross-encoder: it has no classifier{known} to score a pair with"
+            )
         if heads["classifier"].config_entries.get("tinyct_texts") == 1:
             raise TinyctError("this model is no cross-encoder: its classifier takes single texts")
         if "judge" in heads:
@@ -45,7 +55,7 @@ class CrossEncoder:
             raise TinyctError(f"{name_or_folder}: {error}") from None
         if max_length is not None:
             max_length = check_count("max_length", max_length, encoder.tokenizer.num_pair_special_tokens + 2)
-            encoder.max_seq_length = min(max_length, encoder.transformer.config.longest)
+            model.encoder.max_seq_length = min(max_length, encoder.transformer.config.longest)
         return model
 
     def save(self, path: str | os.PathLike[str], *, dtype: str = "float32") -> None:

@@ -65,14 +65,13 @@ class Encoder(Module):
             threads = check_count("threads", threads, 1)
         if truncate_dim is not None:
             check_count("truncate_dim", truncate_dim, 1)
-        folder = Folder.open(
-            name_or_folder,
-            revision=revision,
-            local_files_only=local_files_only,
-            progress=progress,
-            cache_folder=cache_folder,
-            token=token,
-        )
+        hub: dict[str, Any] = {"local_files_only": local_files_only, "progress": progress}
+        hub |= {"cache_folder": cache_folder, "token": token}
+        folder = Folder.open(name_or_folder, revision=revision, **hub)
+        if folder.has("adapter_config.json"):
+            from tinyct.models.checkpoints.adapter import over_base
+
+            folder = over_base(folder, **hub)
         model = read_consistent(
             folder.name, lambda: cls.from_folder(folder, threads=threads, precision=precision or "float32")
         )

@@ -105,18 +105,28 @@ class Classifier(Module):
         labels: Sequence[str] = ("0", "1"),
         activation: str = "tanh",
         norm: bool = False,
+        drops_input: bool = False,
+        bare: bool = False,
         **config_entries: Any,
     ):
-        """`config_entries` go to config.json: how many texts an example has, and what the logits mean."""
-        self.dense = new_dense(c, init, c.width, activation)
+        """`config_entries` go to config.json: how many texts an example has, and what the logits mean.
+
+        RoBERTa's head `drops_input` as well as its hidden layer. A decoder's is `bare`: W h, and nothing
+        else.
+        """
+        self.dense = None if bare else new_dense(c, init, c.width, activation)
+        self.drops_input = drops_input
         self.norm = LayerNorm(c.width, c.eps, c.norm_bias) if norm else None  # ModernBERT's
-        self.output = Linear(c.width, len(labels), init=init)
+        self.output = Linear(c.width, len(labels), not bare, init)
         self.config = c
         self.labels = list(labels)
         self.config_entries = config_entries
 
     def forward(self, x: Tensor, keys: np.ndarray | None = None) -> Tensor:
-        h = self.dense(basic.widen(x))
+        h = basic.widen(x)
+        if self.dense is None:
+            return self.output(h)
+        h = self.dense(drop(h, Noise.at(keys, HEAD_SITE + 1, self.dropout * self.drops_input)))
         if self.norm is not None:
             h = self.norm(h)
         return self.output(drop(h, Noise.at(keys, HEAD_SITE, self.dropout)))
@@ -131,7 +141,7 @@ class SequenceClassifier(Classifier):
 
     @property
     def dropout(self) -> float:
-        return classifier_dropout(self.config)
+        return 0.0 if self.dense is None else classifier_dropout(self.config)
 
 
 class Tagger(Module):

@@ -1,16 +1,18 @@
 """From a batch of tokens to a classifier's logits, and from those to its scores."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tinyct.autograd import Tensor
+from tinyct.autograd.basic import widen
+from tinyct.autograd.layers import embedding
 from tinyct.models.batching import run_window, windows
 from tinyct.models.pooling import Pooling, activation_name
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import Batch
-from tinyct.text.long_text import Shortening
+from tinyct.text.long_text import Segmented, Shortening
 from tinyct.text.tokenizer.truncation import TruncatingTokenizer
 
 
@@ -20,11 +22,26 @@ def class_logits(encoder: TextEncoder, batch: Batch, texts: np.ndarray | None = 
     summary = Pooling((encoder.origin.family.summary,))  # in most families, the state of [CLS]
     x = summary([states], encoder.state_offsets(batch))  # (sequences, C)
     firsts = batch.offsets[:-1]
+    if encoder.heads["classifier"].dense is None:  # as in transformers, the last token that is not padding
+        rows = np.where(batch.ids == encoder.origin.config.get("pad_token_id"), 0, np.arange(len(batch.ids)))
+        x = widen(embedding(states, ids=np.maximum(np.maximum.reduceat(rows, firsts), firsts)))
     if texts is not None and "long" in encoder.heads:
         x = encoder.heads["long"](x, texts)  # (N, C)
         firsts = firsts[texts[:-1]]
     keys = None if batch.keys is None else batch.keys[firsts]  # the head's dropout takes the first token's
     return encoder.heads["classifier"](x, keys)
+
+
+def reader(
+    encoder: TextEncoder, tokenize: TruncatingTokenizer, method: str = "head", chunks: int | None = None
+) -> Callable[[Sequence[str]], list[Segmented]]:
+    """Return the function that makes the classifier's sequences of a text, or of a pair."""
+    instruction = getattr(encoder.heads.get("classifier"), "config_entries", {}).get("tinyct_instruction")
+    if instruction is None:
+        return Shortening(tokenize, method, chunks)
+    from tinyct.models.architectures.qwen_reranker import PromptedPair
+
+    return PromptedPair(tokenize, instruction, method)
 
 
 def all_logits(
@@ -47,7 +64,7 @@ def all_logits(
         return sum(len(ids) for ids, _ in group)
 
     with TruncatingTokenizer(encoder.tokenizer, encoder.max_seq_length) as tokenize:
-        shorten = Shortening(tokenize, long.method, long.chunks) if long else Shortening(tokenize, "head")
+        shorten = reader(encoder, tokenize, long.method, long.chunks) if long else reader(encoder, tokenize)
         for window in windows(map(sequences, examples), batch_size):
             yield run_window(encoder, run, window, batch_size, size)
 

@@ -7,6 +7,7 @@ A batch has N texts and T tokens in all, with no padding. C is the model's width
 
 import collections
 import copy
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -115,6 +116,9 @@ class TextEncoder(Encoder):
                 "this model is a cross-encoder or a classifier, made to score texts or pairs with `predict`; "
                 "its vectors were not trained to be compared"
             )
+        is_plain_checkpoint = not self.is_sentence_encoder and "tinyct_format" not in self.origin.config
+        if is_plain_checkpoint and self.tokenizer.has_chat_template:
+            warn("texts are encoded as they are, without the model's chat template")
         prompt, prompt_length = self.resolve_prompt(prompt)
         if long != "head":
             from tinyct.models.long_text import stream_long_texts
@@ -256,7 +260,7 @@ class TextEncoder(Encoder):
 
     @classmethod
     def read(cls, folder: Folder, **computing: Any) -> "TextEncoder":
-        return cls(**read_encoder(folder), **computing)
+        return read_encoder(folder, functools.partial(cls, **computing))
 
     def write(self, directory: Path, dtype: str = "float32") -> None:
         write_encoder(self, directory, dtype)

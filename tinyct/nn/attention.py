@@ -63,12 +63,14 @@ class Attention(Module):
         self.key = Linear(c.width, shared, c.attention_bias, init)
         self.value = Linear(c.width, shared, c.attention_bias, init)
         self.output = Linear(inner, c.width, c.attention_bias and c.output_bias, init)
-        self.query_norm = RMSNorm(c.head_width, c.eps) if c.qk_norm else None
-        self.key_norm = RMSNorm(c.head_width, c.eps) if c.qk_norm else None
+        self.query_norm = RMSNorm(c.head_width, c.eps, c.rms_offset) if c.qk_norm else None
+        self.key_norm = RMSNorm(c.head_width, c.eps, c.rms_offset) if c.qk_norm else None
         self.relative = Sinusoids(c.width, inner, init) if relative else None
         self.heads = c.heads
         self.kv_heads = c.kv_heads or None
         self.scale = None if c.scale_scores else 1.0  # None is the op's own, 1 / sqrt(D)
+        if c.scaling_size:
+            self.scale = c.scaling_size**-0.5
 
     def forward(
         self,

@@ -43,6 +43,8 @@ class Block(Module):
         self.mlp_norm = new_norm(c, c.width)
         self.attention_scale = new_scale(c)
         self.mlp_scale = new_scale(c)
+        self.attention_output_norm = new_norm(c, c.width) if c.sandwich_norm else None
+        self.mlp_output_norm = new_norm(c, c.width) if c.sandwich_norm else None
 
     @has_fused_kernel
     def forward(
@@ -58,7 +60,8 @@ class Block(Module):
         h = self.pre(self.attention_norm, x)
         source = h if with_mems is None else self.pre(self.attention_norm, with_mems)
         h = self.attention(h, source, mask, dropouts.attention_probs, cache)
-        x = self.add(self.attention_norm, x, scaled(h, self.attention_scale), dropouts.attention_output)
+        h = rescaled(h, self.attention_output_norm, self.attention_scale)
+        x = self.add(self.attention_norm, x, h, dropouts.attention_output)
 
         if encoded is not None:
             cross_mask = AttentionMask(mask.offsets, key_offsets=encoded.offsets)
@@ -68,7 +71,8 @@ class Block(Module):
 
         h = self.pre(self.mlp_norm, x)
         h = self.mlp(h, dropouts.mlp_hidden)
-        return self.add(self.mlp_norm, x, scaled(h, self.mlp_scale), dropouts.mlp_output)
+        h = rescaled(h, self.mlp_output_norm, self.mlp_scale)
+        return self.add(self.mlp_norm, x, h, dropouts.mlp_output)
 
     def pre(self, norm: Norm | None, x: Tensor) -> Tensor:
         return norm(x) if self.pre_norm and norm is not None else x
@@ -83,8 +87,9 @@ class MLP(Module):
     """Computes down(activation(up(x))); or if gated, down(activation(gate(x)) * up(x))."""
 
     def __init__(self, c: Config, init: Init):
-        self.gate = Linear(c.width, c.intermediate_size, c.mlp_bias, init) if c.gated else None
-        self.up = Linear(c.width, c.intermediate_size, c.mlp_bias, init)
+        up_bias = c.mlp_bias and c.up_bias
+        self.gate = Linear(c.width, c.intermediate_size, up_bias, init) if c.gated else None
+        self.up = Linear(c.width, c.intermediate_size, up_bias, init)
         self.down = Linear(c.intermediate_size, c.width, c.mlp_bias, init)
         self.activation = c.activation
 
@@ -97,13 +102,15 @@ class MLP(Module):
         return self.down(drop(h, noise))  # (T, C)
 
 
-def new_norm(config: Config, width: int) -> Norm:
-    return RMSNorm(width, config.eps) if config.rms else LayerNorm(width, config.eps, config.norm_bias)
+def new_norm(c: Config, width: int) -> Norm:
+    return RMSNorm(width, c.eps, c.rms_offset) if c.rms else LayerNorm(width, c.eps, c.norm_bias)
 
 
 def new_scale(config: Config) -> Tensor | None:
     return Tensor(np.ones(config.width, np.float32), requires_grad=True) if config.layer_scale else None
 
 
-def scaled(h: Tensor, scale: Tensor | None) -> Tensor:
+def rescaled(h: Tensor, norm: Norm | None, scale: Tensor | None) -> Tensor:
+    """Return a sublayer's output after Gemma's norm or DINOv2's scale. Most models have neither."""
+    h = h if norm is None else norm(h)
     return h if scale is None else cast(h * scale, dtype=h.dtype)

@@ -29,25 +29,30 @@ class Config:
     # Layers with a sliding window.
     local_layers: tuple[int, ...] = ()  # counted from 0
     window: int = 0  # how many positions a token sees there, to either side
-    local_rope_base: float = 0.0  # if it is not `rope_base`
+    local_rope_base: float = 0.0  # if it is not `rope_base`; its frequencies are never slowed
 
     # A block.
     activation: str = "gelu"
     gated: bool = False  # the MLP multiplies its activation by a second linear layer (GLU)
     pre_norm: bool = False  # norm before each sublayer and at the very end, not after each
+    sandwich_norm: bool = False  # with pre_norm, each sublayer's output is normalised too (Gemma)
     layer_scale: bool = False  # each sublayer's output is multiplied by a learned vector (DINOv2)
     rms: bool = False  # RMSNorm in place of LayerNorm
+    rms_offset: float = 0.0  # is added to each RMSNorm's weight (Gemma stores a scale of 1 as 0)
     eps: float = 1e-12
     norm_bias: bool = True
     qk_norm: bool = False  # each head's query and key are normalised (Qwen3)
     attention_bias: bool = True
     output_bias: bool = True  # if not, attention's output layer has none even so (Qwen2)
     mlp_bias: bool = True
+    up_bias: bool = True  # if not, only the MLP's last layer has one even so (GTE)
     scale_scores: bool = True  # by 1 / sqrt(head size)
+    scaling_size: int = 0  # if that takes another number for the head size (Gemma)
     causal: bool = False  # the causal mask: a token sees no later one
     cross: bool = False  # a decoder's block also attends to an encoder's output (cross-attention)
 
     # The stack.
+    scale_tokens: bool = False  # the token embeddings are multiplied by sqrt(width) (Gemma)
     embedding_norm: bool = True
     first_norm: bool = True  # if not, the embeddings' norm serves as the first block's (ModernBERT)
     groups: int = 0  # if fewer blocks than layers take turns, each for a run of layers (ALBERT)

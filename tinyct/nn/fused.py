@@ -44,7 +44,13 @@ def is_plain_self_attention(
 
 def _run_kernel(kernel: Callable[..., Any], block: Any, x: Tensor, mask: AttentionMask) -> Any:
     attention, mlp = block.attention, block.mlp
-    if block.pre_norm or attention.relative or mlp.gate or mlp.activation not in GELUS:
+    if (
+        block.pre_norm
+        or block.mlp_output_norm
+        or attention.relative
+        or mlp.gate
+        or mlp.activation not in GELUS
+    ):
         return None
     if attention.kv_heads or attention.query_norm or block.attention_scale is not None:
         return None

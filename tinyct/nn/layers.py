@@ -65,12 +65,14 @@ class LayerNorm(Module):
 
 
 class RMSNorm(Module):
-    def __init__(self, width: int, eps: float = 1e-6):
-        self.weight = Tensor(np.ones(width, np.float32), requires_grad=True)
+    def __init__(self, width: int, eps: float = 1e-6, offset: float = 0.0):
+        self.weight = Tensor(np.full(width, 1 - offset, np.float32), requires_grad=True)
+        self.offset = offset
         self.eps = eps
 
     def forward(self, x: Tensor, residual: Tensor | None = None, noise: Noise | None = None) -> Tensor:
-        return layers.rms_norm(drop(x, noise, residual), self.weight, eps=self.eps)
+        scale = self.weight + self.offset if self.offset else self.weight
+        return layers.rms_norm(drop(x, noise, residual), scale, eps=self.eps)
 
 
 def drop(x: Tensor, noise: Noise | None, residual: Tensor | None = None) -> Tensor:

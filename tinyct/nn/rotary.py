@@ -21,20 +21,20 @@ class Rotation(NamedTuple):
     sin: Array
 
     @staticmethod
-    def at(positions: np.ndarray, base: float, c: Config, device: str) -> "Rotation":
+    def at(positions: np.ndarray, base: float, c: Config, device: str, is_slowed: bool = True) -> "Rotation":
         """Compute the angles, always in float32: half precision cannot tell position 1,000 from 1,001."""
-        angles = positions.astype(np.float32)[:, None] * frequencies(base, c)  # (T, D/2)
+        angles = positions.astype(np.float32)[:, None] * frequencies(base, c, is_slowed)  # (T, D/2)
         return Rotation(to_device(np.cos(angles), device), to_device(np.sin(angles), device))
 
     def __call__(self, x: Tensor) -> Tensor:
         return rotate(x, cos=self.cos, sin=self.sin)
 
 
-def frequencies(base: float, c: Config) -> np.ndarray:
+def frequencies(base: float, c: Config, is_slowed: bool = True) -> np.ndarray:
     """Return radians per position (D/2,), rounded at each step as they were when the checkpoints trained."""
     exponents = np.arange(0, c.head_width, 2, dtype=np.float32) / c.head_width
     full = 1 / (base ** exponents.astype(np.float64)).astype(np.float32)
-    slowed = full / c.rope_slowdown
+    slowed = full / (c.rope_slowdown if is_slowed else 1)
     if not c.rope_ramp:
         return slowed
     # A pair that makes many turns within the first training's length keeps its frequency, and one that makes

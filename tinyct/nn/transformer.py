@@ -91,6 +91,8 @@ class Transformer(Module):
         """Return the sum (T, C) of a vector for the token, one for its position and one for its segment."""
         c = self.config
         x = self.tokens(batch.ids) if inputs is None else inputs
+        if c.scale_tokens:
+            x = x * c.token_width**0.5
         if self.positions is not None:
             x = x + self.positions(position_ids(batch, c.pad_id))
         segments = None
@@ -116,14 +118,14 @@ class Transformer(Module):
         mask = AttentionMask(batch.offsets, key_offsets, visible.ranks, table, bias, pairs)
         mask = local = mask._replace(rotation=self.rotation(batch, c.rope_base))
         if c.local_layers:
-            rotation = self.rotation(batch, c.local_rope_base or c.rope_base)
+            rotation = self.rotation(batch, c.local_rope_base or c.rope_base, is_slowed=not c.local_rope_base)
             local = mask._replace(window=c.window, rotation=rotation)
         return [local if n in c.local_layers else mask for n in range(c.layers)]
 
-    def rotation(self, batch: Batch, base: float) -> Rotation | None:
+    def rotation(self, batch: Batch, base: float, is_slowed: bool = True) -> Rotation | None:
         if not base:
             return None
-        return Rotation.at(batch.positions, base, self.config, device_of(self.tokens.weight.data))
+        return Rotation.at(batch.positions, base, self.config, device_of(self.tokens.weight.data), is_slowed)
 
     def layers(self) -> list[Block]:
         """Return the block of each layer. In ALBERT, one block serves a run of layers."""

@@ -16,8 +16,9 @@ from tinyct.data.flags import inherited_flags
 from tinyct.data.images import holds_images
 from tinyct.data.migrations import earlier_training_split
 from tinyct.errors import TinyctError, warn
+from tinyct.io.folder import Folder
 from tinyct.io.tables.source import is_file
-from tinyct.models.checkpoints.families import IMAGES, STATIC
+from tinyct.models.checkpoints.families import IMAGES, STATIC, as_saved
 from tinyct.models.checkpoints.weights import check_mapped
 from tinyct.models.encoder import Encoder
 from tinyct.models.heads import HEADS, PREDICTION_HEADS
@@ -107,6 +108,9 @@ def given_model(options: Options, resumed: Path | None, progress: bool) -> Encod
     """Return the model to start from, or None if it is to be made from the data."""
     if isinstance(options.model, Encoder):
         encoder = options.model
+        if resumed is not None and isinstance(encoder, TextEncoder):
+            family = as_saved(encoder.origin.family, Folder.open(resumed).json("config.json"))
+            encoder.origin = encoder.origin._replace(family=family)
     elif resumed is not None or not options.scratch:
         encoder = Encoder.load(resumed or options.model, precision="float32", progress=progress)
     else:

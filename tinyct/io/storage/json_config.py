@@ -7,6 +7,7 @@ from typing import Any
 from tinyct.errors import TinyctError
 
 MAX_BYTES = 100_000_000
+COUNTS = range(1, 1 << 24)
 REQUIRED: Any = object()  # the default of a value that must be there
 
 
@@ -45,6 +46,12 @@ class JsonConfig:
         if value is not None and type(value) is not kind:
             raise self.error(f"{key!r} should be of type {kind.__name__}, not {value!r:.40}")
         return default if value is None else value
+
+    def count(self, key: str, *default: int, allowed: range = COUNTS) -> int:
+        value = self.get(key, int, *default)
+        if value not in allowed:
+            raise self.error(f"{key} {value} is out of range")
+        return value
 
     def section(self, key: str, default: Any = REQUIRED) -> "JsonConfig":
         return JsonConfig(self.get(key, dict, default), f"{self.where}, {key}")

@@ -101,34 +101,34 @@ def write_safetensors(
         raise TinyctError(f"cannot write {path}: {error.strerror}") from error
 
 
-def read_weights(folder: Folder) -> dict[str, np.ndarray]:
+def read_weights(folder: Folder, name: str | None = None) -> dict[str, np.ndarray]:
     """Return a model's weights, from one file or from the shards that an index lists."""
-    if path := folder.find(WEIGHTS):
-        return read_safetensors(path, immutable=folder.is_from_hub)[0]
-    if folder.has(INDEX):
-        return _read_shards(folder)
-    if folder.has("pytorch_model.bin") or folder.has("pytorch_model.bin.index.json"):
-        raise TinyctError(
-            f"{folder.name} has its weights only as pytorch_model.bin, a pickle, which can run code. Convert "
-            f"it with transformers: AutoModel.from_pretrained({folder.name!r}).save_pretrained(DIR) writes "
-            f"{WEIGHTS}; put that beside the model's other files"
-        )
-    raise TinyctError(f"{folder.name} has no {WEIGHTS}")
+    for file in [name] if name else [WEIGHTS, INDEX]:
+        if path := folder.find(file):
+            is_index = file.endswith(".index.json")
+            return (
+                _read_shards(folder, file)
+                if is_index
+                else read_safetensors(path, immutable=folder.is_from_hub)[0]
+            )
+    from tinyct.io.storage.pickles import refuse_pickle
+
+    refuse_pickle(folder, "pytorch_model.bin", name or WEIGHTS)
 
 
-def _read_shards(folder: Folder) -> dict[str, np.ndarray]:
-    index = folder.json(INDEX)
+def _read_shards(folder: Folder, index_name: str) -> dict[str, np.ndarray]:
+    index = folder.json(index_name)
     shard_of = index.get("weight_map") if isinstance(index, dict) else None
     if not isinstance(shard_of, dict) or not all(isinstance(shard, str) for shard in shard_of.values()):
-        raise TinyctError(f"{folder.name}: {INDEX} has no weight_map from names to files")
+        raise TinyctError(f"{folder.name}: {index_name} has no weight_map from names to files")
     weights: dict[str, np.ndarray] = {}
     for shard in sorted(set(shard_of.values())):
         path = folder.find(shard)
         if path is None:
-            raise TinyctError(f"{folder.name} has no {shard}, which {INDEX} lists")
+            raise TinyctError(f"{folder.name} has no {shard}, which {index_name} lists")
         tensors = read_safetensors(path, immutable=folder.is_from_hub)[0]
         if disputed := tensors.keys() ^ {name for name in shard_of if shard_of[name] == shard}:
-            raise TinyctError(f"{folder.name}: {shard} and {INDEX} disagree about {min(disputed)!r}")
+            raise TinyctError(f"{folder.name}: {shard} and {index_name} disagree about {min(disputed)!r}")
         weights |= tensors
     return weights
 

@@ -1,11 +1,10 @@
 """Reads a Config from transformers' config.json, and writes it back."""
 
 import dataclasses
-import math
 from typing import Any
 
-from tinyct.io.storage.json_config import JsonConfig
-from tinyct.models.checkpoints.families import ELECTRA, LLAMA, MODERNBERT, T5, Family
+from tinyct.io.storage.json_config import COUNTS, JsonConfig
+from tinyct.models.checkpoints.families import ELECTRA, T5, Family
 from tinyct.nn.config import Config
 
 FORMAT = 2  # is written where it is enough, so that earlier releases open the folder
@@ -19,6 +18,8 @@ STALE = (
     "_num_labels",
     "tinyct_texts",
     "tinyct_heads",
+    "tinyct_instruction",
+    "transformers_weights",
     "sentence_transformers",  # these two hold a classifier's activation, which the classifier writes
     "sbert_ce_default_activation_function",
 )
@@ -39,21 +40,12 @@ ACTIVATIONS = {
     "relu": "relu",
 }
 GATED = {"gated-gelu": "gelu_tanh", "gated-relu": "relu", "gated-silu": "silu"}
-INT_RANGE = range(1, 1 << 24)
-RANGES = {  # the settings that have another range than INT_RANGE
+RANGES = {  # the settings that have another range than COUNTS
     **dict.fromkeys(("layers", "decoder_layers", "groups"), range(1, 1001)),
-    **dict.fromkeys(("pad_id", "char_dim"), range(1 << 24)),
+    **dict.fromkeys(("pad_id", "char_dim", "type_vocab_size"), range(1 << 24)),
     "buckets": range(4, 1 << 16),
     "max_distance": range(1, 1 << 16),
 }
-GLOBAL, LOCAL = "full_attention", "sliding_attention"
-
-
-def read_int(file: JsonConfig, key: str, *default: int, allowed: range = INT_RANGE) -> int:
-    value = file.get(key, int, *default)
-    if value not in allowed:
-        raise file.error(f"{key} {value} is out of range")
-    return value
 
 
 def read_fraction(file: JsonConfig, key: str, *default: float) -> float:
@@ -86,9 +78,9 @@ def read_config(file: JsonConfig, family: Family) -> Config:
     if c.kv_heads and c.heads % c.kv_heads:
         raise file.error(f"num_key_value_heads {c.kv_heads} does not divide the {c.heads} heads")
     if c.rope_base:
-        _read_positions(file, family, c)
-        c.kv_heads = 0 if c.kv_heads == c.heads else c.kv_heads  # one Config, whether or not these are given
-        c.head_size = 0 if c.head_size * c.heads == c.width else c.head_size
+        from tinyct.models.checkpoints.rotary_config import read_positions
+
+        read_positions(file, family, c)
     else:
         file.choice("position_embedding_type", None, "absolute")
     if c.max_distance <= c.buckets // 2 or c.longest < 1 or (c.relative and c.width % 2):
@@ -113,7 +105,7 @@ def _read_setting(file: JsonConfig, key: str, c: Config, name: str) -> None:
     elif name == "share":
         file.choice(key, "", "attention", "feed-forward")
     elif kind is int:
-        read_int(file, key, allowed=RANGES.get(name, INT_RANGE))
+        file.count(key, allowed=RANGES.get(name, COUNTS))
     elif kind is float:
         read_fraction(file, key)
     setattr(c, name, value)
@@ -157,9 +149,8 @@ def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[
         "tie_word_embeddings": c.tied,
     }
     if c.layers != original.get("num_hidden_layers", c.layers) and (c.window or "layer_types" in original):
-        config["layer_types"] = [
-            LOCAL if n in c.local_layers else GLOBAL for n in range(c.layers)
-        ]  # distilled
+        kinds = ("sliding" if n in c.local_layers else "full" for n in range(c.layers))  # of a student
+        config["layer_types"] = [f"{kind}_attention" for kind in kinds]
     if family is T5:
         config |= {"dense_act_fn": activation, "is_gated_act": c.gated}
     return config
@@ -167,92 +158,3 @@ def written_config(c: Config, family: Family, original: dict[str, Any]) -> dict[
 
 def _hf_activation(name: str) -> str:
     return next(hf_name for hf_name, own_name in ACTIVATIONS.items() if own_name == name)
-
-
-# RoPE and sliding windows, as transformers 4 and 5 each write them. Training changes none of these, so a save
-# leaves their keys as they were.
-
-
-def _read_positions(file: JsonConfig, family: Family, c: Config) -> None:
-    if c.head_width % 2:
-        raise file.error(f"rotary positions need heads of an even size, not {c.head_width}")
-    file.choice("partial_rotary_factor", None, 1)
-    if family is MODERNBERT:
-        _read_modernbert(file, c)
-        return
-    _read_rope(file, c)
-    if family is not LLAMA:
-        _read_qwen_window(file, c)
-
-
-def _read_modernbert(file: JsonConfig, c: Config) -> None:
-    """Read ModernBERT's window, and its two RoPE bases: one for global layers and one for local ones."""
-    _rope_type(file.section("rope_scaling", {}))
-    by_layer = file.section("rope_parameters", {})
-    by_layer.only([GLOBAL, LOCAL])
-
-    def base(kind: str, older_key: str, default: float) -> float:
-        rope = by_layer.section(kind, {})
-        _rope_type(rope)
-        return _read_positive(rope, "rope_theta", _read_positive(file, older_key, default))
-
-    c.rope_base = base(GLOBAL, "global_rope_theta", c.rope_base)
-    c.local_rope_base = base(LOCAL, "local_rope_theta", 10_000.0)
-    c.window = read_int(file, "local_attention", 128) // 2
-    every = read_int(file, "global_attn_every_n_layers", 3)
-    c.local_layers = _local_layers(file, [LOCAL if n % every else GLOBAL for n in range(c.layers)])
-
-
-def _read_rope(file: JsonConfig, c: Config) -> None:
-    rope = file.section("rope_scaling" if file.values.get("rope_scaling") else "rope_parameters", {})
-    for kind in GLOBAL, LOCAL:
-        rope.choice(kind, None)
-    c.rope_base = _read_positive(rope, "rope_theta", _read_positive(file, "rope_theta", c.rope_base))
-    kind = _rope_type(rope, "linear", "llama3")
-    if kind != "default":
-        c.rope_slowdown = _read_positive(rope, "factor")
-    if kind == "llama3":
-        key = "original_max_position_embeddings"
-        length = read_int(file, key, read_int(rope, key, c.positions))
-        few = _read_positive(rope, "low_freq_factor")
-        many = _read_positive(rope, "high_freq_factor")
-        if many <= few:
-            raise rope.error("high_freq_factor should be above low_freq_factor")
-        c.rope_ramp = length, few, many
-
-
-def _read_qwen_window(file: JsonConfig, c: Config) -> None:
-    """Read Qwen's sliding window, whose size in config.json counts the token itself."""
-    slides = file.get("use_sliding_window", bool, False) and file.values.get("sliding_window", 1) is not None
-    first = file.get("max_window_layers", int, 28) if slides else c.layers
-    c.local_layers = _local_layers(file, [GLOBAL if n < first else LOCAL for n in range(c.layers)])
-    if not c.local_layers:
-        return
-    if not slides:
-        raise file.error(f"layer_types has {LOCAL}, which needs use_sliding_window and a sliding_window")
-    if not c.causal:
-        raise file.error("use_sliding_window is not supported with is_causal false")
-    c.window = read_int(file, "sliding_window", 4096) - 1
-
-
-def _rope_type(rope: JsonConfig, *scalings: str) -> str:
-    rope.choice("partial_rotary_factor", None, 1)
-    key = "rope_type" if "rope_type" in rope.values else "type"
-    return rope.choice(key, "default", *scalings, default="default")
-
-
-def _local_layers(file: JsonConfig, default_kinds: list[str]) -> tuple[int, ...]:
-    kinds = file.get("layer_types", list, default_kinds)
-    for kind in kinds:
-        if kind not in (GLOBAL, LOCAL):
-            raise file.error(f"layer_types {kind!r:.60} is not supported")
-    if len(kinds) != len(default_kinds):
-        raise file.error(f"layer_types has {len(kinds)} entries, and the model {len(default_kinds)} layers")
-    return tuple(n for n, kind in enumerate(kinds) if kind == LOCAL)
-
-
-def _read_positive(section: JsonConfig, key: str, *default: float) -> float:
-    value = section.get(key, float, *default)
-    if not 0 < value < math.inf:
-        raise section.error(f"{key} should be above 0, not {value}")
-    return value

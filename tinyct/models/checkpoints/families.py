@@ -43,6 +43,7 @@ class Family:
     summary: str = "cls"  # the pooling whose result stands for a sequence
     body: str = "Model"
     conversion: Conversion = Conversion()
+    older_prefix: str = ""  # which the model's own code gave the body's weights
     kind: str = TRANSFORMER  # objectives say which kinds of model they can train
 
 
@@ -162,7 +163,7 @@ ROBERTA = replace(
     prefix="roberta.",
     settings=BERT.settings | {"pad_id": "pad_token_id"},
     heads={
-        "classifier": classifier("classifier.dense", "classifier.out_proj"),
+        "classifier": classifier("classifier.dense", "classifier.out_proj", drops_input=True),
         "tagger": TAGGER,
         "mlm": masked(
             "lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head.bias", activation="gelu"
@@ -234,7 +235,9 @@ ELECTRA = Family(
     BERT.settings | {"embedding_width": "embedding_size"},
     BERT.names | {"project": "embeddings_project"},
     heads={
-        "classifier": classifier("classifier.dense", "classifier.out_proj", activation="gelu"),
+        "classifier": classifier(
+            "classifier.dense", "classifier.out_proj", activation="gelu", drops_input=True
+        ),
         "tagger": TAGGER,
         "discriminator": classifier(
             "discriminator_predictions.dense", "discriminator_predictions.dense_prediction", "ForPreTraining"
@@ -372,7 +375,7 @@ GPT2 = Family(
     ),
 )
 
-# Today's block: pre-norm, RoPE, a gated MLP and no biases. See also config.py.
+# Today's block: pre-norm, RoPE, a gated MLP and no biases. See also rotary_config.py.
 MODERN_SETTINGS = {
     name: SETTINGS[name]
     for name in ("vocab_size", "width", "layers", "heads", "intermediate_size", "positions")
@@ -426,6 +429,7 @@ LLAMA = Family(
         "input_layernorm mlp.up_proj mlp.down_proj post_attention_layernorm",
     ),
     heads={
+        "classifier": Head("ForSequenceClassification", {"output": "score"}, {"bare": True}),
         "lm": Head("ForCausalLM", {"table": "lm_head.weight"}, {"bias": False}),
         "tagger": Head("ForTokenClassification", {"output": "score"}),
     },
@@ -452,6 +456,88 @@ QWEN3 = replace(
     names=LLAMA.names
     | within("blocks.{}.attention.", "layers.{}.self_attn.", {"query_norm": "q_norm", "key_norm": "k_norm"}),
     defaults=LLAMA.defaults | {"positions": 32768, "head_size": 128, "qk_norm": True},
+)
+
+GEMMA3 = replace(
+    QWEN3,
+    model_type="gemma3_text",
+    name="Gemma3",
+    body="TextModel",
+    settings=QWEN3.settings | {"activation": "hidden_activation", "scaling_size": "query_pre_attn_scalar"},
+    names=QWEN3.names
+    | within(
+        "blocks.{}.",
+        "layers.{}.",
+        {"attention_output_norm": "post_attention_layernorm", "mlp_norm": "pre_feedforward_layernorm"}
+        | {"mlp_output_norm": "post_feedforward_layernorm"},
+    ),
+    heads={
+        "classifier": QWEN3.heads["classifier"]._replace(architecture="TextForSequenceClassification"),
+        "lm": QWEN3.heads["lm"],
+    },
+    defaults=QWEN3.defaults
+    | {"positions": 131072, "head_size": 256, "scaling_size": 256, "activation": "gelu_tanh", "tied": True}
+    | {
+        "rope_base": 1e6,
+        "local_rope_base": 1e4,
+        "sandwich_norm": True,
+        "rms_offset": 1.0,
+        "scale_tokens": True,
+    },
+    required={"attn_logit_softcapping": None, "final_logit_softcapping": None},
+)
+
+# BERT's block with RoPE and a gated MLP. See also remote_code.py.
+NOMIC_BERT = Family(
+    "nomic_bert",
+    "NomicBert",
+    "nomic_bert.",
+    SETTINGS | same_names("type_vocab_size", "classifier_dropout") | {"head_size": "head_dim"},
+    EMBEDDINGS
+    | {"norm": "emb_ln", "blocks.{}.mlp.gate": "encoder.layers.{}.mlp.fc12"}
+    | block(
+        "encoder.layers.{}.", "attn.", "Wqkv[q] Wqkv[k] Wqkv[v] out_proj", "norm1 mlp.fc11 mlp.fc2 norm2"
+    ),
+    heads={
+        "classifier": BERT.heads["classifier"],
+        "tagger": TAGGER,
+        "mlm": masked(
+            *(f"cls.predictions.{x}" for x in ("transform.dense", "transform.layer_norm", "decoder", "bias"))
+        ),
+    },
+    defaults=MODERN_DEFAULTS
+    | {"pre_norm": False, "type_vocab_size": 2, "positions": 2048, "rope_base": 1000.0, "activation": "silu"},
+    pooler="pooler.dense",
+    conversion=Conversion({"Wqkv": ["Wqkv[q]", "Wqkv[k]", "Wqkv[v]"]}, buffers=r".*inv_freq"),
+    older_prefix="bert.",
+)
+
+GTE = Family(
+    "gte",
+    "Gte",
+    "gte.",
+    SETTINGS | same_names("type_vocab_size", "classifier_dropout"),
+    EMBEDDINGS
+    | {"blocks.{}.mlp.gate": "encoder.layer.{}.mlp.[gate]"}
+    | block("encoder.layer.{}.", "attention.", "[q] [k] [v] o_proj", "attn_ln mlp.[up] mlp.down_proj mlp_ln"),
+    heads={
+        "classifier": BERT.heads["classifier"],
+        "tagger": TAGGER,
+        "mlm": masked("lm_head.dense", "lm_head.norm", "lm_head.decoder", activation="gelu"),
+    },
+    defaults={
+        "gated": True,
+        "up_bias": False,
+        "type_vocab_size": 1,
+        "positions": 8192,
+        "rope_base": 160_000.0,
+    }
+    | {"attention_dropout": 0.0, "sites": ("attention_output", "mlp_output", "mlp_hidden")},
+    pooler="pooler.dense",
+    conversion=Conversion(
+        {"qkv_proj": ["[q]", "[k]", "[v]"], "up_gate_proj": ["[up]", "[gate]"]}, buffers=r".*rotary_emb\..*"
+    ),
+    older_prefix="new.",
 )
 
 # The last two are tinyct's own, and their weights keep its names. A table of word vectors is a Transformer
@@ -496,10 +582,22 @@ FAMILIES = {
         LLAMA,
         QWEN2,
         QWEN3,
+        GEMMA3,
+        NOMIC_BERT,
+        GTE,
         WORDS,
         ELMO,
     )
 }
+
+
+def as_saved(family: Family, config: dict[str, Any]) -> Family:
+    """Earlier releases gave Llama and Qwen a classifier of tinyct's own. A model that has one keeps it."""
+    is_own = "tinyct_texts" in config and "SequenceClass" not in str(config.get("architectures"))
+    if not is_own or family.model_type not in ("llama", "qwen2", "qwen3"):
+        return family
+    return replace(family, heads={kind: head for kind, head in family.heads.items() if kind != "classifier"})
+
 
 # Models trained from scratch: (layers, width), with heads of 64 and an MLP four times as wide.
 SIZES = {"tiny": (2, 128), "small": (4, 256), "base": (12, 768), "large": (24, 1024)}

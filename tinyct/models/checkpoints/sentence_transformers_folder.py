@@ -3,6 +3,7 @@
 Folders of any version are read. What is written is the older layout, which every version opens.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder, write_json
 from tinyct.io.storage.json_config import JsonConfig
 from tinyct.io.storage.safetensors import read_weights
-from tinyct.models.checkpoints.config import read_fraction, read_int
+from tinyct.models.checkpoints.config import read_fraction
 from tinyct.models.checkpoints.families import WORDS
 from tinyct.models.checkpoints.transformers_folder import read_transformer, write_transformer
 from tinyct.models.checkpoints.weights import assign_weights, finite_output, write_weights
@@ -23,6 +24,7 @@ from tinyct.nn.transformer import Transformer
 from tinyct.text.tokenizer import Tokenizer
 
 SIMILARITIES = ("cosine", "dot", "euclidean", "manhattan")
+ROLES = "query", "document"
 PACKAGE = "sentence_transformers."
 MIX = "WeightedLayerPooling"
 LAYERS = ["Dense", "Normalize", "LayerNorm", "Dropout"]
@@ -32,13 +34,16 @@ ON_THE_VECTOR = dict.fromkeys(("module_input_name", "module_output_name"), "sent
 TASKS = {
     "SentenceTransformer": ("feature-extraction", "last_hidden_state", "token_embeddings"),
     "CrossEncoder": ("sequence-classification", "logits", "scores"),
+    "LogitScore": ("text-generation", "logits", "causal_logits"),  # a CrossEncoder with that module
 }
 
 
-def read_encoder(folder: Folder) -> dict[str, Any]:
-    """Return the fields of a TextEncoder. A folder that names no pooling gets the default one."""
+def read_encoder(folder: Folder, new_encoder: Callable[..., Any]) -> Any:
+    """Return a TextEncoder, which `new_encoder` makes from its fields."""
     general = folder.config("config_sentence_transformers.json", {})
-    model_type = general.choice("model_type", *TASKS, default="SentenceTransformer")
+    model_type = general.choice(
+        "model_type", "SentenceTransformer", "CrossEncoder", default="SentenceTransformer"
+    )
     (_, body_folder), *modules = list_modules(folder, model_type)
     transformer, heads, origin = read_transformer(body_folder)
     tokenizer = Tokenizer.from_folder(body_folder)
@@ -46,10 +51,18 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
     if tokenizer.vocab_size > config.vocab_size:
         problem = f"the tokenizer has {tokenizer.vocab_size} tokens, and the model {config.vocab_size}"
         raise TinyctError(f"{folder.name}: {problem}")
-    if model_type == "CrossEncoder":
-        _read_cross_encoder(general, heads)
+    start = tokenizer.id_of(tokenizer.config.roles.get("bos_token", ""))
+    if (
+        "tinyct_format" not in origin.config
+        and config.causal
+        and tokenizer.config.template.before[:1] == [start]
+    ):
+        origin.config["bos_token_id"] = start  # transformers goes by the tokenizer alone
 
-    settings = _read_transformer_settings(body_folder, origin.family.model_type, model_type)
+    scoring = modules.pop()[1] if modules and modules[-1][0] == "LogitScore" else None
+    settings = _read_transformer_settings(
+        body_folder, origin.family.model_type, "LogitScore" if scoring else model_type
+    )
     limit = settings.get("max_seq_length", int, tokenizer.model_max_length or config.positions or 512)
     # tinyct saves a pooling module with every model, so it also records whether that was trained.
     is_sentence_encoder = bool(modules) and general.get("tinyct_sentence_encoder", bool, True)
@@ -61,7 +74,7 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
     else:  # as sentence-transformers chooses
         is_causal_lm = config.causal and "ForCausalLM" in str(origin.config.get("architectures"))
         pooling = Pooling(("lasttoken" if is_causal_lm else "mean",))
-    return read_general(general) | {
+    fields = read_general(general) | {
         "tokenizer": tokenizer.lowercased() if settings.get("do_lower_case", bool, False) else tokenizer,
         "transformer": transformer,
         "origin": origin,
@@ -71,17 +84,24 @@ def read_encoder(folder: Folder) -> dict[str, Any]:
         "heads": heads,
         "is_sentence_encoder": is_sentence_encoder,
     }
+    encoder = new_encoder(**fields)
+    if model_type == "CrossEncoder" or "classifier" in heads:
+        from tinyct.models.checkpoints.cross_encoder_folder import read_cross_encoder
+
+        read_cross_encoder(encoder, general, scoring)
+    return encoder
 
 
 def read_general(general: JsonConfig) -> dict[str, Any]:
     """Return the fields of a TextEncoder that config_sentence_transformers.json holds."""
     prompts = general.section("prompts", {})
+    implied = general.get("tinyct_implied_prompts", list, [])
     truncate_dim = general.get("truncate_dim", int, None)
     if truncate_dim is not None and truncate_dim < 1:
         raise general.error(f"truncate_dim should be at least 1, not {truncate_dim}")
     return {
-        "prompts": {name: prompts.get(name, str, "") for name in prompts.values},
-        "default_prompt_name": general.choice("default_prompt_name", None, *prompts.values),
+        "prompts": {name: prompts.get(name, str, "") for name in prompts.values if name not in implied},
+        "default_prompt_name": general.choice("default_prompt_name", None, *prompts.values, *ROLES),
         "similarity_fn_name": general.choice("similarity_fn_name", *SIMILARITIES, default="cosine"),
         "truncate_dim": truncate_dim,
         "distilled_from": general.get("tinyct_distilled_from", dict, None),
@@ -95,7 +115,7 @@ def list_modules(folder: Folder, model_type: str, first: str = "Transformer") ->
     file = JsonConfig({"modules": folder.json("modules.json")}, f"{folder.name}/modules.json")
     modules = []
     follows = {"": [first]}  # the kinds that cannot be the last, and what each needs next
-    later = []
+    later = ["LogitScore"]
     if model_type == "SentenceTransformer":
         follows |= {"Transformer": ["Pooling", MIX], MIX: ["Pooling"]}
         later = LAYERS
@@ -119,23 +139,13 @@ def _read_transformer_settings(body_folder: Folder, family: str, model_type: str
         name = f"sentence_{family}_config.json"
     file = body_folder.config(name, {})
     task, output, output_name = TASKS[model_type]
-    file.only(
-        ["max_seq_length", "do_lower_case", "unpad_inputs"],
-        transformer_task=task,
-        modality_config={"text": {"method": "forward", "method_output_name": output}},
-        module_output_name=output_name,
-    )
+    modalities = file.section("modality_config", {})
+    if "message" in modalities.values and not (family == "qwen3" and model_type != "SentenceTransformer"):
+        raise file.error("the model was saved to use its chat template, which tinyct does not apply")
+    modalities.only(["message"], text={"method": "forward", "method_output_name": output})
+    known = "max_seq_length", "do_lower_case", "unpad_inputs", "modality_config"
+    file.only(known, transformer_task=task, module_output_name=output_name)
     return file
-
-
-def _read_cross_encoder(general: JsonConfig, heads: dict[str, Any]) -> None:
-    """Give the classifier the activation in this file, which overrules the one in config.json."""
-    if "classifier" not in heads:
-        raise general.error("a CrossEncoder needs a model for sequence classification")
-    general.choice("default_prompt_name", None)  # a classifier reads its texts as they are
-    activation = general.get("activation_fn", str, None)
-    if activation is not None:
-        heads["classifier"].config_entries["sentence_transformers"] = {"activation_fn": activation}
 
 
 def write_encoder(encoder: Any, directory: Path, dtype: str = "float32") -> None:
@@ -143,7 +153,11 @@ def write_encoder(encoder: Any, directory: Path, dtype: str = "float32") -> None
     mix = encoder.pooling.last_layers
     mixing = {"output_hidden_states": True} if len(mix) > 1 else {}
     write_transformer(encoder, directory, dtype, **mixing)
-    encoder.tokenizer.write(directory, encoder.max_seq_length)
+    reads_pairs = getattr(encoder.heads.get("classifier"), "config_entries", {}).get("tinyct_texts") == 2
+    reads_segments = c.type_vocab_size > 1 or (
+        c.relative and reads_pairs
+    )  # XLNet gives a lone text two segments
+    encoder.tokenizer.write(directory, encoder.max_seq_length, reads_segments)
     if encoder.origin.family is WORDS:
         from tinyct.io.storage.word2vec import write_vectors
 
@@ -162,7 +176,12 @@ def write_encoder(encoder: Any, directory: Path, dtype: str = "float32") -> None
 def write_general(encoder: Any, directory: Path, **more: Any) -> None:
     general = {key: getattr(encoder, key) for key in ("prompts", "default_prompt_name", "similarity_fn_name")}
     general["tinyct_sentence_encoder"] = encoder.is_sentence_encoder
+    # sentence-transformers takes no other prompt for a role than the one of its name.
+    implied = {role: encoder.prompt_for(role) for role in ROLES if role not in encoder.prompts}
+    implied = {role: prompt for role, prompt in implied.items() if prompt}
+    general["prompts"] = encoder.prompts | implied
     optional = {"truncate_dim": encoder.truncate_dim, "tinyct_distilled_from": encoder.distilled_from}
+    optional["tinyct_implied_prompts"] = list(implied) or None
     general |= {key: value for key, value in optional.items() if value is not None}
     write_json(directory / "config_sentence_transformers.json", general | more)
 
@@ -232,13 +251,13 @@ def read_layer(kind: str, folder: Folder) -> Layer:
         return Dropout(read_fraction(file, "dropout", 0.2))
     if kind == "LayerNorm":
         file.only(["dimension"])
-        width = read_int(file, "dimension", allowed=LAYER_WIDTHS)
+        width = file.count("dimension", allowed=LAYER_WIDTHS)
         return assign_weights(LayerNorm(width), read_weights(folder), folder.name)
     file.only(["in_features", "out_features", "bias", "activation_function"], **ON_THE_VECTOR)
     function = file.get("activation_function", str, "torch.nn.Tanh")
     activation = activation_name(function, f"{file.where}: activation_function")
-    inputs = read_int(file, "in_features", allowed=LAYER_WIDTHS)
-    outputs = read_int(file, "out_features", allowed=LAYER_WIDTHS)
+    inputs = file.count("in_features", allowed=LAYER_WIDTHS)
+    outputs = file.count("out_features", allowed=LAYER_WIDTHS)
     linear = Linear(inputs, outputs, file.get("bias", bool, True), meta_init)
     return assign_weights(Dense(linear, activation), read_weights(folder), folder.name)
 

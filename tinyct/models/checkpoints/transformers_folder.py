@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from tinyct.backend import to_host
-from tinyct.errors import TinyctError, warn
+from tinyct.errors import warn
 from tinyct.io.folder import Folder, read_extra_files, write_extra_files, write_json
 from tinyct.io.storage import migrations
 from tinyct.io.storage.json_config import JsonConfig
 from tinyct.io.storage.safetensors import read_weights
 from tinyct.models.checkpoints.config import FORMAT, INT8_TYPE, NEWEST_FORMAT, read_config, written_config
-from tinyct.models.checkpoints.families import ELMO, FAMILIES, MODERNBERT, Family, SourceCheckpoint
+from tinyct.models.checkpoints.families import ELMO, FAMILIES, MODERNBERT, Family, SourceCheckpoint, as_saved
 from tinyct.models.checkpoints.weights import Weights, assign_weights, hf_layout, write_weights
 from tinyct.models.heads import HEADS, HEADS_WITH_OPTIONS, new_head
 from tinyct.nn.config import Config
@@ -61,12 +61,16 @@ def read_config_file(folder: Folder) -> JsonConfig:
         file.values["model_type"] = file.get("tinyct_int8_of", str)
     if migrations.is_format_1(file.values):
         file.values = migrations.model_config(file.values)
+    if file.values.get("model_type") in ("nomic_bert", "new", "gte"):
+        from tinyct.models.checkpoints.remote_code import translated
+
+        file.values = translated(file)
     return file
 
 
 def read_model_weights(folder: Folder, file: JsonConfig) -> Weights:
     """Read the weights beside that config.json, and migrate them to the current names."""
-    weights = read_weights(folder)
+    weights = read_weights(folder, file.get("transformers_weights", str, None))
     if file.values.pop("tinyct_int8_of", None):
         from tinyct.models.checkpoints.int8 import with_int8_arrays
 
@@ -75,19 +79,19 @@ def read_model_weights(folder: Folder, file: JsonConfig) -> Weights:
 
 
 def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], SourceCheckpoint]:
-    if folder.has("adapter_config.json"):
-        raise TinyctError(
-            f"{folder.name} has an adapter (adapter_config.json), which is not supported: merge it into the "
-            "weights with peft's merge_and_unload(), and save the result to a new folder"
-        )
     file = read_config_file(folder)
     family = FAMILIES[file.choice("model_type", *FAMILIES)]
     config = read_config(file, family)
     weights = {}
     for name, values in read_model_weights(folder, file).items():
-        name = name.removeprefix(family.prefix)
+        name = name.removeprefix(family.prefix).removeprefix(family.older_prefix)
         weights[name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")] = values
     weights = family.conversion.read(weights)
+    if folder.has("adapter_config.json"):
+        from tinyct.models.checkpoints.adapter import merge
+
+        merge(folder, weights, family, file)
+    family = as_saved(family, file.values)
     tied_names = _settle_ties(weights, family, config)
     shared = family.pooler or family.transform
     pooler = {name: w for name, w in weights.items() if shared and name.startswith(shared + ".")}
@@ -115,7 +119,10 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], So
             raise head_options.error(f"{kind}: {error}") from None
         own = [hf_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
         # A head that is tied to the embeddings may have no weight of its own to show that it is there.
-        is_named = kind in head_options.values or (not own and _is_language_model(file))
+        has_table = config.tied or any(
+            name in weights for name in tied_names
+        )  # an embedding model may drop it
+        is_named = kind in head_options.values or (not own and has_table and _is_language_model(file))
         if is_named or any(name in weights and name not in pooler for name in own):
             heads[kind] = load_weights(head, kind)
     if "entities" in heads:
@@ -171,9 +178,14 @@ def _head_options(kind: str, file: JsonConfig, family: Family, weights: Weights)
     is_hf_classifier = "classifier" in family.heads and "SequenceClass" in classes
     if "tinyct_texts" not in file.values and not is_hf_classifier:
         return None
-    logits = weights.get(hf_name("output.bias", family, Config(0), "classifier"), ())
+    output = weights.get(hf_name("output.weight", family, Config(0), "classifier"), np.empty(0))
     return {
-        "labels": read_labels(file, np.size(logits)),
+        "labels": read_labels(file, output.shape[0] if output.ndim else 0),
+        **(
+            {"tinyct_instruction": file.get("tinyct_instruction", str)}
+            if "tinyct_instruction" in file.values
+            else {}
+        ),
         "tinyct_texts": file.choice("tinyct_texts", None, 1, 2),
         "problem_type": file.get("problem_type", str, None),
         **_cross_encoder_entries(file),

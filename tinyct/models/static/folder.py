@@ -19,7 +19,7 @@ from tinyct.errors import TinyctError
 from tinyct.io.folder import REQUIRED, Folder, write_json
 from tinyct.io.storage.safetensors import read_weights
 from tinyct.models.checkpoints import sentence_transformers_folder as modules_folder
-from tinyct.models.checkpoints.config import NEWEST_FORMAT, read_int
+from tinyct.models.checkpoints.config import NEWEST_FORMAT
 from tinyct.models.checkpoints.families import STATIC, WORDS, SourceCheckpoint
 from tinyct.models.checkpoints.weights import Weights, assign_weights, write_weights
 from tinyct.models.heads import VectorClassifier
@@ -94,13 +94,13 @@ def read_static(folder: Folder) -> dict[str, Any]:
         table = weights["embedding.weight"]
         tokenizer = StaticTokenizer(tokenizer_config)
         truncation = home.config("tokenizer.json").section("truncation", {})
-        limit = read_int(truncation, "max_length", allowed=LENGTHS) if truncation.values else None
+        limit = truncation.count("max_length", allowed=LENGTHS) if truncation.values else None
     else:
         table = _model2vec_table(weights, home.name)
         config = home.config("config.json", {})
         limit = None
         if config.values.get("max_length", 512) is not None:
-            limit = read_int(config, "max_length", 512, allowed=LENGTHS)
+            limit = config.count("max_length", 512, allowed=LENGTHS)
         if config.get("normalize", bool, False) and not layers:
             layers = [Normalize()]
         tokenizer_config = dataclasses.replace(tokenizer_config, truncation_side="right")

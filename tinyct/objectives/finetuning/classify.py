@@ -27,13 +27,13 @@ from tinyct.losses import r_drop
 from tinyct.models.architectures.long_classifier import LongText
 from tinyct.models.checkpoints.families import TOKEN_KINDS
 from tinyct.models.heads import keep_head
-from tinyct.models.sequence_classification import class_logits
+from tinyct.models.sequence_classification import class_logits, reader
 from tinyct.nn import softplus
 from tinyct.nn.batch import Batch
 from tinyct.objectives.base import Context, Defaults, Description, Objective, by_view
 from tinyct.objectives.labels import classifier, reranker, score_range
 from tinyct.objectives.weight_averaging import WeightAveraging
-from tinyct.text.long_text import KEEPING, Shortening
+from tinyct.text.long_text import KEEPING
 
 
 class Labelled(NamedTuple):
@@ -57,11 +57,13 @@ class Classify(WeightAveraging, Objective):
     in_batch_negatives = False
 
     starts_as_reranker = False
+    has_prompt = False
     evaluator = "classifier"
 
     def adapt_to(self, encoder: Any) -> None:
         head = getattr(encoder, "heads", {}).get("classifier")
         self.starts_as_reranker = head is not None and len(head.labels) == 1
+        self.has_prompt = "tinyct_instruction" in getattr(head, "config_entries", {})
 
     def accepts(self) -> tuple[str, ...]:
         """A reranker reads 0 and 1 as grades. Any other model reads them as classes."""
@@ -85,7 +87,7 @@ class Classify(WeightAveraging, Objective):
             self.encoder.max_seq_length = self.tokenize.max_length  # so that it predicts as it was taught
         if self.r_drop and not self.head.dropout:
             self.warn_without_dropout("R-Drop's two passes")
-        self.shorten = Shortening(self.tokenize, self.long, self.reading.chunks)
+        self.shorten = reader(self.encoder, self.tokenize, self.long, self.reading.chunks)
 
     def prepare(self, examples: Sequence[Example], keys: np.ndarray) -> list[Labelled]:
         passes = 2 if self.r_drop else 1
@@ -117,6 +119,8 @@ class Classify(WeightAveraging, Objective):
         return (softplus(logits) - logits * np.interp(grades, self.range, (0, 1))).mean()
 
     def get_defaults(self) -> Defaults:
+        if self.has_prompt:  # which alone takes about 70 tokens
+            return self.defaults._replace(max_length=512, chunk_size=8)
         return self.defaults if self.long in KEEPING else self.defaults._replace(chunk_size=8)
 
     def describe(self, item: Labelled) -> Description:

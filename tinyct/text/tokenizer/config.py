@@ -13,7 +13,9 @@ from tinyct.text.tokenizer.pre_tokenizer import PreTokenizer
 from tinyct.text.tokenizer.presets import GENERIC_CLASSES, preset_of
 from tinyct.text.tokenizer.template import Template
 
-FORMAT = 1
+FORMAT = 1  # is written where it is enough, so that earlier releases open the folder
+NEWEST_FORMAT = 2  # may have no segments
+SEGMENTS = "token_type_ids"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class TokenizerConfig:
     truncation_side: str = "right"
     model_max_length: int | None = None
     chat_templates: ExtraFiles = field(default_factory=dict)
+    has_segments: bool = True  # if not, every token is in segment 0, whatever the template says
 
     def lowercased(self) -> "TokenizerConfig":
         preset = preset_of(self.tokenizer_class)
@@ -45,7 +48,11 @@ class TokenizerConfig:
         return replace(self, normalizer=normalizer, tokenizer_class=name)
 
 
-def write_config(config: TokenizerConfig, directory: Path) -> None:
+def write_config(config: TokenizerConfig, directory: Path, reads_segments: bool | None = None) -> None:
+    """Write the files. For a model that `reads_segments`, transformers must be told to give them."""
+    has_second_segment = any(segment for _, segment in config.template.pair)
+    hides_segments = has_second_segment and not config.has_segments and reads_segments is not False
+    inputs = {"model_input_names": ["input_ids", SEGMENTS, "attention_mask"]}
     added = [asdict(token) for token in config.added]
     preset = preset_of(config.tokenizer_class)
     steps = {
@@ -63,9 +70,10 @@ def write_config(config: TokenizerConfig, directory: Path) -> None:
 
     unfilled = dict.fromkeys(preset.roles if preset else ())  # null, or the class would fill the role
     entries = {
-        "tinyct_format": FORMAT,
+        "tinyct_format": NEWEST_FORMAT if hides_segments else FORMAT,
         "tokenizer_class": config.tokenizer_class,  # explicit, so that the model's type doesn't choose it
         **config.settings,
+        **(inputs if reads_segments and has_second_segment and config.has_segments else {}),
         "truncation_side": config.truncation_side,
         **({"model_max_length": config.model_max_length} if config.model_max_length else {}),
         **dict(sorted((unfilled | config.roles).items())),

@@ -10,7 +10,7 @@ from tinyct.text.tokenizer import presets
 from tinyct.text.tokenizer.added import AddedToken
 from tinyct.text.tokenizer.bpe import BPE, DECODERS, CharacterBPE
 from tinyct.text.tokenizer.characters import WHITESPACE
-from tinyct.text.tokenizer.config import FORMAT, TokenizerConfig
+from tinyct.text.tokenizer.config import FORMAT, NEWEST_FORMAT, SEGMENTS, TokenizerConfig
 from tinyct.text.tokenizer.model import Model
 from tinyct.text.tokenizer.normalize import NORMALIZERS, Normalizer, flatten
 from tinyct.text.tokenizer.pre_tokenizer import SPLITTERS, PreTokenizer
@@ -21,17 +21,17 @@ from tinyct.text.tokenizer.wordpiece import WordPiece
 
 MODELS: dict[str, Callable[[JsonConfig], Model]] = {"WordPiece": WordPiece, "BPE": BPE, "Unigram": Unigram}
 SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "tokenizer.model")
-PASSED_ON = ("padding_side", "model_input_names", "chat_template")  # settings that only transformers uses
+PASSED_ON = ("padding_side", "model_input_names", "chat_template")  # settings that are saved as they came
 
 
 def read_config(folder: Folder) -> TokenizerConfig:
     config = folder.config("tokenizer_config.json", {})
     steps = folder.config("tokenizer.json", {})
-    config.check_format(FORMAT)
+    config.check_format(NEWEST_FORMAT)
     has_steps = folder.find("tokenizer.json") is not None
     spec = steps.section("model") if has_steps else read_legacy_files(folder, config)
     name = class_name(folder, config, spec, has_steps)
-    if has_steps and "merges" in spec.values:
+    if has_steps:
         name = corrected_class(name, folder, config, steps)
     preset = presets.preset_of(name)
     settings = read_settings(config, preset)
@@ -51,6 +51,10 @@ def read_config(folder: Folder) -> TokenizerConfig:
             raise config.error(f"{role} is missing") from None
     pre_tokenizer = PreTokenizer(parts["pre_tokenizer"])
     template = Template(parts["post_processor"])
+    if config.get("add_eos_token", bool, False) and (
+        end := [t for t in added if t.content == roles.get("eos_token")]
+    ):
+        template = template.ending_with(end[0].id, {token.id: token.content for token in added})
     check_fit(model, pre_tokenizer, steps)
     if isinstance(model, CharacterBPE):
         model.use_decoder(strips=settings["add_prefix_space"] if preset else read_strips(steps))
@@ -65,7 +69,16 @@ def read_config(folder: Folder) -> TokenizerConfig:
     return TokenizerConfig(
         normalizer, pre_tokenizer, model, template, added, roles, name, settings,
         truncation_side=side, model_max_length=read_limit(config), chat_templates=read_chat_templates(folder),
+        has_segments=has_segments(config, name),
     )  # fmt: skip
+
+
+def has_segments(config: JsonConfig, tokenizer_class: str) -> bool:
+    """Say whether the model is given segments. Whatever was saved in format 1 was trained with them."""
+    if config.values.get("tinyct_format") == FORMAT:
+        return True
+    default = [] if tokenizer_class.startswith("DistilBert") else [SEGMENTS]
+    return SEGMENTS in config.get("model_input_names", list, default)
 
 
 def check_fit(model: Model, pre_tokenizer: PreTokenizer, steps: JsonConfig) -> None:
@@ -103,7 +116,7 @@ def read_legacy_files(folder: Folder, config: JsonConfig) -> JsonConfig:
         vocab = {line.rstrip(WHITESPACE): index for index, line in lines}
         return JsonConfig({"type": "WordPiece", "vocab": vocab}, f"{folder.name}/vocab.txt")
     if folder.has("vocab.json"):
-        for key in ("add_bos_token", "add_eos_token"):  # beside a tokenizer.json, these count for nothing
+        for key in ("add_bos_token", "add_eos_token"):
             config.choice(key, False, None)
         merges = [line.removesuffix("\r") for line in read_lines(folder, "merges.txt")]
         merges = [line for line in merges if line and not line.startswith("#version")]
@@ -158,7 +171,7 @@ def class_name(folder: Folder, config: JsonConfig, spec: JsonConfig, has_steps: 
 
 
 def corrected_class(name: str, folder: Folder, config: JsonConfig, steps: JsonConfig) -> str:
-    """Return the class that transformers uses for a BPE, since many such folders name the wrong one."""
+    """Return the class that transformers uses, since many folders name the wrong one."""
     family = folder.config("config.json", {}).values.get("model_type")
     if family in presets.OVERRULING_TYPES and "tinyct_format" not in config.values:
         return presets.BY_MODEL_TYPE[family]
@@ -200,7 +213,7 @@ def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: pre
             values["unk_id"] = settings.get("unk_id", preset.unk_id)
             if values["unk_id"] is None:
                 values["unk_id"] = index_of(roles.get("unk_token"), spec.get("vocab", list))
-        elif isinstance(preset, presets.LlamaPreset):
+        elif isinstance(preset, presets.LlamaPreset | presets.GemmaPreset):
             values |= {"byte_fallback": True, "fuse_unk": True}
         spec = JsonConfig(values, spec.where)
     has_characters = kind == "BPE" and spec.get("byte_fallback", bool, False)

@@ -24,6 +24,12 @@ QWEN_WORD = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 LLAMA3_WORD = QWEN_WORD.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+SPLIT_AFTER_SPACES = {
+    "type": "Split",
+    "pattern": {"String": " "},
+    "behavior": "MergedWithPrevious",
+    "invert": False,
+}
 SHORT_RUN = ".{1,32}"  # cuts a longer word into several
 
 
@@ -74,6 +80,8 @@ def read_step(step: JsonConfig) -> Callable[[str], Iterable[str]]:
     if kind == "ByteLevel":
         word = GPT2_WORD if step.get("use_regex", bool, True) else None
         return partial(split_byte_level, word, step.get("add_prefix_space", bool))
+    if step.values == SPLIT_AFTER_SPACES:
+        return re.compile("[^ ]* |[^ ]+").findall
     if kind == "Split":  # other expressions may mean something else to Python, or never end
         step.choice("behavior", "Isolated")
         step.choice("invert", False, None)

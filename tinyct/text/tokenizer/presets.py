@@ -6,7 +6,7 @@ Such a class takes the vocabulary from tokenizer.json, and builds the other step
 from dataclasses import dataclass, field
 from typing import Any
 
-from tinyct.text.tokenizer.pre_tokenizer import META, QWEN_WORD
+from tinyct.text.tokenizer.pre_tokenizer import META, QWEN_WORD, SPLIT_AFTER_SPACES
 
 Spec = dict[str, Any]  # a step, as tokenizer.json writes it
 
@@ -83,6 +83,14 @@ class LlamaPreset(Preset):
         return {"type": "Metaspace", "replacement": META, "prepend_scheme": scheme, "split": False}
 
 
+class GemmaPreset(Preset):
+    def normalizer(self, settings: Spec, charsmaps: list[Spec]) -> Spec:
+        return {"type": "Replace", "pattern": {"String": " "}, "content": META}
+
+    def pre_tokenizer(self, settings: Spec) -> Spec:
+        return SPLIT_AFTER_SPACES
+
+
 def roles(**tokens: str) -> dict[str, str]:
     return {f"{role}_token": token for role, token in tokens.items()}
 
@@ -116,6 +124,13 @@ PRESETS = {
         roles(bos="<s>", eos="</s>", unk="<unk>"),
         ("A", "A B:1"),
         {"add_prefix_space": True, "legacy": False},
+        keeps_template=True,
+    ),
+    "Gemma": GemmaPreset(
+        "BPE",
+        roles(bos="<bos>", eos="<eos>", unk="<unk>", pad="<pad>", mask="<mask>"),
+        ("A", "A B:1"),
+        {"add_prefix_space": False},
         keeps_template=True,
     ),
     "XLMRoberta": Preset(
@@ -156,8 +171,20 @@ PRESETS |= dict.fromkeys(["DistilBert", "Electra", "MobileBert", "SqueezeBert", 
 # These follow tokenizer.json to the letter.
 GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend", "PreTrainedTokenizer")
 BY_MODEL_TYPE = {name.lower(): f"{name}Tokenizer" for name in PRESETS} | {"ernie": "BertTokenizer"}
-BY_MODEL_TYPE |= {"qwen3": "Qwen2Tokenizer", **dict.fromkeys(["llama", "modernbert"], GENERIC_CLASSES[0])}
-OVERRULING_TYPES = "qwen2", "modernbert"  # beside such a model, transformers ignores tokenizer_class
+BY_MODEL_TYPE |= {
+    "qwen3": "Qwen2Tokenizer",
+    **dict.fromkeys(["llama", "modernbert", "granite"], GENERIC_CLASSES[0]),
+}
+BY_MODEL_TYPE |= {
+    "gemma3_text": "GemmaTokenizer",
+    "nomic_bert": "BertTokenizer",
+    "gte": "XLMRobertaTokenizer",
+}
+OVERRULING_TYPES = (
+    "qwen2",
+    "modernbert",
+    "granite",
+)  # beside such a model, transformers ignores tokenizer_class
 
 
 def preset_of(tokenizer_class: str) -> Preset | None:

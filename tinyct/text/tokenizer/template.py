@@ -23,6 +23,23 @@ class Template:
         self.before: list[int] = ids[: ids.index("A")]
         self.after: list[int] = ids[ids.index("A") + 1 :]
 
+    def ending_with(self, index: int, spellings: dict[int, str]) -> "Template":
+        """Return a template in which each text ends with this token, as `add_eos_token` asks."""
+        if self.after[-1:] == [index]:
+            return self
+        spec: dict[str, Any] = {"type": "TemplateProcessing", "special_tokens": {}}
+
+        def entry(item: Any, segment: int) -> dict[str, Any]:
+            if isinstance(item, str):
+                return {"Sequence": {"id": item, "type_id": segment}}
+            name = spellings.get(item, str(item))
+            spec["special_tokens"][name] = {"id": name, "ids": [item], "tokens": [name]}
+            return {"SpecialToken": {"id": name, "type_id": segment}}
+
+        spec["single"] = [entry(item, 0) for item in (*self.before, "A", *self.after, index)]
+        spec["pair"] = spec["single"] + [entry(item, 1) for item in (*self.before, "B", *self.after, index)]
+        return Template(JsonConfig(spec, "post_processor"))
+
     def join(self, parts: Sequence[list[int]]) -> tuple[list[int], list[int]]:
         """Return the ids and segments of the parts with special tokens. A third is added like the second."""
         items = self.single if len(parts) == 1 else self.pair

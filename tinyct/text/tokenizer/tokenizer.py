@@ -140,7 +140,8 @@ class Tokenizer:
 
     def join(self, *parts: list[int]) -> tuple[list[int], list[int]]:
         """Return the lists of ids joined, with special tokens around them, and the segment of each id."""
-        return self.config.template.join(parts)
+        ids, segments = self.config.template.join(parts)
+        return ids, segments if self.config.has_segments else [0] * len(ids)
 
     @property
     def special_token_counts(self) -> tuple[int, int]:
@@ -274,6 +275,10 @@ class Tokenizer:
         return self.config.model.encode(self.config.pre_tokenizer(text, is_first))
 
     @property
+    def has_chat_template(self) -> bool:
+        return bool(self.config.chat_templates or self.config.settings.get("chat_template"))
+
+    @property
     def empty_id(self) -> int:
         """The id that a model is given for a text without any tokens."""
         return self.unk_id or 0
@@ -302,12 +307,14 @@ class Tokenizer:
         skipped = set(self.tokens(self.special_ids) if skip_special_tokens else ())
         return self.config.model.join([token for token in self.tokens(ids) if token not in skipped])
 
-    def write(self, directory: Path, model_max_length: int | None = None) -> None:
+    def write(
+        self, directory: Path, model_max_length: int | None = None, reads_segments: bool | None = None
+    ) -> None:
         """Write the tokenizer's files into a directory that exists, with another length limit if given."""
         limit = self.model_max_length if model_max_length is None else model_max_length
         if limit is not None:
             limit = check_count("model_max_length", limit, 1)
-        write_config(replace(self.config, model_max_length=limit), Path(directory))
+        write_config(replace(self.config, model_max_length=limit), Path(directory), reads_segments)
 
     def save(self, path: str | Path) -> None:
         with write_folder(path) as staging:
