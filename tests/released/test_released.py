@@ -16,7 +16,7 @@ import observe
 import pytest
 
 import tinyct
-from helpers import PIXELS, TEXTS, allowing
+from helpers import CORPUS, PIXELS, TEXTS, allowing
 from tinyct.io.storage.safetensors import read_safetensors
 
 pytestmark = allowing(
@@ -32,7 +32,8 @@ pytestmark = allowing(
 
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
-CHANGED_METHODS = "runs/cpc", "runs/moco", "runs/cogltx", "runs/ernie-entities"
+CHANGED_METHODS = {"format-2": ("runs/ernie-entities", "runs/structbert")}
+CHANGED_METHODS["format-1"] = (*CHANGED_METHODS["format-2"], "runs/cpc", "runs/moco", "runs/cogltx")
 
 
 @functools.cache
@@ -133,12 +134,27 @@ def test_a_half_finished_run_goes_on_to_its_later_losses(archive, folder, within
     copy = shutil.copytree(folder, tmp_path / "run")
     assert json.loads((copy / "metrics.jsonl").read_text().splitlines()[-1])["step"] == 2
     expected = recorded(archive, "expected")["runs"][folder]
-    if archive.stem == "format-1" and folder.startswith(CHANGED_METHODS):
+    if folder.startswith(CHANGED_METHODS[archive.stem]):
         with pytest.warns(tinyct.TinyctWarning, match="goes on with today's method"):
             losses = observe.of_run(copy)
         assert losses[:2] == pytest.approx(expected[:2]) and len(losses) == len(expected)
     else:
         assert_close(observe.of_run(copy), expected)
+
+
+@pytest.mark.filterwarnings("error:.*has changed since")
+def test_a_new_run_of_a_changed_method_resumes_without_a_warning(tmp_path):
+    for steps in 1, 2:
+        history = tinyct.train("structbert", CORPUS, steps=steps, out=tmp_path, resume=True)
+    assert len(history) == 2
+
+
+@pytest.mark.parametrize("archive", ARCHIVES[1:2])
+def test_training_keeps_the_fusion_layers_of_a_released_model(archive, within):
+    model = tinyct.Encoder.load("runs/ernie-entities")
+    before = model.heads["entities"].state_dict()
+    tinyct.train("ernie-entities", CORPUS, model=model, steps=0, max_length=24)
+    np.testing.assert_equal(model.heads["entities"].state_dict(), before)
 
 
 @each("runs")

@@ -20,7 +20,8 @@ from tinyct.training.trainer import Trainer
 from tinyct.training.validation import Score
 
 FILE = "training_state.safetensors"
-FORMAT = 2
+FORMAT = 2  # is written where it is enough, so that earlier releases resume the run
+NEWEST_FORMAT = 3  # has the same layout, and marks a run of a method that has changed since format 2
 SCORES = "before", "after"  # of the BestModel
 DIGEST_SAMPLES = 32  # values of each weight
 
@@ -36,8 +37,9 @@ def write_state(
     """Write the training state. `identity` holds what defines the run: objective, settings and data."""
     arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
     arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for JSON metadata
+    has_changed = identity["objective"] in migrations.CHANGED_METHODS[FORMAT]
     header: dict[str, Any] = {
-        "tinyct_format": FORMAT,
+        "tinyct_format": NEWEST_FORMAT if has_changed else FORMAT,
         "step": trainer.global_step,
         "steps": trainer.config.steps,
     }
@@ -166,7 +168,7 @@ def _open(path: Path, mapped: bool = False) -> tuple[dict[str, np.ndarray], Json
     if "tinyct" not in metadata or "history" not in arrays:
         raise TinyctError(f"{path} is not a training state of tinyct")
     header = JsonConfig(parse_json(metadata["tinyct"].encode(), str(path)), str(path))
-    header.check_format(FORMAT)
+    header.check_format(NEWEST_FORMAT)
     return arrays, header
 
 

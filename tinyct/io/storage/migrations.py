@@ -19,7 +19,10 @@ CONFIG = {
 }
 SETTINGS = {"side": "image_size", "rate": "mask_rate"}
 # By format, the objectives whose method has changed since. Such a run resumes with today's method.
-CHANGED_METHODS = {1: ("CPC", "MoCo", "CogLTX", "ERNIEEntities")}
+CHANGED_METHODS = {
+    1: ("CPC", "MoCo", "CogLTX", "ERNIEEntities", "StructBERT"),
+    2: ("ERNIEEntities", "StructBERT"),
+}
 FIRST_FORMAT = "the format that the run began in"  # a key of the identity of some stored runs
 CLASSIFIER_DROPOUT = {  # by model_type: the classifier's key, and the body's
     "distilbert": ("seq_classif_dropout", "dropout"),

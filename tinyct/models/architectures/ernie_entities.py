@@ -1,10 +1,12 @@
 """The layers that fuse entities into a Transformer's tokens, and the entities' vectors (Zhang et al. 2019).
 
-In the upper half of the layers the entities e attend to each other, and meet their tokens w in the MLP:
+In half of the layers the entities e attend to each other, and meet their tokens w in the MLP:
 
     h = GELU(W_t w + W_e e + b);   w' = LN(w + U_t h);   e' = LN(e + U_e h)
 
-With e = 0 that is BERT's own MLP, so on a text with no entities the model is a plain one.
+With e = 0 that is BERT's own MLP, so on a text with no entities the model is a plain one. The MLP comes after
+attention, so the last layer is a plain one too: only its attention can carry what the layer before it has
+fused.
 """
 
 import math
@@ -23,7 +25,7 @@ from tinyct.io.folder import Folder
 from tinyct.io.storage.safetensors import read_safetensors, write_safetensors
 from tinyct.nn.attention import Attention, AttentionMask
 from tinyct.nn.batch import Batch, join, offsets_of
-from tinyct.nn.block import Block
+from tinyct.nn.block import Block, rescaled
 from tinyct.nn.config import Config
 from tinyct.nn.dropouts import Dropouts
 from tinyct.nn.layers import Init, LayerNorm, Linear, drop
@@ -58,6 +60,9 @@ class Fusion(Module):
         self.attention = Attention(shape, init)
         self.attention_norm = LayerNorm(width)
         self.up = Linear(width, intermediate_size, bias=False, init=init)  # W_e
+        self.up.weight.data = self.up.weight.data * np.float32(
+            50 / width**0.5
+        )  # from 0.02 to 1 / sqrt(E), or e is lost beside w
         self.down = Linear(intermediate_size, width, init=init)  # U_e
         self.mlp_norm = LayerNorm(width)
 
@@ -67,6 +72,7 @@ class Fusion(Module):
         """Return w' and e' for the tokens w (T, C) and the entities e (M, E)."""
         x = block.pre(block.attention_norm, w)
         x = block.attention(x, x, mask, dropouts.attention_probs)
+        x = rescaled(x, block.attention_output_norm, block.attention_scale)
         w = block.add(block.attention_norm, w, x, dropouts.attention_output)
         e = self.attention_norm(self.attention(e, e, mentions.mask), residual=e)
 
@@ -79,16 +85,19 @@ class Fusion(Module):
             h = h * mlp.up(x)
         h = drop(h, dropouts.mlp_hidden)
 
-        w = block.add(block.mlp_norm, w, mlp.down(h), dropouts.mlp_output)
+        x = rescaled(mlp.down(h), block.mlp_output_norm, block.mlp_scale)
+        w = block.add(block.mlp_norm, w, x, dropouts.mlp_output)
         e = self.mlp_norm(self.down(widen(embedding(h, ids=mentions.rows))), residual=e)
         return w, e
 
 
 class Entities(Module):
-    def __init__(self, c: Config, init: Init, width: int):
+    def __init__(self, c: Config, init: Init, width: int, plain_last_layer: bool = False):
+        """A model that was saved without `plain_last_layer` fuses in its upper half, up to the last layer."""
         check_count("width", width, 1)
+        self.first_layer = max(c.layers // 2 - bool(plain_last_layer), 0)
         self.fusions = [Fusion(width, c.intermediate_size, init) for _ in range(c.layers // 2, c.layers)]
-        self.options = {"width": width}
+        self.options: dict[str, Any] = {"width": width, "plain_last_layer": plain_last_layer}
         # The table is frozen, may be large, and stays on the host.
         self.names = np.zeros(0, np.uint64)  # their hashes, sorted
         self.vectors = np.zeros((0, width), np.float32)
@@ -108,21 +117,21 @@ class Entities(Module):
     def states(
         self, model: Transformer, tokens: Batch, given: Sequence[GivenEntities], dtype: Any
     ) -> Iterator[Tensor]:
-        """Yield the states as `Transformer.states` does, with a Fusion in each layer of the upper half."""
+        """Yield the states as `Transformer.states` does, with a Fusion in the layers that have one."""
         rows = [offset + each.rows for each, offset in zip(given, tokens.offsets)]
         mentions = Mentions(join(rows), AttentionMask(offsets_of(rows)))
         e = self.look_up(join([each.entities for each in given]))  # (M, E)
 
         tokens = model.with_causal_mask(tokens)
         w = model.embed(tokens, dtype)  # (T, C)
-        lower = model.config.layers // 2
+        fusions = dict(enumerate(self.fusions, self.first_layer))
         for n, (block, mask) in enumerate(zip(model.layers(), model.masks(tokens, tokens))):
             yield w
             dropouts = Dropouts.at(n + 1, model.config, tokens.keys)
-            if n < lower or len(e) == 0:
+            if n not in fusions or len(e) == 0:
                 w = block(w, mask, dropouts)
             else:
-                w, e = self.fusions[n - lower](block, w, mask, dropouts, e, mentions)
+                w, e = fusions[n](block, w, mask, dropouts, e, mentions)
         yield model.apply_final_norm(w, tokens)
 
     def write_table(self, directory: Path) -> None:

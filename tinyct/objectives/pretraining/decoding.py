@@ -8,10 +8,12 @@ import numpy as np
 from tinyct.autograd import Tensor
 from tinyct.models.checkpoints import families
 from tinyct.models.heads import Decoder
-from tinyct.models.text_encoder import TextEncoder, new_encoder
+from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import join
 from tinyct.nn.block import Encoded
-from tinyct.objectives.pretraining.base import Sample, pack, pack_beside
+from tinyct.nn.layers import Init
+from tinyct.nn.local_attention_init import start_local
+from tinyct.objectives.pretraining.base import Sample, new_local_encoder, pack, pack_beside
 from tinyct.text.tokenizer import Tokenizer
 
 SENTINEL = "<extra_id_{}>"
@@ -20,10 +22,17 @@ SENTINEL = "<extra_id_{}>"
 def new_t5(texts: Iterable[str], size: str, vocab_size: int, length: int, seed: int) -> TextEncoder:
     sentinels = map(SENTINEL.format, range(min(100, vocab_size // 8)))
     tokenizer = Tokenizer.train(texts, vocab_size, specials=sentinels)
-    encoder = new_encoder(tokenizer, size, length, seed, families.T5, tied=False)
+    encoder = new_local_encoder(tokenizer, size, length, seed, families.T5, tied=False)
     encoder.origin.config["decoder_start_token_id"] = tokenizer.pad_id
     encoder.origin.config["eos_token_id"] = tokenizer.encode("")[-1]
     return encoder
+
+
+def decoder_of(encoder: TextEncoder, init: Init) -> Decoder:
+    """Return the model's decoder, or add a new one that starts with local attention."""
+    if "decoder" not in encoder.heads:
+        start_local(encoder.head("decoder", init).stack)
+    return encoder.heads["decoder"]
 
 
 def translation(tokenizer: Tokenizer, source: Any, target: Any) -> Sample:

@@ -18,7 +18,6 @@ from tinyct.errors import TinyctError, warn
 from tinyct.io.storage.word2vec import read_vectors
 from tinyct.io.tables.source import Source
 from tinyct.models.architectures.ernie_entities import Entities, GivenEntities
-from tinyct.models.heads import keep_head
 from tinyct.nn.batch import join
 from tinyct.nn.layers import Linear
 from tinyct.objectives.base import Context
@@ -46,8 +45,11 @@ class ERNIEEntities(BERT):
             warn("no entity spans were given, so runs of capitalised words stand in")
         names, vectors = self.table()
         E = vectors.shape[1]
-        new = Entities(self.config, context.init, E)
-        self.entities: Entities = keep_head(self.encoder.heads, "entities", new)
+        new = Entities(self.config, context.init, E, plain_last_layer=True)
+        stored = self.encoder.heads.get("entities")
+        if stored is not None and stored.options["width"] == E:
+            new.fusions = stored.fusions
+        self.entities = self.encoder.heads["entities"] = new
         self.entities.names = names
         self.entities.vectors = vectors
         self.heads["entity"] = Linear(self.config.width, E, init=context.init)
@@ -105,7 +107,7 @@ def given_entities(path: str, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
 
 def commonest_names(corpus: Corpus) -> np.ndarray:
     """Return the commonest names' hashes, sorted. A dummy is among them, so the table is never empty."""
-    hashes, counts = np.unique(next(_mentions(corpus)), return_counts=True)
+    hashes, counts = np.unique(np.concatenate([*_mentions(corpus)]), return_counts=True)
     instead = (
         "each is made from the words around its mentions" if len(counts) else "there are no names either"
     )

@@ -16,7 +16,7 @@ from tinyct.models.text_encoder import TextEncoder
 from tinyct.nn.batch import join
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample
-from tinyct.objectives.pretraining.decoding import new_t5, teacher_forced, translation
+from tinyct.objectives.pretraining.decoding import decoder_of, new_t5, teacher_forced, translation
 from tinyct.text.augment import TokenViews
 from tinyct.text.pretraining.annotations import SENTENCE, Pair
 from tinyct.text.pretraining.masking import Random
@@ -45,7 +45,7 @@ class Seq2Seq(Pretraining):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["decoded"] = self.encoder.head("decoder", context.init)
+        self.heads["decoded"] = decoder_of(self.encoder, context.init)
         self.change = TokenViews(self.encoder.tokenizer, self.views, self.mask_rate)
 
     def sample(self, window: Window | Pair, rng: Random) -> Sample:

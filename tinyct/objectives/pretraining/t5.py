@@ -16,7 +16,7 @@ from tinyct.errors import TinyctError, warn
 from tinyct.models.text_encoder import TextEncoder
 from tinyct.objectives.base import Context
 from tinyct.objectives.pretraining.base import Predictions, Pretraining, Sample
-from tinyct.objectives.pretraining.decoding import SENTINEL, new_t5, teacher_forced, translation
+from tinyct.objectives.pretraining.decoding import SENTINEL, decoder_of, new_t5, teacher_forced, translation
 from tinyct.text.pretraining.masking import Random
 from tinyct.text.pretraining.windows import Window
 
@@ -34,7 +34,7 @@ class T5(Pretraining):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.heads["decoded"] = self.encoder.head("decoder", context.init)
+        self.heads["decoded"] = decoder_of(self.encoder, context.init)
         if self.span < 1:
             raise TinyctError(f"span should be at least 1, not {self.span}")
         names = (form.format(n) for form in (SENTINEL, "[unused{}]") for n in range(100))
