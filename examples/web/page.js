@@ -1,53 +1,82 @@
-// The page: it sends requests to the worker, and draws what comes back. Text is only ever set as textContent.
+// The page: it sends requests to the worker, and shows what comes back. Text is only ever set as textContent.
+
+import { fetchFile } from "./files.js";
+import { drawCurve, drawMatrix } from "./pictures.js";
 
 const $ = (id) => document.getElementById(id);
+const listItem = (text) => Object.assign(document.createElement("li"), { textContent: text, dir: "auto" });
 const worker = new Worker("worker.js", { type: "module" });
-let losses = [];
-let hasModel = false;
+let run = null; // the model in the worker: its text, its number of sentences and its losses. All pictures are of this run.
+let askedText = ""; // the text of the run that was last asked for
 let goOn = null; // while training, a URL that exists until Stop is pressed
 
+// The worker does one thing at a time, so while it is busy no button can ask for another.
 function show(status, isBusy) {
   const wasOnStop = document.activeElement === $("stop");
   $("status").textContent = status;
   $("train").disabled = isBusy;
   $("stop").disabled = !goOn;
-  $("search").disabled = $("download").disabled = isBusy || !hasModel;
+  $("search").disabled = $("download").disabled = isBusy || !run;
+  if (!isBusy) $("progress").value = 0;
   if (wasOnStop && !isBusy) $("train").focus();
+}
+
+function showWhoseModel() {
+  if (!run) return;
+  const isOld = run.text !== $("sentences").value;
+  $("whose").textContent =
+    `The pictures, the search and the download are of the model that took ${run.losses.length} steps on ` +
+    `${run.count} sentences.${isOld ? " That was your earlier text, and not the text above." : ""}`;
 }
 
 function endRun() {
   URL.revokeObjectURL(goOn);
   goOn = null;
-  $("progress").value = $("progress").value; // a bar with no value would go on moving
 }
 
 const replies = {
   ready() {
-    if (goOn) return;
-    $("progress").value = 0;
-    show("Ready.", false);
+    if (!goOn) show("Ready.", false);
+  },
+  started({ shown, count }) {
+    run = { text: askedText, count, losses: [] };
+    $("shown").replaceChildren(...shown.map(listItem));
+    $("hits").replaceChildren();
+    $("unknown").textContent = $("loss").textContent = "";
+    show("Training…", true);
   },
   step({ step, steps, loss, cosines }) {
-    hasModel = true;
+    if (step > 0) {
+      run.losses.push(loss);
+      $("loss").textContent = `The loss is ${loss.toFixed(3)} at step ${step} of ${steps}. It began at ${run.losses[0].toFixed(3)}.`;
+    }
+    const others = cosines.flatMap((row, i) => row.filter((_, j) => i !== j));
+    $("cosine").textContent = `Different sentences average ${(others.reduce((a, b) => a + b) / others.length).toFixed(2)}.`;
     $("progress").value = step / steps;
-    drawMatrix(cosines);
-    if (step === 0) return show("Training…", true);
-    losses.push(loss);
-    drawCurve(steps);
-    $("loss").textContent = `Loss ${loss.toFixed(3)} at step ${step} of ${steps}; it began at ${losses[0].toFixed(3)}`;
+    drawCurve($("curve"), run.losses, steps);
+    drawMatrix($("matrix"), cosines);
+    showWhoseModel();
   },
-  trained({ isStopped, notes }) {
+  trained({ isStopped, tooLong }) {
     endRun();
-    show([`${isStopped ? "Stopped" : "Done"} after step ${losses.length}.`, ...notes].join(" "), false);
+    const note = tooLong ? ` Training cut ${tooLong} of the ${run.count} sentences to 24 tokens.` : "";
+    show(`${isStopped ? "Stopped" : "Done"} after step ${run.losses.length}.${note}`, false);
   },
-  hits({ hits }) {
-    const item = ([score, text]) => Object.assign(document.createElement("li"), { textContent: `${text} (${score.toFixed(2)})` });
-    $("hits").replaceChildren(...hits.map(item));
+  encoding({ done, count }) {
+    $("progress").value = done / count;
+    show(`Encoding the sentences: ${done} of ${count}…`, true);
+  },
+  hits({ hits, unknown }) {
+    $("hits").replaceChildren(...hits.map(([score, text]) => listItem(`${text} (${score.toFixed(2)})`)));
+    const leftOut = unknown.length ? `The model has never seen these words, so they are left out: ${unknown.join(", ")}` : "";
+    $("unknown").textContent = hits.length ? leftOut : "The sentences have none of these words, so the model cannot search for them.";
+    show("Searched.", false);
   },
   model({ zip }) {
     const href = URL.createObjectURL(new Blob([zip], { type: "application/zip" }));
     Object.assign(document.createElement("a"), { href, download: "tinyct-encoder.zip" }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    show("Downloaded.", false);
   },
   error({ message }) {
     endRun();
@@ -58,20 +87,24 @@ const replies = {
 worker.onmessage = ({ data }) => replies[data.kind](data);
 worker.onerror = () => replies.error({ message: "Python did not load. Run make web, and serve this folder over HTTP." });
 
-function ask(request, ...args) {
+function ask(status, request, ...args) {
   $("error").textContent = "";
+  $("progress").removeAttribute("value");
+  show(status, true);
   worker.postMessage({ request, args, goOn });
+}
+
+function onNewText() {
+  sessionStorage.setItem("sentences", $("sentences").value.slice(0, 200_000)); // a reload keeps it, in this tab alone
+  showWhoseModel();
 }
 
 $("training").onsubmit = (event) => {
   event.preventDefault();
-  losses = [];
+  askedText = $("sentences").value;
   goOn = URL.createObjectURL(new Blob());
-  $("hits").replaceChildren();
-  $("progress").removeAttribute("value");
-  show("Starting…", true);
+  ask("Starting…", "train", askedText, $("objective").value, $("temperature").valueAsNumber, $("steps").valueAsNumber);
   $("stop").focus();
-  ask("train", $("sentences").value, $("objective").value, $("temperature").valueAsNumber, $("steps").valueAsNumber);
 };
 $("stop").onclick = () => {
   URL.revokeObjectURL(goOn);
@@ -79,39 +112,21 @@ $("stop").onclick = () => {
 };
 $("searching").onsubmit = (event) => {
   event.preventDefault();
-  ask("search", $("query").value);
+  $("hits").replaceChildren();
+  ask("Searching…", "search", $("query").value);
 };
-$("download").onclick = () => ask("download");
+$("download").onclick = (event) => {
+  if (event.detail < 2) ask("Saving the model…", "download"); // the second click of a double click has detail 2
+};
 $("sample").onclick = async () => {
-  const sample = await (await fetch("sample.txt")).text();
-  $("sentences").value = `${$("sentences").value.trim()}\n${sample}`.trim();
+  try {
+    const sample = await (await fetchFile("sample.txt")).text();
+    $("sentences").value = `${$("sentences").value.trim()}\n${sample}`.trim();
+    onNewText();
+  } catch (error) {
+    $("error").textContent = `The sample did not load: ${error.message}.`;
+  }
 };
-
-function cleared(id) {
-  const pen = $(id).getContext("2d");
-  pen.reset();
-  return [pen, $(id).width];
-}
-
-function drawCurve(steps) {
-  const [pen, size] = cleared("curve");
-  const top = 1.05 * Math.max(...losses, 1e-6);
-  losses.forEach((loss, n) => pen.lineTo((size * (n + 0.5)) / steps, size * (1 - loss / top)));
-  Object.assign(pen, { lineWidth: 3, strokeStyle: "#1565c0" }).stroke();
-}
-
-function drawMatrix(cosines) {
-  const [pen, size] = cleared("matrix");
-  const cell = size / cosines.length;
-  let others = 0;
-  cosines.forEach((row, i) =>
-    row.forEach((cosine, j) => {
-      pen.fillStyle = `rgb(${cosine > 0 ? "21 101 192" : "198 40 40"} / ${Math.abs(cosine)})`;
-      pen.fillRect(j * cell, i * cell, cell, cell);
-      if (i !== j) others += cosine / (cosines.length * (cosines.length - 1));
-    }),
-  );
-  $("cosine").textContent =
-    `The cosines of the first ${cosines.length} sentences: blue is 1, white 0 and red −1. ` +
-    `Different ones average ${others.toFixed(2)}`;
-}
+$("sentences").oninput = onNewText;
+$("sentences").value ||= sessionStorage.getItem("sentences") ?? "";
+drawCurve($("curve"), [], $("steps").valueAsNumber);

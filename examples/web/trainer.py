@@ -3,26 +3,82 @@
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import tinyct
 
 MOST_CHARACTERS, MOST_SENTENCES = 100_000, 500
+MAX_LENGTH = 24  # tokens of a sentence that training reads; a step then takes about a second
 SHOWN = 12  # sentences in the matrix
-SETTINGS: dict[str, Any] = {"batch_size": 12, "max_length": 24}  # a step then takes about a second
+SETTINGS: dict[str, Any] = {
+    "batch_size": 16,
+    "max_length": MAX_LENGTH,
+    "lr": 2e-3,
+    "warmup": 0.1,
+    "dropout": 0.1,
+}
 Reply = dict[str, Any]
+Send = Callable[[Reply], None]
+
+
+@dataclass(eq=False)
+class Crops(tinyct.Objective):
+    """A word or two of a sentence must find that sentence, as a query will have to.
+
+    Up to four words from anywhere are mixed in. They are mostly common ones, so the model learns to ignore
+    those.
+    """
+
+    temperature: float = 0.1
+
+    def setup(self, context: Any) -> None:
+        super().setup(context)
+        texts = (example.texts[0] for example in context.examples)
+        self.words = {
+            text: words_of(self.encoder.tokenizer, text)[: MAX_LENGTH - 2] or [text] for text in texts
+        }
+        vocabulary, counts = np.unique(
+            [word for own in self.words.values() for word in own], return_counts=True
+        )
+        self.vocabulary = vocabulary.tolist()
+        self.shares = (counts - 0.99) / (
+            counts - 0.99
+        ).sum()  # a word that stands only once is hardly ever drawn
+
+    def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
+        pairs = []
+        for example, key in zip(examples, keys):
+            rng = np.random.default_rng(key)
+            (sentence,) = example.texts
+            first = rng.integers(len(self.words[sentence]))
+            crop = self.words[sentence][first : first + rng.integers(1, 3)]
+            noise = rng.choice(self.vocabulary, rng.integers(5), p=self.shares)
+            pairs.append(example._replace(texts=(" ".join(rng.permutation([*crop, *noise])), sentence)))
+        return super().prepare(pairs, keys)
+
+    def loss(self, embeddings: tuple[tinyct.Tensor, ...], batch: list[Any]) -> tinyct.Tensor:
+        return tinyct.losses.info_nce(*embeddings, self.temperature)
+
+
+def words_of(tokenizer: tinyct.Tokenizer, text: str) -> list[str]:
+    """Return a text's words as the tokenizer splits and spells them, less those that it cannot spell."""
+    pieces = tokenizer.tokens(tokenizer.encode(text)[1:-1])
+    return [word for word in " ".join(pieces).replace(" ##", "").split() if word != "[UNK]"]
 
 
 class Stopped(Exception):
     pass
 
 
-class Trained:
+class Run:
     """A new model and its sentences."""
 
-    def __init__(self, text: str, objective: str) -> None:
+    def __init__(self, text: str) -> None:
         if len(text) > MOST_CHARACTERS:
             raise tinyct.TinyctError(
                 f"this page takes up to {MOST_CHARACTERS:,} characters, not {len(text):,}"
@@ -32,12 +88,12 @@ class Trained:
             raise tinyct.TinyctError(
                 f"give 2 to {MOST_SENTENCES} different sentences, one on each line, not {len(self.sentences)}"
             )
-        self.objective = objective
         self.model = tinyct.train("instance", self.sentences, steps=0, vocab_size=2000, batch_size=2).model
-        self.index: tinyct.Index | None = None
+        self.words = {word for each in self.sentences for word in words_of(self.model.tokenizer, each)}
+        self.vectors: list[np.ndarray] = []
 
     def train(
-        self, temperature: float, steps: int, send: Callable[[Reply], None], goes_on: Callable[[], bool]
+        self, objective: str, temperature: float, steps: int, send: Send, goes_on: Callable[[], bool]
     ) -> Reply:
         def report(record: dict[str, float]) -> None:
             vectors = self.model.encode(self.sentences[:SHOWN])
@@ -46,23 +102,34 @@ class Trained:
             if not goes_on():
                 raise Stopped
 
-        is_stopped = False
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", tinyct.TinyctWarning)
-            try:
-                report({"step": 0})
-                settings = SETTINGS | {"temperature": temperature, "steps": steps, "lr": 1e-3, "warmup": 0.1}
-                tinyct.train(self.objective, self.sentences, model=self.model, callback=report, **settings)
-            except Stopped:
-                is_stopped = True
-        notes = {f"Note: {each.message}.": None for each in caught if each.category is tinyct.TinyctWarning}
-        return {"kind": "trained", "isStopped": is_stopped, "notes": list(notes)[-1:]}
+        too_long = sum(len(self.model.tokenizer.encode(each)) > MAX_LENGTH for each in self.sentences)
+        send({"kind": "started", "shown": self.sentences[:SHOWN], "count": len(self.sentences)})
+        settings = SETTINGS | {"temperature": temperature, "steps": steps, "model": self.model}
+        try:
+            report({"step": 0})
+            tinyct.train(
+                Crops if objective == "crops" else objective, self.sentences, callback=report, **settings
+            )
+        except Stopped:
+            return {"kind": "trained", "isStopped": True, "tooLong": too_long}
+        return {"kind": "trained", "isStopped": False, "tooLong": too_long}
 
-    def search(self, query: str) -> Reply:
-        if self.index is None:
-            self.index = tinyct.Index(self.model)
-            self.index.add(self.sentences)
-        return {"kind": "hits", "hits": [[hit.score, hit.text] for hit in self.index.search(query, top=5)]}
+    def search(self, query: str, send: Send) -> Reply:
+        """Search with the query's known words. The model has learned nothing about any other word."""
+        parts = query.split()
+        known = {part: [x for x in words_of(self.model.tokenizer, part) if x in self.words] for part in parts}
+        unknown = [
+            part for part, words in known.items() if not any(map(str.isalnum, words)) and part not in words
+        ]
+        text = " ".join(word for part in parts if part not in unknown for word in known[part])
+        if not text:
+            return {"kind": "hits", "hits": [], "unknown": unknown}
+        while len(self.vectors) < len(self.sentences):
+            send({"kind": "encoding", "done": len(self.vectors), "count": len(self.sentences)})
+            self.vectors += [*self.model.encode(self.sentences[len(self.vectors) :][:20])]
+        (cosines,) = self.model.similarity(self.model.encode([text]), np.array(self.vectors))
+        hits = [[float(cosines[n]), self.sentences[n]] for n in np.argsort(-cosines)[:5]]
+        return {"kind": "hits", "hits": hits, "unknown": unknown}
 
     def download(self) -> Reply:
         with tempfile.TemporaryDirectory() as folder:
@@ -71,19 +138,21 @@ class Trained:
             return {"kind": "model", "zip": Path(archive).read_bytes()}
 
 
-trained: Trained
+run: Run
 
 
-def answer(
-    request: str, arguments: list[Any], send: Callable[[Reply], None], goes_on: Callable[[], bool]
-) -> None:
-    global trained
+def answer(request: str, arguments: list[Any], send: Send, goes_on: Callable[[], bool]) -> None:
+    global run
     try:
-        if request == "train":
-            text, objective, temperature, steps = arguments
-            trained = Trained(text, objective)  # if that fails, the last model stays
-            send(trained.train(temperature, steps, send, goes_on))
-        else:
-            send(trained.search(*arguments) if request == "search" else trained.download())
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", tinyct.TinyctWarning)  # the page counts the long sentences itself
+            if request == "train":
+                text, objective, temperature, steps = arguments
+                run = Run(text)  # if that fails, the last run stays
+                send(run.train(objective, temperature, steps, send, goes_on))
+            elif request == "search":
+                send(run.search(arguments[0], send))
+            else:
+                send(run.download())
     except tinyct.TinyctError as error:
         send({"kind": "error", "message": f"Error: {error}."})

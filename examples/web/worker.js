@@ -1,10 +1,11 @@
 // Runs trainer.py away from the page, so that the page never waits for it.
 
+import { fetchFile } from "./files.js";
 import { startPython } from "./python.js";
 
 async function start() {
   const python = await startPython();
-  python.runPython(await (await fetch("trainer.py")).text());
+  python.runPython(await (await fetchFile("trainer.py")).text());
   postMessage({ kind: "ready" });
   return python;
 }
@@ -25,7 +26,7 @@ function fail(message) {
   postMessage({ kind: "error", message });
 }
 
-const starting = start().catch((error) => void fail(`Python did not load (${error.message}). Has make web been run?`));
+const starting = start().catch((error) => void fail(`Python did not load: ${error.message.trim().split("\n").at(-1)}. Has make web been run?`));
 
 onmessage = async ({ data: { request, args, goOn } }) => {
   const python = await starting;

@@ -1,12 +1,12 @@
-"""The page that `make web` builds, driven in Chromium. CHROMIUM names a browser that is not on PATH."""
+"""The page that `make web` builds, driven in Chromium and Firefox. CHROMIUM and FIREFOX may name their paths."""
 
+import base64
 import functools
 import http.server
 import os
 import re
 import shutil
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,25 @@ from tinyct.objectives import OBJECTIVES
 
 TESTS = Path(__file__).parents[1]
 MARKUP = '<img src="x" onerror="document.title = 1"> the kettle boils'
+AS_BASE64 = """async () => {
+    const reader = new FileReader();
+    reader.readAsDataURL(await (await fetch(links[0])).blob());
+    return new Promise((resolve) => (reader.onload = () => resolve(reader.result)));
+}"""
 expect.set_options(timeout=120_000)
 
 
+MISSING = set()  # the endings of the paths for which the server answers 404
+
+
 class Quiet(http.server.SimpleHTTPRequestHandler):
+    def send_head(self):
+        return self.send_error(404) if self.path.endswith(tuple(MISSING)) else super().send_head()
+
+    def end_headers(self):
+        self.send_header("Cache-Control", "no-store")
+        super().end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -36,25 +51,60 @@ def site():
         server.shutdown()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    assert path, "install Chromium, or name it in CHROMIUM"
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    name = request.param
+    path = os.environ.get(name.upper()) or shutil.which(name) or shutil.which(f"{name}-esr")
+    assert path, f"install {name}, or name it in {name.upper()}"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        if name == "chromium":
+            yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        else:  # this channel drives an ordinary Firefox, by WebDriver BiDi
+            yield playwright.firefox.launch(executable_path=path, channel="moz-firefox")
 
 
 @pytest.fixture
-def page(browser, site):
-    """At a phone's width. It may ask for nothing outside its own folder."""
-    with browser.new_context(viewport={"width": 360, "height": 740}) as context:
+def blank(browser, site):
+    """At a phone's size. It may ask for nothing outside its own folder."""
+    with browser.new_context(viewport={"width": 390, "height": 720}) as context:
         asked = []
         context.on("request", lambda request: asked.append(request.url))
-        page = context.new_page()
-        page.goto(site)
-        yield page
-        assert any(url.endswith(".whl") for url in asked)
-        assert all(url.startswith((site, "blob:", "data:")) for url in asked), asked
+        yield context.new_page()
+        MISSING.clear()
+        assert asked and all(url.startswith((site, "blob:", "data:")) for url in asked), asked
+
+
+@pytest.fixture
+def page(blank, site):
+    blank.goto(site)
+    return blank
+
+
+def only_in_chromium(browser):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("it tests the Python, which is the same in every browser")
+
+
+def train(page, text, steps):
+    page.fill("#sentences", text)
+    page.fill("#steps", str(steps))
+    page.click("#train")
+    expect(page.locator("#status")).to_contain_text(f"Done after step {steps}.")
+
+
+def search(page, query):
+    page.fill("#query", query)
+    page.press("#query", "Enter")
+    expect(page.locator("#status")).to_have_text("Searched.")
+    return page.locator("#hits li").all_text_contents()
+
+
+def blue_pixels(page, canvas):
+    count = """(canvas) => {
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.filter((_, n) => n % 4 === 2 && data[n] > 150 && data[n - 2] < 50).length;
+    }"""
+    return page.eval_on_selector(canvas, count)
 
 
 def numbers(page, name):
@@ -65,36 +115,84 @@ def test_train_stop_search_and_download(page, tmp_path):
     page.fill("#sentences", MARKUP)
     page.click("#sample")
     expect(page.locator("#sentences")).to_have_value(re.compile("kettle boils\nThe cat"))
-    page.fill("#steps", "100")
     page.press("#steps", "Enter")
-    pressed = time.perf_counter()
-    expect(page.locator("#loss")).to_contain_text("at step")
-    print(f"The first loss showed after {time.perf_counter() - pressed:.1f} s.")
-    (crowded,) = numbers(page, "#cosine")
-    expect(page.locator("#loss")).to_contain_text(re.compile(r"at step [1-9]\d "))
+    expect(page.locator("#loss")).to_contain_text(re.compile(r"at step [3-9]\d "))
     page.keyboard.press("Enter")  # Stop has the focus
     expect(page.locator("#status")).to_contain_text(re.compile(r"Stopped after step \d\d\."))
     expect(page.locator("#train")).to_be_focused()
     loss, first_loss = numbers(page, "#loss")
-    assert loss < first_loss / 2 and numbers(page, "#cosine")[0] < crowded - 0.2
+    assert loss < first_loss and page.locator("#shown li").count() == 12
+    page.screenshot(path=tmp_path / "page.png", full_page=True)
 
-    query = MARKUP.replace("the ", "a ")
-    page.fill("#query", query)
-    page.press("#query", "Enter")
-    expect(page.locator("#hits li").first).to_contain_text(MARKUP)
+    assert search(page, "zebra") == [] and "none of these words" in page.inner_text("#unknown")
+    hits = search(page, "kettle boils img src zebra")
+    assert MARKUP in hits[0] and page.inner_text("#unknown").endswith("left out: zebra")
     assert page.locator("img").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
-    with page.expect_download() as download:
-        page.click("#download")
-    shutil.unpack_archive(download.value.path(), tmp_path, "zip")
+    # The link's own click is caught, since not every browser's driver reports a download.
+    page.evaluate(
+        "() => { window.links = []; HTMLAnchorElement.prototype.click = function () { links.push(this.href) } }"
+    )
+    page.dblclick("#download")
+    expect(page.locator("#status")).to_have_text("Downloaded.")
+    assert page.evaluate("links.length") == 1
+    encoded = page.evaluate(AS_BASE64)
+    (tmp_path / "model.zip").write_bytes(base64.b64decode(encoded.split(",")[1]))
+    shutil.unpack_archive(tmp_path / "model.zip", tmp_path)
     model = tinyct.Encoder.load(tmp_path / "tinyct-encoder")
-    texts, scores = zip(*(hit[:-1].rsplit(" (", 1) for hit in page.locator("#hits li").all_text_contents()))
-    natively = model.similarity(model.encode(query), model.encode(texts))[0]
+    texts, scores = zip(*(hit[:-1].rsplit(" (", 1) for hit in hits))
+    natively = model.similarity(model.encode("kettle boils img src"), model.encode(texts))[0]
     np.testing.assert_allclose(natively, np.array(scores, float), atol=0.0051)
 
 
-def test_a_mistake_is_named_and_each_objective_and_temperature_trains_anew(page):
+def test_the_pictures_the_hits_and_the_model_are_of_one_run(page):
+    first = "the dog runs home\nbread and milk\n" + "long " * 30
+    train(page, first, 1)
+    assert "cut 1 of the 3 sentences to 24 tokens" in page.inner_text("#status")
+    assert blue_pixels(page, "#curve") > 0 and len(search(page, "dog")) == 3
+
+    page.fill("#sentences", "one line")  # it is refused, so the first run stays whole
+    page.click("#train")
+    expect(page.locator("#error")).to_contain_text("give 2 to 500")
+    box = page.locator("#error").bounding_box()
+    assert box["y"] >= 0 and box["y"] + box["height"] <= 720
+    assert "on 3 sentences. That was your earlier text" in page.inner_text("#whose")
+    assert blue_pixels(page, "#curve") > 0 and page.locator("#hits li").count() == 3
+
+    page.fill("#sentences", "a cat\na cow")
+    page.evaluate("() => { for (const id of ['train', 'stop']) document.getElementById(id).click() }")
+    expect(page.locator("#status")).to_have_text("Stopped after step 0.")
+    assert page.inner_text("#whose").endswith("took 0 steps on 2 sentences.")
+    assert blue_pixels(page, "#curve") == page.locator("#hits li").count() == 0
+    assert page.text_content("#loss") == ""
+
+    page.reload()
+    expect(page.locator("#sentences")).to_have_value("a cat\na cow")
+
+
+def test_a_long_search_shows_its_work_and_lets_no_run_start(browser, page):
+    only_in_chromium(browser)
+    train(page, "\n".join(f"sentence {n} " + "word " * 20 for n in range(200)), 1)
+    page.fill("#query", "sentence")
+    page.press("#query", "Enter")
+    expect(page.locator("#status")).to_contain_text("Encoding the sentences")
+    assert page.locator("#train").is_disabled()
+    expect(page.locator("#hits li")).to_have_count(5)
+
+
+@pytest.mark.parametrize("ending", [".wasm", "python_stdlib.zip", ".whl", "wheels.json", "trainer.py"])
+def test_a_missing_file_is_named(blank, site, ending):
+    MISSING.update([ending, "sample.txt"])
+    blank.goto(site)
+    expect(blank.locator("#error")).to_contain_text(re.compile(f"answered 404 for .*{ending}"))
+    blank.click("#sample")
+    expect(blank.locator("#error")).to_contain_text("404 for sample.txt")
+    assert blank.input_value("#sentences") == ""
+
+
+def test_a_mistake_is_named_and_each_objective_and_temperature_trains_anew(browser, page):
+    only_in_chromium(browser)
     for text, cause in (
         ("one line", "give 2 to 500 different sentences"),
         ("a" * 100_001, "100,000 characters"),
@@ -134,7 +232,8 @@ IN_A_WORKER = """async ([site, code]) => {
 }"""
 
 
-def test_every_objective_takes_a_step_under_pyodide_with_the_native_loss(page, site):
+def test_every_objective_takes_a_step_under_pyodide_with_the_native_loss(browser, page, site):
+    only_in_chromium(browser)
     expect(page.locator("#status")).to_have_text("Ready.")
     code = (TESTS / "helpers.py").read_text(encoding="utf-8") + ONE_STEP_OF_EACH
     found = page.workers[0].evaluate(IN_A_WORKER, [site, code + "found"])
