@@ -1,11 +1,11 @@
 """Each claim's script runs in its quick mode, and a verdict follows from the figures."""
 
+import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tinyct
@@ -13,13 +13,14 @@ from helpers import TEXTS, UNSEEN
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "examples" / "claims"
-SCRIPTS = sorted(path for path in FOLDER.glob("*.py") if "__main__" in path.read_text(encoding="utf-8"))
+SCRIPTS = sorted(path for path in FOLDER.glob("*.py") if "claim.compare(" in path.read_text(encoding="utf-8"))
+PAGE = (ROOT / "docs" / "claims.md").read_text(encoding="utf-8")
 ON_SENTENCES = ["texts.txt", "scored.tsv", "--model", "model"]
 ARGUMENTS = {
     "bert_context": ["texts.txt", "unseen.txt"],
     "simcse_dropout": ON_SENTENCES,
     "consert_views": ON_SENTENCES,
-    "sbert_cost": ["scored.tsv", "--model", "model", "--ranker", "ranker"],
+    "sbert_cost": ["scored.tsv", "scored.tsv", "--model", "model"],
 }
 
 
@@ -40,7 +41,6 @@ def write_inputs():
     rows = [("sentence1", "sentence2", "score"), *pairs]
     Path("scored.tsv").write_text("".join(f"{a}\t{b}\t{score}\n" for a, b, score in rows), encoding="utf-8")
     tinyct.train("simcse", TEXTS, steps=0).model.save("model")
-    tinyct.train("classify", pairs, steps=0).model.save("ranker")
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
@@ -50,34 +50,43 @@ def test_it_runs(script, claim, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), "--quick", *ARGUMENTS.get(script.stem, ())])
     runpy.run_path(str(script), run_name="__main__")
     printed = capsys.readouterr().out
-    assert "should reach" in printed and "nan" not in printed.split()
+    assert "Positive control" in printed and "nan" not in printed.split()
     assert Path("example-output", f"{script.stem}.png").stat().st_size > 1000
 
 
 @pytest.mark.parametrize("name", ["infonce_bound", "temperature"])
-def test_a_cheap_claim_holds_when_it_is_run_in_full(name, tmp_path):
+def test_a_cheap_claim_in_full_has_the_verdicts_of_the_page(name, tmp_path):
     done = subprocess.run(
         [sys.executable, FOLDER / f"{name}.py"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert "Verdict: holds" in done.stdout, done.stdout + done.stderr
+    on_page = re.findall(rf"claims/{name}\.py\) \| ([^|]+) \|", PAGE)
+    assert re.findall(r"Verdict: (.*)", done.stdout) == on_page != [], done.stdout + done.stderr
 
 
-def test_each_is_in_the_manual():
-    page = (ROOT / "docs" / "claims.md").read_text(encoding="utf-8")
-    for script in SCRIPTS:
-        assert f"claims/{script.name}" in page, script
+def test_the_page_has_each_scripts_figures_and_its_own_verdicts(claim):
+    import page
+
+    assert all(f"claims/{script.name}" in PAGE for script in SCRIPTS)
+    assert page.rewritten(PAGE) == PAGE
 
 
 @pytest.mark.parametrize(
-    ("method", "gap", "verdict"),
+    ("method", "gap", "expected"),
     [
-        ([15, 26, 37], {"least": 5}, "holds"),
-        ([15, 24, 37], {"least": 5}, "too noisy to tell"),
-        ([14, 24, 20], {"least": 5}, "does not hold at this scale"),
-        ([9, 19, 29], {"least": -2}, "holds"),
-        ([19, 39, 59], {"least": 2, "times": True}, "does not hold at this scale"),
+        ([18, 29, 40], {"threshold": 5}, "Holds"),
+        ([15, 26, 45], {"threshold": 5}, "Too noisy to decide"),  # though every seed reaches it
+        ([11, 22, 31], {"threshold": 5}, "Does not hold"),
+        ([9, 19, 29], {"threshold": -2}, "Holds"),
+        ([15, 30, 46], {"threshold": 2, "is_ratio": True}, "Does not hold"),
+        ([30, 61, 90], {"threshold": 2, "is_ratio": True}, "Holds"),
     ],
 )
-def test_a_gap_holds_only_if_every_seed_shows_it(claim, method, gap, verdict):
-    table = {"method": {"score": np.array(method)}, "control": {"score": np.array([10, 20, 30])}}
-    assert claim.judge(claim.Gap("score", "method", "control", **gap), table) == verdict
+def test_a_verdict_needs_its_positive_control(claim, method, gap, expected):
+    from verdict import CHANCE, Claim, Gap, judge, undecided_arms
+
+    table = {"method": {"score": method}, "control": {"score": [10, 20, 30]}, CHANCE: {"score": [-50]}}
+    tested = Claim("", [Gap("score", "method", "control", **gap)], Gap("score", "control", CHANCE, 10))
+    assert judge(tested, table) == expected
+    assert undecided_arms([tested], table) == ({"method", "control"} if "noisy" in expected else set())
+    table[CHANCE]["score"] = [50]
+    assert judge(tested, table) == "No test"

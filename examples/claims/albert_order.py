@@ -10,12 +10,19 @@ import numpy as np
 import claim
 import tinyct
 import toy
-from claim import Gap
+from verdict import CHANCE, Claim, Gap
 
 TOPICS = toy.groups(20, 4)
 LENGTH = 17  # room for one sentence in each segment
 ARMS = {"NSP": "bert", "SOP": "albert"}
-GAPS = [Gap("Swapped?", "SOP", "NSP", 10), Gap("From elsewhere?", "NSP", "NSP", 10, than="Swapped?")]
+CHANCES = {"Order": 50, "Topic": 50}
+CLAIMS = [
+    Claim(
+        "NSP learns the topic, and SOP learns the order",
+        [Gap("Order", "SOP", "NSP", 10), Gap("Topic", "NSP", "NSP", 10, low_measure="Order")],
+        positive_control=Gap("Topic", "NSP", CHANCE, 10),
+    ),
+]
 
 
 def document(rng):
@@ -31,10 +38,10 @@ def run(options, objective, seed):
         options, objective, known, seed, 700, model=model, lr=1e-3, warmup=0.1, dropout=0, max_length=LENGTH
     )
     return {
-        "From elsewhere?": claim.held_out(model, "bert", unseen, max_length=LENGTH)["next_accuracy"],
-        "Swapped?": claim.held_out(model, "albert", unseen, max_length=LENGTH)["order_accuracy"],
+        "Topic": claim.held_out(model, "bert", unseen, max_length=LENGTH)["next_accuracy"],
+        "Order": claim.held_out(model, "albert", unseen, max_length=LENGTH)["order_accuracy"],
     }
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import claim
 import on_pictures
-from claim import Gap
 from tinyct import losses
 from tinyct.objectives import SimCLR
+from verdict import Claim, Gap
 
 
 @dataclass(eq=False)
@@ -27,17 +27,24 @@ class Uniform(SimCLR):
 
 
 ARMS = {
-    "Both": {"loss": "align_uniform"},
+    "both": {"loss": "align_uniform"},
     "NT-Xent": {},
-    "Alignment alone": {"objective": Aligned},
-    "Uniformity alone": {"objective": Uniform},
-    "Untrained": {"steps": 0},
+    "alignment": {"objective": Aligned},
+    "uniformity": {"objective": Uniform},
+    "untrained": {"steps": 0},
 }
-GAPS = [
-    Gap("Shape", "Both", "NT-Xent", -3),
-    Gap("Shape", "Both", "Alignment alone", 3),
-    Gap("Shape", "Both", "Uniformity alone", 3),
+CHANCES = on_pictures.CHANCES
+CLAIMS = [
+    Claim(
+        "Alignment and uniformity are enough, and both are needed",
+        [
+            Gap("Shape", "both", "NT-Xent", -3),
+            Gap("Shape", "both", "alignment", 3),
+            Gap("Shape", "both", "uniformity", 3),
+        ],
+        positive_control=Gap("Shape", "NT-Xent", "untrained", 10),
+    ),
 ]
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), on_pictures.run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), on_pictures.run, ARMS, CLAIMS, CHANCES)

@@ -9,12 +9,20 @@ import numpy as np
 
 import claim
 import toy
-from claim import Gap
 from tinyct import tasks
+from verdict import CHANCE, Claim, Gap
 
 SOUNDS = {"dog": "bark", "cat": "mew", "cow": "moo", "owl": "hoot", "bee": "buzz", "lion": "roar"}
-ARMS = {"bert": ("bert", False), "gpt": ("gpt", False), "bert, context of noise": ("bert", True)}
-GAPS = [Gap("Cue after", "bert", "gpt", 20), Gap("Cue after", "bert", "bert, context of noise", 20)]
+ARMS = {"bert": ("bert", False), "gpt": ("gpt", False), "random cue": ("bert", True)}
+CHANCES = dict.fromkeys(["Cue before", "Cue after"], 100 / len(SOUNDS))
+CLAIMS = [
+    Claim(
+        "BERT reads a cue to the right, which GPT cannot see",
+        [Gap("Cue after", "bert", "gpt", 20), Gap("Cue after", "bert", "random cue", 20)],
+        positive_control=Gap("Cue before", "gpt", CHANCE, 20),
+        is_demonstration=True,
+    ),
+]
 
 
 def around(rng, animal, is_after):
@@ -51,4 +59,4 @@ def run(options, arm, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

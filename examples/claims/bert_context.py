@@ -3,7 +3,7 @@
 Only masked positions are scored. The claim is refuted if the model's held-out loss is not half a nat below
 that of the tokens' frequencies, or if it keeps its gain when every other token is replaced by noise.
 
-`corpus` and `held_out` are text files, such as wiki-en's: docs/results.md says where to get them.
+`corpus` and `held_out` are text files, such as wiki-en's: bench/README.md says where to get them.
 """
 
 from dataclasses import dataclass
@@ -11,12 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 
 import claim
-from claim import Gap
 from tinyct.objectives import BERT
+from verdict import CHANCE, Claim, Gap
 
-GAPS = [
-    Gap("No context", "bert", "bert", 0.5, than="Loss"),
-    Gap("Context of noise", "bert", "bert", 0.5, than="Loss"),
+VOCAB_SIZE = 2000
+CHANCES = {"Loss": np.log(VOCAB_SIZE)}
+CLAIMS = [
+    Claim(
+        "BERT learns from the context, on wiki-en",
+        [
+            Gap("Loss without context", "bert", "bert", 0.5, low_measure="Loss"),
+            Gap("Loss in noise", "bert", "bert", 0.5, low_measure="Loss"),
+        ],
+        positive_control=Gap("Loss", CHANCE, "bert", 1),
+    ),
 ]
 
 
@@ -33,15 +41,23 @@ class InNoise(BERT):
 def run(options, _, seed):
     settings = {"max_length": 32, "eval": options.held_out}
     history = claim.train(
-        options, "bert", options.corpus, seed, 1500, vocab_size=2000, dropout=0, save_every=1500, **settings
+        options,
+        "bert",
+        options.corpus,
+        seed,
+        1500,
+        vocab_size=VOCAB_SIZE,
+        dropout=0,
+        save_every=1500,
+        **settings,
     )
     in_noise = claim.held_out(history.model, InNoise, options.held_out, max_length=32)
     return {
         "Loss": history[-1]["mlm_masked_loss"],
-        "No context": history[-1]["mlm_masked_baseline_loss"],
-        "Context of noise": in_noise["mlm_masked_loss"],
+        "Loss without context": history[-1]["mlm_masked_baseline_loss"],
+        "Loss in noise": in_noise["mlm_masked_loss"],
     }
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__, corpus=None, held_out=None), run, {"bert": None}, GAPS)
+    claim.compare(claim.start(__doc__, corpus=None, held_out=None), run, {"bert": None}, CLAIMS, CHANCES)

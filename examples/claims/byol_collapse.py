@@ -1,7 +1,7 @@
 """BYOL: the predictor and the stop-gradient keep all pictures from one vector.
 
-The spread is the variance of the unit projections, summed over their values: 1 at most, and 0 in a collapse.
-The claim is refuted if the spread does not at least halve when either is taken away.
+The variance of the unit projections, summed over their values, is at most 1, and is 0 in a collapse.
+The claim is refuted if the variance does not at least halve when either is taken away.
 """
 
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import claim
 import on_pictures
 import tinyct
-from claim import Gap
 from tinyct.objectives import BYOL
+from verdict import Claim, Gap
 
 
 @dataclass(eq=False)
@@ -32,18 +32,37 @@ class NoStopGradient(BYOL):
         return 2 * tinyct.losses.alignment(*embeddings)
 
 
-ARMS = {"byol": BYOL, "No predictor": NoPredictor, "No stop-gradient": NoStopGradient}
-GAPS = [Gap("Spread", "byol", control, 2, times=True) for control in ("No predictor", "No stop-gradient")]
+ARMS = {
+    "byol": (BYOL, 200),
+    "no predictor": (NoPredictor, 200),
+    "no stop-gradient": (NoStopGradient, 200),
+    "untrained": (BYOL, 0),
+}
+CHANCES = on_pictures.CHANCES
+CLAIMS = [
+    Claim(
+        "BYOL needs its predictor and its stop-gradient",
+        [
+            Gap("Variance", "byol", control, 2, is_ratio=True)
+            for control in ("no predictor", "no stop-gradient")
+        ],
+        positive_control=Gap("Shape", "byol", "untrained", 10),
+    ),
+]
 
 
-def run(options, kind, seed):
+def run(options, arm, seed):
+    kind, steps = arm
     known, test = on_pictures.data(options, seed)
     objective = kind()
-    model = on_pictures.train(options, known.images, seed, objective=objective)
+    model = on_pictures.train(options, known.images, seed, objective=objective, steps=steps)
     with tinyct.no_grad():
         z = tinyct.nn.normalize(objective.online(model.images(test.images), None)).data
-    return {"Spread": z.var(axis=0).sum(), "Shape": on_pictures.probe(model.encode(test.images), test.shape)}
+    return {
+        "Variance": z.var(axis=0).sum(),
+        "Shape": on_pictures.probe(model.encode(test.images), test.shape),
+    }
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

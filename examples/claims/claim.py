@@ -1,47 +1,41 @@
-"""What the claims' scripts share: run a method and its controls with several seeds, and give a verdict.
+"""What the claims' scripts share: run a method and its controls with several seeds, and print the verdicts.
 
-A script states its `Gap`s: by how much one figure must exceed another for the claim to hold. A gap holds if
-every seed shows it, does not hold if none does, and is otherwise too noisy to tell.
+An arm is the method, or one of its controls. verdict.py says how the arms' figures are judged.
 """
 
 import argparse
 import copy
 import functools
+import json
 import multiprocessing
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 import tinyct
+import verdict
+from verdict import CHANCE, Claim, Table
 
 sys.path.append(str(Path(__file__).parents[1]))
 import common
 
-VERDICTS = "holds", "too noisy to tell", "does not hold at this scale"
+MORE_SEEDS = 5  # where the first seeds cannot decide
+FIGURES = Path(__file__).with_name("figures")  # what docs/claims.md is made from, by page.py
 Figures = dict[str, float]  # by measure
-Run = Callable[[argparse.Namespace, Any, int], Figures]  # of the options, an arm and a seed
-
-
-class Gap(NamedTuple):
-    """In this `measure`, the arm `high` exceeds the arm `low` by `least` or more."""
-
-    measure: str
-    high: str
-    low: str
-    least: float  # below 0, it says "nearly as good"
-    than: str = ""  # the low side's measure, if it is another
-    times: bool = False  # a ratio, not a difference
+Run = Callable[[argparse.Namespace, Any, int], Figures]  # takes the options, an arm and a seed
 
 
 def start(description: str | None, **more: str | None) -> argparse.Namespace:
-    """Each of `more` is a further flag and its default; or with None, a file that must be given."""
+    """Parse the flags. Each of `more` is a further flag and its default, or with None a required file."""
     parser = common.new_parser(description)
     parser.add_argument("--seeds", type=int, choices=range(1, 101), default=3, metavar="N")
+    parser.add_argument("--record", action="store_true", help="keep the figures, for docs/claims.md")
     for name, default in more.items():
         parser.add_argument(name if default is None else f"--{name}", default=default)
     return parser.parse_args()
@@ -51,8 +45,8 @@ def train(options: argparse.Namespace, objective: Any, data: Any, seed: int, ste
     return tinyct.train(objective, data, seed=seed, steps=min(steps, 2) if options.quick else steps, **more)
 
 
-def held_out(model: Any, objective: Any, documents: list[Any], **settings: Any) -> Figures:
-    """A model's scores on an objective's tasks, with no training."""
+def held_out(model: Any, objective: Any, documents: Any, **settings: Any) -> Figures:
+    """Return a model's scores on an objective's tasks, with no training."""
     (scores,) = tinyct.train(
         objective, documents, model=copy.deepcopy(model), steps=0, eval=documents, **settings
     )
@@ -63,25 +57,51 @@ def sized(options: argparse.Namespace, count: int) -> int:
     return min(count, 24) if options.quick else count
 
 
-def compare(options: argparse.Namespace, run: Run, arms: dict[str, Any], gaps: list[Gap]) -> None:
-    """Each run has one core."""
-    seeds = range(1 if options.quick else options.seeds)
-    jobs = [(arm, seed) for arm in arms.values() for seed in seeds]
-    one = functools.partial(_on_one_core, run, options)
-    if options.quick:
-        results = [*map(one, jobs)]
-    else:
-        with multiprocessing.get_context("spawn").Pool(min(tinyct.backend.machine_cores(), 4)) as pool:
-            results = [*tqdm(pool.imap(one, jobs), total=len(jobs), unit="run", disable=None)]
+def compare(
+    options: argparse.Namespace, run: Run, arms: dict[str, Any], claims: list[Claim], chance: Figures
+) -> None:
+    table: Table = {name: {} for name in arms}
+    table[CHANCE] = {measure: [rounded(figure)] for measure, figure in chance.items()}
+    seeds = 1 if options.quick else options.seeds
+    add_runs(table, options, run, arms, range(seeds))
+    if not options.quick:
+        undecided = verdict.undecided_arms(claims, table)
+        again = {name: arm for name, arm in arms.items() if name in undecided}
+        add_runs(table, options, run, again, range(seeds, MORE_SEEDS))
 
-    table: dict[str, dict[str, np.ndarray]] = {}  # for each arm and measure, a figure for each seed
-    for n, name in enumerate(arms):
-        own = results[n * len(seeds) : (n + 1) * len(seeds)]
-        table[name] = {measure: np.array([figures[measure] for figures in own]) for measure in own[0]}
-    print_table(table)
-    verdict = max((judge(gap, table) for gap in gaps), key=VERDICTS.index)
-    print(f"\nVerdict: {'none, from so short a run' if options.quick else verdict}")
-    draw(options, table)
+    for claim in claims:
+        print(claim.title)
+        for gap in claim.gaps:
+            print(f"  {verdict.describe(gap, table)}")
+        print(f"  Positive control: {verdict.describe(claim.positive_control, table)}")
+        print(f"  Verdict: {'None, from so short a run' if options.quick else verdict.judge(claim, table)}")
+    name = Path(sys.argv[0]).stem
+    if options.record and not options.quick:
+        (FIGURES / f"{name}.json").write_text(json.dumps(table) + "\n", encoding="utf-8")
+    draw(options, name, table)
+
+
+def add_runs(
+    table: Table, options: argparse.Namespace, run: Run, arms: dict[str, Any], seeds: Iterable[int]
+) -> None:
+    """Run each arm with each seed, on a core of its own, and add the figures to the table."""
+    names_and_seeds = [(name, seed) for name in arms for seed in seeds]
+    jobs = [(arms[name], seed) for name, seed in names_and_seeds]
+    run_one = functools.partial(_on_one_core, run, options)
+    if options.quick or not jobs:
+        results = [*map(run_one, jobs)]
+    else:
+        workers = min(tinyct.backend.machine_cores(), 4)
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            results = [*tqdm(pool.map(run_one, jobs), total=len(jobs), unit="run", disable=None)]
+    for (name, _), figures in zip(names_and_seeds, results):
+        for measure, figure in figures.items():
+            table[name].setdefault(measure, []).append(rounded(figure))
+
+
+def rounded(figure: float) -> float:
+    """Round to three digits before judging, so that a verdict follows from the figures that are printed."""
+    return float(f"{round(float(figure), 4):.3g}")
 
 
 def _on_one_core(run: Run, options: argparse.Namespace, job: tuple[Any, int]) -> Figures:
@@ -91,48 +111,15 @@ def _on_one_core(run: Run, options: argparse.Namespace, job: tuple[Any, int]) ->
             return run(options, *job)
 
 
-def judge(gap: Gap, table: dict[str, dict[str, np.ndarray]]) -> str:
-    high = table[gap.high][gap.measure]
-    low = table[gap.low][gap.than or gap.measure]
-    found = high / low if gap.times else high - low
-    shown = found >= gap.least
-    verdict = VERDICTS[0 if shown.all() else 1 if shown.any() else 2]
-    other = f"{gap.low} ({gap.than})" if gap.than else gap.low
-    sign = "/" if gap.times else "-"
-    each = ", ".join(f"{x:.3g}" for x in found)
-    print(f"{gap.measure}: {gap.high} {sign} {other} is {each}, and should reach {gap.least:g}: {verdict}")
-    return verdict
-
-
-def measures_of(table: dict[str, dict[str, np.ndarray]]) -> list[str]:
-    return list(dict.fromkeys(measure for row in table.values() for measure in row))
-
-
-def print_table(table: dict[str, dict[str, np.ndarray]]) -> None:
-    """The mean over the seeds, ± half their range."""
-    rows = [[name] for name in ("", *table)]
-    for measure in measures_of(table):
-        rows[0].append(measure)
-        digits = 1 if max(abs(row[measure]).max() for row in table.values() if measure in row) >= 10 else 2
-        for cells, row in zip(rows[1:], table.values()):
-            x = row.get(measure)
-            cells.append("" if x is None else f"{x.mean():.{digits}f} ±{np.ptp(x) / 2:.{digits}f}")
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    rows.insert(1, ["-" * width for width in widths])
-    for cells in rows:
-        print("|", " | ".join(cell.ljust(width) for cell, width in zip(cells, widths)), "|")
-    print()
-
-
-def draw(options: argparse.Namespace, table: dict[str, dict[str, np.ndarray]]) -> None:
-    """A bar for each mean, and a dot for each seed."""
-    measures = measures_of(table)
+def draw(options: argparse.Namespace, name: str, table: Table) -> None:
+    """Draw a bar for each mean, and a dot for each seed."""
+    measures = list(dict.fromkeys(measure for row in table.values() for measure in row))
     size = 1.5 + 2.5 * len(measures), 1 + 0.4 * len(table)
-    with common.picture(options, Path(sys.argv[0]).stem, size, 1, len(measures)) as panels:
+    with common.picture(options, name, size, 1, len(measures)) as panels:
         for column, (axes, measure) in enumerate(zip(np.atleast_1d(panels), measures)):
             for n, row in enumerate(table.values()):
                 if measure in row:
-                    axes.barh(n, row[measure].mean(), color=f"C{n}", alpha=0.5)
+                    axes.barh(n, np.mean(row[measure]), color=f"C{n}", alpha=0.5)
                     axes.plot(row[measure], [n] * len(row[measure]), "k.")
             axes.set(title=measure, ylim=(len(table) - 0.5, -0.5))
-            axes.set_yticks(range(len(table)), [name if column == 0 else "" for name in table])
+            axes.set_yticks(range(len(table)), [arm if column == 0 else "" for arm in table])

@@ -8,11 +8,18 @@ import numpy as np
 
 import claim
 import toy
-from claim import Gap
+from verdict import CHANCE, Claim, Gap
 
 GRAMMAR = toy.Grammar(8)
 ARMS = {"continual": "continual", "sequential": "sequential"}
-GAPS = [Gap(task, "sequential", "continual", 0.02) for task in ("mlm loss", "capital loss")]
+CHANCES = {"Capitals' loss": 0.52}  # the entropy of a capital on 22% of the tokens
+CLAIMS = [
+    Claim(
+        "ERNIE 2.0's practice of old tasks stops forgetting",
+        [Gap(task, "sequential", "continual", 0.02) for task in ("MLM loss", "Capitals' loss")],
+        positive_control=Gap("Capitals' loss", CHANCE, "continual", 0.1),
+    ),
+]
 
 
 def document(rng):
@@ -28,8 +35,8 @@ def run(options, schedule, seed):
     known, unseen = ([document(rng) for _ in range(claim.sized(options, count))] for count in (2000, 150))
     settings = {"schedule": schedule, "max_length": 20, "dropout": 0, "eval": unseen, "save_every": 600}
     scores = claim.train(options, "ernie2", known, seed, 600, **settings)[-1]
-    return {"mlm loss": scores["mlm_masked_loss"], "capital loss": scores["capital_loss"]}
+    return {"MLM loss": scores["mlm_masked_loss"], "Capitals' loss": scores["capital_loss"]}
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

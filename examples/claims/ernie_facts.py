@@ -13,12 +13,21 @@ import numpy as np
 import claim
 import tinyct
 import toy
-from claim import Gap
+from verdict import Claim, Gap
 
 (PLACES,) = toy.groups(1, 6)
 KNOWN, UNSEEN = 400, 200  # people
-ARMS = {"True vectors": False, "Vectors shuffled": True}
-GAPS = [Gap("Facts", "True vectors", "Vectors shuffled", 20)]
+ARMS = {"true vectors": False, "shuffled vectors": True}
+CHANCES = {"Facts": 100 / len(PLACES)}
+CLAIMS = [
+    Claim(
+        "Entities' vectors bring facts that the text lacks",
+        [Gap("Facts", "true vectors", "shuffled vectors", 20)],
+        positive_control=Gap(
+            "Entities", "shuffled vectors", "shuffled vectors", 20, low_measure="Commonest entity"
+        ),
+    ),
+]
 
 
 def record(people, places):
@@ -37,21 +46,26 @@ def run(options, is_shuffled, seed):
         vectors = rng.permutation(vectors)
     pairs = rng.integers(KNOWN, size=(claim.sized(options, 3000), 2))
     records = [record(people, PLACES[homes[people]]) for people in pairs]
+    unseen = [record([person], PLACES[homes[[person]]]) for person in range(KNOWN, KNOWN + UNSEEN)]
 
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "people.txt")
         table.write_text("".join(f"Q{n} {' '.join(map(str, vector))}\n" for n, vector in enumerate(vectors)))
-        # With two layers, an entity would join its token only after the last attention, and reach no other.
-        settings = {"size": "small", "batch_size": 16, "mask_rate": 0.3, "dropout": 0, "vectors": table}
-        claim.train(options, "ernie-entities", records, seed, 400, **settings).model.save(f"{folder}/model")
+        settings = {"mask_rate": 0.3, "dropout": 0, "vectors": table, "eval": unseen, "save_every": 700}
+        history = claim.train(options, "ernie-entities", records, seed, 700, **settings)
+        history.model.save(f"{folder}/model")
         model = tinyct.Encoder.load(f"{folder}/model")
 
     right = []
     for person in range(KNOWN, KNOWN + claim.sized(options, UNSEEN)):
         guess, _ = tinyct.tasks.fill_mask(model, **record([person], ["[MASK]"])).candidates[0][0]
         right.append(guess == PLACES[homes[person]])
-    return {"Facts": 100 * np.mean(right)}
+    return {
+        "Facts": 100 * np.mean(right),
+        "Entities": history[-1]["entity_accuracy"],
+        "Commonest entity": history[-1]["entity_baseline_accuracy"],
+    }
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

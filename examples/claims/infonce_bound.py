@@ -9,15 +9,22 @@ import numpy as np
 
 import claim
 import tinyct
-from claim import Gap
 from tinyct import nn
+from verdict import Claim, Gap
 
 NATS, WIDTH = 8, 8
 RHO = np.sqrt(1 - np.exp(-2 * NATS / WIDTH))  # each pair of values shares -log(1 - rho²) / 2
 COUNTS = {f"K = {k}": k + 1 for k in (3, 15, 63)}
-ARMS = {"Correlated": RHO, "Independent": 0.0, "log(K + 1)": "ceiling", "The truth": "truth"}
-GAPS = [Gap(name, "Correlated", "log(K + 1)", -0.3) for name in COUNTS]
-GAPS += [Gap("K = 63", "The truth", "Correlated", 1), Gap("K = 63", "Correlated", "Independent", 1)]
+ARMS = {"bound": RHO, "independent pairs": 0.0, "log(K + 1)": "ceiling", "truth": "truth"}
+CHANCES = {}
+CLAIMS = [
+    Claim(
+        "InfoNCE's bound stops at log(K + 1), where the truth is 8 nats",
+        [*(Gap(name, "bound", "log(K + 1)", -0.3) for name in COUNTS), Gap("K = 63", "truth", "bound", 1)],
+        positive_control=Gap("K = 63", "bound", "independent pairs", 1),
+        is_demonstration=True,
+    ),
+]
 
 
 def bound(options, rho, count, seed):
@@ -49,4 +56,4 @@ def run(options, arm, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

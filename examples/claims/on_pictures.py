@@ -9,13 +9,14 @@ import claim
 import toy
 
 USUAL = {"objective": "simclr", "steps": 200, "batch_size": 128, "area": 0.5}
-KNOWN = 200  # labelled pictures that the probe is fitted to
+KNOWN = 200  # labelled pictures that a probe is fitted to
+CHANCES = {"Shape": 100 / len(toy.SHAPES)}
 
 
-def data(options: argparse.Namespace, seed: int, shapes: tuple[str, ...] = toy.SHAPES) -> list[toy.Pictures]:
-    """To train on, and to probe."""
+def data(options: argparse.Namespace, seed: int) -> list[toy.Pictures]:
+    """Return pictures to train on, and pictures to probe."""
     rng = np.random.default_rng(seed)
-    return [toy.pictures(rng, claim.sized(options, count), shapes) for count in (3072, KNOWN + 1000)]
+    return [toy.pictures(rng, claim.sized(options, count)) for count in (3072, 10 * KNOWN)]
 
 
 def train(options: argparse.Namespace, images: Any, seed: int, **settings: Any) -> Any:
@@ -23,7 +24,7 @@ def train(options: argparse.Namespace, images: Any, seed: int, **settings: Any) 
 
 
 def probe(vectors: np.ndarray, labels: list[Any]) -> float:
-    return toy.probe(vectors, labels, min(KNOWN, len(labels) // 2))
+    return toy.mean_of_probes(vectors, labels, KNOWN)
 
 
 def run(options: argparse.Namespace, settings: dict[str, Any], seed: int) -> claim.Figures:

@@ -10,11 +10,19 @@ import numpy as np
 import claim
 import tinyct
 import toy
-from claim import Gap
+from verdict import Claim, Gap
 
 TOPICS = 8
-ARMS = {"With centres": {"steps": 160}, "weight=0": {"steps": 160, "weight": 0}, "Untrained": {"steps": 0}}
-GAPS = [Gap("NMI", "With centres", "weight=0", 3)]
+OWN_WORDS = 3  # of a text's ten. With five, every trained arm is at the ceiling.
+ARMS = {"clustering": {"steps": 160}, "no pull": {"steps": 160, "weight": 0}, "untrained": {"steps": 0}}
+CHANCES = {"NMI": 0}
+CLAIMS = [
+    Claim(
+        "A pull to the centres makes better clusters",
+        [Gap("NMI", "clustering", "no pull", 3)],
+        positive_control=Gap("NMI", "no pull", "untrained", 10),
+    ),
+]
 
 
 def entropy(*labels):
@@ -25,7 +33,7 @@ def entropy(*labels):
 
 def run(options, settings, seed):
     rng = np.random.default_rng(seed)
-    known, unseen = (toy.on_topics(rng, claim.sized(options, 1024), TOPICS) for _ in range(2))
+    known, unseen = (toy.on_topics(rng, claim.sized(options, 1024), TOPICS, OWN_WORDS) for _ in range(2))
     model = claim.train(
         options, "clustering", [text for text, _ in known], seed, clusters=TOPICS, **settings
     ).model
@@ -36,4 +44,4 @@ def run(options, settings, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

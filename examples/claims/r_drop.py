@@ -11,8 +11,8 @@ import numpy as np
 import claim
 import tinyct
 import toy
-from claim import Gap
 from tinyct.objectives import Classify
+from verdict import CHANCE, Claim, Gap
 
 TOPICS = 6
 
@@ -23,8 +23,15 @@ class NoAgreement(Classify):
         return tinyct.losses.r_drop(*embeddings, [item.label for item in batch], alpha=0)
 
 
-ARMS = {"R-Drop": Classify, "No KL term": NoAgreement}
-GAPS = [Gap("Loss", "No KL term", "R-Drop", 0.02), Gap("Accuracy", "R-Drop", "No KL term", 1)]
+ARMS = {"R-Drop": Classify, "no KL term": NoAgreement}
+CHANCES = {"Loss": np.log(TOPICS), "Accuracy": 100 / TOPICS}
+CLAIMS = [
+    Claim(
+        "R-Drop generalises better",
+        [Gap("Loss", "no KL term", "R-Drop", 0.02), Gap("Accuracy", "R-Drop", "no KL term", 1)],
+        positive_control=Gap("Accuracy", "no KL term", CHANCE, 20),
+    ),
+]
 
 
 def run(options, objective, seed):
@@ -40,4 +47,4 @@ def run(options, objective, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

@@ -10,8 +10,8 @@ import numpy as np
 
 import claim
 import toy
-from claim import Gap
 from tinyct.objectives import RoBERTa
+from verdict import Claim, Gap
 
 GRAMMAR = toy.Grammar(8)
 
@@ -23,11 +23,18 @@ class OneMask(RoBERTa):
 
 
 ARMS = {
-    "Fresh masks": {"objective": RoBERTa},
-    "Ten masks": {"objective": RoBERTa, "static": True},
-    "One mask": {"objective": OneMask},
+    "fresh": {"objective": RoBERTa},
+    "ten masks": {"objective": RoBERTa, "static": True},
+    "one mask": {"objective": OneMask},
 }
-GAPS = [Gap("Loss", "One mask", "Fresh masks", 0.02), Gap("Loss", "Ten masks", "Fresh masks", 0.02)]
+CHANCES = {"Loss": np.log(GRAMMAR.words.size)}
+CLAIMS = [
+    Claim(
+        "Fresh masks beat fixed ones",
+        [Gap("Loss", "one mask", "fresh", 0.02), Gap("Loss", "ten masks", "fresh", 0.02)],
+        positive_control=Gap("Loss without context", "fresh", "fresh", 0.02, low_measure="Loss"),
+    ),
+]
 
 
 def run(options, settings, seed):
@@ -36,8 +43,9 @@ def run(options, settings, seed):
     model = claim.train(
         options, data=known, seed=seed, steps=400, max_length=32, batch_size=16, **settings
     ).model
-    return {"Loss": claim.held_out(model, RoBERTa, unseen, max_length=32)["mlm_masked_loss"]}
+    scores = claim.held_out(model, RoBERTa, unseen, max_length=32)
+    return {"Loss": scores["mlm_masked_loss"], "Loss without context": scores["mlm_masked_baseline_loss"]}
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

@@ -1,11 +1,12 @@
 """Sentence-BERT: encoding each text once is far cheaper than reading every pair, and nearly as good.
 
-Twenty questions each search the candidate answers of all twenty. A seed draws the questions. The claim is
-refuted if the vectors are not ten times as fast as a cross-encoder of the same size, or lose five points of
-nDCG@10 to it.
+One checkpoint is fine-tuned twice on the same pairs: as a bi-encoder, and as a cross-encoder. For the cost,
+twenty questions each search the candidate answers of all twenty. For the quality, every question ranks its
+own candidates. The claims are refuted if the bi-encoder is not ten times as fast, or loses five points of
+nDCG@10.
 
-`pairs` has a question, a sentence and a label of 1 or 0 in each row, as WikiQA does: docs/results.md says
-where to get it. The two models are downloaded, which needs the extra `hub`.
+`train` and `pairs` have a question, a sentence and a label of 1 or 0 in each row, as WikiQA's train and dev
+sets do: bench/README.md says where to get them. The model is downloaded, which needs the extra `hub`.
 """
 
 import time
@@ -13,50 +14,68 @@ import time
 import numpy as np
 
 import claim
+import on_sentences
 import tinyct
-from claim import Gap
 from tinyct.io.reader import Source, read_examples
+from verdict import Claim, Gap
 
-MODELS = {"model": "sentence-transformers/all-MiniLM-L6-v2", "ranker": "cross-encoder/ms-marco-MiniLM-L6-v2"}
-ARMS = {"Cross-encoder": True, "Vectors": False}
-GAPS = [
-    Gap("Seconds", "Cross-encoder", "Vectors", 10, times=True),
-    Gap("nDCG@10", "Vectors", "Cross-encoder", -5),
+ARMS = {"cross-encoder": "classify", "bi-encoder": "sbert-regress", "random order": None}
+CHANCES = {}
+POSITIVE_CONTROL = Gap("nDCG@10", "cross-encoder", "random order", 5)
+CLAIMS = [
+    Claim(
+        "Encoding each text once is far cheaper, on WikiQA",
+        [Gap("Seconds", "cross-encoder", "bi-encoder", 10, is_ratio=True)],
+        POSITIVE_CONTROL,
+        is_demonstration=True,
+    ),
+    Claim(
+        "A bi-encoder is nearly as good as a cross-encoder",
+        [Gap("nDCG@10", "bi-encoder", "cross-encoder", -5)],
+        POSITIVE_CONTROL,
+    ),
 ]
 
 
 def ndcg(scores, relevant):
-    """Both (questions, sentences)."""
-    discounts = 1 / np.log2(np.arange(scores.shape[1]) + 2)[:10]
-    found = np.take_along_axis(relevant, np.argsort(-scores)[:, :10], axis=1) @ discounts
-    ideal = -np.sort(-relevant)[:, :10] @ discounts
-    return 100 * np.mean(found / ideal)
+    discounts = 1 / np.log2(np.arange(len(scores)) + 2)[:10]
+    found = np.array(relevant)[np.argsort(-scores)[:10]] @ discounts
+    ideal = -np.sort(-np.array(relevant))[:10] @ discounts
+    return 100 * found / ideal
 
 
-def run(options, reads_pairs, seed):
-    rows = list(read_examples(Source(options.pairs), ["scored pair"]))
-    answers = {(question, sentence) for question, sentence, label in rows if label > 0}
-    questions = (
-        np.random.default_rng(seed).permutation(sorted({question for question, _ in answers}))[:20].tolist()
-    )
-    sentences = sorted({sentence for question, sentence, _ in rows if question in questions})
-    pairs = [(question, sentence) for question in questions for sentence in sentences]
+def scorer(options, objective, seed):
+    """Return a function that scores each of some questions with each of some sentences."""
+    if objective is None:
+        rng = np.random.default_rng(seed)
+        return lambda questions, sentences: rng.random((len(questions), len(sentences)))
+    rows = [(a, b, int(label)) for a, b, label in read_examples(Source(options.train), ["scored pair"])]
+    settings = {"model": options.model, "batch_size": 32, "max_length": 64, "lr": 3e-4, "freeze": 0}
+    model = claim.train(options, objective, rows, seed, 270, **settings).model
+    if objective == "sbert-regress":
+        return lambda questions, sentences: model.similarity(model.encode(questions), model.encode(sentences))
 
-    model = tinyct.CrossEncoder.load(options.ranker) if reads_pairs else tinyct.Encoder.load(options.model)
+    def read_pairs(questions, sentences):
+        logits = tinyct.CrossEncoder(model).logits([(a, b) for a in questions for b in sentences])
+        return (logits[:, 1] - logits[:, 0]).reshape(len(questions), len(sentences))
 
-    def score(questions):
-        if not reads_pairs:
-            return model.similarity(model.encode(questions), model.encode(sentences))
-        logits = model.predict([(question, sentence) for question in questions for sentence in sentences])
-        return logits.reshape(len(questions), len(sentences), -1)[..., -1]  # of two labels, the second
+    return read_pairs
 
-    score(questions[:1])  # a warm-up
+
+def run(options, objective, seed):
+    score = scorer(options, objective, seed)
+    candidates = {}  # for each question, its sentences and their labels
+    for question, sentence, label in read_examples(Source(options.pairs), ["scored pair"]):
+        candidates.setdefault(question, {})[sentence] = label
+    quality = [ndcg(score([question], [*own])[0], [*own.values()]) for question, own in candidates.items()]
+
+    questions = [*candidates][:20]
+    sentences = [sentence for question in questions for sentence in candidates[question]]
     start = time.process_time()
-    scores = score(questions)
-    seconds = time.process_time() - start
-    relevant = np.reshape([float(pair in answers) for pair in pairs], (len(questions), -1))
-    return {"Seconds": seconds, "nDCG@10": ndcg(scores, relevant)}
+    score(questions, sentences)
+    return {"Seconds": time.process_time() - start, "nDCG@10": np.mean(quality)}
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__, pairs=None, **MODELS), run, ARMS, GAPS)
+    options = claim.start(__doc__, train=None, pairs=None, model=on_sentences.FLAGS["model"])
+    claim.compare(options, run, ARMS, CLAIMS, CHANCES)

@@ -11,9 +11,9 @@ import numpy as np
 
 import claim
 import on_pictures
-from claim import Gap
 from tinyct import nn
 from tinyct.objectives import SimCLR
+from verdict import CHANCE, Claim, Gap
 
 
 @dataclass(eq=False)
@@ -32,8 +32,17 @@ class Shifted(SimCLR):
         return (plain + shifted) / 2
 
 
-ARMS = {"InfoNCE": (0.0, False), "Shifted logits": (0.1, False), "InfoNCE, white on black": (0.0, True)}
-GAPS = [Gap("Shape", "InfoNCE, white on black", "InfoNCE", 3), Gap("Shape", "Shifted logits", "InfoNCE", 1)]
+ARMS = {"InfoNCE": (0.0, False), "shifted": (0.1, False), "white on black": (0.0, True)}
+POSITIVE_CONTROL = Gap("Shape", "white on black", CHANCE, 20)
+CHANCES = on_pictures.CHANCES
+CLAIMS = [
+    Claim("An easy feature hides others", [Gap("Shape", "white on black", "InfoNCE", 3)], POSITIVE_CONTROL),
+    Claim(
+        "Shifted logits bring the hidden feature back",
+        [Gap("Shape", "shifted", "InfoNCE", 1)],
+        POSITIVE_CONTROL,
+    ),
+]
 
 
 def white_on_black(images):
@@ -51,4 +60,4 @@ def run(options, arm, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

@@ -5,10 +5,17 @@ The claim is refuted if a probe tells the shape nearly as well after training on
 
 import claim
 import on_pictures
-from claim import Gap
+from verdict import Claim, Gap
 
-ARMS = {"With colour changes": {}, "Crop and flip alone": {"augment": "crop,flip"}, "Untrained": {"steps": 0}}
-GAPS = [Gap("Shape", "With colour changes", "Crop and flip alone", 3)]
+ARMS = {"simclr": {}, "crops alone": {"augment": "crop,flip"}, "untrained": {"steps": 0}}
+CHANCES = on_pictures.CHANCES
+CLAIMS = [
+    Claim(
+        "Crops need colour changes",
+        [Gap("Shape", "simclr", "crops alone", 3)],
+        positive_control=Gap("Shape", "simclr", "untrained", 10),
+    ),
+]
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), on_pictures.run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), on_pictures.run, ARMS, CLAIMS, CHANCES)

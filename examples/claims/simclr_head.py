@@ -7,13 +7,20 @@ from the h of a model without a head.
 import claim
 import on_pictures
 import tinyct
-from claim import Gap
 from tinyct.objectives import SimCLR
+from verdict import CHANCE, Claim, Gap
 
-ARMS = {"Two layers": 2, "head=0": 0}
-GAPS = [
-    Gap("Colour from h", "Two layers", "Two layers", 3, than="Colour from z"),
-    Gap("Colour from h", "Two layers", "head=0", 3),
+ARMS = {"simclr": 2, "no head": 0}  # layers of the head
+CHANCES = {"Colour from h": 100 / 3, "Shape from z": 20}
+CLAIMS = [
+    Claim(
+        "The projection head drops what the views change",
+        [
+            Gap("Colour from h", "simclr", "simclr", 3, low_measure="Colour from z"),
+            Gap("Colour from h", "simclr", "no head", 3),
+        ],
+        positive_control=Gap("Shape from z", "simclr", CHANCE, 20),
+    ),
 ]
 
 
@@ -31,4 +38,4 @@ def run(options, layers, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

@@ -6,10 +6,22 @@ NT-Xent.
 
 import claim
 import on_pictures
-from claim import Gap
+from verdict import Claim, Gap
 
-ARMS = {"NT-Xent": {}, "NT-logistic": {"loss": "nt_logistic"}, "Semi-hard triplet": {"loss": "triplet"}}
-GAPS = [Gap("Shape", "NT-Xent", "NT-logistic", 1), Gap("Shape", "NT-Xent", "Semi-hard triplet", 1)]
+ARMS = {
+    "NT-Xent": {},
+    "logistic": {"loss": "nt_logistic"},
+    "triplet": {"loss": "triplet"},
+    "untrained": {"steps": 0},
+}
+CHANCES = on_pictures.CHANCES
+CLAIMS = [
+    Claim(
+        "NT-Xent beats the logistic and the triplet loss",
+        [Gap("Shape", "NT-Xent", "logistic", 1), Gap("Shape", "NT-Xent", "triplet", 1)],
+        positive_control=Gap("Shape", "NT-Xent", "untrained", 10),
+    ),
+]
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), on_pictures.run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), on_pictures.run, ARMS, CLAIMS, CHANCES)

@@ -11,12 +11,12 @@ import numpy as np
 
 import claim
 import toy
-from claim import Gap
 from tinyct.objectives import SpanBERT
+from verdict import CHANCE, Claim, Gap
 
 WORDS = toy.groups(8, 3)
 CUES, PHRASES = WORDS[:, 0], WORDS[:, 1:]
-BORDERS = [4, 7]  # [CLS] is token 0
+PLACES = {"Probe on borders": [4, 7], "Probe on span": [5, 6]}  # [CLS] is token 0
 
 
 @dataclass(eq=False)
@@ -26,8 +26,15 @@ class NoBoundary(SpanBERT):
         self.weights["boundary"] = 0
 
 
-ARMS = {"spanbert": SpanBERT, "No boundary loss": NoBoundary}
-GAPS = [Gap("Phrase", "spanbert", "No boundary loss", 5)]
+ARMS = {"spanbert": SpanBERT, "no boundary loss": NoBoundary}
+CHANCES = dict.fromkeys(PLACES, 100 / len(CUES))
+CLAIMS = [
+    Claim(
+        "A span's borders hold its content",
+        [Gap("Probe on borders", "spanbert", "no boundary loss", 5)],
+        positive_control=Gap("Probe on span", "no boundary loss", CHANCE, 20),
+    ),
+]
 
 
 def sentence(rng, n, phrase=None):
@@ -42,8 +49,11 @@ def run(options, objective, seed):
     states = model.encode(
         [sentence(rng, n, "[MASK] [MASK]") for n in labels], output_value="token_embeddings"
     )
-    return {"Phrase": toy.probe(np.array([x[BORDERS].ravel() for x in states]), labels, 48)}
+    return {
+        name: toy.probe(np.array([x[rows].ravel() for x in states]), labels, 48)
+        for name, rows in PLACES.items()
+    }
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

@@ -1,22 +1,26 @@
 """Wang and Liu: the temperature trades uniformity against tolerance.
 
-Free points on a circle start crowded in five topics, as in example 03. Tolerance is the mean cosine within a
-topic. The claim is refuted if a low temperature does not spread the points more evenly, or does so at no cost
-to tolerance; or if shuffled topics are tolerated as well.
+Free points on a circle start crowded in five topics, as in examples/temperature.py. Tolerance is the mean
+cosine within a topic, and a lower uniformity is a more even spread. The claim is refuted if a low temperature
+does not spread the points more evenly, or does so at no cost to tolerance; or if shuffled topics are
+tolerated as well.
 """
 
 import numpy as np
 
 import claim
 import tinyct
-from claim import Gap
 from tinyct import losses
+from verdict import Claim, Gap
 
-ARMS = {"t = 0.1": 0.1, "t = 1": 1.0, "t = 5": 5.0}
-GAPS = [
-    Gap("Uniformity", "t = 5", "t = 0.1", 0.05),  # lower is more even
-    Gap("Tolerance", "t = 5", "t = 0.1", 0.05),
-    Gap("Tolerance", "t = 5", "t = 5", 0.2, than="Topics shuffled"),
+ARMS = {"t=0.1": 0.1, "t=1": 1.0, "t=5": 5.0}
+CHANCES = {}
+CLAIMS = [
+    Claim(
+        "The temperature trades uniformity against tolerance",
+        [Gap("Uniformity", "t=5", "t=0.1", 0.05), Gap("Tolerance", "t=5", "t=0.1", 0.05)],
+        positive_control=Gap("Tolerance", "t=5", "t=5", 0.2, low_measure="Topics shuffled"),
+    ),
 ]
 
 
@@ -47,4 +51,4 @@ def run(options, temperature, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

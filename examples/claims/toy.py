@@ -41,13 +41,13 @@ class Grammar:
         return [[" ".join(self.sentence(rng)) + " ." for _ in range(2)] for _ in range(count)]
 
 
-def on_topics(rng: Random, count: int, topics: int) -> list[tuple[str, int]]:
-    """Texts and their topics. Half a text's ten words are its topic's, and the rest are any topic's."""
+def on_topics(rng: Random, count: int, topics: int, own_words: int = 5) -> list[tuple[str, int]]:
+    """Return texts and their topics. Some of a text's ten words are its topic's, and the rest any topic's."""
     words = groups(topics, 20)
     rows = []
     for topic in rng.integers(topics, size=count).tolist():
-        own = rng.choice(words[topic], 5)
-        others = rng.choice(words.ravel(), 5)
+        own = rng.choice(words[topic], own_words)
+        others = rng.choice(words.ravel(), 10 - own_words)
         rows.append((" ".join(rng.permutation([*own, *others])), topic))
     return rows
 
@@ -58,10 +58,10 @@ class Pictures(NamedTuple):
     colour: list[int]  # whether the ink is most red, green or blue
 
 
-def pictures(rng: Random, count: int, shapes: tuple[str, ...] = SHAPES) -> Pictures:
+def pictures(rng: Random, count: int) -> Pictures:
     """A shape of any colour, size and place, on a ground of any darker colour."""
     images, names, colours = [], [], []
-    for name in rng.choice(shapes, count).tolist():
+    for name in rng.choice(SHAPES, count).tolist():
         y, x = (np.indices((32, 32)) - rng.uniform(12, 20, (2, 1, 1))) / rng.uniform(8, 12)
         radius = np.hypot(x, y)
         across = np.maximum(abs(x), abs(y))
@@ -83,3 +83,10 @@ def pictures(rng: Random, count: int, shapes: tuple[str, ...] = SHAPES) -> Pictu
 def probe(vectors: Any, labels: list[Any], known: int) -> float:
     """A linear probe's accuracy, fitted to the first rows and scored on the rest."""
     return tinyct.tasks.probe(vectors[:known], labels[:known], vectors[known:], labels[known:])["linear"]
+
+
+def mean_of_probes(vectors: np.ndarray, labels: Any, known: int) -> float:
+    """Return the mean accuracy of five probes, each fitted to other rows, which steadies the figure."""
+    known = min(known, len(labels) // 2)
+    orders = (np.roll(np.arange(len(labels)), n * known) for n in range(5))
+    return float(np.mean([probe(vectors[rows], [labels[n] for n in rows], known) for rows in orders]))

@@ -9,29 +9,43 @@ import numpy as np
 
 import claim
 import toy
-from claim import Gap
 from tinyct import tasks
+from verdict import Claim, Gap
 
 GRAMMAR = toy.Grammar(20)
-METHODS = "gpt", "t5", "seq2seq"
-ARMS = {"Pretrained": 300, "Not pretrained": 0}
-GAPS = [Gap(method, "Pretrained", "Not pretrained", 5) for method in METHODS]
+METHODS = {"gpt": "GPT", "t5": "T5", "seq2seq": "BART"}
+T5_STEPS = 4  # times as many as the others, since it predicts far fewer tokens in a step
+ARMS = {
+    "pretrained": (300, 120),
+    "new": (0, 120),
+    "more labels": (0, 1200),
+}  # steps of pretraining, and labels
+CHANCES = dict.fromkeys(METHODS, 100 / 12)
+CLAIMS = [
+    Claim(
+        f"{name}'s pretraining helps a later task",
+        [Gap(method, "pretrained", "new", 5)],
+        positive_control=Gap(method, "more labels", "new", 5),
+    )
+    for method, name in METHODS.items()
+]
 
 
-def run(options, steps, seed):
+def run(options, arm, seed):
+    steps, labels = arm
     rng = np.random.default_rng(seed)
     documents = GRAMMAR.documents(rng, claim.sized(options, 3000))
-    phrases = [GRAMMAR.sentence(rng, 2) for _ in range(120 + claim.sized(options, 600))]
+    phrases = [GRAMMAR.sentence(rng, 2) for _ in range(600 + labels)]
     rows = [(" ".join(words), GRAMMAR.class_of[words[0]]) for words in phrases]
     figures = {}
     for method in METHODS:
-        model = claim.train(
-            options, method, documents, seed, steps, max_length=32, batch_size=16, dropout=0
-        ).model
-        claim.train(options, "classify", rows[:120], seed, 100, model=model, lr=5e-4)
-        figures[method] = tasks.evaluate_classifier(model, rows[120:])["accuracy"]
+        settings = {"max_length": 32, "batch_size": 16, "dropout": 0}
+        own_steps = steps * T5_STEPS if method == "t5" else steps
+        model = claim.train(options, method, documents, seed, own_steps, **settings).model
+        claim.train(options, "classify", rows[600:], seed, 100, model=model, lr=5e-4)
+        figures[method] = tasks.evaluate_classifier(model, rows[: claim.sized(options, 600)])["accuracy"]
     return figures
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)

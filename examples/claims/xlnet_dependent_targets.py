@@ -10,13 +10,20 @@ import numpy as np
 import claim
 import tinyct
 import toy
-from claim import Gap
 from tinyct.objectives import XLNet
 from tinyct.objectives.pretraining.xlnet import two_streams
+from verdict import CHANCE, Claim, Gap
 
 NAMES = ("new", "york"), ("san", "diego")
 ARMS = {"xlnet": "xlnet", "bert": "bert"}
-GAPS = [Gap("True names", "xlnet", "bert", 20)]
+CHANCES = {"True names": 0}
+CLAIMS = [
+    Claim(
+        "XLNet's targets depend on each other",
+        [Gap("True names", "xlnet", "bert", 20)],
+        positive_control=Gap("True names", "bert", CHANCE, 20),
+    ),
+]
 
 
 def sentence(rng, name=None):
@@ -57,4 +64,4 @@ def run(options, arm, seed):
 
 
 if __name__ == "__main__":
-    claim.compare(claim.start(__doc__), run, ARMS, GAPS)
+    claim.compare(claim.start(__doc__), run, ARMS, CLAIMS, CHANCES)
