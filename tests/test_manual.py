@@ -69,4 +69,4 @@ def test_each_command_has_a_row(parent, capsys):
 
 def test_each_example_is_in_the_guide():
     guide = "".join(map(read, GUIDE))
-    assert not [path for path in ROOT.glob("examples/[0-9]*.py") if path.name not in guide]
+    assert not [path for path in ROOT.glob("examples/*.py") if f"/{path.name})" not in guide + "/common.py)"]

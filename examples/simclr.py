@@ -1,7 +1,7 @@
 """SimCLR: two random views of an image must find each other. What the views change, the vectors forget.
 
 The images here are shapes of any colour, size and place. No label is used until the probe.
-18_augmentations.py draws the views.
+augmentations.py draws the views.
 """
 
 import numpy as np
