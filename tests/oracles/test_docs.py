@@ -4,6 +4,7 @@ The chapters under docs/guide/ have tests of their own, in tests/guide/.
 """
 
 import configparser
+import functools
 import gzip
 import json
 import re
@@ -17,7 +18,7 @@ import pytest
 from PIL import Image
 
 from helpers import CORPUS, HELD_OUT, PIXELS, ROWS, TEXTS, allowing, backwards
-from tinyct.cli import main
+from tinyct.cli import demo, main
 
 pytestmark = allowing("were given", "left out", "is dropped")
 
@@ -58,6 +59,7 @@ FILES = {
 @pytest.fixture(autouse=True)
 def the_readers_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(demo, "run_demo", functools.partial(demo.run_demo, steps=2))
     for names, rows in FILES.items():
         text = "".join((row if isinstance(row, str) else "\t".join(map(str, row))) + "\n" for row in rows)
         for path in map(Path, names.split()):
