@@ -51,8 +51,15 @@ def run(options, is_shuffled, seed):
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "people.txt")
         table.write_text("".join(f"Q{n} {' '.join(map(str, vector))}\n" for n, vector in enumerate(vectors)))
-        settings = {"mask_rate": 0.3, "dropout": 0, "vectors": table, "eval": unseen, "save_every": 700}
-        history = claim.train(options, "ernie-entities", records, seed, 700, **settings)
+        settings = {
+            "lr": 3e-3,
+            "mask_rate": 0.3,
+            "dropout": 0,
+            "vectors": table,
+            "eval": unseen,
+            "save_every": 400,
+        }
+        history = claim.train(options, "ernie-entities", records, seed, 400, **settings)
         history.model.save(f"{folder}/model")
         model = tinyct.Encoder.load(f"{folder}/model")
 

@@ -120,7 +120,7 @@ def test_a_pickle_is_never_opened(tmp_path):
     with pytest.raises(TinyctError, match="has no model.safetensors"):
         read_weights(Folder.open(tmp_path))
     (tmp_path / "pytorch_model.bin").touch()
-    with pytest.raises(TinyctError, match="pytorch_model.bin.*Convert.*save_pretrained"):
+    with pytest.raises(TinyctError, match="pytorch_model.bin.*python -c.*save_pretrained"):
         read_weights(Folder.open(tmp_path))
     write_safetensors(tmp_path / "model.safetensors", {"a": np.ones(1)})
     assert list(read_weights(Folder.open(tmp_path))) == ["a"]

@@ -158,16 +158,16 @@ def test_a_module_that_is_not_supported_is_named(saved, tmp_path, kind):
 
 def test_a_pickle_is_never_opened(saved, tmp_path):
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(TinyctError, match="pytorch_model.bin.*safetensors"):
+    with pytest.raises(TinyctError, match="pytorch_model.bin, a pickle.*python -c"):
         Encoder.load(tmp_path)
 
 
 @pytest.mark.parametrize("alone", [False, True])
-def test_an_adapter_is_refused(saved, tmp_path, alone):
-    (tmp_path / "adapter_config.json").write_text("{}")
+def test_an_adapter_that_is_no_lora_is_refused(saved, tmp_path, alone):
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "IA3"}')
     if alone:
         (tmp_path / "config.json").unlink()
-    with pytest.raises(TinyctError, match="adapter_config.json.*merge it"):
+    with pytest.raises(TinyctError, match="adapter_config.json.*IA3.*not supported"):
         Encoder.load(tmp_path)
 
 

@@ -47,7 +47,9 @@ def test_the_verdict_gives_the_ranking_on_held_out_documents_the_speed_and_the_s
     (tmp_path / "documents.txt").write_text("\n".join(documents(400)))
     status, out, _ = cli("train distill documents.txt --model model --out student --steps 60 --json")
     verdict = json.loads(out)["verdict"]
-    before, after = map(float, re.match(r"share of the teacher's top 10 (\S+) -> (\S+) on", verdict).groups())
+    before, after = map(
+        float, re.match(r"percent of the teacher's top ten (\S+) -> (\S+) on", verdict).groups()
+    )
     assert status == 0 and after > before and "searching 50 documents" in verdict
     assert re.search(r"it is \S+ times as fast as its teacher, and 0.0 MB against 0.\d MB$", verdict)
 

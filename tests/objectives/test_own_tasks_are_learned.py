@@ -60,14 +60,16 @@ def test_an_entitys_vector_decides_another_tokens_prediction(tmp_path):
     table = tmp_path / "people.txt"
     table.write_text("".join(f"Q{n} {' '.join(map(str, vector))}\n" for n, vector in enumerate(vectors)))
 
-    def record(person, place):
-        return {"text": f"someone lives in {place} .", "entities": [[0, 7, f"Q{person}"]]}
+    def record(people, places):
+        sentences = [f"someone {place} . " for place in places]
+        spans = [[n * len(sentences[0]), n * len(sentences[0]) + 7, f"Q{x}"] for n, x in enumerate(people)]
+        return {"text": "".join(sentences), "entities": spans}
 
-    records = [record(person, WORDS[homes[person]]) for person in range(200)]
-    settings = {"steps": 200, "mask_rate": 0.3, "dropout": 0, "vectors": table}
+    records = [record(people, WORDS[homes[people]]) for people in rng.integers(200, size=(1000, 2))]
+    settings = {"steps": 300, "lr": 3e-3, "mask_rate": 0.4, "dropout": 0, "vectors": table}
     tinyct.train("ernie-entities", records, **settings).model.save(tmp_path / "model")
     model = tinyct.Encoder.load(tmp_path / "model")
     guesses = [
-        tinyct.tasks.fill_mask(model, **record(n, "[MASK]")).candidates[0][0][0] for n in range(200, 240)
+        tinyct.tasks.fill_mask(model, **record([n], ["[MASK]"])).candidates[0][0][0] for n in range(200, 240)
     ]
     assert np.mean(guesses == WORDS[homes[200:]]) > 0.8

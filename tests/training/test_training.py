@@ -175,7 +175,7 @@ def test_resume_refuses_another_run_and_warns_of_another_machine(tmp_path):
 
 def test_a_newer_state_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
+        newer.setattr(checkpoint, "FORMAT", checkpoint.NEWEST_FORMAT + 1)
         train("simcse", TEXTS, steps=0, out=tmp_path)
     with pytest.raises(TinyctError, match="newer tinyct"):
         train("simcse", TEXTS, steps=0, out=tmp_path, resume=True)

@@ -37,7 +37,7 @@ def write_state(
     """Write the training state. `identity` holds what defines the run: objective, settings and data."""
     arrays = {name: backend.to_host(array) for name, array in _arrays(trainer).items()}
     arrays["history"] = np.frombuffer(json.dumps(history).encode(), np.uint8)  # too long for JSON metadata
-    has_changed = identity["objective"] in migrations.CHANGED_METHODS[FORMAT]
+    has_changed = identity["objective"] in migrations.CHANGED_METHODS.get(FORMAT, ())
     header: dict[str, Any] = {
         "tinyct_format": NEWEST_FORMAT if has_changed else FORMAT,
         "step": trainer.global_step,

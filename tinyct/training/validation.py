@@ -200,7 +200,7 @@ def _by_agreement(objective: Any, dataset: RowDataset) -> Splits:
 
     def score(encoder: Any, _: bool) -> EvalResult:
         kept = agreement.overlap(agreement.top_documents(encoder, queries, sources, documents), teachers())
-        return _by_item({"agreement": kept}, "agreement", "share of the teacher's top 10", "queries")
+        return _by_item({"agreement": kept}, "agreement", "percent of the teacher's top ten", "queries")
 
     return dataset.without(documents), Validation(
         score, fingerprint(documents), sources, False, len(documents)

@@ -270,7 +270,7 @@ def test_lowercased_keeps_accents_and_survives_saving(tmp_path):
 @pytest.mark.parametrize(
     "file, path, value, message",
     [
-        (CONFIG, "tinyct_format", 2, "newer tinyct"),
+        (CONFIG, "tinyct_format", 3, "newer tinyct"),
         (CONFIG, "tokenizer_class", "BertJapaneseTokenizer", "BertJapaneseTokenizer"),
         (CONFIG, "do_basic_tokenize", False, "do_basic_tokenize"),
         (CONFIG, "never_split", ["a.b"], "never_split"),
