@@ -1,5 +1,6 @@
 """What the page asks of tinyct: train, search and download. worker.js runs this file."""
 
+import math
 import shutil
 import tempfile
 import warnings
@@ -14,9 +15,9 @@ import tinyct
 
 MOST_CHARACTERS, MOST_SENTENCES = 100_000, 500
 MAX_LENGTH = 24  # tokens of a sentence that training reads; a step then takes about a second
+BATCH_SIZE = 16  # at most
 SHOWN = 12  # sentences in the matrix
 SETTINGS: dict[str, Any] = {
-    "batch_size": 16,
     "max_length": MAX_LENGTH,
     "lr": 2e-3,
     "warmup": 0.1,
@@ -105,6 +106,10 @@ class Run:
         too_long = sum(len(self.model.tokenizer.encode(each)) > MAX_LENGTH for each in self.sentences)
         send({"kind": "started", "shown": self.sentences[:SHOWN], "count": len(self.sentences)})
         settings = SETTINGS | {"temperature": temperature, "steps": steps, "model": self.model}
+        batches = math.ceil(len(self.sentences) / BATCH_SIZE)
+        settings["batch_size"] = math.ceil(
+            len(self.sentences) / batches
+        )  # so that the last batch is not tiny
         try:
             report({"step": 0})
             tinyct.train(

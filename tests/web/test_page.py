@@ -226,6 +226,7 @@ for name in OBJECTIVES:
     except Exception as error:
         found[name] = repr(error)
 """
+WITHOUT_PYTEST = "import sys, unittest.mock\nsys.modules['pytest'] = unittest.mock.MagicMock()\n"
 IN_A_WORKER = """async ([site, code]) => {
     const { startPython } = await import(site + "python.js");
     return (await startPython()).runPython(code).toJs({ dict_converter: Object.fromEntries });
@@ -236,7 +237,7 @@ def test_every_objective_takes_a_step_under_pyodide_with_the_native_loss(browser
     only_in_chromium(browser)
     expect(page.locator("#status")).to_have_text("Ready.")
     code = (TESTS / "helpers.py").read_text(encoding="utf-8") + ONE_STEP_OF_EACH
-    found = page.workers[0].evaluate(IN_A_WORKER, [site, code + "found"])
+    found = page.workers[0].evaluate(IN_A_WORKER, [site, WITHOUT_PYTEST + code + "found"])
     native = {}
     exec(code, native)
     assert found.keys() == OBJECTIVES.keys()

@@ -3,7 +3,7 @@
 BERT, with two tasks about order. Some runs of three unmasked tokens are shuffled, and each place must name
 the token that stood there. And B may follow A, precede it, or come from another document.
 
-    loss = CE(masked tokens)  +  CE(shuffled tokens)  +  8 CE(next, previous or elsewhere)
+    loss = CE(masked tokens)  +  CE(shuffled tokens)  +  4 CE(next, previous or elsewhere)
 
 The paper weighs the three alike. But in a short run, the gradients of the two losses on tokens then drown the
 one label of a sequence, and the order of the sentences is never learned.
@@ -35,7 +35,11 @@ class StructBERT(Pretraining):
             raise TinyctError(f"shuffle_rate is from 0 to 1, not {self.shuffle_rate}")
         self.heads["mlm"] = self.heads["word_order"] = self.mlm_head(context, self.head)
         self.heads["sentence"] = self.new_classifier(context, 3)
-        self.weights["sentence"] = 8
+        pooler = self.heads["sentence"].dense.linear.weight
+        pooler.data = np.eye(
+            len(pooler), dtype=np.float32
+        )  # as BERT's starts, so that [CLS] gets its full gradient
+        self.weights["sentence"] = 4
 
     def sample(self, window: Window, rng: Random) -> Sample:
         a, b = window.pair(rng)
