@@ -1,4 +1,4 @@
-"""The Python behind the training page, run natively: a search finds its subject. tests/web drives the page."""
+"""The Python behind the training page, run natively: a search finds its subject."""
 
 import re
 import runpy

@@ -21,13 +21,15 @@ LONG = " ".join(TEXTS)  # longer than any window
 PAIRS = [(TEXTS[0], TEXTS[2]), ("what do dogs do?", TEXTS[5] + "\n"), (" a ", LONG[:150])]
 
 
-def saved(kind, settings, folder):
+def saved(kind, settings, folder, with_tokenizer=True):
     """Their model, with weights far from their start. Its folder gets a tokenizer of its family."""
     torch.manual_seed(0)
     model = kind(kind.config_class(**json.loads(json.dumps(settings)))).eval()
     for p in model.parameters():
         p.data += 0.15 * torch.randn(p.shape)
     model.save_pretrained(folder)
+    if not with_tokenizer:
+        return model
     if "Gemma" in kind.__name__:
         gemma_tokenizer().save_pretrained(folder)
     elif "Qwen" in kind.__name__:

@@ -1,11 +1,10 @@
 """ModernBERT, Llama and Qwen against transformers: small random models, and two real checkpoints."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
 import transformers as hf
+from random_models import saved
 from sentence_transformers import SentenceTransformer
 from torch.nn import functional
 
@@ -54,11 +53,7 @@ VARIANTS = {
 
 def small(kind, settings, folder):
     """Their model with random weights, and ours from its files."""
-    torch.manual_seed(0)
-    theirs = kind(kind.config_class(**json.loads(json.dumps(settings)))).eval()
-    for p in theirs.parameters():
-        p.data += 0.15 * torch.randn(p.shape)
-    theirs.save_pretrained(folder)
+    theirs = saved(kind, settings, folder, with_tokenizer=False)
     Tokenizer.train(TEXTS, 320, kind="bpe").save(folder)
     return Encoder.load(folder), theirs
 

@@ -1,4 +1,4 @@
-"""The page that `make web` builds, driven in Chromium and Firefox. CHROMIUM and FIREFOX may name their paths."""
+"""The page that `make web` builds, in Chromium and Firefox. CHROMIUM and FIREFOX may give their paths."""
 
 import base64
 import functools
@@ -132,7 +132,7 @@ def test_train_stop_search_and_download(page, tmp_path):
 
     # The link's own click is caught, since not every browser's driver reports a download.
     page.evaluate(
-        "() => { window.links = []; HTMLAnchorElement.prototype.click = function () { links.push(this.href) } }"
+        "() => { links = []; HTMLAnchorElement.prototype.click = function () { links.push(this.href) } }"
     )
     page.dblclick("#download")
     expect(page.locator("#status")).to_have_text("Downloaded.")

@@ -35,7 +35,7 @@ class StructBERT(Pretraining):
             raise TinyctError(f"shuffle_rate is from 0 to 1, not {self.shuffle_rate}")
         self.heads["mlm"] = self.heads["word_order"] = self.mlm_head(context, self.head)
         self.heads["sentence"] = self.new_classifier(context, 3)
-        pooler = self.heads["sentence"].dense.linear.weight
+        pooler = self.heads["sentence"].dense.weight
         pooler.data = np.eye(
             len(pooler), dtype=np.float32
         )  # as BERT's starts, so that [CLS] gets its full gradient

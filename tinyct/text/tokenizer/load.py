@@ -1,6 +1,5 @@
 """Read a tokenizer from a model folder, settling what its files disagree on as transformers 5 does."""
 
-from collections.abc import Callable
 from typing import Any
 
 from tinyct.errors import TinyctError
@@ -16,10 +15,8 @@ from tinyct.text.tokenizer.normalize import NORMALIZERS, Normalizer, flatten
 from tinyct.text.tokenizer.pre_tokenizer import SPLITTERS, PreTokenizer
 from tinyct.text.tokenizer.specials import assign_ids, read_added
 from tinyct.text.tokenizer.template import Template
-from tinyct.text.tokenizer.unigram import Unigram
 from tinyct.text.tokenizer.wordpiece import WordPiece
 
-MODELS: dict[str, Callable[[JsonConfig], Model]] = {"WordPiece": WordPiece, "BPE": BPE, "Unigram": Unigram}
 SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "tokenizer.model")
 PASSED_ON = ("padding_side", "model_input_names", "chat_template")  # settings that are saved as they came
 
@@ -202,7 +199,7 @@ def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: pre
         guess = "Unigram"
     else:
         guess = "WordPiece"
-    kind = spec.choice("type", *MODELS, default=guess)
+    kind = spec.choice("type", "WordPiece", "BPE", "Unigram", default=guess)
     if preset := presets.preset_of(name):
         if kind != preset.model:
             raise spec.error(f"{name} takes a {preset.model} model, not {kind}")
@@ -216,8 +213,14 @@ def read_model(spec: JsonConfig, name: str, roles: dict[str, str], settings: pre
         elif isinstance(preset, presets.LlamaPreset | presets.GemmaPreset):
             values |= {"byte_fallback": True, "fuse_unk": True}
         spec = JsonConfig(values, spec.where)
-    has_characters = kind == "BPE" and spec.get("byte_fallback", bool, False)
-    model = CharacterBPE(spec) if has_characters else MODELS[kind](spec)
+    if kind == "Unigram":
+        from tinyct.text.tokenizer.unigram import Unigram
+
+        model: Model = Unigram(spec)
+    elif kind == "BPE":
+        model = CharacterBPE(spec) if spec.get("byte_fallback", bool, False) else BPE(spec)
+    else:
+        model = WordPiece(spec)
     if model.unk_token is not None and model.unk_token not in model.vocab:
         raise spec.error(f"the unknown token {model.unk_token!r} is not in the vocabulary")
     return model

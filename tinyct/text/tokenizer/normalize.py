@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from tinyct.io.storage.json_config import JsonConfig
 from tinyct.text.tokenizer import rewrite
 from tinyct.text.tokenizer.characters import WHITESPACE
-from tinyct.text.tokenizer.charsmap import CharsMap
 
 FORMS = ("NFD", "NFKD", "NFC", "NFKC")
 NORMALIZERS = (
@@ -87,6 +86,8 @@ def read_steps(step: JsonConfig) -> list[rewrite.Step]:
         ends = {"strip_left": rf"\A{SPACE}+", "strip_right": rf"(?<!{SPACE}){SPACE}+\Z"}
         return [rewrite.Replace(pattern, "") for key, pattern in ends.items() if step.get(key, bool)]
     if kind == "Precompiled":
+        from tinyct.text.tokenizer.charsmap import CharsMap
+
         return [CharsMap(step)]
     return [rewrite.Lowercase() if kind == "Lowercase" else rewrite.StripAccents()]
 
