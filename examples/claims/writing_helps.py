@@ -14,7 +14,7 @@ from verdict import Claim, Gap
 
 GRAMMAR = toy.Grammar(20)
 METHODS = {"gpt": "GPT", "t5": "T5", "seq2seq": "BART"}
-T5_STEPS = 4  # times as many as the others, since it predicts far fewer tokens in a step
+T5_STEPS, T5_MASK_RATE = 4, 0.5  # T5 predicts few tokens, so it gets more masks and four times the steps
 ARMS = {
     "pretrained": (300, 120),
     "new": (0, 120),
@@ -40,7 +40,10 @@ def run(options, arm, seed):
     figures = {}
     for method in METHODS:
         settings = {"max_length": 32, "batch_size": 16, "dropout": 0}
-        own_steps = steps * T5_STEPS if method == "t5" else steps
+        own_steps = steps
+        if method == "t5":
+            own_steps *= T5_STEPS
+            settings["mask_rate"] = T5_MASK_RATE
         model = claim.train(options, method, documents, seed, own_steps, **settings).model
         claim.train(options, "classify", rows[600:], seed, 100, model=model, lr=5e-4)
         figures[method] = tasks.evaluate_classifier(model, rows[: claim.sized(options, 600)])["accuracy"]

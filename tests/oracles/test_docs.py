@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from helpers import CORPUS, HELD_OUT, PIXELS, ROWS, TEXTS, allowing, backwards
+from helpers import CORPUS, HELD_OUT, PIXELS, ROWS, TEXTS, allowing, backwards, tiny_encoder
 from tinyct.cli import demo, main
 
 pytestmark = allowing("were given", "left out", "is dropped")
@@ -109,5 +109,7 @@ def test_the_snippets_run(page, capsys):
 
 @pytest.mark.parametrize("command", re.findall(r"`([^`]+)` \|$", PAGES["papers.md"], re.MULTILINE))
 def test_the_command_of_each_paper_runs(command):
+    tiny_encoder().save("teacher")  # to distil a real model, its whole vocabulary would be encoded
+    command = command.replace("MODEL", "teacher")
     assert shell(["tinyct", "train", *command.split(), "--out", "DIR"]) == 0
     assert len(Path("DIR/metrics.jsonl").read_text().splitlines()) == 2

@@ -143,8 +143,8 @@ def qwen(tmp_path):
 
 def test_qwen3_reranker_as_its_yes_and_no(qwen, tmp_path):
     assert_close(CrossEncoder.load(tmp_path).predict(PAIRS), yes_probabilities(qwen, tmp_path))
-    cut = yes_probabilities(qwen, tmp_path, max_length=240)
-    assert_close(CrossEncoder.load(tmp_path, max_length=240).predict(PAIRS), cut)
+    cut = yes_probabilities(qwen, tmp_path, max_length=255)
+    assert_close(CrossEncoder.load(tmp_path, max_length=255).predict(PAIRS), cut)
     assert cut != yes_probabilities(qwen, tmp_path)
 
 

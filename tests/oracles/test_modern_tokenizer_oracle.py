@@ -126,7 +126,8 @@ def test_the_class_is_the_one_that_transformers_takes(name, model_type, stated, 
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(stated))
     (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
     ours, theirs = Tokenizer.load(tmp_path), hf.AutoTokenizer.from_pretrained(tmp_path)
-    expected = theirs(SAMPLES)["input_ids"]
+    end = [theirs.eos_token_id] if stated.get("add_eos_token") else []  # which transformers 5 leaves out
+    expected = [ids + end for ids in theirs(SAMPLES)["input_ids"]]
     assert [*map(ours.encode, SAMPLES)] == expected
     assert [ours.decode(ids, True) for ids in expected] == theirs.batch_decode(
         expected, skip_special_tokens=True

@@ -256,7 +256,10 @@ def assert_same_as_transformers(ours, folder):
     for text in SAMPLES:
         assert ours.encode(text) == oracle(text)["input_ids"]
         assert ours.encode(text, 9) == oracle(text, truncation=True, max_length=9)["input_ids"]
-        assert ours.encode_pair(text, SAMPLES[1], 12)[:2] == paired(oracle, text, SAMPLES[1], 12)
+        ids, segments = paired(oracle, text, SAMPLES[1], 12)
+        if type(oracle).__name__.startswith("DistilBert"):  # its model is given no segments
+            segments = [0] * len(ids)
+        assert ours.encode_pair(text, SAMPLES[1], 12)[:2] == (ids, segments)
     assert (ours.mask_id, ours.pad_id) == (oracle.mask_token_id, oracle.pad_token_id)
     assert ours.vocab_size == len(oracle)
     assert ours.special_ids >= set(oracle.all_special_ids)
