@@ -1,8 +1,8 @@
 """ERNIE with entities: their vectors bring facts that the text lacks.
 
-Each person's vector holds where they live, and the text calls them all "someone". The saved model is asked
-about people whom its text never mentions. The claim is refuted if it answers as well with the vectors
-shuffled among the people.
+Each person's vector holds where they live, and a sentence is only "someone" and that place. The saved model
+is asked about people whom its text never mentions. The claim is refuted if it answers as well with the
+vectors shuffled among the people.
 """
 
 import tempfile
@@ -32,7 +32,7 @@ CLAIMS = [
 
 def record(people, places):
     """A sentence on each of them."""
-    sentences = [f"someone lives in {place} . " for place in places]
+    sentences = [f"someone {place} . " for place in places]
     starts = np.cumsum([0, *map(len, sentences)]).tolist()
     spans = [[at, at + len("someone"), f"Q{person}"] for at, person in zip(starts, people)]
     return {"text": "".join(sentences).strip(), "entities": spans}
@@ -53,13 +53,13 @@ def run(options, is_shuffled, seed):
         table.write_text("".join(f"Q{n} {' '.join(map(str, vector))}\n" for n, vector in enumerate(vectors)))
         settings = {
             "lr": 3e-3,
-            "mask_rate": 0.3,
+            "mask_rate": 0.4,
             "dropout": 0,
             "vectors": table,
             "eval": unseen,
-            "save_every": 400,
+            "save_every": 500,
         }
-        history = claim.train(options, "ernie-entities", records, seed, 400, **settings)
+        history = claim.train(options, "ernie-entities", records, seed, 500, **settings)
         history.model.save(f"{folder}/model")
         model = tinyct.Encoder.load(f"{folder}/model")
 

@@ -1,6 +1,6 @@
 """Whole-word masks and ERNIE 1.0: half a word gives the rest away, so whole masks teach more of the context.
 
-A name has two tokens, and any of four cues in its sentence says which name it is. With masks on single
+A name has two tokens, and any of twelve cues before it says which name it is. With masks on single
 tokens, a model can find half a name from the other half, with no cue. The claim is refuted if whole masks do
 no better on whole names. 30% of the tokens are masked, so that a whole name often fits the budget.
 """
@@ -16,7 +16,7 @@ from tinyct.objectives import BERT
 from verdict import CHANCE, Claim, Gap
 
 ENDINGS = "abcdefghijklmnopqrst"
-WORDS = toy.groups(len(ENDINGS), 5)
+WORDS = toy.groups(len(ENDINGS), 13)
 STEMS, CUES = WORDS[:, 0], WORDS[:, 1:]
 
 
@@ -60,7 +60,7 @@ CLAIMS = [
 
 
 def sentence(rng, cue, name):
-    return f"{toy.fillers(rng)} {cue} {toy.fillers(rng)} met {name} {toy.fillers(rng)} ."
+    return f"{toy.fillers(rng)} met {cue} {name} {toy.fillers(rng)} ."
 
 
 def true_sentence(rng):

@@ -257,7 +257,7 @@ def assert_same_as_transformers(ours, folder):
         assert ours.encode(text) == oracle(text)["input_ids"]
         assert ours.encode(text, 9) == oracle(text, truncation=True, max_length=9)["input_ids"]
         ids, segments = paired(oracle, text, SAMPLES[1], 12)
-        if type(oracle).__name__.startswith("DistilBert"):  # its model is given no segments
+        if not ours.config.has_segments:  # test_contracts_oracle.py checks which tokenizers have none
             segments = [0] * len(ids)
         assert ours.encode_pair(text, SAMPLES[1], 12)[:2] == (ids, segments)
     assert (ours.mask_id, ours.pad_id) == (oracle.mask_token_id, oracle.pad_token_id)
