@@ -8,7 +8,7 @@ from helpers import allowing
 
 pytestmark = allowing("left out")
 WORDS = np.array([consonant + vowel for consonant in "bdfgklmnprst" for vowel in "aeiou"])
-ORDINALS = "first", "second", "third", "fourth"
+ORDINALS = "first", "second", "third", "fourth", "fifth", "sixth"
 
 
 def scores_after(objective, document, steps, **settings):
@@ -20,8 +20,8 @@ def scores_after(objective, document, steps, **settings):
 
 def test_structbert_learns_the_order_of_sentences_beside_that_of_words():
     def document(rng):
-        """A sentence is its ordinal, and words whose classes count upwards."""
-        classes = (rng.integers(12, size=(4, 1)) + np.arange(5)) % 12
+        """A sentence is its ordinal, and words whose classes go up by 1 or by 5."""
+        classes = (rng.integers(12, size=(6, 1)) + rng.choice([1, 5], (6, 5)).cumsum(axis=1)) % 12
         words = WORDS[:48].reshape(12, 4)[classes, rng.integers(4, size=classes.shape)]
         return [" ".join([ordinal, *own, "."]) for ordinal, own in zip(ORDINALS, words)]
 
