@@ -47,9 +47,8 @@ class Crops(tinyct.Objective):
             [word for own in self.words.values() for word in own], return_counts=True
         )
         self.vocabulary = vocabulary.tolist()
-        self.shares = (counts - 0.99) / (
-            counts - 0.99
-        ).sum()  # a word that stands only once is hardly ever drawn
+        repeats = counts - 0.99  # a word that stands only once is hardly ever drawn
+        self.shares = repeats / repeats.sum()
 
     def prepare(self, examples: Sequence[Any], keys: np.ndarray) -> list[Any]:
         pairs = []

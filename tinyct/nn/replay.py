@@ -26,9 +26,8 @@ from tinyct.nn.rotary import Rotation
 
 MOST_TOKENS = 4096  # a recording keeps its memory, and larger batches keep the GPU busy anyway
 PADDING_LENGTH = 16  # of each sequence of padding
-_replayers: dict[
-    int, tuple[Hashable, Any]
-] = {}  # by the id of a model's first weight, for as long as that lives
+# By the id of a model's first weight, for as long as that lives.
+_replayers: dict[int, tuple[Hashable, Any]] = {}
 
 
 def bucket(tokens: int) -> int:

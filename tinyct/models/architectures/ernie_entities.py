@@ -60,9 +60,8 @@ class Fusion(Module):
         self.attention = Attention(shape, init)
         self.attention_norm = LayerNorm(width)
         self.up = Linear(width, intermediate_size, bias=False, init=init)  # W_e
-        self.up.weight.data = self.up.weight.data * np.float32(
-            50 / width**0.5
-        )  # from 0.02 to 1 / sqrt(E), or e is lost beside w
+        # Raise its spread from 0.02 to 1 / sqrt(E), or e is lost beside w.
+        self.up.weight.data = self.up.weight.data * np.float32(50 / width**0.5)
         self.down = Linear(intermediate_size, width, init=init)  # U_e
         self.mlp_norm = LayerNorm(width)
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from tinyct.errors import TinyctError
 from tinyct.io.folder import Folder
+from tinyct.io.storage import safetensors
 from tinyct.io.storage.json_config import JsonConfig
 from tinyct.io.storage.pickles import refuse_pickle
-from tinyct.io.storage.safetensors import read_safetensors
 from tinyct.models.checkpoints.families import FAMILIES, GTE, NOMIC_BERT, Family
 from tinyct.models.checkpoints.weights import NO_MATCH, Weights
 
@@ -61,13 +61,11 @@ def over_base(folder: Folder, **hub_options: Any) -> Folder:
     config = folder.config(CONFIG)
     config.choice("peft_type", "LORA")
     config.only([*READ.split(), *IGNORED.split()])
-    config.choice(
-        "init_lora_weights", None, True, False, "gaussian", "eva", "orthogonal"
-    )  # others change the base
+    # Any other start changes the base model's weights too.
+    config.choice("init_lora_weights", None, True, False, "gaussian", "eva", "orthogonal")
     base = folder
-    if not folder.has("config.json") or not (
-        folder.has("model.safetensors") or folder.has("model.safetensors.index.json")
-    ):
+    has_weights = folder.has(safetensors.WEIGHTS) or folder.has(safetensors.INDEX)
+    if not (folder.has("config.json") and has_weights):
         name = config.get("base_model_name_or_path", str)
         try:
             base = Folder.open(name, revision=config.get("revision", str, None), **hub_options)
@@ -87,7 +85,9 @@ def merge(folder: Folder, weights: Weights, family: Family, file: JsonConfig) ->
     path = folder.find(WEIGHTS)
     if path is None:
         refuse_pickle(folder, "adapter_model.bin", WEIGHTS)
-    stored = {name.removeprefix("base_model.model."): x for name, x in read_safetensors(path)[0].items()}
+    stored = {
+        name.removeprefix("base_model.model."): x for name, x in safetensors.read_safetensors(path)[0].items()
+    }
     if task := TASKS.get(config.get("task_type", str, "")):
         file.values["architectures"] = [family.name + task]
     is_tied = file.get("tie_word_embeddings", bool, family.defaults.get("tied", True))

@@ -154,9 +154,8 @@ def write_encoder(encoder: Any, directory: Path, dtype: str = "float32") -> None
     mixing = {"output_hidden_states": True} if len(mix) > 1 else {}
     write_transformer(encoder, directory, dtype, **mixing)
     reads_pairs = getattr(encoder.heads.get("classifier"), "config_entries", {}).get("tinyct_texts") == 2
-    reads_segments = c.type_vocab_size > 1 or (
-        c.relative and reads_pairs
-    )  # XLNet gives a lone text two segments
+    # XLNet gives even a lone text two segments, so it is told to read them only for pairs.
+    reads_segments = c.type_vocab_size > 1 or (c.relative and reads_pairs)
     encoder.tokenizer.write(directory, encoder.max_seq_length, reads_segments)
     if encoder.origin.family is WORDS:
         from tinyct.io.storage.word2vec import write_vectors

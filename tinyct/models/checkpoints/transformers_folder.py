@@ -119,9 +119,8 @@ def read_transformer(folder: Folder) -> tuple[Transformer, dict[str, Module], So
             raise head_options.error(f"{kind}: {error}") from None
         own = [hf_name(name, family, config, kind) for name, _ in walk(head) if name != "table"]
         # A head that is tied to the embeddings may have no weight of its own to show that it is there.
-        has_table = config.tied or any(
-            name in weights for name in tied_names
-        )  # an embedding model may drop it
+        # An embedding model may have dropped a table that is not tied.
+        has_table = config.tied or any(name in weights for name in tied_names)
         is_named = kind in head_options.values or (not own and has_table and _is_language_model(file))
         if is_named or any(name in weights and name not in pooler for name in own):
             heads[kind] = load_weights(head, kind)

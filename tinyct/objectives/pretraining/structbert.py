@@ -35,10 +35,8 @@ class StructBERT(Pretraining):
             raise TinyctError(f"shuffle_rate is from 0 to 1, not {self.shuffle_rate}")
         self.heads["mlm"] = self.heads["word_order"] = self.mlm_head(context, self.head)
         self.heads["sentence"] = self.new_classifier(context, 3)
-        pooler = self.heads["sentence"].dense.weight
-        pooler.data = np.eye(
-            len(pooler), dtype=np.float32
-        )  # as BERT's starts, so that [CLS] gets its full gradient
+        # The pooler starts as the identity, as BERT's does, so that [CLS] gets its full gradient.
+        self.heads["sentence"].dense.weight.data = np.eye(self.config.width, dtype=np.float32)
         self.weights["sentence"] = 4
 
     def sample(self, window: Window, rng: Random) -> Sample:

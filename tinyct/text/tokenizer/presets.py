@@ -173,18 +173,12 @@ GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend", "PreTrainedTo
 BY_MODEL_TYPE = {name.lower(): f"{name}Tokenizer" for name in PRESETS} | {"ernie": "BertTokenizer"}
 BY_MODEL_TYPE |= {
     "qwen3": "Qwen2Tokenizer",
-    **dict.fromkeys(["llama", "modernbert", "granite"], GENERIC_CLASSES[0]),
-}
-BY_MODEL_TYPE |= {
     "gemma3_text": "GemmaTokenizer",
     "nomic_bert": "BertTokenizer",
     "gte": "XLMRobertaTokenizer",
+    **dict.fromkeys(["llama", "modernbert", "granite"], GENERIC_CLASSES[0]),
 }
-OVERRULING_TYPES = (
-    "qwen2",
-    "modernbert",
-    "granite",
-)  # beside such a model, transformers ignores tokenizer_class
+OVERRULING_TYPES = "qwen2", "modernbert", "granite"  # beside these, transformers ignores tokenizer_class
 
 
 def preset_of(tokenizer_class: str) -> Preset | None:

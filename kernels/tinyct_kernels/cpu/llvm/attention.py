@@ -4,8 +4,7 @@ Each lane of a vector is one query. The softmax then needs no sum across lanes, 
 A mask is -inf in the table, and keys that lie more than `before` or `after` places from all the queries are
 skipped. Reads q (T, H*D), k and v (T, G*D), and the table (H, 2R + 1). A task has room for one sequence's
 keys and values (L, D); for QUERIES queries, transposed (D, QUERIES), and their scores (L, QUERIES); and for
-its row of
-the table.
+its row of the table.
 """
 
 from collections.abc import Callable
